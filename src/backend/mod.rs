@@ -1,0 +1,1 @@
+//! How a tenant's provider is provisioned, started and reached.

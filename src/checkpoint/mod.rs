@@ -1,0 +1,1 @@
+//! Checkpoints of the roots, and the way back to them.

@@ -1,0 +1,1 @@
+//! The outer layer: what the kernel enforces.

@@ -1,0 +1,1 @@
+//! The proxy that is a session's only way to the network.

@@ -1,0 +1,1 @@
+//! File operations, all through the root.

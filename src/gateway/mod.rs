@@ -1,0 +1,1 @@
+//! The HTTP front of hosting: authentication, admission and routing.

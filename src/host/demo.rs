@@ -1,0 +1,1 @@
+//! The demo's folder and the programs that it runs.

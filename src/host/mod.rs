@@ -1,0 +1,12 @@
+//! Opens roots, policies and state. Ambient authority starts here, and leaves as handles.
+#![forbid(unsafe_code)]
+#![allow(clippy::disallowed_methods, clippy::disallowed_types)]
+
+pub(crate) mod audit;
+pub(crate) mod demo;
+pub(crate) mod gateway;
+pub(crate) mod network;
+pub(crate) mod policy;
+pub(crate) mod roots;
+pub(crate) mod state;
+pub(crate) mod tenants;

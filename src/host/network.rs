@@ -1,0 +1,1 @@
+//! What the egress proxy takes from the host.

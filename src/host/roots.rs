@@ -1,0 +1,1 @@
+//! Chooses the root directories and opens each once.

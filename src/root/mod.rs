@@ -1,0 +1,1 @@
+//! The capability: directories opened once, through which every path resolves.

@@ -1,0 +1,1 @@
+//! Shell sessions and their jobs.
