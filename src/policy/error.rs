@@ -1,0 +1,139 @@
+//! Why a policy was refused, and where.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::hosts::HostError;
+use super::pattern::PatternError;
+
+/// A policy that can't be used. Its message gives the file, the line, the cause and the fix.
+#[derive(Debug, thiserror::Error)]
+#[error("{place}: {problem}")]
+pub struct PolicyError {
+    pub(crate) place: Place,
+    pub(crate) problem: Box<Problem>,
+}
+
+/// A policy file or shipped name, and a line in it where one is to blame.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Place {
+    pub(crate) file: Arc<str>,
+    pub(crate) line: Option<usize>,
+}
+
+impl Place {
+    pub(crate) fn whole(file: &str) -> Self {
+        Self {
+            file: file.into(),
+            line: None,
+        }
+    }
+
+    pub(crate) fn error(self, problem: impl Into<Problem>) -> PolicyError {
+        PolicyError {
+            place: self,
+            problem: Box::new(problem.into()),
+        }
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.line {
+            Some(line) => write!(f, "{}:{line}", self.file),
+            None => f.write_str(&self.file),
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Problem {
+    #[error("can't read the policy {name:?}: {cause}; name a file, or one of {shipped}", shipped = super::source::shipped_names())]
+    Unreadable { name: String, cause: std::io::Error },
+    #[error("the file is neither UTF-8 nor UTF-16 with a byte order mark; save it as UTF-8")]
+    Encoding,
+    #[error("not valid TOML: {message}")]
+    Syntax { message: String },
+    #[error("the policy has no version; begin it with `version = 1`")]
+    NoVersion,
+    #[error("this program reads only `version = 1`; correct the version, or upgrade playground")]
+    Version,
+    #[error("`extends` goes round in a circle, or through more than {most} policies")]
+    LongChain { most: usize },
+    #[error("unknown key {key:?}; the nearest valid key is `{nearest}`")]
+    UnknownKey { key: String, nearest: String },
+    #[error("`{key}` must be {expected}")]
+    Invalid {
+        key: &'static str,
+        expected: &'static str,
+    },
+    #[error("`{key}` must be at least {least}")]
+    TooSmall {
+        key: &'static str,
+        least: &'static str,
+    },
+    #[error("`{key}` has more than {most} entries")]
+    TooMany { key: &'static str, most: usize },
+    #[error("the pattern {pattern:?} {cause}")]
+    Pattern {
+        pattern: String,
+        cause: PatternError,
+    },
+    #[error("`{key}` can't take {host:?}: {cause}")]
+    Host {
+        key: &'static str,
+        host: String,
+        cause: HostError,
+    },
+    #[error("`{key}` can't be made absolute, for want of {missing}; write an absolute path")]
+    Unanchored {
+        key: &'static str,
+        missing: &'static str,
+    },
+    #[error("`sandbox_root` is another name for `playground_root`, and they differ; keep one")]
+    TwoRoots,
+    #[error("`files.unprotect` lifts an inherited pattern, and {pattern:?} is none{}", nearest.as_ref().map_or_else(String::new, |nearest| format!("; the nearest is {nearest:?}")))]
+    NotProtected {
+        pattern: String,
+        nearest: Option<String>,
+    },
+    #[error("`{key}` has no effect, because {because}; remove one of them")]
+    NoEffect {
+        key: &'static str,
+        because: &'static str,
+    },
+    #[error(
+        "`{key}` can't be enforced with `isolation = \"landlock\"`; remove it (extend \
+         `no-namespaces`, which has none), or use `isolation = \"full\"`"
+    )]
+    NeedsNamespaces { key: &'static str },
+    #[error("the variable {name:?} is in both `{key}` and `{other}`; keep one")]
+    VariableTwice {
+        name: String,
+        key: &'static str,
+        other: &'static str,
+    },
+    #[error("the credential for {host:?} has no effect; add that host to `network.allow`")]
+    CredentialUnreachable { host: String },
+    #[error(
+        "port {port} is both published from the session and allowed on the host's loopback; keep one"
+    )]
+    PortTwice { port: u16 },
+    #[error("{host:?} has no effect, since no name may lead to loopback; write `127.0.0.1:PORT`")]
+    Localhost { host: String },
+}
+
+/// The candidate that is spelled most like `typed`.
+pub(super) fn nearest<'a>(
+    typed: &str,
+    candidates: impl Iterator<Item = &'a str>,
+) -> Option<&'a str> {
+    let typed: String = typed.to_lowercase().chars().take(64).collect();
+    let last = |name: &'_ str| name.rsplit('.').next().unwrap_or_default().to_owned();
+    // The last part counts by itself too, so that a key in the wrong table finds its home.
+    let likeness = |name: &str| {
+        strsim::normalized_damerau_levenshtein(&typed, name)
+            + strsim::jaro_winkler(&last(&typed), &last(name))
+    };
+    candidates.max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
+}

@@ -1,0 +1,95 @@
+//! Every key of the format, once. Parsing, `policy show` and the JSON Schema all read this table.
+
+use super::Policy;
+use super::setting::Setting;
+
+pub(super) struct Key {
+    /// `table.key`
+    pub(super) name: &'static str,
+    pub(super) about: &'static str,
+    pub(super) field: fn(&mut Policy) -> &mut dyn Setting,
+}
+
+const fn key(
+    name: &'static str,
+    field: fn(&mut Policy) -> &mut dyn Setting,
+    about: &'static str,
+) -> Key {
+    Key { name, about, field }
+}
+
+/// Keys that steer the merging of files, and leave no value of their own.
+pub(super) const VERSION: &str = "version";
+pub(super) const EXTENDS: &str = "extends";
+pub(super) const SANDBOX_ROOT: &str = "sandbox_root";
+pub(super) const UNPROTECT: &str = "files.unprotect";
+
+pub(super) const PLAYGROUND_ROOT: &str = "playground_root";
+
+pub(super) const TABLES: [&str; 7] = [
+    "files",
+    "shell",
+    "network",
+    "limits",
+    "checkpoints",
+    "audit",
+    "tenant",
+];
+
+#[rustfmt::skip]
+pub(super) static KEYS: &[Key] = &[
+    key(PLAYGROUND_ROOT, |p| &mut p.playground_root, "The root, unless the command line names one."),
+
+    key("files.read_only", |p| &mut p.files.read_only, "Nothing in the roots can be changed, and the tools that write are unlisted."),
+    key("files.hide", |p| &mut p.files.rules.hide, "Absent to the file tools; contents unreachable in the shell."),
+    key("files.protect", |p| &mut p.files.rules.protect, "Readable, but can't be changed, removed or renamed away."),
+    key("files.append_only", |p| &mut p.files.rules.append_only, "Takes append_file and no other change."),
+    key("files.sync", |p| &mut p.files.sync, "Flush each write to the disk before replying."),
+
+    key("shell.enabled", |p| &mut p.shell.enabled, "Offer a shell."),
+    key("shell.isolation", |p| &mut p.shell.isolation, "\"landlock\" does without namespaces, and is weaker."),
+    key("shell.toolchains", |p| &mut p.shell.toolchains, "Show the toolchains on the server's PATH, read-only."),
+    key("shell.read", |p| &mut p.shell.read, "More host paths that the shell may read."),
+    key("shell.write", |p| &mut p.shell.write, "More host paths that the shell may change."),
+    key("shell.pass_env", |p| &mut p.shell.pass_env, "The server's variables that a session gets."),
+    key("shell.env", |p| &mut p.shell.env, "Variables to set in each session."),
+
+    key("network.allow", |p| &mut p.network.allow, "Hosts that a session may reach through the proxy."),
+    key("network.publish", |p| &mut p.network.publish, "A session's ports to offer on the host's loopback."),
+    key("network.credentials", |p| &mut p.network.credentials, "The server's variables that the proxy sends to one host; a session sees a placeholder."),
+
+    key("limits.memory", |p| &mut p.limits.memory, "Memory of all sessions together."),
+    key("limits.processes", |p| &mut p.limits.processes, "Processes and threads of all sessions together."),
+    key("limits.cpus", |p| &mut p.limits.cpus, "Cores' worth of time for all sessions together."),
+    key("limits.disk", |p| &mut p.limits.disk, "Space for the roots and HOME."),
+    key("limits.file_size", |p| &mut p.limits.file_size, "The largest file that may be written."),
+    key("limits.sessions", |p| &mut p.limits.sessions, "Sessions open at once."),
+    key("limits.jobs", |p| &mut p.limits.jobs, "Jobs kept a session."),
+    key("limits.job_output", |p| &mut p.limits.job_output, "Output kept a job."),
+    key("limits.reply", |p| &mut p.limits.reply, "The largest reply of a tool."),
+    key("limits.idle", |p| &mut p.limits.idle, "How long a detached session with no running job lasts."),
+
+    key("checkpoints.exclude", |p| &mut p.checkpoints.exclude, "Paths that checkpoints leave out."),
+    key("checkpoints.budget", |p| &mut p.checkpoints.budget, "Space for all checkpoints of these roots."),
+    key("checkpoints.keep", |p| &mut p.checkpoints.keep, "How many checkpoints are kept."),
+    key("checkpoints.before_exec", |p| &mut p.checkpoints.before_exec, "Take a checkpoint before every command."),
+
+    key("audit.enabled", |p| &mut p.audit.enabled, "Write the audit log."),
+
+    key("tenant.pile_seed", |p| &mut p.tenant.pile_seed, "A file that each new tenant's pile starts as."),
+    key("tenant.shared_pile", |p| &mut p.tenant.shared_pile, "Add one pile that the tenants share."),
+    key("tenant.worker", |p| &mut p.tenant.worker, "Another MCP server that the tenant's route leads to."),
+];
+
+pub(super) fn find(name: &str) -> Option<&'static Key> {
+    KEYS.iter().find(|key| key.name == name)
+}
+
+/// Everything that may be written to the left of `=`, or between brackets.
+pub(super) fn valid_names() -> impl Iterator<Item = &'static str> {
+    let steering = [VERSION, EXTENDS, SANDBOX_ROOT, UNPROTECT];
+    KEYS.iter()
+        .map(|key| key.name)
+        .chain(steering)
+        .chain(TABLES)
+}

@@ -1,0 +1,161 @@
+//! Merges a policy into what it extends.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use toml::de::DeTable;
+
+use super::error::nearest;
+use super::keys::{self, EXTENDS, PLAYGROUND_ROOT, SANDBOX_ROOT, TABLES, UNPROTECT, VERSION};
+use super::pattern::Pattern;
+use super::setting::{Item, Written, unknown};
+use super::{Place, Policy, PolicyError, Problem, Source, coherence};
+
+const LONGEST_CHAIN: usize = 16;
+
+/// What resolving needs from the machine.
+pub(crate) trait Host {
+    fn home(&self) -> Option<&Path>;
+    /// Reads the policy file at the absolute `path`, which `named_at` refers to.
+    fn read(&self, path: &Path, named_at: Place) -> Result<Source, PolicyError>;
+}
+
+/// For policies that must stand without files.
+pub(super) struct NoHost;
+
+impl Host for NoHost {
+    fn home(&self) -> Option<&Path> {
+        None
+    }
+
+    fn read(&self, path: &Path, named_at: Place) -> Result<Source, PolicyError> {
+        Err(named_at.error(Problem::Unreadable {
+            name: path.display().to_string(),
+            cause: std::io::ErrorKind::Unsupported.into(),
+        }))
+    }
+}
+
+/// Where each key was last changed.
+pub(super) type Changes = BTreeMap<&'static str, Place>;
+
+pub(crate) fn resolve(source: Source, host: &dyn Host) -> Result<Policy, PolicyError> {
+    let mut policy = Policy::blank();
+    merge(&mut policy, &source, host, 1)?;
+    policy.name = source.name;
+    Ok(policy)
+}
+
+fn merge(
+    policy: &mut Policy,
+    source: &Source,
+    host: &dyn Host,
+    depth: usize,
+) -> Result<(), PolicyError> {
+    let document = DeTable::parse(&source.text).map_err(|error| {
+        let message = error.message().to_owned();
+        let offset = error.span().map_or(0, |span| span.start);
+        source.place(offset).error(Problem::Syntax { message })
+    })?;
+    let settings = flatten(document.get_ref(), source, host.home())?;
+    let find = |key| settings.iter().copied().find(|written| written.key == key);
+
+    if let Some(extends) = find(EXTENDS) {
+        if depth == LONGEST_CHAIN {
+            return Err(extends.error(Problem::LongChain { most: depth }));
+        }
+        merge(policy, &parent(extends, host)?, host, depth + 1)?;
+    }
+    policy.sources.extend(source.file.clone());
+
+    let mut changes = Changes::new();
+    if let Some(unprotect) = find(UNPROTECT)
+        && lift(&mut policy.files.rules.protect.0, unprotect)?
+    {
+        changes.insert(UNPROTECT, unprotect.place());
+    }
+    if let (Some(root), Some(alias)) = (find(PLAYGROUND_ROOT), find(SANDBOX_ROOT))
+        && PathBuf::read(root)? != PathBuf::read(alias)?
+    {
+        return Err(alias.error(Problem::TwoRoots));
+    }
+    for written in &settings {
+        let name = match written.key {
+            SANDBOX_ROOT => PLAYGROUND_ROOT,
+            name => name,
+        };
+        if let Some(key) = keys::find(name)
+            && (key.field)(policy).merge(*written)?
+        {
+            changes.insert(key.name, written.place());
+        }
+    }
+    coherence::check(policy, &changes)
+}
+
+/// One file's settings under their dotted names, once its version is known to be ours.
+fn flatten<'a>(
+    document: &'a DeTable<'a>,
+    source: &'a Source,
+    home: Option<&'a Path>,
+) -> Result<Vec<Written<'a>>, PolicyError> {
+    let written = |key, value| Written {
+        key,
+        value,
+        source,
+        home,
+    };
+    let version = document.get(VERSION).map(|value| written(VERSION, value));
+    if let Some(version) = version.filter(|version| version.integer() != Some(1)) {
+        return Err(version.error(Problem::Version));
+    }
+    let known = |at, name: &str| {
+        keys::valid_names()
+            .find(|valid| *valid == name)
+            .ok_or_else(|| unknown(source, at, name, keys::valid_names()))
+    };
+    let mut settings: Vec<Written<'a>> = Vec::new();
+    for (name, value) in document {
+        // A quoted "files.hide" is one key to TOML, and could repeat the one in its table.
+        if name.get_ref().contains('.') {
+            return Err(unknown(source, name, name.get_ref(), TABLES.into_iter()));
+        }
+        let outer = written(known(name, name.get_ref())?, value);
+        if !TABLES.contains(&outer.key) {
+            settings.push(outer);
+            continue;
+        }
+        for (name, value) in outer.table("a table")? {
+            let dotted = format!("{}.{}", outer.key, name.get_ref());
+            settings.push(written(known(name, &dotted)?, value));
+        }
+    }
+    version.ok_or_else(|| source.place(0).error(Problem::NoVersion))?;
+    Ok(settings)
+}
+
+/// A shipped name always means the shipped policy, so that no file can stand in for it.
+fn parent(extends: Written<'_>, host: &dyn Host) -> Result<Source, PolicyError> {
+    match Source::shipped(extends.text("a shipped policy's name or a path, in quotes")?) {
+        Some(shipped) => Ok(shipped),
+        None => host.read(&PathBuf::read(extends)?, extends.place()),
+    }
+}
+
+/// Takes the patterns of `unprotect` out of `inherited`, and says whether there were any.
+fn lift(inherited: &mut Vec<Pattern>, unprotect: Written<'_>) -> Result<bool, PolicyError> {
+    let mut lifted = Vec::new();
+    for entry in unprotect.items()? {
+        let pattern = Pattern::read(entry)?;
+        if !inherited.contains(&pattern) {
+            let spellings = inherited.iter().map(|inherited| &*inherited.text);
+            return Err(entry.error(Problem::NotProtected {
+                nearest: nearest(&pattern.text, spellings).map(str::to_owned),
+                pattern: pattern.text.to_string(),
+            }));
+        }
+        lifted.push(pattern);
+    }
+    inherited.retain(|pattern| !lifted.contains(pattern));
+    Ok(!lifted.is_empty())
+}

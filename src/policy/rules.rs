@@ -1,0 +1,128 @@
+//! `hide`, `protect` and `append_only`: which rule, if any, governs a path.
+
+use std::ffi::OsStr;
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::Patterns;
+use super::pattern::{Pattern, names};
+
+/// Ordered from the strictest, which wins where several match.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum RuleKind {
+    Hide,
+    Protect,
+    AppendOnly,
+}
+
+impl RuleKind {
+    /// The policy key that lists rules of this kind.
+    pub(crate) fn key(self) -> &'static str {
+        match self {
+            Self::Hide => "files.hide",
+            Self::Protect => "files.protect",
+            Self::AppendOnly => "files.append_only",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Rule {
+    pub(crate) kind: RuleKind,
+    /// As the policy spells it.
+    pub(crate) pattern: Arc<str>,
+}
+
+impl Rule {
+    fn new(kind: RuleKind, pattern: &Pattern) -> Self {
+        Self {
+            kind,
+            pattern: Arc::clone(&pattern.text),
+        }
+    }
+}
+
+impl fmt::Display for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {:?}", self.kind.key(), self.pattern)
+    }
+}
+
+/// Every path given to these methods is relative to a root, and holds no `..` and no symlink.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Rules {
+    pub(super) hide: Patterns,
+    pub(super) protect: Patterns,
+    pub(super) append_only: Patterns,
+}
+
+impl Rules {
+    /// The strictest rule that names `path` or a folder above it.
+    pub(crate) fn decide(&self, path: &Path, is_dir: bool) -> Option<Rule> {
+        let names: Vec<_> = names(path).collect();
+        self.lists()
+            .find_map(|(kind, list)| Some(Rule::new(kind, list.covering(&names, is_dir)?)))
+    }
+
+    /// The strictest rule that names `path` itself: for walks, which have seen the folders above.
+    pub(crate) fn decide_entry(&self, path: &Path, is_dir: bool) -> Option<Rule> {
+        self.lists()
+            .find_map(|(kind, list)| Some(Rule::new(kind, list.matching(path, is_dir)?)))
+    }
+
+    /// The `hide` rule that names `path` itself.
+    pub(crate) fn hiding(&self, path: &Path, is_dir: bool) -> Option<Rule> {
+        Some(Rule::new(RuleKind::Hide, self.hide.matching(path, is_dir)?))
+    }
+
+    /// If false, [`Self::decide_entry`] has no rule for an entry of this name, wherever it is.
+    pub(crate) fn could_match_name(&self, name: &OsStr) -> bool {
+        self.patterns()
+            .any(|(_, pattern)| pattern.could_match_name(name))
+    }
+
+    /// Whether renaming `dir` could take a path beneath it out of a rule.
+    pub(crate) fn pins(&self, dir: &Path) -> bool {
+        self.patterns().any(|(_, pattern)| pattern.pins(dir))
+    }
+
+    /// Whether no pattern can tell a path beneath `from` from the same one beneath `to`.
+    pub(crate) fn same_beneath(&self, from: &Path, to: &Path) -> bool {
+        self.patterns()
+            .all(|(_, pattern)| pattern.progress(from) == pattern.progress(to))
+    }
+
+    /// The paths that anchored patterns without wildcards name.
+    pub(crate) fn literals(&self) -> impl Iterator<Item = (PathBuf, Rule)> {
+        self.patterns()
+            .filter_map(|(kind, pattern)| Some((pattern.literal()?, Rule::new(kind, pattern))))
+    }
+
+    /// The `hide` patterns, as lines of a gitignore file.
+    pub(crate) fn hide_lines(&self) -> impl Iterator<Item = &str> {
+        self.hide.0.iter().map(|pattern| &*pattern.text)
+    }
+
+    pub(crate) fn has(&self, kind: RuleKind) -> bool {
+        self.patterns().any(|(listed, _)| listed == kind)
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.patterns().next().is_none()
+    }
+
+    fn lists(&self) -> impl Iterator<Item = (RuleKind, &Patterns)> {
+        [
+            (RuleKind::Hide, &self.hide),
+            (RuleKind::Protect, &self.protect),
+            (RuleKind::AppendOnly, &self.append_only),
+        ]
+        .into_iter()
+    }
+
+    pub(super) fn patterns(&self) -> impl Iterator<Item = (RuleKind, &Pattern)> {
+        self.lists()
+            .flat_map(|(kind, list)| list.0.iter().map(move |pattern| (kind, pattern)))
+    }
+}

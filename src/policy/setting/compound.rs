@@ -1,0 +1,114 @@
+//! Values with parts: hosts, credentials and workers.
+
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+use super::{Item, Written};
+use crate::policy::hosts::HostPattern;
+use crate::policy::{Credential, PolicyError, Problem, Worker};
+
+impl Item for HostPattern {
+    fn read(written: Written<'_>) -> Result<Self, PolicyError> {
+        let text = written.text("given hosts in quotes")?;
+        text.parse().map_err(|cause| {
+            let (key, host) = (written.key, text.chars().take(300).collect());
+            written.error(Problem::Host { key, host, cause })
+        })
+    }
+
+    fn show(&self) -> Value {
+        json!(self.to_string())
+    }
+
+    fn schema() -> Value {
+        json!({ "type": "string", "examples": ["example.org", "*.example.com", "127.0.0.1:8080"] })
+    }
+}
+
+impl Item for Credential {
+    fn read(written: Written<'_>) -> Result<Self, PolicyError> {
+        const EXPECTED: &str = "a list of { host = \"...\", env = \"...\" }";
+        match written.fields(["host", "env"], EXPECTED)? {
+            [Some(host), Some(env)] => Ok(Self {
+                host: Item::read(host)?,
+                env: Item::read(env)?,
+            }),
+            _ => Err(written.invalid(EXPECTED)),
+        }
+    }
+
+    fn show(&self) -> Value {
+        json!({ "host": self.host.to_string(), "env": self.env })
+    }
+
+    fn schema() -> Value {
+        json!({
+            "type": "object",
+            "properties": { "host": HostPattern::schema(), "env": String::schema() },
+            "required": ["host", "env"],
+            "additionalProperties": false,
+        })
+    }
+}
+
+impl Item for Worker {
+    fn read(written: Written<'_>) -> Result<Self, PolicyError> {
+        const EXPECTED: &str =
+            "{ command = [\"program\", ...] } or { url = \"...\", token_file = \"...\" }";
+        match written.fields(["command", "url", "token_file"], EXPECTED)? {
+            [Some(command), None, None] => {
+                let words = command.items()?.map(|word| Ok(word.text(EXPECTED)?.into()));
+                let words = words.collect::<Result<Vec<String>, PolicyError>>()?;
+                if words.first().is_none_or(String::is_empty) {
+                    return Err(command.invalid(EXPECTED));
+                }
+                Ok(Self::Command(words))
+            }
+            [None, Some(url), token_file] => Ok(Self::Url {
+                url: loopback_url(url)?,
+                token_file: token_file.map(PathBuf::read).transpose()?,
+            }),
+            _ => Err(written.invalid(EXPECTED)),
+        }
+    }
+
+    fn show(&self) -> Value {
+        match self {
+            Self::Command(command) => json!({ "command": command }),
+            Self::Url { url, token_file } => match token_file {
+                Some(file) => json!({ "url": url, "token_file": file.show() }),
+                None => json!({ "url": url }),
+            },
+        }
+    }
+
+    fn schema() -> Value {
+        json!({
+            "type": "object",
+            "properties": {
+                "command": { "type": "array", "items": { "type": "string" }, "minItems": 1 },
+                "url": { "type": "string" },
+                "token_file": PathBuf::schema(),
+            },
+            "oneOf": [{ "required": ["command"] }, { "required": ["url"] }],
+            "additionalProperties": false,
+        })
+    }
+}
+
+/// The worker's bearer travels in the clear, so it must not leave this machine.
+fn loopback_url(written: Written<'_>) -> Result<String, PolicyError> {
+    const EXPECTED: &str = "given an http URL on loopback, such as \"http://127.0.0.1:9000/mcp\"";
+    let text = written.text(EXPECTED)?;
+    let on_loopback = |url: &url::Url| match url.host() {
+        Some(url::Host::Domain(name)) => name == "localhost",
+        Some(url::Host::Ipv4(address)) => address.is_loopback(),
+        Some(url::Host::Ipv6(address)) => address.is_loopback(),
+        None => false,
+    };
+    match url::Url::parse(text) {
+        Ok(url) if url.scheme() == "http" && on_loopback(&url) => Ok(url.into()),
+        _ => Err(written.invalid(EXPECTED)),
+    }
+}

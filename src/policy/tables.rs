@@ -1,0 +1,159 @@
+//! The policy's tables, with the value of each key that no file sets.
+//!
+//! `keys.rs` describes every key. A `u64` is always a size in bytes, and a `usize` a count.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::hosts::HostPattern;
+use super::{Patterns, Rules};
+
+const KIB: u64 = 1 << 10;
+const MIB: u64 = 1 << 20;
+const GIB: u64 = 1 << 30;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Files {
+    pub(crate) read_only: bool,
+    pub(crate) rules: Rules,
+    pub(crate) sync: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Shell {
+    pub(crate) enabled: bool,
+    pub(crate) isolation: Isolation,
+    pub(crate) toolchains: bool,
+    pub(crate) read: Vec<PathBuf>,
+    pub(crate) write: Vec<PathBuf>,
+    pub(crate) pass_env: Vec<String>,
+    pub(crate) env: BTreeMap<String, String>,
+}
+
+impl Default for Shell {
+    fn default() -> Self {
+        Self {
+            enabled: true,
+            isolation: Isolation::Full,
+            toolchains: true,
+            read: Vec::new(),
+            write: Vec::new(),
+            pass_env: Vec::new(),
+            env: BTreeMap::new(),
+        }
+    }
+}
+
+/// Which layers confine a session.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Isolation {
+    /// Namespaces, Landlock and seccomp.
+    Full,
+    /// Landlock and seccomp alone, for hosts without user namespaces.
+    Landlock,
+}
+
+impl Isolation {
+    pub(crate) fn as_str(self) -> &'static str {
+        match self {
+            Self::Full => "full",
+            Self::Landlock => "landlock",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Network {
+    pub(crate) allow: Vec<HostPattern>,
+    pub(crate) publish: Vec<u16>,
+    pub(crate) credentials: Vec<Credential>,
+}
+
+/// The server's variable `env`, which the proxy sends to `host` in place of a placeholder.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Credential {
+    pub(crate) host: HostPattern,
+    pub(crate) env: String,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Limits {
+    pub(crate) memory: u64,
+    pub(crate) processes: usize,
+    pub(crate) cpus: Option<f64>,
+    pub(crate) disk: Option<u64>,
+    pub(crate) file_size: u64,
+    pub(crate) sessions: usize,
+    pub(crate) jobs: usize,
+    pub(crate) job_output: u64,
+    pub(crate) reply: u64,
+    pub(crate) idle: Duration,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            memory: 8 * GIB,
+            processes: 4096,
+            cpus: None,
+            disk: None,
+            file_size: 8 * GIB,
+            sessions: 16,
+            jobs: 64,
+            job_output: 8 * MIB,
+            reply: 256 * KIB,
+            idle: Duration::from_hours(1),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Checkpoints {
+    pub(crate) exclude: Patterns,
+    pub(crate) budget: u64,
+    pub(crate) keep: usize,
+    pub(crate) before_exec: bool,
+}
+
+impl Default for Checkpoints {
+    fn default() -> Self {
+        Self {
+            exclude: Patterns::default(),
+            budget: 10 * GIB,
+            keep: 100,
+            before_exec: false,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Audit {
+    pub(crate) enabled: bool,
+}
+
+impl Default for Audit {
+    fn default() -> Self {
+        Self { enabled: true }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Tenant {
+    pub(crate) pile_seed: Option<PathBuf>,
+    pub(crate) shared_pile: bool,
+    pub(crate) worker: Option<Worker>,
+}
+
+/// Another MCP server that a tenant's route leads to.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Worker {
+    /// A program and its arguments, run inside the tenant's sandbox. Never empty.
+    Command(Vec<String>),
+    /// A server on loopback, and the file that holds its bearer token.
+    Url {
+        url: String,
+        token_file: Option<PathBuf>,
+    },
+}
