@@ -1,0 +1,9 @@
+//! The supervisor starts tenants' servers for the gateway, and alone keeps root.
+//!
+//! A request is a tenant's name. All else comes from the tenant's folder and from policy files,
+//! none of which the gateway can write.
+
+mod handle;
+mod wire;
+
+pub(crate) use handle::{Link, LinkError, Supervisor};

@@ -1,0 +1,79 @@
+//! A tenant's name, checked once.
+
+use std::fmt;
+use std::str::FromStr;
+
+use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ToSql, ValueRef};
+use serde::Serialize;
+
+/// A name that is safe as a file name, an argument, a label and a word in a remote shell.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+pub(crate) struct TenantName(String);
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "a tenant's name is 1 to {} lower-case letters, digits, `-` and `_`, \
+     and starts and ends with a letter or a digit",
+    TenantName::MAX_LEN
+)]
+pub(crate) struct InvalidName;
+
+impl TenantName {
+    pub(crate) const MAX_LEN: usize = 40;
+
+    pub(crate) fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl FromStr for TenantName {
+    type Err = InvalidName;
+
+    fn from_str(name: &str) -> Result<Self, InvalidName> {
+        let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+        let valid = name.len() <= Self::MAX_LEN
+            && name.starts_with(plain)
+            && name.ends_with(plain)
+            && name.chars().all(|c| plain(c) || c == '-' || c == '_');
+        valid.then(|| Self(name.to_owned())).ok_or(InvalidName)
+    }
+}
+
+impl fmt::Display for TenantName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+impl ToSql for TenantName {
+    fn to_sql(&self, parameter: Assign) -> rusqlite::Result<()> {
+        self.0.to_sql(parameter)
+    }
+}
+
+/// Checked again on the way out, because the gateway can write the database.
+impl FromSql for TenantName {
+    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        value.as_str()?.parse().map_err(FromSqlError::other)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_is_never_a_path_an_option_or_shell_syntax() {
+        let longest = "a".repeat(TenantName::MAX_LEN);
+        for good in ["a", "7", "team-a", "build_bot2", &longest] {
+            assert_eq!(good.parse::<TenantName>().unwrap().as_str(), good);
+        }
+        let too_long = format!("{longest}a");
+        for bad in [
+            "", ".", "..", "a/b", "a.b", "-a", "a-", "_a", "Team", "a b", "a;b", "$a", "a\n",
+            "a\0b", "é", &too_long,
+        ] {
+            assert!(bad.parse::<TenantName>().is_err(), "{bad:?}");
+        }
+    }
+}
