@@ -3,6 +3,7 @@
 mod audit;
 mod backend;
 mod checkpoint;
+mod cli;
 mod confine;
 mod demo;
 mod egress;
@@ -14,3 +15,6 @@ mod provider;
 mod root;
 mod shell;
 mod tenant;
+
+#[doc(hidden)]
+pub use cli::main;

@@ -1,1 +1,5 @@
-fn main() {}
+//! The `playground` binary.
+
+fn main() -> std::process::ExitCode {
+    playground::main()
+}

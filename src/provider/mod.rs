@@ -1,1 +1,15 @@
 //! The MCP server of one playground.
+#![forbid(unsafe_code)]
+
+mod call;
+mod checkpoint_tools;
+mod connection;
+mod file_tools;
+mod frames;
+pub(crate) mod hosted;
+mod reply;
+mod server;
+pub(crate) mod stdio;
+mod tool;
+
+pub(crate) use server::Provider;

@@ -1,0 +1,35 @@
+//! The flags that every command takes.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Common options")]
+pub(super) struct Common {
+    /// A shipped policy's name, or a TOML file [default: default]
+    #[arg(long, global = true, env = "PLAYGROUND_POLICY", value_name = "NAME_OR_FILE")]
+    policy: Option<OsString>,
+
+    /// Where checkpoints, the audit log and tenants are kept [default: the XDG state directory]
+    #[arg(long, global = true, env = "PLAYGROUND_STATE", value_name = "DIR")]
+    state: Option<OsString>,
+
+    /// Report as JSON
+    #[arg(long, global = true)]
+    pub(super) json: bool,
+}
+
+impl Common {
+    pub(super) fn policy(&self) -> Option<PathBuf> {
+        unless_empty(&self.policy)
+    }
+
+    pub(super) fn state(&self) -> Option<PathBuf> {
+        unless_empty(&self.state)
+    }
+}
+
+/// An empty variable counts as not set.
+fn unless_empty(value: &Option<OsString>) -> Option<PathBuf> {
+    value.as_ref().filter(|value| !value.is_empty()).map(PathBuf::from)
+}

@@ -1,0 +1,105 @@
+//! The command line: one file a command, and wiring only.
+#![forbid(unsafe_code)]
+
+mod audit;
+mod checkpoint;
+mod clean;
+mod common;
+mod demo;
+mod doctor;
+mod hosted;
+mod invite;
+mod mcp;
+mod mcp_http;
+mod policy;
+mod run;
+mod user;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use tracing::level_filters::LevelFilter;
+
+use common::Common;
+
+const EXAMPLES: &str = "\
+Examples:
+  playground demo                  Take the tour
+  playground mcp ~/project         Serve a directory to an MCP client
+  playground run -- cargo test     Run one command in the same sandbox
+  playground doctor                See what this host enforces
+
+PLAYGROUND_LOG=debug shows more on stderr.";
+
+/// A capability-based sandbox for AI agents: file tools and a stateful shell over MCP
+#[derive(Parser)]
+#[command(name = "playground", version, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Serve file tools and a shell on directories, over MCP on stdio
+    Mcp(mcp::Args),
+    /// Run one command, or an interactive shell, in the sandbox
+    Run(run::Args),
+    /// Tour a throwaway playground through a real MCP connection
+    Demo(demo::Args),
+    /// Find out what this host enforces, and how to get the rest
+    Doctor(doctor::Args),
+    /// Check, show and explain policies
+    Policy(policy::Args),
+    /// Read and verify the audit log
+    Audit(audit::Args),
+    /// Mark a state, see what has changed since, and go back
+    Checkpoint(checkpoint::Args),
+    /// Host tenants over Streamable HTTP
+    McpHttp(mcp_http::Args),
+    /// Manage tenants and their tokens
+    User(user::Args),
+    /// Make a single-use invite for a browser connector
+    Invite(invite::Args),
+    /// Remove what a hard kill left behind
+    Clean(clean::Args),
+    #[command(hide = true)]
+    Hosted(hosted::Args),
+}
+
+/// The binary's entry point. Not a stable interface.
+#[doc(hidden)]
+pub fn main() -> ExitCode {
+    let Cli { command, common } = Cli::parse();
+    log_to_stderr();
+    let outcome = match command {
+        Command::Mcp(args) => mcp::run(args, &common),
+        Command::Run(args) => run::run(args, &common),
+        Command::Demo(args) => demo::run(args, &common),
+        Command::Doctor(args) => doctor::run(args, &common),
+        Command::Policy(args) => policy::run(args, &common),
+        Command::Audit(args) => audit::run(args, &common),
+        Command::Checkpoint(args) => checkpoint::run(args, &common),
+        Command::McpHttp(args) => mcp_http::run(args, &common),
+        Command::User(args) => user::run(args, &common),
+        Command::Invite(args) => invite::run(args, &common),
+        Command::Clean(args) => clean::run(args, &common),
+        Command::Hosted(args) => hosted::run(args, &common),
+    };
+    outcome.unwrap_or_else(|error| {
+        eprintln!("playground: {error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+fn log_to_stderr() {
+    let level = std::env::var("PLAYGROUND_LOG").ok().filter(|level| !level.is_empty());
+    let level = level.and_then(|level| level.parse().ok()).unwrap_or(LevelFilter::WARN);
+    tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .with_max_level(level)
+        .log_internal_errors(false)
+        .init();
+}

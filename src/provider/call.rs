@@ -1,0 +1,82 @@
+//! What a handler knows of the request that it serves: cancellation and progress.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use rmcp::model::{ProgressNotificationParam, ProgressToken};
+use rmcp::service::RequestContext;
+use rmcp::{Peer, RoleServer};
+use tokio_util::sync::CancellationToken;
+
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
+
+#[derive(Default)]
+pub(crate) struct Call {
+    cancellation: CancellationToken,
+    listener: Option<(Peer<RoleServer>, ProgressToken)>,
+}
+
+/// The side of a call that long work on another thread sees.
+#[derive(Clone)]
+pub(crate) struct Work {
+    cancellation: CancellationToken,
+    done: Arc<AtomicU64>,
+}
+
+impl Call {
+    pub(super) fn new(context: RequestContext<RoleServer>) -> Self {
+        let token = context.meta.get_progress_token();
+        Self { cancellation: context.ct, listener: token.map(|token| (context.peer, token)) }
+    }
+
+    /// Fires when the client cancels the call, or the server stops waiting for it.
+    pub(crate) fn cancellation(&self) -> &CancellationToken {
+        &self.cancellation
+    }
+
+    /// Runs `work` off the provider's thread, and tells the client how far it has come.
+    pub(crate) async fn blocking<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Work) -> T + Send + 'static,
+    ) -> T {
+        let done = Arc::new(AtomicU64::new(0));
+        let handle = Work { cancellation: self.cancellation.clone(), done: Arc::clone(&done) };
+        tokio::select! {
+            result = tokio::task::spawn_blocking(move || work(&handle)) => match result {
+                Ok(value) => value,
+                // The server turns a panic into an error result.
+                Err(panic) => std::panic::resume_unwind(Box::new(panic)),
+            },
+            never = self.report_progress(&done) => match never {},
+        }
+    }
+
+    async fn report_progress(&self, done: &AtomicU64) -> std::convert::Infallible {
+        let Some((peer, token)) = &self.listener else {
+            return std::future::pending().await;
+        };
+        let mut reported = 0;
+        loop {
+            tokio::time::sleep(PROGRESS_INTERVAL).await;
+            let now = done.load(Ordering::Relaxed);
+            if now > reported {
+                reported = now;
+                let progress = ProgressNotificationParam::new(token.clone(), now as f64);
+                // A client that has gone away is noticed by the transport.
+                let _ = peer.notify_progress(progress).await;
+            }
+        }
+    }
+}
+
+impl Work {
+    /// Takes a lock, so ask once a folder or a buffer rather than once an entry.
+    pub(crate) fn is_cancelled(&self) -> bool {
+        self.cancellation.is_cancelled()
+    }
+
+    pub(crate) fn advance(&self, items: u64) {
+        self.done.fetch_add(items, Ordering::Relaxed);
+    }
+}

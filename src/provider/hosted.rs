@@ -1,0 +1,1 @@
+//! A provider that serves a tenant on a Unix socket.

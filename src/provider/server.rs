@@ -1,0 +1,104 @@
+//! Lists the tools, and runs one for each call.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use rmcp::model::{
+    CacheScope, CallToolRequestParams, CallToolResponse, ErrorData, Implementation, JsonObject,
+    ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig,
+};
+use rmcp::service::RequestContext;
+use rmcp::{RoleServer, ServerHandler};
+
+use super::call::Call;
+use super::reply::{self, Failure, Outcome};
+use super::tool::Tool;
+
+const INSTRUCTIONS: &str = "\
+You work in a playground: the directories that list_allowed_directories names. Relative paths \
+start at the first. Anything else does not exist. The file tools and the shell (exec) see the same \
+files at the same paths. The shell keeps its directory, variables and functions between calls. A \
+command that outlasts wait_ms goes on as a job: follow it with read_job. A reply that was cut says \
+how to get the rest. A refusal names its rule, which only the operator can change.";
+
+#[derive(Clone)]
+pub(crate) struct Provider {
+    tools: Arc<[Tool]>,
+}
+
+impl Provider {
+    pub(super) fn with_tools(tools: Vec<Tool>) -> Self {
+        Self { tools: tools.into() }
+    }
+
+    fn tool(&self, name: &str) -> Result<&Tool, ErrorData> {
+        self.tools.iter().find(|tool| tool.spec.name == name).ok_or_else(|| {
+            let message = format!("Unknown tool \"{name:.64}\". tools/list names those on offer.");
+            ErrorData::invalid_params(message, None)
+        })
+    }
+}
+
+/// rmcp sends no reply at all for a handler that panics.
+async fn run_to_an_answer(tool: &Tool, call: Call, arguments: JsonObject) -> Outcome {
+    AssertUnwindSafe(tool.run(call, arguments)).catch_unwind().await.unwrap_or_else(|_| {
+        Err(Failure::new(format!(
+            "Internal error in {}. This is a bug in playground; its stderr has the details.",
+            tool.spec.name
+        )))
+    })
+}
+
+impl ServerHandler for Provider {
+    fn get_info(&self) -> ServerConfig {
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+            .with_server_info(Implementation::new("playground", env!("CARGO_PKG_VERSION")))
+            .with_instructions(INSTRUCTIONS)
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        let tools = self.tools.iter().map(|tool| tool.spec.listing()).collect();
+        // The list depends on the policy, so no shared cache may keep it.
+        Ok(ListToolsResult::with_all_items(tools).with_cache_scope(CacheScope::Private))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let tool = self.tool(&request.name)?;
+        let arguments = request.arguments.unwrap_or_default();
+        let outcome = run_to_an_answer(tool, Call::new(context), arguments).await;
+        Ok(reply::into_result(outcome).into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::reply::Reply;
+    use super::super::tool::{Effect, Spec};
+    use super::*;
+
+    #[tokio::test]
+    async fn a_panic_in_a_handler_becomes_an_error_and_the_tool_still_works() {
+        const SPEC: Spec =
+            Spec { name: "t", title: "", description: "", effect: Effect::Reads, parameters: &[] };
+        let tool = Tool::new(&SPEC, &Arc::new(()), |_, call, asked: JsonObject| async move {
+            assert!(!asked.contains_key("here"));
+            call.blocking(move |_| assert!(!asked.contains_key("on_a_thread"))).await;
+            Ok(Reply::text("fine"))
+        });
+        for (key, fails) in [("here", true), ("on_a_thread", true), ("nowhere", false)] {
+            let arguments = JsonObject::from_iter([(key.to_owned(), true.into())]);
+            let outcome = run_to_an_answer(&tool, Call::default(), arguments).await;
+            let result = serde_json::to_string(&reply::into_result(outcome)).unwrap();
+            assert_eq!(result.contains("Internal error in t"), fails, "{result}");
+        }
+    }
+}
