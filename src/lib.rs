@@ -16,5 +16,8 @@ mod root;
 mod shell;
 mod tenant;
 
+pub use host::roots::RootError;
+pub use root::{Context, PathError, Root};
+
 #[doc(hidden)]
 pub use cli::main;

@@ -1,1 +1,0 @@
-//! Chooses the root directories and opens each once.

@@ -1,0 +1,144 @@
+//! An open directory, from which one name at a time is opened.
+
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt};
+use cap_std::fs::{Dir, File, Metadata, OpenOptions, OpenOptionsExt};
+use rustix::fs::{FileType, OFlags};
+
+/// An open directory and its true path. No method follows a symlink.
+#[derive(Clone, Debug)]
+pub(crate) struct Folder(Arc<(Dir, PathBuf)>);
+
+/// What a name in a folder stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    File,
+    Folder,
+    Symlink,
+    /// A FIFO, socket or device.
+    Special,
+}
+
+impl Kind {
+    pub(crate) fn of(metadata: &Metadata) -> Self {
+        match metadata.file_type() {
+            kind if kind.is_file() => Self::File,
+            kind if kind.is_dir() => Self::Folder,
+            kind if kind.is_symlink() => Self::Symlink,
+            _ => Self::Special,
+        }
+    }
+
+    /// Whether patterns for folders (`secrets/`) apply. A link can stand in for a folder.
+    pub(crate) fn matches_as_folder(self) -> bool {
+        matches!(self, Self::Folder | Self::Symlink)
+    }
+}
+
+impl Folder {
+    pub(crate) fn new(dir: Dir, true_path: PathBuf) -> Self {
+        Self(Arc::new((dir, true_path)))
+    }
+
+    pub(crate) fn dir(&self) -> &Dir {
+        &self.0.0
+    }
+
+    /// The absolute path, free of symlinks, at which the folder was opened.
+    pub(crate) fn path(&self) -> &Path {
+        &self.0.1
+    }
+
+    pub(crate) fn metadata(&self, name: &OsStr) -> io::Result<Metadata> {
+        self.dir().symlink_metadata(name)
+    }
+
+    pub(crate) fn read_link(&self, name: &OsStr) -> io::Result<PathBuf> {
+        self.dir().read_link_contents(name)
+    }
+
+    pub(crate) fn open_folder(&self, name: &OsStr) -> io::Result<Self> {
+        let dir = self.dir().open_dir_nofollow(name)?;
+        Ok(Self::new(dir, self.path().join(name)))
+    }
+
+    /// Opens a regular file for reading.
+    pub(crate) fn open_file(&self, name: &OsStr) -> io::Result<(File, Metadata)> {
+        self.open_file_with(name, OpenOptions::new().read(true))
+    }
+
+    /// Opens a regular file. The type is checked on the descriptor, as the name can change hands.
+    pub(crate) fn open_file_with(
+        &self,
+        name: &OsStr,
+        options: &mut OpenOptions,
+    ) -> io::Result<(File, Metadata)> {
+        // Opening a FIFO would otherwise wait for its other end.
+        let flags = OFlags::NONBLOCK | OFlags::NOCTTY;
+        options.follow(FollowSymlinks::No).custom_flags(flags.bits().cast_signed());
+        let file = self.dir().open_with(name, options)?;
+        let metadata = file.metadata()?;
+        require_file(&metadata)?;
+        Ok((file, metadata))
+    }
+
+    /// A descriptor of the folder that can be read or synced, which a `Dir`'s own can't.
+    pub(crate) fn reopen(&self) -> io::Result<File> {
+        self.dir().open(".")
+    }
+
+    /// Every name in the folder, hidden ones too, in no order.
+    pub(crate) fn entries(&self) -> io::Result<Entries> {
+        Ok(Entries { stream: rustix::fs::Dir::new(self.reopen()?)?, folder: self.clone() })
+    }
+}
+
+pub(super) fn require_file(metadata: &Metadata) -> io::Result<()> {
+    match Kind::of(metadata) {
+        Kind::File => Ok(()),
+        Kind::Folder => Err(rustix::io::Errno::ISDIR.into()),
+        Kind::Symlink | Kind::Special => {
+            Err(io::Error::other("Not a regular file, but a FIFO, socket, device or link"))
+        }
+    }
+}
+
+/// The names in a folder, read as they are asked for.
+pub(crate) struct Entries {
+    stream: rustix::fs::Dir,
+    folder: Folder,
+}
+
+impl Iterator for Entries {
+    type Item = io::Result<(OsString, Kind)>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        loop {
+            let entry = match self.stream.next()? {
+                Ok(entry) => entry,
+                Err(error) => return Some(Err(error.into())),
+            };
+            let name = OsStr::from_bytes(entry.file_name().to_bytes());
+            if name == "." || name == ".." {
+                continue;
+            }
+            let kind = match entry.file_type() {
+                FileType::RegularFile => Kind::File,
+                FileType::Directory => Kind::Folder,
+                FileType::Symlink => Kind::Symlink,
+                FileType::Unknown => match self.folder.metadata(name) {
+                    Ok(metadata) => Kind::of(&metadata),
+                    Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
+                    Err(error) => return Some(Err(error)),
+                },
+                _ => Kind::Special,
+            };
+            return Some(Ok((name.to_owned(), kind)));
+        }
+    }
+}

@@ -1,0 +1,325 @@
+//! From a path that an agent typed to an open folder and a name in it.
+//!
+//! Links and `..` are expanded here, one component at a time, and never by the kernel. So each step
+//! has a true path that the rules can judge, and a name that is swapped for a link after it was
+//! judged fails to open. Nothing outside the roots is looked at: there the walk is purely lexical.
+
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Component, Path, PathBuf};
+
+use cap_std::fs::Metadata;
+use rustix::io::Errno;
+
+use super::{Folder, Kind, PathError, Place, Root};
+
+/// Linux's own bounds on a path.
+const MAX_PATH_BYTES: usize = 4096;
+const MAX_LINKS: usize = 40;
+/// `..` starts again from the top, so that one descriptor suffices. This bounds the repeated work.
+const MAX_STEPS: usize = 16_384;
+
+/// What the last name of a path stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Lookup {
+    /// What a link there leads to.
+    Target,
+    /// The entry itself, even if it is a link.
+    Entry,
+    /// As `Entry`, for a name that is about to be made: no look-alike stands in for it.
+    Vacancy,
+    /// As `Target`, with no look-alike standing in for any name.
+    Exact,
+}
+
+impl Root {
+    /// The absolute, symlink-free path inside the playground that `path` names.
+    ///
+    /// A relative `path` starts at `current_dir`, and a relative `current_dir` at the playground
+    /// root. The path need not exist. The answer is for display: by the time that it is opened by
+    /// name, it may lead elsewhere.
+    ///
+    /// # Errors
+    ///
+    /// [`PathError::OutsidePlayground`] for an absolute path elsewhere, and for `..` or a symlink
+    /// that leads out. [`PathError::Hidden`] for a path that the policy hides.
+    pub fn validate_path(
+        &self,
+        path: impl AsRef<Path>,
+        current_dir: impl AsRef<Path>,
+    ) -> Result<PathBuf, PathError> {
+        let (place, below) =
+            self.resolve_from(current_dir.as_ref(), path.as_ref(), Lookup::Exact)?;
+        let mut path = place.path;
+        path.extend(below);
+        Ok(path)
+    }
+
+    /// Resolves a path whose last name alone may be missing.
+    pub(crate) fn resolve(&self, path: &Path, lookup: Lookup) -> Result<Place, PathError> {
+        match self.resolve_from(Path::new(""), path, lookup)? {
+            (place, below) if below.is_empty() => Ok(place),
+            (place, _) => Err(place.error(Errno::NOENT)),
+        }
+    }
+
+    /// Resolves as far as the first missing name, and gives the names that would lie below it.
+    pub(crate) fn resolve_from(
+        &self,
+        current_dir: &Path,
+        asked: &Path,
+        lookup: Lookup,
+    ) -> Result<(Place, Vec<OsString>), PathError> {
+        let bytes = asked.as_os_str().as_bytes();
+        if bytes.len() > MAX_PATH_BYTES {
+            let start = Path::new(OsStr::from_bytes(&bytes[..80]));
+            return Err(PathError::io(&start.join("..."), Errno::NAMETOOLONG));
+        }
+        if bytes.contains(&0) {
+            let shown = bytes.escape_ascii().to_string();
+            let cause = io::Error::other("A path can't contain a NUL byte");
+            return Err(PathError::io(Path::new(&shown), cause));
+        }
+        let mut resolver = Resolver {
+            root: self,
+            asked,
+            lookup,
+            at: Position::Inside(self.dirs[0].clone()),
+            pending: Vec::new(),
+            folder_only: false,
+            links: 0,
+        };
+        match (asked.strip_prefix("~"), &self.home) {
+            (Ok(below), Some(home)) => resolver.push(&home.join(below)),
+            _ => resolver.push(&current_dir.join(asked)),
+        }
+        resolver.folder_only = names_folder(asked);
+        resolver.run()
+    }
+}
+
+enum Position {
+    /// On the way down to a root, at a path that is known without asking the filesystem.
+    Above(PathBuf),
+    Inside(Folder),
+}
+
+enum Step {
+    Top,
+    Up,
+    Down(OsString),
+}
+
+struct Resolver<'a> {
+    root: &'a Root,
+    asked: &'a Path,
+    lookup: Lookup,
+    at: Position,
+    /// The steps still to take, the next one last.
+    pending: Vec<Step>,
+    folder_only: bool,
+    links: usize,
+}
+
+impl Resolver<'_> {
+    fn run(mut self) -> Result<(Place, Vec<OsString>), PathError> {
+        for _ in 0..MAX_STEPS {
+            match (self.pending.pop(), &self.at) {
+                (Some(Step::Top), _) => self.arrive_above(PathBuf::from("/"))?,
+                (Some(Step::Up), _) => self.go_up()?,
+                (Some(Step::Down(name)), Position::Above(path)) => {
+                    self.arrive_above(path.join(name))?;
+                }
+                (Some(Step::Down(name)), Position::Inside(folder)) => {
+                    if let Some(place) = self.go_down(folder.clone(), name)? {
+                        let below = self.names_below(&place)?;
+                        return Ok((place, below));
+                    }
+                }
+                (None, Position::Above(_)) => return Err(self.outside()),
+                (None, Position::Inside(root)) => {
+                    let metadata = root.dir().dir_metadata().map_err(|it| self.error(it))?;
+                    let path = root.path().to_owned();
+                    let place = self.place(root.clone(), ".".into(), path, Some(metadata));
+                    return Ok((place, Vec::new()));
+                }
+            }
+        }
+        Err(self.error(Errno::NAMETOOLONG))
+    }
+
+    fn push(&mut self, path: &Path) {
+        let steps = path.components().rev().filter_map(|part| match part {
+            Component::RootDir => Some(Step::Top),
+            Component::ParentDir => Some(Step::Up),
+            Component::Normal(name) => Some(Step::Down(name.to_owned())),
+            Component::CurDir | Component::Prefix(_) => None,
+        });
+        self.pending.extend(steps);
+    }
+
+    fn arrive_above(&mut self, path: PathBuf) -> Result<(), PathError> {
+        let Root { dirs, aliases, .. } = self.root;
+        if let Some(dir) = dirs.iter().find(|dir| dir.path() == path) {
+            self.at = Position::Inside(dir.clone());
+        } else if let Some(alias) = aliases.iter().find(|alias| alias.given == path) {
+            self.push(&alias.canonical);
+        } else if self.is_above_root(&path) || aliases.iter().any(|it| it.given.starts_with(&path))
+        {
+            self.at = Position::Above(path);
+        } else {
+            return Err(self.outside());
+        }
+        Ok(())
+    }
+
+    fn go_up(&mut self) -> Result<(), PathError> {
+        let here = match &self.at {
+            Position::Inside(folder) => folder.path(),
+            Position::Above(path) if self.is_above_root(path) => path,
+            // Part of an alias, which may be a link whose parent is anywhere.
+            Position::Above(_) => return Err(self.outside()),
+        };
+        let parent = here.parent().unwrap_or(here).to_owned();
+        self.push(&parent);
+        Ok(())
+    }
+
+    /// Takes one step inside a root. Gives the place if the path ends here, or nothing is here.
+    fn go_down(&mut self, folder: Folder, mut name: OsString) -> Result<Option<Place>, PathError> {
+        let is_last = self.pending.is_empty();
+        if !is_last {
+            self.refuse_hidden(&folder.path().join(&name), true)?;
+            if let Ok(inner) = folder.open_folder(&name) {
+                self.at = Position::Inside(inner);
+                return Ok(None);
+            }
+        }
+        let metadata = self.look_up(&folder, &mut name, is_last)?;
+        let kind = metadata.as_ref().map(Kind::of);
+        let path = folder.path().join(&name);
+        // A missing name counts as a folder too, or being able to create it would give away that
+        // no hidden folder has it.
+        self.refuse_hidden(&path, kind.is_none_or(Kind::matches_as_folder))?;
+
+        let follows = !is_last || matches!(self.lookup, Lookup::Target | Lookup::Exact);
+        match kind {
+            Some(Kind::Symlink) if follows => self.follow(&folder, &name, is_last)?,
+            Some(Kind::Folder) if !is_last => {
+                let inner = folder.open_folder(&name).map_err(|it| self.error(it))?;
+                self.at = Position::Inside(inner);
+            }
+            Some(Kind::File | Kind::Special) if !is_last || self.folder_only => {
+                return Err(self.error(Errno::NOTDIR));
+            }
+            _ => return Ok(Some(self.place(folder, name, path, metadata))),
+        }
+        Ok(None)
+    }
+
+    /// What `name` stands for. If it is absent, its one look-alike may take its place.
+    fn look_up(
+        &self,
+        folder: &Folder,
+        name: &mut OsString,
+        is_last: bool,
+    ) -> Result<Option<Metadata>, PathError> {
+        match folder.metadata(name) {
+            Ok(metadata) => return Ok(Some(metadata)),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            Err(error) => return Err(self.error(error)),
+        }
+        let exact = self.lookup == Lookup::Exact || (is_last && self.lookup == Lookup::Vacancy);
+        if !exact && let Some(alike) = self.root.look_alike(folder, name) {
+            *name = alike;
+            return folder.metadata(name).map(Some).map_err(|it| self.error(it));
+        }
+        Ok(None)
+    }
+
+    fn follow(&mut self, folder: &Folder, name: &OsStr, is_last: bool) -> Result<(), PathError> {
+        self.links += 1;
+        if self.links > MAX_LINKS {
+            return Err(self.error(Errno::LOOP));
+        }
+        let target = folder.read_link(name).map_err(|it| self.error(it))?;
+        self.folder_only |= is_last && names_folder(&target);
+        if is_last && target.components().all(|part| part == Component::CurDir) {
+            // The path ends at this folder, and a place names a folder from its parent.
+            self.push(folder.path());
+        } else {
+            self.push(&target);
+        }
+        Ok(())
+    }
+
+    /// What is left of the path after its first missing name.
+    fn names_below(&mut self, missing: &Place) -> Result<Vec<OsString>, PathError> {
+        let mut names = Vec::new();
+        while let Some(step) = self.pending.pop() {
+            let Step::Down(name) = step else {
+                return Err(self.climbs_from_missing(missing, names.len()));
+            };
+            names.push(name);
+            let path = missing.path.join(names.iter().collect::<PathBuf>());
+            self.refuse_hidden(&path, true)?;
+        }
+        Ok(names)
+    }
+
+    /// `missing/..` names nothing, but the operator should hear if it was aimed outside.
+    fn climbs_from_missing(&self, missing: &Place, below: usize) -> PathError {
+        let mut path = missing.path.clone();
+        path.extend(std::iter::repeat_n("_", below));
+        for step in [&Step::Up].into_iter().chain(self.pending.iter().rev()) {
+            match step {
+                Step::Down(name) => path.push(name),
+                Step::Up | Step::Top => _ = path.pop(),
+            }
+        }
+        if self.root.contains(&path) { self.error(Errno::NOENT) } else { self.outside() }
+    }
+
+    fn refuse_hidden(&self, path: &Path, is_dir: bool) -> Result<(), PathError> {
+        match self.root.hiding(path, is_dir) {
+            Some(rule) => Err(PathError::ruled(self.asked, &rule)),
+            None => Ok(()),
+        }
+    }
+
+    fn is_above_root(&self, path: &Path) -> bool {
+        self.root.dirs.iter().any(|it| it.path().starts_with(path))
+    }
+
+    fn place(
+        &self,
+        parent: Folder,
+        name: OsString,
+        path: PathBuf,
+        metadata: Option<Metadata>,
+    ) -> Place {
+        Place {
+            parent,
+            name,
+            path,
+            asked: self.asked.to_owned(),
+            metadata,
+            folder_only: self.folder_only,
+        }
+    }
+
+    fn outside(&self) -> PathError {
+        let path = self.asked.to_owned();
+        PathError::OutsidePlayground { path }
+    }
+
+    fn error(&self, source: impl Into<io::Error>) -> PathError {
+        PathError::io(self.asked, source)
+    }
+}
+
+fn names_folder(path: &Path) -> bool {
+    let bytes = path.as_os_str().as_bytes();
+    bytes.ends_with(b"/") || bytes.ends_with(b"/.")
+}

@@ -1,0 +1,88 @@
+//! Which rule governs a true path.
+
+use std::path::{Path, PathBuf};
+
+use super::{Kind, PathError, Place, Root, beneath};
+use crate::policy::{Rule, RuleKind};
+
+/// A rule on one host path and all below it, which comes from the set-up and not from a pattern.
+#[derive(Debug)]
+pub(crate) struct Literal {
+    pub(crate) path: PathBuf,
+    pub(crate) rule: Rule,
+}
+
+impl Root {
+    /// Puts a rule on a true path. `label` stands where a pattern would in messages.
+    ///
+    /// Where such paths nest, a hidden one decides, else the innermost.
+    pub(crate) fn restrict(&mut self, path: PathBuf, kind: RuleKind, label: &str) {
+        if self.contains(&path) {
+            let rule = Rule { kind, pattern: label.into() };
+            self.literals.push(Literal { path, rule });
+        }
+    }
+
+    pub(crate) fn literals(&self) -> &[Literal] {
+        &self.literals
+    }
+
+    /// The strictest rule on a true path or its ancestors, over every root that contains it.
+    pub(crate) fn rule(&self, path: &Path, is_dir: bool) -> Option<Rule> {
+        let literal = self
+            .literals_over(path)
+            .max_by_key(|it| (it.rule.kind == RuleKind::Hide, it.path.as_os_str().len()));
+        self.relative_forms(path)
+            .filter_map(|relative| self.rules.decide(relative, is_dir))
+            .chain(literal.map(|literal| literal.rule.clone()))
+            .min_by_key(|rule| rule.kind)
+    }
+
+    /// The rule that hides an entry whose ancestors are known to be visible.
+    /// Much cheaper than [`Root::rule`].
+    pub(crate) fn hiding(&self, path: &Path, is_dir: bool) -> Option<Rule> {
+        let mut literals = self.literals_over(path);
+        if let Some(literal) = literals.find(|it| it.rule.kind == RuleKind::Hide) {
+            return Some(literal.rule.clone());
+        }
+        self.relative_forms(path).find_map(|relative| self.rules.hiding(relative, is_dir))
+    }
+
+    /// Fails unless the policy lets a `kind` of thing at `place` be made, changed or removed.
+    /// What lies below a folder is not looked at.
+    pub(crate) fn permit_change(&self, place: &Place, kind: Kind) -> Result<(), PathError> {
+        if self.read_only {
+            let path = place.asked().to_owned();
+            return Err(PathError::ReadOnly { path });
+        }
+        match self.rule(place.path(), kind.matches_as_folder()) {
+            Some(rule) => Err(PathError::ruled(place.asked(), &rule)),
+            None => Ok(()),
+        }
+    }
+
+    /// Whether moving the folder `from` to `to` is sure to leave the rule of all beneath it as it is.
+    pub(crate) fn same_rules_beneath(&self, from: &Path, to: &Path) -> bool {
+        let literals = self.literals.iter().map(|literal| literal.path.as_path());
+        let mut fixed = literals.chain(self.dirs.iter().map(|dir| dir.path()));
+        !fixed.any(|path| path.starts_with(from) || path.starts_with(to))
+            && self.dirs.iter().all(|dir| {
+                match (beneath(from, dir.path()), beneath(to, dir.path())) {
+                    (Some(from), Some(to)) => self.rules.same_beneath(from, to),
+                    (from, to) => from == to,
+                }
+            })
+    }
+
+    fn literals_over(&self, path: &Path) -> impl Iterator<Item = &Literal> {
+        let covers = move |literal: &&Literal| beneath(path, &literal.path).is_some();
+        self.literals.iter().filter(covers)
+    }
+
+    fn relative_forms<'p>(&self, path: &'p Path) -> impl Iterator<Item = &'p Path> {
+        self.dirs
+            .iter()
+            .filter_map(move |dir| beneath(path, dir.path()))
+            .filter(|relative| !relative.as_os_str().is_empty())
+    }
+}
