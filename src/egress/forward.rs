@@ -1,0 +1,170 @@
+//! Passing one HTTP request on to its origin, with secrets put in.
+
+use std::net::SocketAddr;
+
+use http::header::{CONNECTION, CONTENT_LENGTH, HOST, TRANSFER_ENCODING, UPGRADE};
+use http::{HeaderMap, HeaderValue, Request, Response, Uri, Version};
+use hyper::body::Incoming;
+use hyper::client::conn::http1::SendRequest;
+use hyper::ext::ReasonPhrase;
+use hyper_util::client::proxy::matcher::Intercept;
+
+use super::client::handshake;
+use super::exchange::Exchange;
+use super::guard::Carrying;
+use super::proxy::Proxy;
+use super::refusal::{Failure, Refusal};
+use super::upstream;
+use crate::policy::hosts::{HostError, Target};
+
+/// Headers that concern one connection, not the message.
+const HOP_BY_HOP: [&str; 7] = [
+    "connection",
+    "expect",
+    "keep-alive",
+    "proxy-authorization",
+    "proxy-connection",
+    "te",
+    "upgrade",
+];
+
+#[derive(Clone, PartialEq, Eq)]
+pub(super) struct Origin {
+    pub(super) target: Target,
+    pub(super) tls: bool,
+}
+
+impl Origin {
+    pub(super) fn parse(authority: &str, tls: bool) -> Result<Self, Refusal> {
+        let target = Target::parse(authority, default_port(tls))?;
+        Ok(Self { target, tls })
+    }
+
+    fn authority(&self) -> String {
+        if self.target.port == default_port(self.tls) {
+            return self.target.host.to_string();
+        }
+        self.target.to_string()
+    }
+
+    fn failed(&self, cause: hyper::Error) -> Failure {
+        Failure::Http { target: self.target.clone(), cause }
+    }
+}
+
+/// Keeps the connection to the last origin, for as long as the client keeps its own.
+#[derive(Default)]
+pub(super) struct Forwarder(Option<Link>);
+
+struct Link {
+    origin: Origin,
+    address: SocketAddr,
+    upstream: Option<Intercept>,
+    sender: SendRequest<Incoming>,
+}
+
+impl Forwarder {
+    pub(super) async fn send(
+        &mut self,
+        exchange: &Exchange,
+        origin: &Origin,
+        request: Request<Incoming>,
+    ) -> Result<Response<Incoming>, Failure> {
+        let proxy = &exchange.proxy;
+        let (mut head, body) = request.into_parts();
+        strip_hop_by_hop(&mut head.headers);
+        let mut credentials = Vec::new();
+        for secret in &proxy.secrets {
+            if secret.put_in(&mut head.headers, &head.method, &origin.target, origin.tls)? {
+                credentials.push(secret.env());
+            }
+        }
+
+        let kept = self.take_link_to(origin).await;
+        let is_news = kept.is_none() || !credentials.is_empty();
+        let link = self.0.insert(match kept {
+            Some(link) => link,
+            None => Link::open(proxy, origin).await?,
+        });
+        if is_news {
+            exchange.reporter.connected(&origin.target, link.address, &credentials);
+        }
+
+        link.address_to_origin(&mut head)?;
+        let response = link.sender.send_request(Request::from_parts(head, body)).await;
+        let mut response = response.map_err(|cause| origin.failed(cause))?;
+        *response.version_mut() = Version::HTTP_11;
+        strip_hop_by_hop(response.headers_mut());
+        for secret in proxy.secrets.iter().filter(|secret| secret.is_for(&origin.target)) {
+            secret.take_out(response.headers_mut());
+            response.extensions_mut().remove::<ReasonPhrase>();
+        }
+        Ok(response)
+    }
+
+    async fn take_link_to(&mut self, origin: &Origin) -> Option<Link> {
+        let mut link = self.0.take().filter(|link| link.origin == *origin)?;
+        link.sender.ready().await.ok().map(|()| link)
+    }
+}
+
+impl Link {
+    async fn open(proxy: &Proxy, origin: &Origin) -> Result<Self, Failure> {
+        let carrying = if origin.tls { Carrying::Bytes } else { Carrying::PlainHttp };
+        let connection = proxy.guard.connect(&origin.target, carrying).await?;
+        let mut stream = connection.stream;
+        if origin.tls {
+            stream = proxy.trust.secure(stream, &origin.target).await?;
+        }
+        Ok(Self {
+            origin: origin.clone(),
+            address: connection.address,
+            upstream: connection.upstream,
+            sender: handshake(stream).await.map_err(|cause| origin.failed(cause))?,
+        })
+    }
+
+    /// Rewrites the URL and `Host` from the target that was checked, whatever the client wrote.
+    fn address_to_origin(&self, head: &mut http::request::Parts) -> Result<(), Refusal> {
+        let authority = self.origin.authority();
+        let path = head.uri.path_and_query().map_or("/", |path| path.as_str());
+        let mut uri = Uri::builder().path_and_query(path);
+        if let Some(proxy) = &self.upstream {
+            uri = uri.scheme("http").authority(authority.as_str());
+            upstream::authorise(proxy, &mut head.headers);
+        }
+        head.uri = uri.build().map_err(|_| Refusal::NotForAProxy)?;
+        head.version = Version::HTTP_11;
+        let host = HeaderValue::try_from(authority).map_err(|_| HostError::Name)?;
+        head.headers.insert(HOST, host);
+        Ok(())
+    }
+}
+
+fn default_port(tls: bool) -> u16 {
+    if tls { 443 } else { 80 }
+}
+
+/// A WebSocket is the one upgrade that is kept: after `h2c`, requests would pass unread.
+fn strip_hop_by_hop(headers: &mut HeaderMap) {
+    let upgrade = headers.get(UPGRADE);
+    let websocket = upgrade.is_some_and(|to| to.as_bytes().eq_ignore_ascii_case(b"websocket"));
+    let named: Vec<String> = headers
+        .get_all(CONNECTION)
+        .iter()
+        .filter_map(|value| value.to_str().ok())
+        .flat_map(|value| value.split(','))
+        .map(|name| name.trim().to_owned())
+        .collect();
+    // A message with both lengths is how requests are smuggled.
+    if headers.contains_key(TRANSFER_ENCODING) {
+        headers.remove(CONTENT_LENGTH);
+    }
+    for name in named.iter().map(String::as_str).chain(HOP_BY_HOP) {
+        headers.remove(name);
+    }
+    if websocket {
+        headers.insert(CONNECTION, HeaderValue::from_static("Upgrade"));
+        headers.insert(UPGRADE, HeaderValue::from_static("websocket"));
+    }
+}

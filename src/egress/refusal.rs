@@ -1,0 +1,63 @@
+//! Why a connection was not made. The text goes to the session, so it never holds a secret.
+
+use std::io;
+use std::net::SocketAddr;
+
+use http::StatusCode;
+
+use crate::policy::hosts::{HostError, Target};
+
+/// The policy, or the proxy's own rules, said no.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Refusal {
+    #[error("{0} is not in the policy's network.allow")]
+    NotAllowed(Target),
+    #[error(
+        "{target} leads to the {kind} address {address}, \
+         which the policy's network.allow does not list"
+    )]
+    NotPublic { target: Target, address: SocketAddr, kind: &'static str },
+    #[error("the request names no valid host: {0}")]
+    BadHost(#[from] HostError),
+    #[error("this is a proxy: it takes CONNECT, or an absolute http:// or https:// URL")]
+    NotForAProxy,
+    #[error("a connection to a host of network.credentials can't carry a request for {0}")]
+    ForeignHost(Target),
+    #[error(
+        "network.credentials sends {env} to {target} over TLS only; use https://, \
+         or give the credential a port other than 443 in the policy"
+    )]
+    Cleartext { env: String, target: Target },
+    #[error("network.credentials puts no secret into a TRACE request, which would echo it")]
+    Trace,
+    #[error("the session has {0} connections open, which is the limit")]
+    TooManyConnections(usize),
+}
+
+/// A refusal, or a fault on the way to a host that is allowed.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Failure {
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    #[error("can't resolve {}: {cause}", target.host)]
+    Resolve { target: Target, cause: io::Error },
+    #[error("can't connect to {target}: {cause}")]
+    Connect { target: Target, cause: io::Error },
+    #[error("can't reach {target} through the host's own proxy: {cause}")]
+    Upstream { target: Target, cause: io::Error },
+    #[error("can't verify {target} over TLS: {cause}")]
+    Tls { target: Target, cause: io::Error },
+    #[error("{target} gave no valid HTTP answer: {cause}")]
+    Http { target: Target, cause: hyper::Error },
+}
+
+impl Failure {
+    pub(super) fn status(&self) -> StatusCode {
+        match self {
+            Self::Refused(Refusal::BadHost(_) | Refusal::NotForAProxy) => StatusCode::BAD_REQUEST,
+            Self::Refused(Refusal::TooManyConnections(_)) => StatusCode::SERVICE_UNAVAILABLE,
+            Self::Refused(_) => StatusCode::FORBIDDEN,
+            _ => StatusCode::BAD_GATEWAY,
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! A resolver, a dialler and an origin in memory, so that tests and fuzzers contact nothing.
+#![allow(clippy::unwrap_used)]
+
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+use std::sync::{Arc, LazyLock, Mutex};
+
+use futures_util::future::BoxFuture;
+use hyper_util::client::proxy::matcher::Matcher;
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+
+use super::exchange::Exchange;
+use super::network::{Network, Stream};
+use super::{Authority, Guard, Proxy, Purpose, Reporter, Secret, Trust};
+use crate::audit::Log;
+use crate::policy::hosts::{HostPattern, Target};
+
+/// The host of the one credential, and the only name in the origin's certificate.
+pub(super) const API: &str = "api.example.com";
+pub(super) const SECRET: &str = "s3cr3t-7f1c9a40d2";
+const BUFFER: usize = 256 << 10;
+
+pub(super) static ORIGIN_AUTHORITY: LazyLock<Authority> =
+    LazyLock::new(|| Authority::generate().unwrap());
+
+#[derive(Default, Clone)]
+pub(super) struct Seen {
+    pub(super) lookups: Vec<String>,
+    pub(super) dials: Vec<SocketAddr>,
+    /// Each request's head, and whether it came over TLS.
+    pub(super) heads: Vec<(String, bool)>,
+}
+
+pub(super) struct StandIn {
+    /// Answers a name, given how many look-ups came before.
+    answer: Box<dyn Fn(&str, usize) -> Vec<IpAddr> + Send + Sync>,
+    seen: Arc<Mutex<Seen>>,
+}
+
+impl StandIn {
+    pub(super) fn new(
+        answer: impl Fn(&str, usize) -> Vec<IpAddr> + Send + Sync + 'static,
+    ) -> Arc<Self> {
+        Arc::new(Self { answer: Box::new(answer), seen: Arc::default() })
+    }
+
+    pub(super) fn seen(&self) -> Seen {
+        self.seen.lock().unwrap().clone()
+    }
+
+    /// A proxy on this network, with [`SECRET`] as `TOKEN` for [`API`].
+    pub(super) fn proxy(self: &Arc<Self>, allow: &[&str], upstream: Matcher) -> Arc<Proxy> {
+        let allow: Vec<HostPattern> = allow.iter().map(|entry| entry.parse().unwrap()).collect();
+        Arc::new(Proxy {
+            guard: Guard::new(self.clone(), allow.clone(), upstream),
+            allow,
+            trust: Trust::new(&[ORIGIN_AUTHORITY.certificate().clone()]),
+            secrets: vec![Secret::new(API.parse().unwrap(), "TOKEN", SECRET.as_bytes()).unwrap()],
+            authority: Authority::generate().unwrap(),
+        })
+    }
+}
+
+impl Network for StandIn {
+    fn resolve<'a>(
+        &'a self,
+        name: &'a str,
+        port: u16,
+    ) -> BoxFuture<'a, io::Result<Vec<SocketAddr>>> {
+        let lookups = &mut self.seen.lock().unwrap().lookups;
+        let answer = (self.answer)(name, lookups.len());
+        lookups.push(name.to_owned());
+        Box::pin(async move { Ok(answer.into_iter().map(|ip| (ip, port).into()).collect()) })
+    }
+
+    fn dial(&self, address: SocketAddr) -> BoxFuture<'_, io::Result<Stream>> {
+        self.seen.lock().unwrap().dials.push(address);
+        let (near, far) = tokio::io::duplex(BUFFER);
+        tokio::spawn(origin(Box::new(far), self.seen.clone()));
+        Box::pin(async { Ok(Box::new(near) as Stream) })
+    }
+}
+
+/// Answers every request with `hello`, and echoes its `Origin`. It takes CONNECT too, as the
+/// host's own proxy would, and then goes on as the origin.
+async fn origin(stream: Stream, seen: Arc<Mutex<Seen>>) -> io::Result<()> {
+    let (mut stream, mut tls) = (BufReader::new(stream), false);
+    loop {
+        if stream.fill_buf().await?.first() == Some(&0x16) {
+            let name = [Target::parse(API, 443).unwrap()];
+            stream = BufReader::new(ORIGIN_AUTHORITY.accept(Box::new(stream), &name).await?);
+            tls = true;
+        }
+        let head = read_head(&mut stream).await?;
+        let echo = head.lines().find(|line| line.starts_with("Origin: "));
+        let echo = echo.unwrap_or("Origin: none");
+        let reply = match head.split(' ').take(2).collect::<Vec<_>>()[..] {
+            ["CONNECT", _] => "HTTP/1.1 200 OK\r\n\r\n".to_owned(),
+            [_, "/moved"] => "HTTP/1.1 302 Found\r\nLocation: /\r\n\r\n".to_owned(),
+            [_, "/socket"] => "HTTP/1.1 101 Switching\r\nUpgrade: websocket\r\n\r\n".to_owned(),
+            _ => format!("HTTP/1.1 200 OK\r\n{echo}\r\nContent-Length: 5\r\n\r\nhello"),
+        };
+        seen.lock().unwrap().heads.push((head, tls));
+        stream.write_all(reply.as_bytes()).await?;
+    }
+}
+
+pub(super) async fn read_head(stream: &mut BufReader<Stream>) -> io::Result<String> {
+    let mut head = Vec::new();
+    while !head.ends_with(b"\r\n\r\n") {
+        if stream.read_until(b'\n', &mut head).await? == 0 {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+    }
+    Ok(String::from_utf8_lossy(&head).into_owned())
+}
+
+/// A session's connection to the proxy's port, and the task that serves it.
+pub(super) fn connect(proxy: &Arc<Proxy>) -> (Stream, tokio::task::JoinHandle<io::Result<()>>) {
+    let (near, far) = tokio::io::duplex(BUFFER);
+    let exchange = Exchange {
+        proxy: proxy.clone(),
+        reporter: Arc::new(Reporter { audit: Log::disabled(), notify: Box::new(|_| ()) }),
+    };
+    let serving = async move { exchange.serve(Purpose::Proxy, Box::new(far)).await };
+    (Box::new(near), tokio::spawn(serving))
+}

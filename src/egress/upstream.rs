@@ -1,0 +1,62 @@
+//! Chaining to the proxy that the host itself must use.
+
+use std::io;
+
+use bytes::Bytes;
+use http::header::{HOST, PROXY_AUTHORIZATION};
+use http::{HeaderMap, Request};
+use http_body_util::Empty;
+use hyper_util::client::proxy::matcher::{Intercept, Matcher};
+use hyper_util::rt::TokioIo;
+
+use super::client::handshake;
+use super::guard::{Carrying, known_addresses};
+use super::network::Stream;
+use crate::policy::hosts::Target;
+
+/// The host's proxy for `target`. Loopback never goes there: it would mean that proxy's own.
+pub(super) fn choose(matcher: &Matcher, target: &Target, carrying: Carrying) -> Option<Intercept> {
+    if known_addresses(target).is_some_and(|all| all.iter().any(|a| a.ip().is_loopback())) {
+        return None;
+    }
+    let scheme = match carrying {
+        Carrying::Bytes => "https",
+        Carrying::PlainHttp => "http",
+    };
+    matcher.intercept(&format!("{scheme}://{target}/").parse().ok()?)
+}
+
+/// Where the host's proxy listens.
+pub(super) fn target(proxy: &Intercept) -> io::Result<Target> {
+    match (proxy.uri().scheme_str(), proxy.uri().authority()) {
+        (Some("http"), Some(authority)) => {
+            Target::parse(authority.as_str(), 80).map_err(io::Error::other)
+        }
+        _ => Err(io::Error::other("only an http:// proxy can be chained to")),
+    }
+}
+
+pub(super) fn authorise(proxy: &Intercept, headers: &mut HeaderMap) {
+    if let Some(login) = proxy.basic_auth() {
+        headers.insert(PROXY_AUTHORIZATION, login.clone());
+    }
+}
+
+pub(super) async fn open_tunnel(
+    stream: Stream,
+    proxy: &Intercept,
+    target: &Target,
+) -> io::Result<Stream> {
+    let mut request = Request::connect(target.to_string())
+        .header(HOST, target.to_string())
+        .body(Empty::<Bytes>::new())
+        .map_err(io::Error::other)?;
+    authorise(proxy, request.headers_mut());
+    let mut sender = handshake(stream).await.map_err(io::Error::other)?;
+    let response = sender.send_request(request).await.map_err(io::Error::other)?;
+    if !response.status().is_success() {
+        return Err(io::Error::other(format!("it answered {}", response.status())));
+    }
+    let tunnel = hyper::upgrade::on(response).await.map_err(io::Error::other)?;
+    Ok(Box::new(TokioIo::new(tunnel)))
+}
