@@ -1,9 +1,57 @@
-//! How a tenant's provider is started and reached.
+//! How a tenant's provider is provisioned, started, reached and destroyed.
+//!
+//! That is all that a backend says. Tools, policy and authentication are the same above every one,
+//! and `tests/tenants` is the suite that each must pass.
 #![forbid(unsafe_code)]
 
-mod supervisor;
+mod error;
+mod hosted;
+mod lifecycle;
+pub(crate) mod local;
+pub(crate) mod supervisor;
 
+use std::ffi::OsString;
+use std::os::unix::net::UnixStream;
+
+pub(crate) use error::BackendError;
+pub(crate) use hosted::{Hosted, hosting_policy};
+pub(crate) use lifecycle::{Status, Tenants};
 pub(crate) use supervisor::{Link, LinkError, Supervisor};
+
+use crate::host::tenants::{BackendKind, Folder, Hosting, Program};
 
 /// The uid and gid that a gateway started as root takes: just below the tenants', and no account's.
 pub(crate) const GATEWAY_UID: u32 = 0x7000_0000;
+
+/// A place where tenants run. Any call may be cut short by a kill, and can then be made again.
+trait Backend {
+    /// Makes what the tenant lacks, and loses nothing that it has.
+    fn provision(&self, tenant: &Hosted) -> Result<(), BackendError>;
+
+    /// A new MCP connection to the tenant's provider, which starts if it is down. Its sessions
+    /// outlive the connection, and the caller.
+    fn connect(&self, tenant: &Hosted) -> Result<UnixStream, BackendError>;
+
+    /// A program that runs `command` in the tenant's sandbox, on its own stdio, in place of any
+    /// earlier worker.
+    fn worker(&self, tenant: &Hosted, command: &[String]) -> Program;
+
+    /// A program that runs `command`, or a shell if it is empty, in the tenant's sandbox.
+    fn attach(&self, tenant: &Hosted, command: &[OsString]) -> Program;
+
+    /// Whether anything runs for the tenant.
+    fn is_live(&self, folder: &Folder) -> Result<bool, BackendError>;
+
+    /// Removes what a killed process of the tenant left, and says whether there was any.
+    fn tidy(&self, folder: &Folder) -> Result<bool, BackendError>;
+
+    /// Ends the tenant's processes, and removes all that is kept for it outside `folder`. Only
+    /// `purge` removes its pile.
+    fn destroy(&self, hosting: &Hosting, folder: &Folder, purge: bool) -> Result<(), BackendError>;
+}
+
+fn backend(kind: BackendKind) -> &'static dyn Backend {
+    match kind {
+        BackendKind::Local => &local::Local,
+    }
+}

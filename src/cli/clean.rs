@@ -1,12 +1,36 @@
 //! `playground clean`.
 
+use std::io::Write;
 use std::process::ExitCode;
 
 use super::Common;
+use super::hosted::Operator;
 
 #[derive(clap::Args)]
 pub(super) struct Args {}
 
-pub(super) fn run(_: Args, _: &Common) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("this command is not built yet")
+pub(super) fn run(_: Args, common: &Common) -> anyhow::Result<ExitCode> {
+    let cleaned = Operator::open(common)?.tenants.clean()?;
+    let mut stdout = std::io::stdout();
+    if common.json {
+        writeln!(stdout, "{:#}", serde_json::json!(cleaned))?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let mut lines = Vec::new();
+    lines.extend(cleaned.destroyed.iter().map(|name| format!("Finished destroying {name}.")));
+    lines.extend(cleaned.tidied.iter().map(|name| format!("Tidied up after {name}'s processes.")));
+    lines.extend(cleaned.unlisted.iter().map(|name| {
+        format!(
+            "Kept the files of {name}, which has no token: `playground user create {name}` takes \
+             them over, and `playground user destroy {name}` deletes them."
+        )
+    }));
+    if cleaned.expired > 0 {
+        lines.push(format!("Expired invites and OAuth tokens deleted: {}.", cleaned.expired));
+    }
+    if lines.is_empty() {
+        lines.push("Nothing to clean.".to_owned());
+    }
+    writeln!(stdout, "{}", lines.join("\n"))?;
+    Ok(ExitCode::SUCCESS)
 }

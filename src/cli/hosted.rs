@@ -1,12 +1,66 @@
-//! `playground hosted`.
+//! `playground hosted`: the processes that hosting starts for itself. Also what its commands share.
 
+use std::ffi::OsString;
+use std::os::fd::AsFd;
 use std::process::ExitCode;
 
+use anyhow::anyhow;
+
 use super::Common;
+use crate::audit::{Event, Log};
+use crate::backend::{Tenants, supervisor};
+use crate::host;
+use crate::host::state::State;
+use crate::host::tenants::Hosting;
+use crate::policy::Policy;
+use crate::tenant::TenantName;
 
 #[derive(clap::Args)]
-pub(super) struct Args {}
+pub(super) struct Args {
+    #[command(subcommand)]
+    process: Process,
+}
 
-pub(super) fn run(_: Args, _: &Common) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("this command is not built yet")
+#[derive(clap::Subcommand)]
+enum Process {
+    Supervisor,
+}
+
+pub(super) fn run(args: Args, common: &Common) -> anyhow::Result<ExitCode> {
+    let hosting = Hosting::open(State::open(common.state().as_deref())?.path())?;
+    let fallback = chosen_policy(common)?;
+    match args.process {
+        Process::Supervisor => {
+            let gateway = std::io::stdin().as_fd().try_clone_to_owned()?.into();
+            supervisor::serve(&gateway, &hosting, fallback.as_deref())?;
+            Ok(ExitCode::SUCCESS)
+        }
+    }
+}
+
+/// `--policy`, as a tenant's record keeps it.
+pub(super) fn chosen_policy(common: &Common) -> anyhow::Result<Option<String>> {
+    let chosen = common.policy().map(|path| OsString::from(path).into_string());
+    chosen.transpose().map_err(|path| anyhow!("the path of policy {path:?} is not UTF-8"))
+}
+
+/// The tenants of a state directory, and the log of what is done to them.
+pub(super) struct Operator {
+    pub(super) tenants: Tenants,
+    audit: Log,
+}
+
+impl Operator {
+    pub(super) fn open(common: &Common) -> anyhow::Result<Self> {
+        let state = State::open(common.state().as_deref())?;
+        Ok(Self {
+            tenants: Tenants::open(Hosting::open(state.path())?)?,
+            audit: host::audit::open(&state, &Policy::default())?,
+        })
+    }
+
+    pub(super) fn record(&self, action: &'static str, name: &TenantName) {
+        let change = Event::Change { action, subject: name.as_str(), rule: None };
+        self.audit.for_tenant(name.as_str()).record(change);
+    }
 }

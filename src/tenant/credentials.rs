@@ -82,12 +82,7 @@ impl Store {
                     (None, Some(_)) => CredentialKind::Invite,
                     (None, None) => CredentialKind::Token,
                 };
-                Ok(Credential {
-                    tenant: row.get(0)?,
-                    kind,
-                    created: row.get(2)?,
-                    expires,
-                })
+                Ok(Credential { tenant: row.get(0)?, kind, created: row.get(2)?, expires })
             })?;
             Ok(rows.collect::<Result<_, _>>()?)
         })
@@ -96,11 +91,9 @@ impl Store {
     /// Deletes what had expired at `now`, and counts it.
     pub(crate) fn prune(&self, now: i64) -> Result<usize, StoreError> {
         self.write(|transaction| {
-            Ok(
-                transaction.execute("DELETE FROM invites WHERE expires <= ?", [now])?
-                    + transaction.execute("DELETE FROM oauth_access WHERE expires <= ?", [now])?
-                    + transaction.execute("DELETE FROM oauth_grants WHERE expires <= ?", [now])?,
-            )
+            Ok(transaction.execute("DELETE FROM invites WHERE expires <= ?", [now])?
+                + transaction.execute("DELETE FROM oauth_access WHERE expires <= ?", [now])?
+                + transaction.execute("DELETE FROM oauth_grants WHERE expires <= ?", [now])?)
         })
     }
 }

@@ -10,12 +10,7 @@ impl Store {
         self.write(|transaction| {
             transaction.execute(
                 "INSERT INTO invites (hash, tenant, created, expires) VALUES (?, ?, ?, ?)",
-                params![
-                    invite.hash(),
-                    Tenant::by_name(transaction, name)?.id,
-                    now(),
-                    expires
-                ],
+                params![invite.hash(), Tenant::by_name(transaction, name)?.id, now(), expires],
             )?;
             Ok(invite)
         })

@@ -57,10 +57,7 @@ impl Store {
         configure(&reader)?;
         reader.pragma_update(None, "query_only", true)?;
         version(&reader)?;
-        Ok(Self {
-            reader: Arc::new(Mutex::new(reader)),
-            writer: Arc::new(Mutex::new(writer)),
-        })
+        Ok(Self { reader: Arc::new(Mutex::new(reader)), writer: Arc::new(Mutex::new(writer)) })
     }
 
     pub(super) fn read<T>(
@@ -105,9 +102,7 @@ fn version(connection: &Connection) -> rusqlite::Result<u32> {
 pub(super) fn migrate(connection: &mut Connection, steps: &[&str]) -> Result<(), StoreError> {
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     let found = version(&transaction)?;
-    let missing = steps
-        .get(found as usize..)
-        .ok_or(StoreError::TooNew(found))?;
+    let missing = steps.get(found as usize..).ok_or(StoreError::TooNew(found))?;
     for (step, reached) in missing.iter().zip(found + 1..) {
         transaction.execute_batch(step)?;
         transaction.pragma_update(None, "user_version", reached)?;

@@ -31,11 +31,7 @@ pub(crate) struct Tenant {
 impl Tenant {
     /// Reads a row that starts with `tenants.*`.
     pub(super) fn from_row(row: &Row) -> rusqlite::Result<Self> {
-        Ok(Self {
-            id: row.get(0)?,
-            name: row.get(1)?,
-            created: row.get(2)?,
-        })
+        Ok(Self { id: row.get(0)?, name: row.get(1)?, created: row.get(2)? })
     }
 
     pub(super) fn by_id(connection: &Connection, id: TenantId) -> rusqlite::Result<Self> {
@@ -51,9 +47,7 @@ impl Tenant {
 
 fn find(connection: &Connection, name: &TenantName) -> Result<Option<Tenant>, StoreError> {
     let query = "SELECT * FROM tenants WHERE name = ?";
-    Ok(connection
-        .query_row(query, [name], Tenant::from_row)
-        .optional()?)
+    Ok(connection.query_row(query, [name], Tenant::from_row).optional()?)
 }
 
 impl Store {
@@ -80,9 +74,7 @@ impl Store {
     pub(crate) fn tenants(&self) -> Result<Vec<Tenant>, StoreError> {
         self.read(|connection| {
             let mut query = connection.prepare("SELECT * FROM tenants ORDER BY name")?;
-            Ok(query
-                .query_map([], Tenant::from_row)?
-                .collect::<Result<_, _>>()?)
+            Ok(query.query_map([], Tenant::from_row)?.collect::<Result<_, _>>()?)
         })
     }
 

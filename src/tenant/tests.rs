@@ -17,10 +17,7 @@ fn name(text: &str) -> TenantName {
 }
 
 fn owner(store: &Store, token: &Secret) -> Option<TenantName> {
-    store
-        .authenticate(token.expose())
-        .unwrap()
-        .map(|tenant| tenant.name)
+    store.authenticate(token.expose()).unwrap().map(|tenant| tenant.name)
 }
 
 fn redeem(store: &Store, invite: &Secret, at: i64) -> Option<TenantName> {
@@ -50,10 +47,7 @@ fn a_name_used_again_is_another_tenant() {
     let store = open(&folder).unwrap();
     let old = store.add_tenant(&name("a")).unwrap();
     let first = store.tenant(&name("a")).unwrap().unwrap();
-    assert!(matches!(
-        store.add_tenant(&name("a")),
-        Err(StoreError::Exists(_))
-    ));
+    assert!(matches!(store.add_tenant(&name("a")), Err(StoreError::Exists(_))));
 
     store.remove_tenant(&name("a")).unwrap();
     store.add_tenant(&name("a")).unwrap();
@@ -87,8 +81,5 @@ fn a_failed_migration_leaves_the_old_format_and_a_newer_one_is_refused() {
     migrate(&mut connection, &[first, second, "nonsense"]).unwrap_err();
     // Either step would fail if it had been applied before.
     migrate(&mut connection, &[first, second]).unwrap();
-    assert!(matches!(
-        migrate(&mut connection, &[first]),
-        Err(StoreError::TooNew(2))
-    ));
+    assert!(matches!(migrate(&mut connection, &[first]), Err(StoreError::TooNew(2))));
 }

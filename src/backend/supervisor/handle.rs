@@ -58,9 +58,7 @@ impl Supervisor {
             Stdio::null(),
             Stdio::inherit(),
         )?;
-        Ok(Self {
-            requests: Mutex::new(ours),
-        })
+        Ok(Self { requests: Mutex::new(ours) })
     }
 
     /// Blocks while the tenant's server starts, if it is down.

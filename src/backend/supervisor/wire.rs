@@ -35,14 +35,7 @@ pub(super) fn send_stream(socket: &UnixStream, stream: Option<&UnixStream>) -> i
     if !descriptors.is_empty() {
         control.push(SendAncillaryMessage::ScmRights(&descriptors));
     }
-    retry_on_intr(|| {
-        sendmsg(
-            socket,
-            &[IoSlice::new(&[0])],
-            &mut control,
-            SendFlags::empty(),
-        )
-    })?;
+    retry_on_intr(|| sendmsg(socket, &[IoSlice::new(&[0])], &mut control, SendFlags::empty()))?;
     Ok(())
 }
 
@@ -50,12 +43,7 @@ pub(super) fn receive_stream(socket: &UnixStream) -> io::Result<Option<UnixStrea
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let mut control = RecvAncillaryBuffer::new(&mut space);
     let received = retry_on_intr(|| {
-        recvmsg(
-            socket,
-            &mut [IoSliceMut::new(&mut [0])],
-            &mut control,
-            RecvFlags::empty(),
-        )
+        recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::empty())
     })?;
     if received.bytes == 0 {
         return Err(io::ErrorKind::UnexpectedEof.into());

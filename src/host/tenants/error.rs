@@ -6,11 +6,7 @@ use crate::tenant::{StoreError, TenantName};
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum HostingError {
     #[error("can't {action} {}: {cause}", path.display())]
-    Io {
-        action: &'static str,
-        path: PathBuf,
-        cause: io::Error,
-    },
+    Io { action: &'static str, path: PathBuf, cause: io::Error },
     #[error(
         "{} must be a folder of the user who hosts, with mode 0700; it belongs to uid {owner}. \
          Run every hosting command as that user, or choose another --state",
@@ -19,6 +15,11 @@ pub(crate) enum HostingError {
     NotPrivate { path: PathBuf, owner: u32 },
     #[error("{} has format {found}, which this playground can't read; upgrade it", path.display())]
     TooNew { path: PathBuf, found: u32 },
+    #[error(
+        "tenant `{0}` was created by another user, and only one of you is root; \
+         host it as the user who created it"
+    )]
+    ChangedHands(TenantName),
     #[error("{} must hold the worker's token alone, in printable ASCII", .0.display())]
     BadBearer(PathBuf),
     #[error("a process of tenant `{0}` won't end, or runs in another PID namespace; end it there")]

@@ -1,7 +1,7 @@
 //! One tenant's folder.
 //!
 //! ```text
-//! record.json    how the tenant is run; written last and removed first
+//! record.json    how the tenant is run
 //! root/          `/playground`, the tenant's own
 //! state/         its provider's state: HOME, checkpoints, audit log
 //! log            its provider's or worker's stderr
@@ -17,6 +17,8 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use rustix::process::geteuid;
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -43,6 +45,16 @@ pub(crate) struct Record {
     pub(crate) policy: Option<String>,
     /// Without one, the tenant runs as the operator.
     pub(crate) uid: Option<u32>,
+    pub(crate) stage: Stage,
+}
+
+/// Recorded before `destroy` touches anything, so that one that is cut short can be finished.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Stage {
+    Serving,
+    Destroying,
+    Purging,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -75,10 +87,6 @@ impl Folder {
         self.path.join("state")
     }
 
-    pub(crate) fn log_path(&self) -> PathBuf {
-        self.path.join("log")
-    }
-
     fn record_path(&self) -> PathBuf {
         self.path.join("record.json")
     }
@@ -87,39 +95,28 @@ impl Folder {
         self.path.exists()
     }
 
-    /// Nothing, if the tenant doesn't exist, or is half made or half destroyed.
     pub(crate) fn record(&self) -> Result<Option<Record>, HostingError> {
         let path = self.record_path();
         let Some(json) = if_present(fs::read(&path)).doing("read", &path)? else {
             return Ok(None);
         };
-        let head: Versioned<()> = serde_json::from_slice(&json).doing("read", &path)?;
+        let head: Versioned<IgnoredAny> = serde_json::from_slice(&json).doing("read", &path)?;
         if head.version != RECORD_VERSION {
-            return Err(HostingError::TooNew {
-                path,
-                found: head.version,
-            });
+            return Err(HostingError::TooNew { path, found: head.version });
         }
-        serde_json::from_slice(&json).doing("read", &path)
+        let record: Record = serde_json::from_slice(&json).doing("read", &path)?;
+        // Or a tenant would run as root, in a state directory that changed hands.
+        if record.uid.is_some() != geteuid().is_root() {
+            return Err(HostingError::ChangedHands(self.name.clone()));
+        }
+        Ok(Some(record))
     }
 
     pub(crate) fn write_record(&self, record: &Record, _: &Lock) -> Result<(), HostingError> {
         make_private(&self.path)?;
-        let stored = Versioned {
-            version: RECORD_VERSION,
-            rest: record,
-        };
-        replace(&self.record_path(), |file| {
-            Ok(serde_json::to_writer_pretty(file, &stored)?)
-        })?;
+        let stored = Versioned { version: RECORD_VERSION, rest: record };
+        replace(&self.record_path(), |file| Ok(serde_json::to_writer_pretty(file, &stored)?))?;
         sync_parent(&self.path).doing("write", &self.path)
-    }
-
-    /// From here on, nothing starts for this tenant.
-    pub(crate) fn remove_record(&self, _: &Lock) -> Result<(), HostingError> {
-        let path = self.record_path();
-        let removed = fs::remove_file(&path).and_then(|()| sync_parent(&path));
-        if_present(removed).map(drop).doing("remove", &path)
     }
 
     /// Makes the two folders that the tenant's processes own.
@@ -145,7 +142,7 @@ impl Folder {
 
     /// Starts an empty log, and keeps the last one as `log.old`.
     pub(crate) fn new_log(&self) -> Result<File, HostingError> {
-        let path = self.log_path();
+        let path = self.path.join("log");
         if_present(fs::rename(&path, path.with_extension("old")))
             .and_then(|_| private_file().append(true).open(&path))
             .doing("create", &path)
@@ -154,21 +151,21 @@ impl Folder {
     /// The caller is the one provider of this tenant, so a socket that is there is stale.
     pub(crate) fn listen(&self) -> Result<UnixListener, HostingError> {
         self.remove_socket()?;
-        self.at_socket(UnixListener::bind)
-            .doing("listen in", &self.path)
+        self.at_socket(UnixListener::bind).doing("listen in", &self.path)
     }
 
-    pub(crate) fn connect(&self) -> Result<UnixStream, HostingError> {
-        self.at_socket(UnixStream::connect)
-            .doing("reach the provider in", &self.path)
+    /// Nothing, if the provider is down or stopping.
+    pub(crate) fn connect(&self) -> Result<Option<UnixStream>, HostingError> {
+        match if_present(self.at_socket(UnixStream::connect)) {
+            Err(error) if error.kind() == io::ErrorKind::ConnectionRefused => Ok(None),
+            other => other.doing("reach the provider in", &self.path),
+        }
     }
 
     /// Says whether there was one.
     pub(crate) fn remove_socket(&self) -> Result<bool, HostingError> {
         let path = self.path.join(SOCKET);
-        Ok(if_present(fs::remove_file(&path))
-            .doing("remove", &path)?
-            .is_some())
+        Ok(if_present(fs::remove_file(&path)).doing("remove", &path)?.is_some())
     }
 
     /// A socket's address holds about 100 bytes, so it is spelled through a descriptor.

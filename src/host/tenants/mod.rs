@@ -14,6 +14,8 @@
 
 mod error;
 mod folder;
+pub(crate) mod kernel;
+mod pile;
 mod presence;
 mod program;
 
@@ -27,7 +29,7 @@ use rustix::process::geteuid;
 
 use error::Doing;
 pub(crate) use error::HostingError;
-pub(crate) use folder::{BackendKind, Folder, Record};
+pub(crate) use folder::{BackendKind, Folder, Record, Stage};
 pub(crate) use presence::{Presence, Role};
 pub(crate) use program::Program;
 
@@ -50,18 +52,13 @@ pub(crate) struct Lock {
 impl Hosting {
     /// Opens the hosting folder of a state directory, given by its absolute path.
     pub(crate) fn open(state: &Path) -> Result<Self, HostingError> {
-        let hosting = Self {
-            state: state.to_owned(),
-        };
+        let hosting = Self { state: state.to_owned() };
         let path = hosting.path();
         make_private(&path)?;
         // Records here choose the policy and the uid of what the supervisor starts.
         let found = fs::symlink_metadata(&path).doing("inspect", &path)?;
         if found.uid() != geteuid().as_raw() || found.mode() & 0o077 != 0 {
-            return Err(HostingError::NotPrivate {
-                path,
-                owner: found.uid(),
-            });
+            return Err(HostingError::NotPrivate { path, owner: found.uid() });
         }
         make_private(&path.join("tenants"))?;
         make_private(&path.join("piles"))?;
@@ -90,10 +87,7 @@ impl Hosting {
     }
 
     pub(crate) fn folder(&self, name: &TenantName) -> Folder {
-        Folder::new(
-            name.clone(),
-            self.path().join("tenants").join(name.as_str()),
-        )
+        Folder::new(name.clone(), self.path().join("tenants").join(name.as_str()))
     }
 
     pub(crate) fn folders(&self) -> Result<Vec<Folder>, HostingError> {
@@ -143,11 +137,7 @@ fn lock(folder: &Path) -> Result<Lock, HostingError> {
 }
 
 fn make_private(folder: &Path) -> Result<(), HostingError> {
-    DirBuilder::new()
-        .recursive(true)
-        .mode(0o700)
-        .create(folder)
-        .doing("create", folder)
+    DirBuilder::new().recursive(true).mode(0o700).create(folder).doing("create", folder)
 }
 
 fn private_file() -> OpenOptions {
@@ -173,8 +163,7 @@ fn replace(
 }
 
 fn sync_parent(path: &Path) -> io::Result<()> {
-    path.parent()
-        .map_or(Ok(()), |parent| File::open(parent)?.sync_all())
+    path.parent().map_or(Ok(()), |parent| File::open(parent)?.sync_all())
 }
 
 fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {

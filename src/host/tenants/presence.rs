@@ -1,7 +1,7 @@
 //! Which processes run for a tenant.
 //!
 //! Each holds a POSIX lock. The kernel drops it when the process ends and names its holder to
-//! anyone who asks, so there is no pid file to go stale, and no reused pid is ever signalled.
+//! anyone who asks, so there is no pid file to go stale.
 
 use std::fs::File;
 use std::path::PathBuf;
@@ -19,10 +19,24 @@ const PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Role {
-    /// One at a time.
+    /// One at a time: it waits for the one before it, which is on its way out.
     Provider,
-    /// Workers, and the operator's attached commands.
-    Command,
+    /// One at a time: it ends the one before it, whose link is no longer in use.
+    Worker,
+    /// An operator's shell or command.
+    Attach,
+}
+
+impl Role {
+    const ALL: [Self; 3] = [Self::Provider, Self::Worker, Self::Attach];
+
+    pub(crate) fn as_str(self) -> &'static str {
+        match self {
+            Self::Provider => "provider",
+            Self::Worker => "worker",
+            Self::Attach => "attach",
+        }
+    }
 }
 
 /// Marks this process as one of the tenant's, until it is dropped.
@@ -31,30 +45,46 @@ pub(crate) struct Presence {
 }
 
 impl Folder {
-    fn lock_path(&self, role: Role) -> PathBuf {
-        self.path.join(match role {
-            Role::Provider => "provider.lock",
-            Role::Command => "command.lock",
-        })
-    }
-
-    /// A provider waits here for the one before it to end.
-    ///
-    /// Read the record after this: `destroy` removes the record and then ends all who are present,
-    /// so that nobody slips between the two.
+    /// Read the record after this. `destroy` marks the record and then ends all who are present, so
+    /// nobody slips between the two.
     pub(crate) fn announce(&self, role: Role) -> Result<Presence, HostingError> {
+        if role == Role::Worker {
+            self.end(role)?;
+        }
         let path = self.lock_path(role);
         let file = private_file().read(true).open(&path).doing("open", &path)?;
         let operation = match role {
-            Role::Provider => FlockOperation::LockExclusive,
-            Role::Command => FlockOperation::LockShared,
+            Role::Provider | Role::Worker => FlockOperation::LockExclusive,
+            Role::Attach => FlockOperation::LockShared,
         };
         fcntl_lock(&file, operation).doing("lock", &path)?;
         Ok(Presence { _lock: file })
     }
 
-    /// One of the processes in this role.
-    pub(crate) fn holder(&self, role: Role) -> Result<Option<Flock>, HostingError> {
+    pub(crate) fn has_processes(&self) -> Result<bool, HostingError> {
+        Role::ALL.into_iter().try_fold(false, |any, role| Ok(any || self.holder(role)?.is_some()))
+    }
+
+    /// Ends every process of the tenant. Their sessions end with them.
+    pub(crate) fn end_processes(&self) -> Result<(), HostingError> {
+        Role::ALL.into_iter().try_for_each(|role| self.end(role))
+    }
+
+    fn end(&self, role: Role) -> Result<(), HostingError> {
+        let start = Instant::now();
+        while let Some(holder) = self.holder(role)? {
+            let Some(pid) = holder.pid.filter(|_| start.elapsed() < PATIENCE) else {
+                return Err(HostingError::StillRunning(self.name().clone()));
+            };
+            let signal = if start.elapsed() < GRACE { Signal::TERM } else { Signal::KILL };
+            // It may have ended just now; the next turn tells.
+            let _ = kill_process(pid, signal);
+            sleep(Duration::from_millis(20));
+        }
+        Ok(())
+    }
+
+    fn holder(&self, role: Role) -> Result<Option<Flock>, HostingError> {
         let path = self.lock_path(role);
         let Some(file) = if_present(File::open(&path)).doing("open", &path)? else {
             return Ok(None);
@@ -62,26 +92,7 @@ impl Folder {
         fcntl_getlk(&file, &FlockType::WriteLock.into()).doing("inspect", &path)
     }
 
-    pub(crate) fn any_holder(&self) -> Result<Option<Flock>, HostingError> {
-        Ok(self.holder(Role::Provider)?.or(self.holder(Role::Command)?))
-    }
-
-    /// Ends every process of the tenant. Their sessions end with them.
-    pub(crate) fn end_processes(&self) -> Result<(), HostingError> {
-        let start = Instant::now();
-        while let Some(holder) = self.any_holder()? {
-            let Some(pid) = holder.pid.filter(|_| start.elapsed() < PATIENCE) else {
-                return Err(HostingError::StillRunning(self.name().clone()));
-            };
-            let signal = if start.elapsed() < GRACE {
-                Signal::TERM
-            } else {
-                Signal::KILL
-            };
-            // It may have ended just now; the next turn tells.
-            let _ = kill_process(pid, signal);
-            sleep(Duration::from_millis(20));
-        }
-        Ok(())
+    fn lock_path(&self, role: Role) -> PathBuf {
+        self.path.join(role.as_str()).with_extension("lock")
     }
 }

@@ -20,10 +20,7 @@ impl Program {
         policy: Option<&str>,
     ) -> Self {
         let mut command = Command::new(executable);
-        command
-            .arg0("playground")
-            .args(["hosted", role, "--state"])
-            .arg(hosting.state());
+        command.arg0("playground").args(["hosted", role, "--state"]).arg(hosting.state());
         command.env_remove("PLAYGROUND_POLICY");
         command.args(policy.map(|policy| format!("--policy={policy}")));
         Self(command)
@@ -36,12 +33,7 @@ impl Program {
 
     /// Starts it in a process group of its own, which the terminal's Ctrl-C doesn't reach.
     pub(crate) fn spawn(mut self, stdin: Stdio, stdout: Stdio, stderr: Stdio) -> io::Result<Child> {
-        self.0
-            .stdin(stdin)
-            .stdout(stdout)
-            .stderr(stderr)
-            .process_group(0)
-            .spawn()
+        self.0.stdin(stdin).stdout(stdout).stderr(stderr).process_group(0).spawn()
     }
 
     /// Turns this process into it. Returns only on failure.

@@ -1,0 +1,72 @@
+//! Tenants on this host. Each provider is a process in a session of its own, with a socket in the
+//! tenant's folder, so it needs neither the gateway nor the supervisor that started it.
+
+mod enter;
+mod start;
+
+use std::ffi::OsString;
+use std::io;
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+
+pub(crate) use enter::{Entered, announce};
+pub(crate) use start::report_start;
+
+use super::{Backend, BackendError, Hosted};
+use crate::host::tenants::{Folder, Hosting, Program, Role};
+
+pub(super) struct Local;
+
+impl Backend for Local {
+    fn provision(&self, tenant: &Hosted) -> Result<(), BackendError> {
+        tenant.folder.make_own_folders(tenant.record.uid)?;
+        // Otherwise the seed is the gateway's to choose, at the first start.
+        if tenant.record.policy.is_some() {
+            enter::prepare_piles(tenant)?;
+        }
+        Ok(())
+    }
+
+    fn connect(&self, tenant: &Hosted) -> Result<UnixStream, BackendError> {
+        let _only_starter = tenant.folder.lock()?;
+        if let Some(running) = start::reach_provider(tenant)? {
+            return Ok(running);
+        }
+        start::start_provider(tenant)?;
+        let link = start::reach_provider(tenant)?;
+        link.ok_or_else(|| tenant.did_not_start(io::Error::other("its provider ended at once")))
+    }
+
+    fn worker(&self, tenant: &Hosted, command: &[String]) -> Program {
+        program(tenant, Role::Worker).args(["--"]).args(command)
+    }
+
+    fn attach(&self, tenant: &Hosted, command: &[OsString]) -> Program {
+        program(tenant, Role::Attach).args(["--"]).args(command)
+    }
+
+    fn is_live(&self, folder: &Folder) -> Result<bool, BackendError> {
+        Ok(folder.has_processes()?)
+    }
+
+    fn tidy(&self, folder: &Folder) -> Result<bool, BackendError> {
+        let _nobody_starts = folder.lock()?;
+        if folder.has_processes()? {
+            return Ok(false);
+        }
+        Ok(folder.remove_socket()?)
+    }
+
+    fn destroy(&self, hosting: &Hosting, folder: &Folder, purge: bool) -> Result<(), BackendError> {
+        folder.end_processes()?;
+        let pile = hosting.pile(folder.name());
+        Ok(if purge { pile.purge() } else { pile.release() }?)
+    }
+}
+
+fn program(tenant: &Hosted, role: Role) -> Program {
+    // Still this program after an upgrade has replaced its file.
+    let executable = Path::new("/proc/self/exe");
+    Program::hosted(executable, role.as_str(), &tenant.hosting, tenant.fallback.as_deref())
+        .args([tenant.folder.name().as_str()])
+}

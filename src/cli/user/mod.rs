@@ -1,0 +1,145 @@
+//! `playground user`.
+
+mod list;
+
+use std::ffi::OsString;
+use std::io::{IsTerminal, Write};
+use std::process::ExitCode;
+
+use anyhow::{Context, bail};
+use serde_json::json;
+
+use super::Common;
+use super::hosted::{Operator, chosen_policy};
+use crate::host::tenants::BackendKind;
+use crate::tenant::{Secret, TenantName};
+
+const EXAMPLES: &str = "\
+Examples:
+  playground user create team-a                     Print a new tenant's token
+  playground user create team-b --policy big.toml   Give it a policy of its own
+  playground user attach team-a -- ls -l            Run a command in its sandbox
+  playground user destroy team-a --purge --yes      Remove it, pile and all";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(super) struct Args {
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Add a tenant and print its token. Without --policy, the gateway's policy applies to it
+    Create {
+        /// Lower-case letters, digits, `-` and `_`
+        name: TenantName,
+        /// Where its provider runs
+        #[arg(long, value_enum, default_value = "local")]
+        backend: BackendKind,
+    },
+    /// List the tenants, and whether each is live or down
+    List,
+    /// Open a shell, or run a command, in a tenant's sandbox
+    Attach {
+        /// The tenant
+        name: TenantName,
+        /// The program and its arguments
+        #[arg(last = true)]
+        command: Vec<OsString>,
+    },
+    /// Revoke a tenant's tokens, end its processes and delete its files. Its pile stays
+    Destroy {
+        /// The tenant
+        name: TenantName,
+        /// Delete its pile too
+        #[arg(long)]
+        purge: bool,
+        /// Don't ask
+        #[arg(long, short)]
+        yes: bool,
+    },
+    /// List or replace tokens
+    #[command(subcommand)]
+    Token(TokenAction),
+}
+
+#[derive(clap::Subcommand)]
+enum TokenAction {
+    /// List valid tokens, invites and OAuth grants, without their secrets
+    List {
+        /// Only this tenant's
+        name: Option<TenantName>,
+    },
+    /// Revoke a tenant's token, invites and OAuth grants, and print a new token
+    Reset {
+        /// The tenant
+        name: TenantName,
+    },
+}
+
+pub(super) fn run(args: Args, common: &Common) -> anyhow::Result<ExitCode> {
+    let operator = Operator::open(common)?;
+    let tenants = &operator.tenants;
+    match args.action {
+        Action::Create { name, backend } => {
+            let token = tenants.create(&name, backend, chosen_policy(common)?.as_deref())?;
+            operator.record("tenant_created", &name);
+            print_token(&name, &token, common)?;
+        }
+        Action::List => list::tenants(&tenants.list()?, common.json)?,
+        Action::Attach { name, command } => {
+            let program = tenants.attach(&name, chosen_policy(common)?.as_deref(), &command)?;
+            operator.record("tenant_attached", &name);
+            drop(operator);
+            return Err(program.exec()).context("can't enter the tenant's sandbox");
+        }
+        Action::Destroy { name, purge, yes } => {
+            tenants.ensure_known(&name, purge)?;
+            if !yes {
+                confirm(&name, purge)?;
+            }
+            tenants.destroy(&name, purge)?;
+            operator.record(if purge { "tenant_purged" } else { "tenant_destroyed" }, &name);
+            let pile = tenants.kept_pile(&name);
+            if common.json {
+                let pile = pile.as_ref().map(|pile| pile.to_string_lossy());
+                writeln!(std::io::stdout(), "{}", json!({"destroyed": name, "pile": pile}))?;
+            } else if let Some(pile) = pile {
+                eprintln!("Its pile stays in {}; --purge deletes it.", pile.display());
+            }
+        }
+        Action::Token(TokenAction::List { name }) => {
+            let valid = tenants.store.credentials(name.as_ref(), crate::tenant::now())?;
+            list::credentials(&valid, common.json)?;
+        }
+        Action::Token(TokenAction::Reset { name }) => {
+            let token = tenants.store.reset_token(&name)?;
+            operator.record("token_reset", &name);
+            print_token(&name, &token, common)?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn print_token(name: &TenantName, token: &Secret, common: &Common) -> std::io::Result<()> {
+    let mut stdout = std::io::stdout();
+    if common.json {
+        return writeln!(stdout, "{}", json!({"name": name, "token": token.expose()}));
+    }
+    if stdout.is_terminal() {
+        eprintln!("The bearer token of {name}, which can't be shown again:");
+    }
+    writeln!(stdout, "{}", token.expose())
+}
+
+fn confirm(name: &TenantName, purge: bool) -> anyhow::Result<()> {
+    let pile = if purge { " and its pile" } else { "" };
+    eprint!("Destroy {name}, with all its files{pile}? [y/N] ");
+    let mut answer = String::new();
+    std::io::stdin().read_line(&mut answer)?;
+    if !matches!(answer.trim().to_lowercase().as_str(), "y" | "yes") {
+        bail!("nothing was destroyed; answer `y`, or pass --yes");
+    }
+    Ok(())
+}

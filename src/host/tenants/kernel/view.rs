@@ -1,0 +1,138 @@
+//! The mount namespace that a tenant's provider starts in.
+//!
+//! In it the tenant's folder really is at `/playground`, so nothing later translates a path, and
+//! the state directory, with every other tenant, is absent. It confines nothing else: the provider
+//! and its sessions go on to confine themselves as they do for a single user.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{CWD, FileType, fstat};
+use rustix::mount::{
+    MountFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags, UnmountFlags, mount,
+    mount_change, mount_remount, move_mount, open_tree, unmount,
+};
+use rustix::process::{chdir, getegid, geteuid, pivot_root};
+use rustix::thread::{CapabilitySet, CapabilitySets, UnshareFlags, set_capabilities};
+
+use super::{TenancyError, become_user, step};
+
+const INERT: MountFlags = MountFlags::NOSUID.union(MountFlags::NODEV).union(MountFlags::NOEXEC);
+
+/// The host's tree, less one folder and plus a few mounts.
+pub(crate) struct View<'a> {
+    /// Shown as empty.
+    pub(crate) cover: &'a Path,
+    /// Each host path, and the absolute path to show it at.
+    pub(crate) mounts: Vec<(PathBuf, &'a Path)>,
+    /// Whom root becomes. Anybody else stays who they are.
+    pub(crate) uid: Option<u32>,
+}
+
+/// What one path of the new root will be.
+enum Entry {
+    Tree(OwnedFd),
+    Link(PathBuf),
+}
+
+impl View<'_> {
+    /// Moves this process in, and leaves it no privilege. It must have one thread.
+    pub(crate) fn enter(&self) -> Result<(), TenancyError> {
+        match self.uid {
+            Some(_) => step("make a mount namespace", || unshare(UnshareFlags::NEWNS))?,
+            None => step("make a user namespace", unshare_as_self)?,
+        }
+        // The host's unmounts still arrive, so a tenant keeps no disk busy. Ours don't go out.
+        let one_way = MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC;
+        step("detach from the host's mounts", || Ok(mount_change("/", one_way)?))?;
+        let entries = step("copy the mounts for a tenant", || self.entries())?;
+        step("build a tenant's root", || build_root(self.cover, entries))?;
+        match self.uid {
+            Some(uid) => become_user(uid),
+            None => step("drop capabilities", drop_capabilities),
+        }
+    }
+
+    fn entries(&self) -> io::Result<Vec<(PathBuf, Entry)>> {
+        let mut entries = Vec::new();
+        // First these, which lie under the cover.
+        for (source, target) in &self.mounts {
+            entries.push((target.to_path_buf(), copy_tree(source)?));
+        }
+        mount("cover", self.cover, "tmpfs", INERT | MountFlags::RDONLY, c"mode=0755")?;
+        for top in fs::read_dir("/")? {
+            let top = top?;
+            let (path, kind) = (top.path(), top.file_type()?);
+            if self.mounts.iter().any(|(_, target)| target.starts_with(&path)) {
+                continue;
+            }
+            if kind.is_symlink() {
+                entries.push((path.clone(), Entry::Link(fs::read_link(path)?)));
+            } else if kind.is_dir() {
+                entries.push((path.clone(), copy_tree(&path)?));
+            }
+        }
+        Ok(entries)
+    }
+}
+
+#[allow(deprecated)]
+fn unshare(flags: UnshareFlags) -> io::Result<()> {
+    Ok(rustix::thread::unshare(flags)?)
+}
+
+fn unshare_as_self() -> io::Result<()> {
+    let (uid, gid) = (geteuid().as_raw(), getegid().as_raw());
+    unshare(UnshareFlags::NEWUSER | UnshareFlags::NEWNS)?;
+    fs::write("/proc/self/setgroups", "deny")?;
+    fs::write("/proc/self/uid_map", format!("{uid} {uid} 1"))?;
+    fs::write("/proc/self/gid_map", format!("{gid} {gid} 1"))
+}
+
+fn copy_tree(path: &Path) -> io::Result<Entry> {
+    let flags = OpenTreeFlags::OPEN_TREE_CLONE
+        | OpenTreeFlags::OPEN_TREE_CLOEXEC
+        | OpenTreeFlags::AT_RECURSIVE;
+    Ok(Entry::Tree(open_tree(CWD, path, flags)?))
+}
+
+/// `/` takes no new name, so a tmpfs on `scratch` replaces it. A chroot would not do: the kernel
+/// gives a chrooted process no user namespace.
+fn build_root(scratch: &Path, entries: Vec<(PathBuf, Entry)>) -> io::Result<()> {
+    mount("tenant", scratch, "tmpfs", INERT, c"mode=0755")?;
+    chdir(scratch)?;
+    for (path, entry) in entries {
+        let path = path.strip_prefix("/").map_err(io::Error::other)?;
+        match entry {
+            Entry::Link(target) => symlink(target, path)?,
+            Entry::Tree(tree) => attach(&tree, path)?,
+        }
+    }
+    mount_remount(".", INERT | MountFlags::RDONLY, "")?;
+    pivot_root(".", ".")?;
+    unmount(".", UnmountFlags::DETACH)?;
+    Ok(chdir("/")?)
+}
+
+fn attach(tree: &OwnedFd, path: &Path) -> io::Result<()> {
+    if FileType::from_raw_mode(fstat(tree)?.st_mode).is_dir() {
+        fs::create_dir_all(path)?;
+    } else {
+        if let Some(parent) = path.parent() {
+            fs::create_dir_all(parent)?;
+            // Whatever the operator's umask.
+            fs::set_permissions(parent, fs::Permissions::from_mode(0o755))?;
+        }
+        File::create(path)?;
+    }
+    Ok(move_mount(tree, "", CWD, path, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?)
+}
+
+fn drop_capabilities() -> io::Result<()> {
+    let none = CapabilitySet::empty();
+    let sets = CapabilitySets { effective: none, permitted: none, inheritable: none };
+    Ok(set_capabilities(None, sets)?)
+}
