@@ -7,6 +7,7 @@
 mod credentials;
 mod invites;
 mod name;
+pub(crate) mod oauth;
 mod secret;
 mod store;
 mod tenants;

@@ -1,0 +1,72 @@
+//! What a client says of itself, when it registers or in its metadata document.
+
+use serde::Deserialize;
+use url::{Position, Url};
+
+use crate::gateway::refusal::Refusal;
+use crate::gateway::site::{is_confidential, is_loopback};
+use crate::tenant::oauth::Client;
+
+const MAX_REDIRECTS: usize = 10;
+pub(super) const MAX_URL: usize = 512;
+const MAX_NAME: usize = 80;
+
+#[derive(Deserialize)]
+pub(super) struct Metadata {
+    pub(super) client_id: Option<String>,
+    client_name: Option<String>,
+    redirect_uris: Vec<String>,
+    pub(super) token_endpoint_auth_method: Option<String>,
+}
+
+impl Metadata {
+    pub(super) fn parse(json: &[u8]) -> Result<Self, Refusal> {
+        let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
+        serde_json::from_slice(json).map_err(|cause| {
+            Refusal::bad("invalid_client_metadata", format!("The client's metadata: {cause}."))
+        })
+    }
+
+    pub(super) fn into_client(self, id: String) -> Result<Client, Refusal> {
+        let Self { client_name, redirect_uris, .. } = self;
+        if !(1..=MAX_REDIRECTS).contains(&redirect_uris.len())
+            || !redirect_uris.iter().all(|uri| is_sound_redirect(uri))
+        {
+            let message = format!(
+                "`redirect_uris` takes 1 to {MAX_REDIRECTS} URLs of up to {MAX_URL} bytes: https, \
+                 or http on loopback, with no login and no fragment."
+            );
+            return Err(Refusal::bad("invalid_redirect_uri", message));
+        }
+        Ok(Client { id, name: presentable(&client_name.unwrap_or_default()), redirect_uris })
+    }
+}
+
+fn is_sound_redirect(uri: &str) -> bool {
+    let is_sound = |url: Url| {
+        is_confidential(&url) && url.fragment().is_none() && !url.authority().contains('@')
+    };
+    uri.len() <= MAX_URL
+        && uri.bytes().all(|byte| byte.is_ascii_graphic())
+        && Url::parse(uri).is_ok_and(is_sound)
+}
+
+/// Byte for byte, but for the port of a loopback address, which a native application learns only
+/// when it runs (RFC 8252, 7.3).
+pub(super) fn redirect_matches(registered: &str, asked: &str) -> bool {
+    let without_port = |uri: &str| {
+        let url = Url::parse(uri).ok().filter(|url| url.scheme() == "http" && is_loopback(url))?;
+        let rest = [&url[..Position::AfterHost], &url[Position::BeforePath..]].concat();
+        (url.as_str() == uri).then_some(rest)
+    };
+    registered == asked
+        || without_port(registered).is_some_and(|it| Some(it) == without_port(asked))
+}
+
+/// One short line, without the characters that would reorder the text around it.
+fn presentable(name: &str) -> String {
+    let reorders = |it: char| matches!(it, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let name: String =
+        name.chars().filter(|it| !it.is_control() && !reorders(*it)).take(MAX_NAME).collect();
+    if name.trim().is_empty() { "Unnamed application".into() } else { name }
+}

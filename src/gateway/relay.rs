@@ -1,0 +1,210 @@
+//! The MCP server that clients see. rmcp checks each request against its protocol revision and
+//! shapes the result for it; in between, the request is passed to the tenant's link.
+
+use std::io::ErrorKind::BrokenPipe;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use futures_util::FutureExt;
+use rmcp::model::{
+    CacheScope, CallToolRequestParams, CallToolResponse, CallToolResult, CompleteRequestParams,
+    CompleteResult, DiscoverResult, ErrorCode, ErrorData, GetPromptRequestParams,
+    GetPromptResponse, GetPromptResult, InitializeRequestParams, InitializeResult,
+    ListPromptsResult, ListResourceTemplatesResult, ListResourcesResult, ListToolsResult,
+    PaginatedRequestParams, ReadResourceRequestParams, ReadResourceResponse, ReadResourceResult,
+};
+use rmcp::{RoleServer, ServerHandler};
+use serde::{Serialize, de::DeserializeOwned};
+use tokio_util::sync::CancellationToken;
+
+use super::Gateway;
+use super::endpoint::Admitted;
+use super::link::{Event, Failure, Link, OpenError};
+use crate::backend::LinkError;
+
+/// So that a worker that never answers doesn't keep its tenant's slots for ever.
+const CALL_TIME: Duration = Duration::from_secs(3600);
+const CANCELLED: ErrorCode = ErrorCode(-32800);
+
+type Context = rmcp::service::RequestContext<RoleServer>;
+type Page = Option<PaginatedRequestParams>;
+type Reply<T> = Result<T, ErrorData>;
+
+pub(super) struct Relay(pub(super) Arc<Gateway>);
+
+/// Results differ by tenant, so no shared cache may keep one, whatever their server says.
+macro_rules! private {
+    ($result:expr) => {{
+        let mut result = $result;
+        result.cache_scope = Some(CacheScope::Private);
+        result
+    }};
+}
+
+impl ServerHandler for Relay {
+    async fn initialize(
+        &self,
+        _: InitializeRequestParams,
+        context: Context,
+    ) -> Reply<InitializeResult> {
+        Ok(self.link(admitted(&context)?).await?.greeting.clone())
+    }
+
+    async fn discover(&self, context: Context) -> Reply<DiscoverResult> {
+        let greeting = self.link(admitted(&context)?).await?.greeting.clone();
+        Ok(DiscoverResult::from_server_info(
+            self.supported_protocol_versions().into_owned(),
+            greeting,
+        ))
+    }
+
+    async fn list_tools(&self, page: Page, context: Context) -> Reply<ListToolsResult> {
+        Ok(private!(self.forward::<ListToolsResult>("tools/list", &page, &context).await?))
+    }
+
+    async fn call_tool(
+        &self,
+        call: CallToolRequestParams,
+        context: Context,
+    ) -> Reply<CallToolResponse> {
+        let admitted = admitted(&context)?;
+        if self.link(admitted).await?.native {
+            let tenant = Some(&admitted.seat.tenant.name);
+            self.0.record(tenant, admitted.peer, "worker_call", Some(&call.name));
+        }
+        Ok(self.forward::<CallToolResult>("tools/call", &call, &context).await?.into())
+    }
+
+    async fn list_prompts(&self, page: Page, context: Context) -> Reply<ListPromptsResult> {
+        Ok(private!(self.forward::<ListPromptsResult>("prompts/list", &page, &context).await?))
+    }
+
+    async fn get_prompt(
+        &self,
+        prompt: GetPromptRequestParams,
+        context: Context,
+    ) -> Reply<GetPromptResponse> {
+        Ok(self.forward::<GetPromptResult>("prompts/get", &prompt, &context).await?.into())
+    }
+
+    async fn list_resources(&self, page: Page, context: Context) -> Reply<ListResourcesResult> {
+        Ok(private!(self.forward::<ListResourcesResult>("resources/list", &page, &context).await?))
+    }
+
+    async fn list_resource_templates(
+        &self,
+        page: Page,
+        context: Context,
+    ) -> Reply<ListResourceTemplatesResult> {
+        let method = "resources/templates/list";
+        Ok(private!(self.forward::<ListResourceTemplatesResult>(method, &page, &context).await?))
+    }
+
+    async fn read_resource(
+        &self,
+        resource: ReadResourceRequestParams,
+        context: Context,
+    ) -> Reply<ReadResourceResponse> {
+        let result: ReadResourceResult =
+            self.forward("resources/read", &resource, &context).await?;
+        Ok(private!(result).into())
+    }
+
+    async fn complete(
+        &self,
+        start: CompleteRequestParams,
+        context: Context,
+    ) -> Reply<CompleteResult> {
+        self.forward("completion/complete", &start, &context).await
+    }
+}
+
+impl Relay {
+    async fn link(&self, admitted: &Admitted) -> Reply<Arc<Link>> {
+        admitted.seat.link(&self.0.supervisor).await.map_err(|cause| {
+            tracing::error!("can't reach the server of {}: {cause}", admitted.seat.tenant.name);
+            self.0.metrics.count_link_failure();
+            if let OpenError::Backend(LinkError::Supervisor(cause)) = &cause {
+                self.0.supervisor_lost.fetch_or(cause.kind() == BrokenPipe, Ordering::Relaxed);
+            }
+            let message = match cause {
+                OpenError::Backend(LinkError::Resting { retry_after }) => {
+                    let seconds = retry_after.as_secs() + 1;
+                    format!("This playground's server has crashed. Try again in {seconds} s.")
+                }
+                _ => {
+                    "This playground's server can't be started. The gateway's log says why.".into()
+                }
+            };
+            ErrorData::internal_error(message, None)
+        })
+    }
+
+    async fn forward<T: DeserializeOwned>(
+        &self,
+        method: &str,
+        params: &impl Serialize,
+        context: &Context,
+    ) -> Reply<T> {
+        let (admitted, started) = (admitted(context)?, Instant::now());
+        // With a session, a lost connection is no cancellation; without one, nothing else is.
+        let cancelled = admitted.cancelled.as_ref().unwrap_or(&context.ct);
+        let attempt = async || -> Reply<Result<T, Failure>> {
+            Ok(exchange(&*self.link(admitted).await?, method, params, context, cancelled).await)
+        };
+        let attempts = async {
+            match attempt().await? {
+                // The one case in which sending again can't run anything twice.
+                Err(Failure::Undelivered) => attempt().await,
+                outcome => Ok(outcome),
+            }
+        };
+        // rmcp sends no reply at all for a handler that panics.
+        let outcome = AssertUnwindSafe(attempts).catch_unwind().await;
+        self.0.metrics.time_call(started.elapsed());
+        outcome.unwrap_or(Ok(Err(Failure::Lost)))?.map_err(|failure| match failure {
+            Failure::Refused(error) => error,
+            failure => ErrorData::internal_error(failure.to_string(), None),
+        })
+    }
+}
+
+async fn exchange<T: DeserializeOwned>(
+    link: &Link,
+    method: &str,
+    params: &impl Serialize,
+    context: &Context,
+    cancelled: &CancellationToken,
+) -> Result<T, Failure> {
+    let token = context.meta.get_progress_token();
+    let mut call = link.calls.begin();
+    let answered = async {
+        call.send(method, params, token.is_some()).await?;
+        loop {
+            match (call.next().await, &token) {
+                (Event::Done(answer), _) => return answer,
+                (Event::Progress(mut progress), Some(token)) => {
+                    progress.progress_token = token.clone();
+                    context.ct.run_until_cancelled(context.peer.notify_progress(progress)).await;
+                }
+                (Event::Progress(_), None) => {}
+            }
+        }
+    };
+    let failure = tokio::select! {
+        biased;
+        () = cancelled.cancelled() => Failure::Refused(ErrorData::new(CANCELLED, "Cancelled.", None)),
+        answer = answered => return answer,
+        () = tokio::time::sleep(CALL_TIME) => Failure::TimedOut,
+    };
+    call.cancel().await;
+    Err(failure)
+}
+
+fn admitted(context: &Context) -> Reply<&Admitted> {
+    let parts = context.extensions.get::<http::request::Parts>();
+    let admitted = parts.and_then(|parts| parts.extensions.get::<Arc<Admitted>>());
+    admitted.map(Arc::as_ref).ok_or_else(|| ErrorData::internal_error("not admitted", None))
+}
