@@ -1,0 +1,15 @@
+//! The gateway, as its clients and its operator meet it.
+
+mod harness;
+#[path = "../support/mod.rs"]
+mod support;
+
+mod access;
+mod documents;
+mod kills;
+mod limits;
+mod oauth;
+mod operation;
+mod protocol;
+mod tenancy;
+mod workers;
