@@ -10,11 +10,10 @@ use rcgen::{
     KeyPair, KeyUsagePurpose, SanType,
 };
 use rustls::ServerConfig;
-use rustls::crypto::ring::default_provider;
 use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer};
 use tokio_rustls::TlsAcceptor;
 
-use super::client::{ALPN_HTTP1, HANDSHAKE_TIME};
+use super::client::{ALPN_HTTP1, HANDSHAKE_TIME, cryptography};
 use super::network::{Stream, within};
 use crate::policy::hosts::{Host, Target};
 
@@ -38,7 +37,7 @@ impl Authority {
         // A fresh P-256 leaf costs less than the handshake, so there is no cache to bound.
         let (certificate, key) = self.issue(targets).map_err(io::Error::other)?;
         let key = PrivatePkcs8KeyDer::from(key.serialize_der());
-        let mut config = ServerConfig::builder_with_provider(Arc::new(default_provider()))
+        let mut config = ServerConfig::builder_with_provider(cryptography())
             .with_safe_default_protocol_versions()
             .map_err(io::Error::other)?
             .with_no_client_auth()

@@ -8,7 +8,7 @@ use std::time::Duration;
 use hyper::body::Body;
 use hyper::client::conn::http1::{Builder, SendRequest};
 use hyper_util::rt::TokioIo;
-use rustls::crypto::ring::default_provider;
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::{CertificateDer, ServerName};
 use rustls::{ClientConfig, RootCertStore};
 use tokio_rustls::TlsConnector;
@@ -20,6 +20,11 @@ use crate::policy::hosts::{Host, Target};
 pub(super) const HANDSHAKE_TIME: Duration = Duration::from_secs(20);
 pub(super) const ALPN_HTTP1: &[u8] = b"http/1.1";
 
+#[expect(deprecated, reason = "for lack of post-quantum key exchange; see docs/network.md")]
+pub(super) fn cryptography() -> Arc<CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
+}
+
 /// The authorities that an origin's certificate must chain to.
 pub(crate) struct Trust(TlsConnector);
 
@@ -27,7 +32,7 @@ impl Trust {
     pub(crate) fn new(authorities: &[CertificateDer<'static>]) -> Self {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(authorities.iter().cloned());
-        let mut config = ClientConfig::builder_with_provider(Arc::new(default_provider()))
+        let mut config = ClientConfig::builder_with_provider(cryptography())
             .with_safe_default_protocol_versions()
             .expect("ring supports the default versions of TLS")
             .with_root_certificates(roots)
