@@ -1,1 +1,12 @@
 //! The demo's fixture and its tour.
+#![forbid(unsafe_code)]
+
+mod client;
+mod fixture;
+mod tour;
+mod transcript;
+
+pub(crate) use client::Client;
+pub(crate) use fixture::Fixture;
+pub(crate) use tour::tour;
+pub(crate) use transcript::Transcript;
