@@ -1,11 +1,16 @@
 //! Audit events and their hash chain.
 #![forbid(unsafe_code)]
 
+mod chain;
 mod event;
+mod record;
+mod redact;
 
 use std::sync::Arc;
 
+pub(crate) use chain::{Draft, Fault, Head, LONGEST_LINE, Link};
 pub(crate) use event::Event;
+pub(crate) use record::Record;
 
 /// Where events go.
 pub(crate) trait Sink: Send + Sync {
@@ -21,26 +26,17 @@ pub(crate) struct Log {
 
 impl Log {
     pub(crate) fn new(sink: Arc<dyn Sink>) -> Self {
-        Self {
-            sink: Some(sink),
-            tenant: None,
-        }
+        Self { sink: Some(sink), tenant: None }
     }
 
     /// A log that keeps nothing.
     pub(crate) fn disabled() -> Self {
-        Self {
-            sink: None,
-            tenant: None,
-        }
+        Self { sink: None, tenant: None }
     }
 
     /// The same log, with `tenant` in each record.
     pub(crate) fn for_tenant(&self, tenant: &str) -> Self {
-        Self {
-            sink: self.sink.clone(),
-            tenant: Some(tenant.into()),
-        }
+        Self { sink: self.sink.clone(), tenant: Some(tenant.into()) }
     }
 
     pub(crate) fn record(&self, event: Event<'_>) {

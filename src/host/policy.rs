@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use crate::policy::{Host, Place, Policy, PolicyError, Problem, Source, resolve};
+use crate::policy::{Host, Origin, Place, Policy, PolicyError, Problem, Source, resolve};
 
 const LARGEST_FILE: u64 = 1 << 20;
 
@@ -16,9 +16,7 @@ pub(crate) fn load(name_or_file: Option<&OsStr>) -> Result<Policy, PolicyError> 
     let Some(name) = name_or_file.filter(|name| !name.is_empty()) else {
         return Ok(Policy::default());
     };
-    let host = ThisHost {
-        home: std::env::home_dir(),
-    };
+    let host = ThisHost { home: std::env::home_dir() };
     let source = match name.to_str().and_then(Source::shipped) {
         Some(shipped) => shipped,
         None => {
@@ -46,7 +44,8 @@ impl Host for ThisHost {
             let name = path.display().to_string();
             named_at.error(Problem::Unreadable { name, cause })
         })?;
-        Source::file(canonical, &bytes)
+        let spelled = std::path::absolute(path).unwrap_or_else(|_| canonical.clone());
+        Source::file(Origin { spelled, canonical }, &bytes)
     }
 }
 
@@ -57,9 +56,7 @@ fn read_bounded(path: &Path) -> io::Result<(PathBuf, Vec<u8>)> {
         return Err(io::Error::other("it is not a regular file"));
     }
     let mut bytes = Vec::new();
-    File::open(&canonical)?
-        .take(LARGEST_FILE + 1)
-        .read_to_end(&mut bytes)?;
+    File::open(&canonical)?.take(LARGEST_FILE + 1).read_to_end(&mut bytes)?;
     if bytes.len() as u64 > LARGEST_FILE {
         return Err(io::Error::other("it is larger than 1 MiB"));
     }

@@ -54,14 +54,8 @@ impl Folder {
         };
         let path = self.path.join(name);
         match opened {
-            Ok(descriptor) => Ok(Self {
-                path,
-                dir: descriptor.into(),
-            }),
-            Err(errno) => Err(StateError::Unusable {
-                path,
-                cause: errno.into(),
-            }),
+            Ok(descriptor) => Ok(Self { path, dir: descriptor.into() }),
+            Err(errno) => Err(StateError::Unusable { path, cause: errno.into() }),
         }
     }
 }
@@ -74,10 +68,8 @@ impl State {
     /// Opens `chosen`, or the XDG state directory, and makes it if need be.
     pub(crate) fn open(chosen: Option<&Path>) -> Result<Self, StateError> {
         let path = Self::locate(chosen)?;
-        let (folder, mode) = open_top(&path).map_err(|cause| StateError::Unusable {
-            path: path.clone(),
-            cause,
-        })?;
+        let (folder, mode) =
+            open_top(&path).map_err(|cause| StateError::Unusable { path: path.clone(), cause })?;
         if mode.contains(Mode::WOTH) {
             return Err(StateError::WorldWritable { path });
         }

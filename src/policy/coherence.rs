@@ -72,10 +72,7 @@ fn needs_namespaces(policy: &Policy) -> Option<&'static str> {
     let network = [
         ("network.allow", !policy.network.allow.is_empty()),
         ("network.publish", !policy.network.publish.is_empty()),
-        (
-            "network.credentials",
-            !policy.network.credentials.is_empty(),
-        ),
+        ("network.credentials", !policy.network.credentials.is_empty()),
     ];
     let mut settings = rules.into_iter().chain(network);
     settings.find_map(|(key, is_set)| is_set.then_some(key))
@@ -84,11 +81,8 @@ fn needs_namespaces(policy: &Policy) -> Option<&'static str> {
 /// A variable has one origin. Above all, `pass_env` must not carry a credential inside.
 fn variable_twice(policy: &Policy) -> Option<Problem> {
     let shell = &policy.shell;
-    let twice = |name: &String, key, other| Problem::VariableTwice {
-        name: name.clone(),
-        key,
-        other,
-    };
+    let twice =
+        |name: &String, key, other| Problem::VariableTwice { name: name.clone(), key, other };
     for name in policy.network.credentials.iter().map(|c| &c.env) {
         if shell.pass_env.contains(name) {
             return Some(twice(name, "network.credentials", "shell.pass_env"));
@@ -102,10 +96,7 @@ fn variable_twice(policy: &Policy) -> Option<Problem> {
 }
 
 fn unreachable(network: &Network) -> Option<Problem> {
-    let mut hosts = network
-        .credentials
-        .iter()
-        .map(|credential| &credential.host);
+    let mut hosts = network.credentials.iter().map(|credential| &credential.host);
     let host = hosts.find(|host| !network.allow.iter().any(|allowed| allowed.covers(host)))?;
     let host = host.to_string();
     Some(Problem::CredentialUnreachable { host })

@@ -23,17 +23,11 @@ pub(crate) struct Place {
 
 impl Place {
     pub(crate) fn whole(file: &str) -> Self {
-        Self {
-            file: file.into(),
-            line: None,
-        }
+        Self { file: file.into(), line: None }
     }
 
     pub(crate) fn error(self, problem: impl Into<Problem>) -> PolicyError {
-        PolicyError {
-            place: self,
-            problem: Box::new(problem.into()),
-        }
+        PolicyError { place: self, problem: Box::new(problem.into()) }
     }
 }
 
@@ -63,56 +57,30 @@ pub(crate) enum Problem {
     #[error("unknown key {key:?}; the nearest valid key is `{nearest}`")]
     UnknownKey { key: String, nearest: String },
     #[error("`{key}` must be {expected}")]
-    Invalid {
-        key: &'static str,
-        expected: &'static str,
-    },
+    Invalid { key: &'static str, expected: &'static str },
     #[error("`{key}` must be at least {least}")]
-    TooSmall {
-        key: &'static str,
-        least: &'static str,
-    },
+    TooSmall { key: &'static str, least: &'static str },
     #[error("`{key}` has more than {most} entries")]
     TooMany { key: &'static str, most: usize },
     #[error("the pattern {pattern:?} {cause}")]
-    Pattern {
-        pattern: String,
-        cause: PatternError,
-    },
+    Pattern { pattern: String, cause: PatternError },
     #[error("`{key}` can't take {host:?}: {cause}")]
-    Host {
-        key: &'static str,
-        host: String,
-        cause: HostError,
-    },
+    Host { key: &'static str, host: String, cause: HostError },
     #[error("`{key}` can't be made absolute, for want of {missing}; write an absolute path")]
-    Unanchored {
-        key: &'static str,
-        missing: &'static str,
-    },
+    Unanchored { key: &'static str, missing: &'static str },
     #[error("`sandbox_root` is another name for `playground_root`, and they differ; keep one")]
     TwoRoots,
     #[error("`files.unprotect` lifts an inherited pattern, and {pattern:?} is none{}", nearest.as_ref().map_or_else(String::new, |nearest| format!("; the nearest is {nearest:?}")))]
-    NotProtected {
-        pattern: String,
-        nearest: Option<String>,
-    },
+    NotProtected { pattern: String, nearest: Option<String> },
     #[error("`{key}` has no effect, because {because}; remove one of them")]
-    NoEffect {
-        key: &'static str,
-        because: &'static str,
-    },
+    NoEffect { key: &'static str, because: &'static str },
     #[error(
         "`{key}` can't be enforced with `isolation = \"landlock\"`; remove it (extend \
          `no-namespaces`, which has none), or use `isolation = \"full\"`"
     )]
     NeedsNamespaces { key: &'static str },
     #[error("the variable {name:?} is in both `{key}` and `{other}`; keep one")]
-    VariableTwice {
-        name: String,
-        key: &'static str,
-        other: &'static str,
-    },
+    VariableTwice { name: String, key: &'static str, other: &'static str },
     #[error("the credential for {host:?} has no effect; add that host to `network.allow`")]
     CredentialUnreachable { host: String },
     #[error(

@@ -87,19 +87,13 @@ impl Target {
     /// Reads `host` or `host:port`.
     pub(crate) fn parse(authority: &str, default_port: u16) -> Result<Self, HostError> {
         let (host, port) = split_port(authority)?;
-        Ok(Self {
-            host: host.parse()?,
-            port: port.map_or(Ok(default_port), parse_port)?,
-        })
+        Ok(Self { host: host.parse()?, port: port.map_or(Ok(default_port), parse_port)? })
     }
 }
 
 impl From<SocketAddr> for Target {
     fn from(address: SocketAddr) -> Self {
-        Self {
-            host: Host::Address(address.ip().to_canonical()),
-            port: address.port(),
-        }
+        Self { host: Host::Address(address.ip().to_canonical()), port: address.port() }
     }
 }
 
@@ -280,8 +274,7 @@ fn split_port(text: &str) -> Result<(&str, Option<&str>), HostError> {
 
 fn parse_port(text: &str) -> Result<u16, HostError> {
     let port = text.parse().ok();
-    port.filter(|&port| port != 0 && !text.starts_with('+'))
-        .ok_or(HostError::Port)
+    port.filter(|&port| port != 0 && !text.starts_with('+')).ok_or(HostError::Port)
 }
 
 fn is_label(label: &str) -> bool {
@@ -297,8 +290,7 @@ fn is_number(label: &str) -> bool {
 }
 
 fn is_beneath(name: &str, domain: &str) -> bool {
-    name.strip_suffix(domain)
-        .is_some_and(|front| front.ends_with('.'))
+    name.strip_suffix(domain).is_some_and(|front| front.ends_with('.'))
 }
 
 #[cfg(test)]

@@ -26,15 +26,8 @@ pub(super) const UNPROTECT: &str = "files.unprotect";
 
 pub(super) const PLAYGROUND_ROOT: &str = "playground_root";
 
-pub(super) const TABLES: [&str; 7] = [
-    "files",
-    "shell",
-    "network",
-    "limits",
-    "checkpoints",
-    "audit",
-    "tenant",
-];
+pub(super) const TABLES: [&str; 7] =
+    ["files", "shell", "network", "limits", "checkpoints", "audit", "tenant"];
 
 #[rustfmt::skip]
 pub(super) static KEYS: &[Key] = &[
@@ -88,8 +81,5 @@ pub(super) fn find(name: &str) -> Option<&'static Key> {
 /// Everything that may be written to the left of `=`, or between brackets.
 pub(super) fn valid_names() -> impl Iterator<Item = &'static str> {
     let steering = [VERSION, EXTENDS, SANDBOX_ROOT, UNPROTECT];
-    KEYS.iter()
-        .map(|key| key.name)
-        .chain(steering)
-        .chain(TABLES)
+    KEYS.iter().map(|key| key.name).chain(steering).chain(TABLES)
 }

@@ -22,7 +22,7 @@ pub(crate) use error::{Place, Problem};
 pub(crate) use pattern::Patterns;
 pub(crate) use resolve::{Host, resolve};
 pub(crate) use rules::{Rule, RuleKind, Rules};
-pub(crate) use source::{SHIPPED, Source};
+pub(crate) use source::{Origin, SHIPPED, Source};
 pub(crate) use tables::{
     Audit, Checkpoints, Credential, Files, Isolation, Limits, Network, Shell, Tenant, Worker,
 };
@@ -61,7 +61,7 @@ impl Policy {
         &self.name
     }
 
-    /// Every file that this policy was read from. None may be reachable from inside.
+    /// Every file that this policy was read from, absolute and with its links. None may be reachable from inside.
     pub(crate) fn sources(&self) -> &[PathBuf] {
         &self.sources
     }

@@ -66,7 +66,7 @@ fn merge(
         }
         merge(policy, &parent(extends, host)?, host, depth + 1)?;
     }
-    policy.sources.extend(source.file.clone());
+    policy.sources.extend(source.file.iter().map(|file| file.spelled.clone()));
 
     let mut changes = Changes::new();
     if let Some(unprotect) = find(UNPROTECT)
@@ -99,12 +99,7 @@ fn flatten<'a>(
     source: &'a Source,
     home: Option<&'a Path>,
 ) -> Result<Vec<Written<'a>>, PolicyError> {
-    let written = |key, value| Written {
-        key,
-        value,
-        source,
-        home,
-    };
+    let written = |key, value| Written { key, value, source, home };
     let version = document.get(VERSION).map(|value| written(VERSION, value));
     if let Some(version) = version.filter(|version| version.integer() != Some(1)) {
         return Err(version.error(Problem::Version));

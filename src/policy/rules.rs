@@ -36,10 +36,7 @@ pub(crate) struct Rule {
 
 impl Rule {
     fn new(kind: RuleKind, pattern: &Pattern) -> Self {
-        Self {
-            kind,
-            pattern: Arc::clone(&pattern.text),
-        }
+        Self { kind, pattern: Arc::clone(&pattern.text) }
     }
 }
 
@@ -61,14 +58,12 @@ impl Rules {
     /// The strictest rule that names `path` or a folder above it.
     pub(crate) fn decide(&self, path: &Path, is_dir: bool) -> Option<Rule> {
         let names: Vec<_> = names(path).collect();
-        self.lists()
-            .find_map(|(kind, list)| Some(Rule::new(kind, list.covering(&names, is_dir)?)))
+        self.lists().find_map(|(kind, list)| Some(Rule::new(kind, list.covering(&names, is_dir)?)))
     }
 
     /// The strictest rule that names `path` itself: for walks, which have seen the folders above.
     pub(crate) fn decide_entry(&self, path: &Path, is_dir: bool) -> Option<Rule> {
-        self.lists()
-            .find_map(|(kind, list)| Some(Rule::new(kind, list.matching(path, is_dir)?)))
+        self.lists().find_map(|(kind, list)| Some(Rule::new(kind, list.matching(path, is_dir)?)))
     }
 
     /// The `hide` rule that names `path` itself.
@@ -78,8 +73,7 @@ impl Rules {
 
     /// If false, [`Self::decide_entry`] has no rule for an entry of this name, wherever it is.
     pub(crate) fn could_match_name(&self, name: &OsStr) -> bool {
-        self.patterns()
-            .any(|(_, pattern)| pattern.could_match_name(name))
+        self.patterns().any(|(_, pattern)| pattern.could_match_name(name))
     }
 
     /// Whether renaming `dir` could take a path beneath it out of a rule.
@@ -89,8 +83,7 @@ impl Rules {
 
     /// Whether no pattern can tell a path beneath `from` from the same one beneath `to`.
     pub(crate) fn same_beneath(&self, from: &Path, to: &Path) -> bool {
-        self.patterns()
-            .all(|(_, pattern)| pattern.progress(from) == pattern.progress(to))
+        self.patterns().all(|(_, pattern)| pattern.progress(from) == pattern.progress(to))
     }
 
     /// The paths that anchored patterns without wildcards name.
@@ -122,7 +115,6 @@ impl Rules {
     }
 
     pub(super) fn patterns(&self) -> impl Iterator<Item = (RuleKind, &Pattern)> {
-        self.lists()
-            .flat_map(|(kind, list)| list.0.iter().map(move |pattern| (kind, pattern)))
+        self.lists().flat_map(|(kind, list)| list.0.iter().map(move |pattern| (kind, pattern)))
     }
 }

@@ -10,10 +10,7 @@ pub(crate) const SHIPPED: [(&str, &str); 5] = [
     ("default", include_str!("../../policies/default.toml")),
     ("read-only", include_str!("../../policies/read-only.toml")),
     ("strict", include_str!("../../policies/strict.toml")),
-    (
-        "no-namespaces",
-        include_str!("../../policies/no-namespaces.toml"),
-    ),
+    ("no-namespaces", include_str!("../../policies/no-namespaces.toml")),
     ("tenant", include_str!("../../policies/tenant.toml")),
 ];
 
@@ -24,38 +21,33 @@ pub(super) fn shipped_names() -> String {
 pub(crate) struct Source {
     pub(super) name: String,
     pub(super) text: Cow<'static, str>,
-    /// The canonical path, for a policy that was read from a file.
-    pub(super) file: Option<PathBuf>,
+    pub(super) file: Option<Origin>,
+}
+
+/// The absolute paths of a policy file.
+pub(crate) struct Origin {
+    /// As it was named. Whoever can redirect a link on it chooses the policy.
+    pub(crate) spelled: PathBuf,
+    /// What its own relative paths start from.
+    pub(crate) canonical: PathBuf,
 }
 
 impl Source {
     pub(crate) fn shipped(name: &str) -> Option<Self> {
         let (name, text) = SHIPPED.into_iter().find(|(known, _)| *known == name)?;
-        Some(Self {
-            name: name.to_owned(),
-            text: text.into(),
-            file: None,
-        })
+        Some(Self { name: name.to_owned(), text: text.into(), file: None })
     }
 
     pub(super) fn inline(text: &str) -> Self {
-        Self {
-            name: "policy".to_owned(),
-            text: text.to_owned().into(),
-            file: None,
-        }
+        Self { name: "policy".to_owned(), text: text.to_owned().into(), file: None }
     }
 
     /// A policy read from `file`. Bytes that aren't text are refused: a pattern with a
     /// replacement character in it would hide nothing.
-    pub(crate) fn file(file: PathBuf, bytes: &[u8]) -> Result<Self, PolicyError> {
-        let name = file.display().to_string();
+    pub(crate) fn file(file: Origin, bytes: &[u8]) -> Result<Self, PolicyError> {
+        let name = file.canonical.display().to_string();
         let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
-        let source = Self {
-            name,
-            text: text.into_owned().into(),
-            file: Some(file),
-        };
+        let source = Self { name, text: text.into_owned().into(), file: Some(file) };
         let suspect = if malformed { '\u{FFFD}' } else { '\0' };
         match source.text.find(suspect) {
             Some(offset) => Err(source.place(offset).error(Problem::Encoding)),

@@ -119,12 +119,7 @@ pub(crate) struct Checkpoints {
 
 impl Default for Checkpoints {
     fn default() -> Self {
-        Self {
-            exclude: Patterns::default(),
-            budget: 10 * GIB,
-            keep: 100,
-            before_exec: false,
-        }
+        Self { exclude: Patterns::default(), budget: 10 * GIB, keep: 100, before_exec: false }
     }
 }
 
@@ -152,8 +147,5 @@ pub(crate) enum Worker {
     /// A program and its arguments, run inside the tenant's sandbox. Never empty.
     Command(Vec<String>),
     /// A server on loopback, and the file that holds its bearer token.
-    Url {
-        url: String,
-        token_file: Option<PathBuf>,
-    },
+    Url { url: String, token_file: Option<PathBuf> },
 }

@@ -89,12 +89,7 @@ impl Pattern {
         if segments.last() == Some(&Segment::AnyDepth) {
             segments.push(Segment::Name(Name::parse("*")?));
         }
-        Ok(Self {
-            text: text.into(),
-            place,
-            segments,
-            folders_only: body.len() < text.len(),
-        })
+        Ok(Self { text: text.into(), place, segments, folders_only: body.len() < text.len() })
     }
 
     pub(super) fn could_match_name(&self, name: &OsStr) -> bool {
@@ -208,8 +203,7 @@ pub(crate) struct Patterns(pub(super) Vec<Pattern>);
 impl Patterns {
     /// Whether a pattern names `path`, or a folder above it.
     pub(crate) fn covers(&self, path: &Path, is_dir: bool) -> bool {
-        self.covering(&names(path).collect::<Vec<_>>(), is_dir)
-            .is_some()
+        self.covering(&names(path).collect::<Vec<_>>(), is_dir).is_some()
     }
 
     /// Whether a pattern names `path` itself: for walks, which have seen the folders above.

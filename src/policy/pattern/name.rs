@@ -70,11 +70,7 @@ impl Name {
                 (prefix, plain, Middle::Glob(glob, OnceLock::new()))
             }
         };
-        Ok(Self {
-            prefix,
-            suffix,
-            middle,
-        })
+        Ok(Self { prefix, suffix, middle })
     }
 
     #[inline]
@@ -88,10 +84,7 @@ impl Name {
             Middle::Nothing => name.as_bytes() == self.prefix.as_bytes(),
             Middle::Star => has_both_ends(),
             Middle::Glob(glob, matcher) => {
-                has_both_ends()
-                    && matcher
-                        .get_or_init(|| glob.compile_matcher())
-                        .is_match(name)
+                has_both_ends() && matcher.get_or_init(|| glob.compile_matcher()).is_match(name)
             }
         }
     }

@@ -30,10 +30,7 @@ impl Item for Credential {
     fn read(written: Written<'_>) -> Result<Self, PolicyError> {
         const EXPECTED: &str = "a list of { host = \"...\", env = \"...\" }";
         match written.fields(["host", "env"], EXPECTED)? {
-            [Some(host), Some(env)] => Ok(Self {
-                host: Item::read(host)?,
-                env: Item::read(env)?,
-            }),
+            [Some(host), Some(env)] => Ok(Self { host: Item::read(host)?, env: Item::read(env)? }),
             _ => Err(written.invalid(EXPECTED)),
         }
     }

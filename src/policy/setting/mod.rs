@@ -43,8 +43,7 @@ impl<'a> Written<'a> {
     /// A NUL can be in no path, variable or argument, so no string may hold one.
     pub(super) fn text(self, expected: &'static str) -> Result<&'a str, PolicyError> {
         let text = self.value.get_ref().as_str();
-        text.filter(|text| !text.contains('\0'))
-            .ok_or_else(|| self.invalid(expected))
+        text.filter(|text| !text.contains('\0')).ok_or_else(|| self.invalid(expected))
     }
 
     pub(super) fn integer(self) -> Option<i64> {
@@ -74,12 +73,7 @@ impl<'a> Written<'a> {
             match names.iter().position(|known| *known == name.get_ref()) {
                 Some(index) => fields[index] = Some(Self { value, ..self }),
                 None => {
-                    return Err(unknown(
-                        self.source,
-                        name,
-                        name.get_ref(),
-                        names.into_iter(),
-                    ));
+                    return Err(unknown(self.source, name, name.get_ref(), names.into_iter()));
                 }
             }
         }

@@ -71,9 +71,7 @@ impl Item for u64 {
 
 fn parse_size(text: &str) -> Option<f64> {
     let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.')?);
-    let (_, size) = UNITS
-        .iter()
-        .find(|(name, _)| name.eq_ignore_ascii_case(unit.trim_start()))?;
+    let (_, size) = UNITS.iter().find(|(name, _)| name.eq_ignore_ascii_case(unit.trim_start()))?;
     Some(number.parse::<f64>().ok()? * *size as f64)
 }
 
@@ -199,7 +197,7 @@ impl Item for PathBuf {
             Err(_) if path.as_os_str().is_empty() => return Err(written.invalid(EXPECTED)),
             Err(_) if path.is_absolute() => return Ok(path.components().collect()),
             Err(_) => {
-                let folder = written.source.file.as_deref().and_then(Path::parent);
+                let folder = written.source.file.as_ref().and_then(|file| file.canonical.parent());
                 (folder, path, "a policy file to be relative to")
             }
         };
