@@ -1,1 +1,3 @@
 //! The outer layer: what the kernel enforces.
+
+pub(crate) mod rename;

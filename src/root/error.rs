@@ -64,6 +64,19 @@ impl PathError {
         }
     }
 
+    /// The path as it was asked for.
+    pub fn path(&self) -> &Path {
+        match self {
+            Self::OutsidePlayground { path }
+            | Self::Hidden { path, .. }
+            | Self::Missing { path }
+            | Self::Protected { path, .. }
+            | Self::AppendOnly { path, .. }
+            | Self::ReadOnly { path }
+            | Self::Io { path, .. } => path,
+        }
+    }
+
     /// The true reason for the audit log, if this is a refusal and not an ordinary failure.
     pub(crate) fn refusal(&self) -> Option<&'static str> {
         match self {

@@ -74,6 +74,11 @@ impl Root {
             })
     }
 
+    /// Whether some pattern is part-way matched at `folder`, as `conf/key` is at `conf`.
+    pub(crate) fn pins(&self, folder: &Path) -> bool {
+        self.relative_forms(folder).any(|relative| self.rules.pins(relative))
+    }
+
     fn literals_over(&self, path: &Path) -> impl Iterator<Item = &Literal> {
         let covers = move |literal: &&Literal| beneath(path, &literal.path).is_some();
         self.literals.iter().filter(covers)

@@ -1,0 +1,118 @@
+//! Deleting, in two halves, so that a caller can save what is about to go.
+
+use std::ffi::OsStr;
+use std::io;
+use std::path::Path;
+
+use super::{FileError, Progress};
+use crate::policy::Rule;
+use crate::root::{Entry, Flow, Folder, Kind, Lookup, MAX_DEPTH, Place, Root};
+
+/// How many names of a folder are in memory at once.
+const BATCH: usize = 4096;
+
+/// A deletion that nothing stood against when it was prepared.
+pub(crate) struct Deletion {
+    place: Place,
+    kind: Kind,
+    recursive: bool,
+}
+
+impl Deletion {
+    /// Makes every refusal, and changes nothing. A link is deleted itself, never followed.
+    pub(crate) fn prepare(
+        root: &Root,
+        path: &Path,
+        recursive: bool,
+        progress: &Progress,
+    ) -> Result<Self, FileError> {
+        let (place, kind) = removable(root, path)?;
+        if kind == Kind::Folder && recursive {
+            each_beneath(root, &place, "deleted", progress, |entry| entry.rule())?;
+        } else if kind == Kind::Folder {
+            let mut entries = place.open_folder()?.entries().map_err(|it| place.error(it))?;
+            if entries.next().is_some() {
+                return Err(FileError::NotEmpty(path.to_owned()));
+            }
+        }
+        Ok(Self { place, kind, recursive })
+    }
+
+    /// The true path of what will go.
+    pub(crate) fn path(&self) -> &Path {
+        self.place.path()
+    }
+
+    /// A folder whose deletion fails or is stopped half-way keeps what was not reached.
+    pub(crate) fn run(&self, root: &Root, progress: &Progress) -> Result<(), FileError> {
+        self.remove(root, self.place.parent(), self.place.name(), self.kind, 0, progress)
+    }
+
+    fn remove(
+        &self,
+        root: &Root,
+        parent: &Folder,
+        name: &OsStr,
+        kind: Kind,
+        depth: usize,
+        progress: &Progress,
+    ) -> Result<(), FileError> {
+        let failed = |error: io::Error| FileError::from(self.place.error(error));
+        progress.advance(1)?;
+        // The shell may have put something here since the deletion was prepared.
+        if let Some(rule) = root.rule(&parent.path().join(name), kind.matches_as_folder()) {
+            let path = self.place.asked().to_owned();
+            return Err(FileError::RuleBeneath { path, action: "deleted", rule });
+        }
+        if kind != Kind::Folder {
+            return parent.dir().remove_file(name).map_err(failed);
+        }
+        if self.recursive && depth <= MAX_DEPTH {
+            let folder = parent.open_folder(name).map_err(failed)?;
+            loop {
+                let entries = folder.entries().map_err(failed)?.take(BATCH);
+                let batch = entries.collect::<io::Result<Vec<_>>>().map_err(failed)?;
+                for (name, kind) in &batch {
+                    self.remove(root, &folder, name, *kind, depth + 1, progress)?;
+                }
+                if batch.len() < BATCH {
+                    break;
+                }
+            }
+        }
+        parent.dir().remove_dir(name).map_err(failed)
+    }
+}
+
+/// The entry at `path`, if it may leave its place.
+pub(super) fn removable(root: &Root, path: &Path) -> Result<(Place, Kind), FileError> {
+    let place = root.resolve(path, Lookup::Entry)?;
+    let kind = Kind::of(place.existing()?);
+    root.permit_change(&place, kind)?;
+    if root.dirs().iter().any(|dir| dir.path().starts_with(place.path())) {
+        return Err(FileError::IsRoot(path.to_owned()));
+    }
+    Ok((place, kind))
+}
+
+/// Fails if `objection` has a rule against anything below `folder`, or if not all can be seen.
+pub(super) fn each_beneath(
+    root: &Root,
+    folder: &Place,
+    action: &'static str,
+    progress: &Progress,
+    objection: impl Fn(&Entry) -> Option<Rule>,
+) -> Result<(), FileError> {
+    let mut verdict = Ok(());
+    root.walk(&folder.open_folder()?).show_hidden().run_serial(|entry| {
+        verdict = match entry.map(&objection) {
+            Ok(None) => progress.advance(1),
+            Ok(Some(rule)) => {
+                Err(FileError::RuleBeneath { path: folder.asked().to_owned(), action, rule })
+            }
+            Err(skipped) => Err(folder.error(skipped.error).into()),
+        };
+        if verdict.is_ok() { Flow::Continue } else { Flow::Stop }
+    });
+    verdict
+}

@@ -1,0 +1,52 @@
+//! Facts about one file, and about the roots.
+
+use std::io;
+use std::path::Path;
+use std::time::{Duration, UNIX_EPOCH};
+
+use cap_std::fs::MetadataExt;
+
+use super::text::shown;
+use super::{FileError, Files};
+use crate::root::Lookup;
+
+const WEEKDAYS_FROM_EPOCH: [&str; 7] = ["Thu", "Fri", "Sat", "Sun", "Mon", "Tue", "Wed"];
+const MONTHS: [&str; 12] =
+    ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
+const LAST_SECOND_OF_9999: u64 = 253_402_300_799;
+
+impl Files {
+    pub(crate) fn info(&self, path: &Path) -> Result<String, FileError> {
+        let place = self.root.resolve(path, Lookup::Target)?;
+        let metadata = place.existing()?;
+        Ok(format!(
+            "size: {}\ncreated: {}\nmodified: {}\naccessed: {}\n\
+             isDirectory: {}\nisFile: {}\npermissions: {:03o}",
+            metadata.len(),
+            date(metadata.created()),
+            date(metadata.modified()),
+            date(metadata.accessed()),
+            metadata.is_dir(),
+            metadata.is_file(),
+            metadata.mode() & 0o777,
+        ))
+    }
+
+    pub(crate) fn allowed_directories(&self) -> String {
+        let paths: Vec<_> = self.root.dirs().iter().map(|dir| shown(dir.path())).collect();
+        format!("Allowed directories:\n{}", paths.join("\n"))
+    }
+}
+
+/// A time as JavaScript prints it in UTC, which is what the reference server's clients parse.
+/// One that the filesystem doesn't keep is the epoch.
+fn date(time: io::Result<cap_std::time::SystemTime>) -> String {
+    let since_epoch = time.ok().and_then(|time| time.into_std().duration_since(UNIX_EPOCH).ok());
+    let seconds = since_epoch.unwrap_or_default().as_secs().min(LAST_SECOND_OF_9999);
+    let iso = humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_secs(seconds));
+    let iso = iso.to_string();
+    let (year, month, day, clock) = (&iso[..4], &iso[5..7], &iso[8..10], &iso[11..19]);
+    let month = MONTHS[month.parse().unwrap_or(1) - 1];
+    let weekday = WEEKDAYS_FROM_EPOCH[(seconds / 86_400 % 7) as usize];
+    format!("{weekday} {month} {day} {year} {clock} GMT+0000 (Coordinated Universal Time)")
+}

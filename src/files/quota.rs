@@ -1,0 +1,93 @@
+//! `limits.disk`, held by measuring. It is soft: a command can overshoot between two measurements.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use cap_std::fs::{Metadata, MetadataExt};
+
+use super::{FileError, Progress};
+use crate::root::{Entry, Flow, Folder, Kind, Root};
+
+/// A measurement stands for this many times as long as it took, and at least `MIN_LIFE`.
+const LIFE_PER_COST: u32 = 20;
+const MIN_LIFE: Duration = Duration::from_secs(1);
+/// An empty file still takes an inode and a directory entry.
+const MIN_ENTRY_BYTES: u64 = 512;
+
+pub(crate) struct Quota {
+    root: Arc<Root>,
+    home: Option<Folder>,
+    limit: Option<u64>,
+    estimate: Mutex<Option<Estimate>>,
+}
+
+/// The last measurement, plus what was admitted since.
+struct Estimate {
+    used: u64,
+    expires: Instant,
+}
+
+impl Quota {
+    pub(crate) fn new(root: Arc<Root>, home: Option<Folder>, limit: Option<u64>) -> Self {
+        Self { root, home, limit, estimate: Mutex::new(None) }
+    }
+
+    pub(crate) fn is_set(&self) -> bool {
+        self.limit.is_some()
+    }
+
+    /// Fails if `growth` more bytes would pass the limit. It may walk the roots and the home, and
+    /// always does before refusing, so that room that was just made counts.
+    pub(crate) fn admit(&self, growth: u64, progress: &Progress) -> Result<(), FileError> {
+        let Some(limit) = self.limit else { return Ok(()) };
+        if let Some(estimate) = self.estimate().as_mut()
+            && Instant::now() < estimate.expires
+            && estimate.used.saturating_add(growth) <= limit
+        {
+            estimate.used += growth;
+            return Ok(());
+        }
+        let started = Instant::now();
+        let used = self.measure(progress)?;
+        let expires = Instant::now() + MIN_LIFE.max(started.elapsed() * LIFE_PER_COST);
+        let fits = used.saturating_add(growth) <= limit;
+        *self.estimate() =
+            Some(Estimate { used: if fits { used + growth } else { used }, expires });
+        if fits { Ok(()) } else { Err(FileError::Quota { used, limit }) }
+    }
+
+    fn measure(&self, progress: &Progress) -> Result<u64, FileError> {
+        let tops: Vec<_> = self.root.dirs().iter().chain(&self.home).collect();
+        let is_nested = |top: &Folder| {
+            tops.iter().any(|it| it.path() != top.path() && top.path().starts_with(it.path()))
+        };
+        let mut used = 0_u64;
+        for top in tops.iter().filter(|top| !is_nested(top)) {
+            self.root.walk(top).show_hidden().run_serial(|entry| {
+                used = used.saturating_add(entry.map_or(0, |entry| self.charge(entry)));
+                if progress.advance(1).is_ok() { Flow::Continue } else { Flow::Stop }
+            });
+        }
+        progress.check().map(|()| used)
+    }
+
+    fn charge(&self, entry: &Entry) -> u64 {
+        let Ok(metadata) = entry.metadata() else { return 0 };
+        // A pile that tenants share belongs to none of them.
+        if self.root.literals().iter().any(|literal| literal.path == entry.path)
+            && metadata.uid() != rustix::process::geteuid().as_raw()
+        {
+            return 0;
+        }
+        let names = if entry.kind == Kind::Folder { 1 } else { metadata.nlink().max(1) };
+        (allocated(&metadata) / names).max(MIN_ENTRY_BYTES)
+    }
+
+    fn estimate(&self) -> MutexGuard<'_, Option<Estimate>> {
+        self.estimate.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+pub(super) fn allocated(metadata: &Metadata) -> u64 {
+    metadata.blocks().saturating_mul(512)
+}

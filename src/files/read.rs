@@ -1,0 +1,249 @@
+//! Reading text. No more of a file than one reply is ever in memory.
+
+use std::io::Read;
+use std::path::Path;
+
+use cap_std::fs::{File, FileExt};
+use encoding_rs::{Encoding, UTF_8};
+
+use super::text::{add_notice, clip, shown, size};
+use super::{FileError, Files, NOTICE_BYTES, Progress};
+use crate::root::{Lookup, Place};
+
+const CHUNK: usize = 256 * 1024;
+/// As for git, a NUL this near the start makes a file binary.
+const SNIFF_BYTES: usize = 8000;
+
+/// Which lines to read.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Lines {
+    /// Exact text, so that consecutive ranges add up to the file. `first` counts from 1.
+    Range { first: u64, count: Option<u64> },
+    /// Without the last line ending.
+    Head(u64),
+    /// Without the last line ending.
+    Tail(u64),
+}
+
+impl Lines {
+    pub(crate) const ALL: Self = Self::Range { first: 1, count: None };
+}
+
+struct Source<'a> {
+    place: &'a Place,
+    file: File,
+    bytes: u64,
+    room: usize,
+}
+
+#[derive(Default)]
+struct Excerpt {
+    text: String,
+    notice: Option<String>,
+    undecodable: bool,
+}
+
+impl Files {
+    pub(crate) fn read_text(
+        &self,
+        path: &Path,
+        lines: Lines,
+        progress: &Progress,
+    ) -> Result<String, FileError> {
+        self.read_within(path, lines, self.room, progress)
+    }
+
+    /// Each file under its path, and the failures among them.
+    pub(crate) fn read_many(
+        &self,
+        paths: &[impl AsRef<Path>],
+        progress: &Progress,
+    ) -> Result<(String, Vec<FileError>), FileError> {
+        let (mut text, mut failures) = (String::new(), Vec::new());
+        for (index, path) in paths.iter().map(AsRef::as_ref).enumerate() {
+            progress.advance(8)?;
+            let name = shown(path);
+            let name = clip(&name, self.room / 4);
+            let room = self.room.saturating_sub(text.len() + name.len());
+            if index > 0 {
+                text.push_str("\n---\n");
+                if room < NOTICE_BYTES / 2 {
+                    let left = paths.len() - index;
+                    add_notice(&mut text, format!("Cut: ask again for the last {left} files"));
+                    break;
+                }
+            }
+            match self.read_within(path, Lines::ALL, room, progress) {
+                Ok(contents) => text.extend([name, ":\n", &contents, "\n"]),
+                Err(FileError::Cancelled) => return Err(FileError::Cancelled),
+                Err(error) => {
+                    text.extend([name, ": Error - ", clip(&error.to_string(), room)]);
+                    failures.push(error);
+                }
+            }
+        }
+        Ok((text, failures))
+    }
+
+    fn read_within(
+        &self,
+        path: &Path,
+        lines: Lines,
+        room: usize,
+        progress: &Progress,
+    ) -> Result<String, FileError> {
+        let place = self.root.resolve(path, Lookup::Target)?;
+        let (file, metadata) = place.open_file()?;
+        let source = Source { place: &place, file, bytes: metadata.len(), room };
+        let Excerpt { mut text, notice, undecodable } = match lines {
+            Lines::Range { first, count } => source.forward(first, count, progress)?,
+            Lines::Head(count) => source.forward(1, Some(count), progress)?,
+            Lines::Tail(count) => source.backward(count)?,
+        };
+        if matches!(lines, Lines::Head(_)) {
+            text.truncate(without_ending(&text).len());
+        }
+        let undecodable = undecodable && text.contains(char::REPLACEMENT_CHARACTER);
+        if let Some(notice) = notice {
+            add_notice(&mut text, notice);
+        }
+        if undecodable {
+            add_notice(
+                &mut text,
+                "Bytes that are not valid UTF-8 are shown as U+FFFD. edit_file keeps them; \
+                 read_media_file gives them exactly",
+            );
+        }
+        Ok(text)
+    }
+}
+
+impl Source<'_> {
+    fn forward(
+        &self,
+        first: u64,
+        count: Option<u64>,
+        progress: &Progress,
+    ) -> Result<Excerpt, FileError> {
+        let mut excerpt = Excerpt::default();
+        let mut decoder = UTF_8.new_decoder();
+        let (mut to_skip, mut to_take) = (first.saturating_sub(1), count.unwrap_or(u64::MAX));
+        let mut chunk = Vec::with_capacity(self.bytes.min(CHUNK as u64) as usize);
+        let mut position = 0;
+        let mut ends_mid_line = false;
+        loop {
+            // Trusting the size saves a small file the read that would only find its end.
+            let wanted = (self.bytes - position).min(CHUNK as u64);
+            chunk.clear();
+            let read = (&self.file).take(wanted).read_to_end(&mut chunk);
+            let read = read.map_err(|error| self.place.error(error))? as u64;
+            let is_last = read < wanted || position + read == self.bytes;
+            progress.advance_bytes(chunk.len())?;
+
+            let capacity = decoder.max_utf8_buffer_length(chunk.len()).unwrap_or_default();
+            let mut decoded = vec![0; capacity];
+            let (_, _, written, had_errors) = decoder.decode_to_utf8(&chunk, &mut decoded, is_last);
+            decoded.truncate(written);
+            let decoded = String::from_utf8(decoded).unwrap_or_default();
+            excerpt.undecodable |= had_errors;
+            if position == 0 {
+                self.refuse_binary(&decoded)?;
+            }
+            position += read;
+            if !decoded.is_empty() {
+                ends_mid_line = !decoded.ends_with('\n');
+            }
+
+            let rest = &decoded[pass_lines(&decoded, &mut to_skip)..];
+            let taken = if count.is_some() { pass_lines(rest, &mut to_take) } else { rest.len() };
+            excerpt.text.push_str(&rest[..taken]);
+            if excerpt.text.len() > self.room {
+                excerpt.notice = Some(self.cut(&mut excerpt.text, first));
+                return Ok(excerpt);
+            }
+            if is_last || to_take == 0 {
+                break;
+            }
+        }
+        if first > 1 && excerpt.text.is_empty() && to_take > 0 {
+            let lines = first - 1 - to_skip + u64::from(ends_mid_line);
+            excerpt.notice = Some(format!("The file has only {lines} lines"));
+        }
+        Ok(excerpt)
+    }
+
+    /// Shortens `text` to the whole lines that fit, and says how to go on.
+    fn cut(&self, text: &mut String, first: u64) -> String {
+        let fitting = clip(text, self.room);
+        let whole = size(self.bytes);
+        let Some(end) = fitting.rfind('\n') else {
+            text.truncate(fitting.len());
+            return format!(
+                "Cut: line {first} is longer than a reply (limits.reply). read_media_file gives \
+                 the file's {whole} in pieces; offset: {} goes on with the next line",
+                first.saturating_add(1)
+            );
+        };
+        text.truncate(end + 1);
+        let next = first + memchr::memchr_iter(b'\n', text.as_bytes()).count() as u64;
+        format!(
+            "Cut: the file's {whole} don't fit in a reply (limits.reply). \
+             Go on with read_text_file and offset: {next}"
+        )
+    }
+
+    fn backward(&self, count: u64) -> Result<Excerpt, FileError> {
+        let opening = self.bytes_at(0, SNIFF_BYTES as u64)?;
+        self.refuse_binary(&UTF_8.decode(&opening).0)?;
+        let (encoding, bom) = Encoding::for_bom(&opening).unwrap_or((UTF_8, 0));
+        // Twice the room, at an even offset, for the sake of UTF-16.
+        let window = (self.room as u64).saturating_add(4).saturating_mul(2);
+        let start = (self.bytes.saturating_sub(window) & !1).max(bom as u64);
+        let bytes = self.bytes_at(start, self.bytes.saturating_sub(start))?;
+        let (decoded, undecodable) = encoding.decode_without_bom_handling(&bytes);
+
+        let all = without_ending(&decoded);
+        let earliest = all.ceil_char_boundary(all.len().saturating_sub(self.room));
+        let mut starts = memchr::memrchr_iter(b'\n', all.as_bytes()).map(|at| at + 1);
+        let wanted = starts.nth(count.saturating_sub(1) as usize).unwrap_or(0);
+        let (from, notice) = if wanted >= earliest {
+            (wanted, None)
+        } else {
+            let from = all[earliest..].find('\n').map_or(earliest, |at| earliest + at + 1);
+            let notice = "Cut: only this much of the end fits in a reply (limits.reply). \
+                          offset and limit give earlier lines";
+            (from, Some(notice.to_owned()))
+        };
+        Ok(Excerpt { text: all[from..].to_owned(), notice, undecodable })
+    }
+
+    fn bytes_at(&self, start: u64, most: u64) -> Result<Vec<u8>, FileError> {
+        let mut bytes = vec![0; most.min(self.bytes) as usize];
+        self.file.read_exact_at(&mut bytes, start).map_err(|error| self.place.error(error))?;
+        Ok(bytes)
+    }
+
+    fn refuse_binary(&self, opening: &str) -> Result<(), FileError> {
+        if clip(opening, SNIFF_BYTES).contains('\0') {
+            let path = self.place.asked().to_owned();
+            return Err(FileError::Binary { path, bytes: self.bytes });
+        }
+        Ok(())
+    }
+}
+
+/// The length of the first `lines` lines of `text`, which are counted off `lines`.
+fn pass_lines(text: &str, lines: &mut u64) -> usize {
+    let mut ends = memchr::memchr_iter(b'\n', text.as_bytes());
+    let mut passed = 0;
+    while *lines > 0 {
+        let Some(end) = ends.next() else { return text.len() };
+        passed = end + 1;
+        *lines -= 1;
+    }
+    passed
+}
+
+fn without_ending(text: &str) -> &str {
+    text.strip_suffix("\r\n").or_else(|| text.strip_suffix('\n')).unwrap_or(text)
+}

@@ -1,0 +1,67 @@
+//! Moving a file, link or folder, without moving anything out from under its rule or into one.
+
+use std::io;
+use std::path::Path;
+
+use super::delete::{each_beneath, removable};
+use super::staged::{occupied_or, sync_parent};
+use super::text::shown;
+use super::{FileError, Files, Progress};
+use crate::confine::rename::rename_new;
+use crate::root::{Kind, Place};
+
+impl Files {
+    pub(crate) fn rename(
+        &self,
+        source: &Path,
+        destination: &Path,
+        progress: &Progress,
+    ) -> Result<String, FileError> {
+        let (from, kind) = removable(&self.root, source)?;
+        let to = self.vacancy(destination, kind)?;
+        match kind {
+            Kind::Folder => self.permit_moving_contents(&from, &to, progress)?,
+            // Through a link named `.git`, an unprotected folder would supply the hooks.
+            Kind::Symlink if self.root.pins(from.path()) || self.root.pins(to.path()) => {
+                return Err(FileError::LinkOverRules(source.to_owned()));
+            }
+            _ => {}
+        }
+        match rename_new(from.parent().dir(), from.name(), to.parent().dir(), to.name()) {
+            Ok(()) => {}
+            Err(error) if error.kind() == io::ErrorKind::CrossesDevices => {
+                return Err(FileError::OtherFilesystem(destination.to_owned()));
+            }
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
+                return Err(occupied_or(&to, error));
+            }
+            Err(error) => return Err(from.error(error).into()),
+        }
+        if self.sync {
+            sync_parent(&to)?;
+            sync_parent(&from)?;
+        }
+        Ok(format!("Successfully moved {} to {}", shown(source), shown(destination)))
+    }
+
+    fn permit_moving_contents(
+        &self,
+        from: &Place,
+        to: &Place,
+        progress: &Progress,
+    ) -> Result<(), FileError> {
+        if to.path().starts_with(from.path()) {
+            return Err(FileError::IntoItself(from.asked().to_owned()));
+        }
+        if self.root.same_rules_beneath(from.path(), to.path()) {
+            return Ok(());
+        }
+        each_beneath(&self.root, from, "moved", progress, |entry| {
+            let moved = to.path().join(entry.relative());
+            match (entry.rule(), self.root.rule(&moved, entry.kind.matches_as_folder())) {
+                (Some(before), Some(after)) if before.kind == after.kind => None,
+                (before, after) => before.or(after),
+            }
+        })
+    }
+}

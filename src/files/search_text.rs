@@ -1,0 +1,259 @@
+//! Searching contents: ripgrep's searcher over our own walk.
+
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+
+use cap_std::fs::{File, Metadata};
+use grep_matcher::Matcher;
+use grep_regex::{RegexMatcher, RegexMatcherBuilder};
+use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
+use ignore::overrides::{Override, OverrideBuilder};
+
+use super::globs::{bounded, invalid};
+use super::text::{Omissions, add_notice, shown};
+use super::{FileError, Files, Progress};
+use crate::root::{Flow, Kind, Lookup};
+
+const DEFAULT_RESULTS: usize = 1000;
+const MAX_CONTEXT: usize = 100;
+const MAX_PATTERN_BYTES: usize = 16 << 10;
+const MAX_REGEX_BYTES: usize = 8 << 20;
+/// A file with a longer line is reported as not searched.
+const MAX_LINE_BYTES: usize = 16 << 20;
+const SHOWN_LINE_BYTES: usize = 500;
+/// A file up to this size takes one read, where the searcher's own way takes three.
+const WHOLE_FILE_BYTES: u64 = 64 << 10;
+
+#[derive(Debug, Default, serde::Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Query {
+    pub(crate) pattern: String,
+    #[serde(default)]
+    pub(crate) path: PathBuf,
+    glob: Option<String>,
+    #[serde(default)]
+    literal: bool,
+    #[serde(default)]
+    ignore_case: bool,
+    #[serde(default)]
+    context: usize,
+    #[serde(default)]
+    include_ignored: bool,
+    max_results: Option<usize>,
+}
+
+/// What all threads of a search may still add to the reply.
+struct Allowance {
+    matches: AtomicUsize,
+    bytes: AtomicUsize,
+    exceeded: AtomicBool,
+}
+
+impl Allowance {
+    fn take(&self, from: &AtomicUsize, amount: usize) -> bool {
+        let order = Ordering::Relaxed;
+        let taken = from.fetch_update(order, order, |left| left.checked_sub(amount)).is_ok();
+        self.exceeded.fetch_or(!taken, order);
+        taken
+    }
+
+    fn is_exceeded(&self) -> bool {
+        self.exceeded.load(Ordering::Relaxed)
+    }
+}
+
+/// One thread's tools and findings.
+struct Worker<'a> {
+    searcher: Searcher,
+    matcher: RegexMatcher,
+    buffer: Vec<u8>,
+    allowance: &'a Allowance,
+    found: Vec<(PathBuf, String)>,
+    omissions: Omissions,
+}
+
+impl Files {
+    pub(crate) fn search_text(
+        &self,
+        query: &Query,
+        progress: &Progress,
+    ) -> Result<String, FileError> {
+        let (matcher, filter) = (query.matcher()?, query.filter()?);
+        let most = query.max_results.unwrap_or(DEFAULT_RESULTS);
+        let allowance =
+            Allowance { matches: most.into(), bytes: self.room.into(), exceeded: false.into() };
+        let new_worker = || Worker {
+            searcher: query.searcher(),
+            matcher: matcher.clone(),
+            buffer: Vec::new(),
+            allowance: &allowance,
+            found: Vec::new(),
+            omissions: Omissions::default(),
+        };
+        let place = self.root.resolve(&query.path, Lookup::Target)?;
+        let workers = if place.existing()?.is_dir() {
+            let start = place.open_folder()?;
+            let walk = self.root.walk(&start).skip_ignored(!query.include_ignored);
+            walk.run(new_worker, |worker, entry| {
+                match entry {
+                    Ok(it)
+                        if filter.matched(it.relative(), it.kind == Kind::Folder).is_ignore() =>
+                    {
+                        return Flow::Prune;
+                    }
+                    Ok(entry) if entry.kind == Kind::File => {
+                        worker.search(self.root.shorten(entry.path), entry.open_file(), progress);
+                    }
+                    Ok(_) => {}
+                    Err(it) => worker.omissions.add(self.root.shorten(it.path), it.error),
+                }
+                let stop = allowance.is_exceeded() || progress.advance(1).is_err();
+                if stop { Flow::Stop } else { Flow::Continue }
+            })
+        } else {
+            let mut worker = new_worker();
+            worker.search(self.root.shorten(place.path()), Ok(place.open_file()?), progress);
+            vec![worker]
+        };
+        progress.check()?;
+
+        let (mut found, mut omissions) = (Vec::new(), Omissions::default());
+        for worker in workers {
+            found.extend(worker.found);
+            omissions.merge(worker.omissions);
+        }
+        found.sort_unstable();
+        let files: Vec<_> = found.into_iter().map(|(_, lines)| lines).collect();
+        let mut text = files.join(if query.context > 0 { "--\n" } else { "" });
+        text.pop();
+        if allowance.is_exceeded() {
+            let remedy = match allowance.matches.into_inner() {
+                0 => format!("more than {most} matches. Raise maxResults, or narrow"),
+                _ => "more matches than fit in a reply (limits.reply). Narrow".to_owned(),
+            };
+            add_notice(&mut text, format_args!("Cut: there are {remedy} path, glob or pattern"));
+        } else if text.is_empty() {
+            text.push_str("No matches found");
+        }
+        omissions.report(&mut text);
+        Ok(text)
+    }
+}
+
+impl Query {
+    fn matcher(&self) -> Result<RegexMatcher, FileError> {
+        if self.pattern.len() > MAX_PATTERN_BYTES {
+            return Err(invalid("pattern", format_args!("longer than {MAX_PATTERN_BYTES} bytes")));
+        }
+        RegexMatcherBuilder::new()
+            .fixed_strings(self.literal)
+            .case_insensitive(self.ignore_case)
+            .multi_line(true)
+            .crlf(true)
+            .line_terminator(Some(b'\n'))
+            .size_limit(MAX_REGEX_BYTES)
+            .dfa_size_limit(MAX_REGEX_BYTES)
+            .build(&self.pattern)
+            .map_err(|error| invalid("pattern", error))
+    }
+
+    fn filter(&self) -> Result<Override, FileError> {
+        let mut filter = OverrideBuilder::new(".");
+        if let Some(glob) = &self.glob {
+            filter.add(bounded(glob)?).map_err(|error| invalid("glob", error))?;
+        }
+        filter.build().map_err(|error| invalid("glob", error))
+    }
+
+    fn searcher(&self) -> Searcher {
+        let context = self.context.min(MAX_CONTEXT);
+        SearcherBuilder::new()
+            .before_context(context)
+            .after_context(context)
+            .binary_detection(BinaryDetection::quit(0))
+            .heap_limit(Some(MAX_LINE_BYTES))
+            .build()
+    }
+}
+
+impl Worker<'_> {
+    fn search(&mut self, path: &Path, opened: io::Result<(File, Metadata)>, progress: &Progress) {
+        let Self { searcher, matcher, buffer, allowance, .. } = self;
+        let mut printer = Printer { path, matcher, allowance, lines: String::new() };
+        let searched = opened.and_then(|(file, metadata)| {
+            if metadata.len() > WHOLE_FILE_BYTES {
+                return searcher.search_reader(&*matcher, progress.watch(file), &mut printer);
+            }
+            buffer.clear();
+            buffer.reserve(metadata.len() as usize);
+            file.take(metadata.len()).read_to_end(buffer)?;
+            searcher.search_slice(&*matcher, buffer, &mut printer)
+        });
+        if !printer.lines.is_empty() {
+            self.found.push((path.to_owned(), printer.lines));
+        }
+        match searched {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                self.omissions.add(path, error)
+            }
+            _ => {}
+        }
+    }
+}
+
+/// Prints one file's lines as grep does.
+struct Printer<'a> {
+    path: &'a Path,
+    matcher: &'a RegexMatcher,
+    allowance: &'a Allowance,
+    lines: String,
+}
+
+impl Printer<'_> {
+    fn print(&mut self, mark: char, number: Option<u64>, line: &[u8]) -> bool {
+        let line = line.strip_suffix(b"\n").unwrap_or(line);
+        let line = line.strip_suffix(b"\r").unwrap_or(line);
+        // Of a long line, the part around the match.
+        let mut start = 0;
+        if line.len() > SHOWN_LINE_BYTES
+            && let Ok(Some(found)) = self.matcher.find(line)
+        {
+            start = found.start().saturating_sub(SHOWN_LINE_BYTES / 4);
+        }
+        let end = line.len().min(start + SHOWN_LINE_BYTES);
+        let dots = |cut| if cut { "[...]" } else { "" };
+        let printed = format!(
+            "{}{mark}{}{mark}{}{}{}\n",
+            shown(self.path),
+            number.unwrap_or_default(),
+            dots(start > 0),
+            String::from_utf8_lossy(&line[start..end]),
+            dots(end < line.len()),
+        );
+        // With room for a `--` line after it.
+        let fits = self.allowance.take(&self.allowance.bytes, printed.len() + 3);
+        if fits {
+            self.lines.push_str(&printed);
+        }
+        fits
+    }
+}
+
+impl Sink for Printer<'_> {
+    type Error = io::Error;
+
+    fn matched(&mut self, _: &Searcher, found: &SinkMatch) -> io::Result<bool> {
+        Ok(self.allowance.take(&self.allowance.matches, 1)
+            && self.print(':', found.line_number(), found.bytes()))
+    }
+
+    fn context(&mut self, _: &Searcher, line: &SinkContext) -> io::Result<bool> {
+        Ok(self.print('-', line.line_number(), line.bytes()))
+    }
+
+    fn context_break(&mut self, _: &Searcher) -> io::Result<bool> {
+        self.lines.push_str("--\n");
+        Ok(true)
+    }
+}

@@ -1,0 +1,165 @@
+//! New contents for a file, which take its place whole or not at all.
+
+use std::ffi::OsStr;
+use std::io::{self, Read, Write};
+use std::os::fd::AsFd;
+use std::os::unix::fs::fchown;
+
+use cap_std::fs::{File, FileExt, Metadata, MetadataExt, Permissions, PermissionsExt};
+use cap_tempfile::TempFile;
+
+use super::{FileError, Progress};
+use crate::confine::rename::rename_new;
+use crate::root::{Folder, Place};
+
+/// Never the setuid and setgid bits: whoever set them vouched for other contents.
+pub(super) const KEPT_MODE: u32 = 0o777;
+const COPY_BLOCK: usize = 128 * 1024;
+static ZEROS: [u8; COPY_BLOCK] = [0; COPY_BLOCK];
+
+/// A temporary file beside its place. On Linux it has no name until it is committed, so that a
+/// kill leaves nothing behind.
+pub(super) struct Staged<'a> {
+    place: &'a Place,
+    file: TempFile<'a>,
+    sync: bool,
+}
+
+impl<'a> Staged<'a> {
+    /// Takes the mode and owner of the file at `place` before any byte is written.
+    pub(super) fn new(place: &'a Place, sync: bool) -> Result<Self, FileError> {
+        if let Some(old) = place.metadata() {
+            require_writable(place, old)?;
+        }
+        let file = TempFile::new(place.parent().dir()).map_err(|error| place.error(error))?;
+        let staged = Self { place, file, sync };
+        match place.metadata() {
+            Some(old) => staged.imitate(old)?,
+            None => adopt(place.parent(), staged.file.as_file()),
+        }
+        Ok(staged)
+    }
+
+    fn imitate(&self, old: &Metadata) -> Result<(), FileError> {
+        let file = self.file.as_file();
+        let new = file.metadata().map_err(|error| self.place.error(error))?;
+        if new.mode() & KEPT_MODE != old.mode() & KEPT_MODE {
+            self.set_mode(old.mode())?;
+        }
+        if (new.uid(), new.gid()) != (old.uid(), old.gid()) {
+            let path = self.place.asked().to_owned();
+            fchown(file, Some(old.uid()), Some(old.gid()))
+                .map_err(|cause| FileError::ForeignOwner { path, cause })?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn set_mode(&self, mode: u32) -> Result<(), FileError> {
+        let set = self.file.as_file().set_permissions(Permissions::from_mode(mode & KEPT_MODE));
+        Ok(set.map_err(|error| self.place.error(error))?)
+    }
+
+    pub(super) fn write(&mut self, bytes: &[u8]) -> Result<(), FileError> {
+        Ok(self.file.write_all(bytes).map_err(|error| self.place.error(error))?)
+    }
+
+    /// Fills the empty file with `length` bytes of `source`, and then `more`. Holes stay holes.
+    pub(super) fn copy(
+        &self,
+        source: &File,
+        length: u64,
+        more: &[u8],
+        progress: &Progress,
+    ) -> Result<(), FileError> {
+        let file = self.file.as_file();
+        let mut source = progress.watch(source.take(length));
+        let mut copy = || {
+            let (mut block, mut end) = (vec![0; COPY_BLOCK], 0);
+            while let count @ 1.. = source.read(&mut block)? {
+                if block[..count] != ZEROS[..count] {
+                    file.write_all_at(&block[..count], end)?;
+                }
+                end += count as u64;
+            }
+            file.set_len(end)?;
+            file.write_all_at(more, end)
+        };
+        let copied = copy();
+        progress.check()?;
+        Ok(copied.map_err(|error| self.place.error(error))?)
+    }
+
+    /// Takes the place, whatever is there now.
+    pub(super) fn replace(self) -> Result<(), FileError> {
+        self.commit(|file, place| Ok(file.replace(place.name()).map_err(|it| place.error(it))?))
+    }
+
+    /// Takes the place only from the very file that the new contents were made from.
+    pub(super) fn replace_unchanged(self, old: &Metadata) -> Result<(), FileError> {
+        let version = |it: &Metadata| (it.ino(), it.len(), it.ctime(), it.ctime_nsec());
+        self.commit(|file, place| match place.parent().metadata(place.name()) {
+            Ok(now) if version(&now) == version(old) => {
+                Ok(file.replace(place.name()).map_err(|it| place.error(it))?)
+            }
+            _ => Err(FileError::ChangedMeanwhile(place.asked().to_owned())),
+        })
+    }
+
+    /// Takes the place only if it is still free.
+    pub(super) fn create(self) -> Result<(), FileError> {
+        self.commit(|file, place| {
+            let dir = place.parent().dir();
+            let unique =
+                getrandom::u64().map_err(|it| place.error(io::Error::other(it.to_string())))?;
+            let interim = format!(".playground-{unique:016x}");
+            file.replace(&interim).map_err(|it| place.error(it))?;
+            rename_new(dir, OsStr::new(&interim), dir, place.name()).map_err(|error| {
+                _ = dir.remove_file(&interim);
+                occupied_or(place, error)
+            })
+        })
+    }
+
+    fn commit(
+        self,
+        name: impl FnOnce(TempFile, &Place) -> Result<(), FileError>,
+    ) -> Result<(), FileError> {
+        let Self { place, file, sync } = self;
+        if sync {
+            file.as_file().sync_all().map_err(|error| place.error(error))?;
+        }
+        name(file, place)?;
+        if sync { sync_parent(place) } else { Ok(()) }
+    }
+}
+
+/// Renaming over a file ignores its mode, and so does root. Its owner meant it all the same.
+pub(super) fn require_writable(place: &Place, metadata: &Metadata) -> Result<(), FileError> {
+    let mode = metadata.mode() & KEPT_MODE;
+    if mode & 0o200 == 0 {
+        return Err(FileError::ReadOnlyFile { path: place.asked().to_owned(), mode });
+    }
+    Ok(())
+}
+
+/// Gives what root has just made to the owner of the folder that it is in.
+pub(super) fn adopt(parent: &Folder, made: impl AsFd) {
+    if rustix::process::geteuid().is_root()
+        && let Ok(parent) = parent.dir().dir_metadata()
+    {
+        // A filesystem without owners, or one that squashes root, refuses and decides by itself.
+        _ = fchown(made, Some(parent.uid()), Some(parent.gid()));
+    }
+}
+
+pub(super) fn sync_parent(place: &Place) -> Result<(), FileError> {
+    let synced = place.parent().reopen().and_then(|folder| folder.sync_all());
+    Ok(synced.map_err(|error| place.error(error))?)
+}
+
+pub(super) fn occupied_or(place: &Place, error: io::Error) -> FileError {
+    match error.kind() {
+        io::ErrorKind::AlreadyExists => FileError::Exists(place.asked().to_owned()),
+        _ => place.error(error).into(),
+    }
+}

@@ -1,0 +1,77 @@
+//! The pieces of text that replies share.
+
+use std::borrow::Cow;
+use std::ffi::OsStr;
+use std::fmt::Display;
+
+/// A name or path on one line: a line break in it must not pass for another entry.
+pub(super) fn shown(name: &(impl AsRef<OsStr> + ?Sized)) -> Cow<'_, str> {
+    let name = name.as_ref().to_string_lossy();
+    if !name.contains(char::is_control) {
+        return name;
+    }
+    let escape = |it: char| if it.is_control() { it.escape_default().collect() } else { vec![it] };
+    name.chars().flat_map(escape).collect::<String>().into()
+}
+
+pub(super) fn size(bytes: u64) -> String {
+    let exponent = (bytes.max(1).ilog2() / 10).min(4);
+    let unit = ["B", "KB", "MB", "GB", "TB"][exponent as usize];
+    if exponent == 0 {
+        return format!("{bytes} {unit}");
+    }
+    // In integers, since `{:.2}` rounds a half to even and the reference server rounds it up.
+    let hundredths = (u128::from(bytes) * 200 / (1 << (10 * exponent))).div_ceil(2);
+    format!("{}.{:02} {unit}", hundredths / 100, hundredths % 100)
+}
+
+/// At most the first `bytes` of `text`.
+pub(super) fn clip(text: &str, bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(bytes)]
+}
+
+/// Appends a remark of ours, on a line of its own and in brackets.
+pub(super) fn add_notice(text: &mut String, notice: impl Display) {
+    if !text.is_empty() && !text.ends_with('\n') {
+        text.push('\n');
+    }
+    text.push_str(&format!("[{notice}]"));
+}
+
+/// Appends `line` unless that would take `text` past `room`.
+pub(super) fn add_line(text: &mut String, line: &[&str], room: usize) -> bool {
+    let fits = text.len() + line.iter().map(|part| part.len()).sum::<usize>() < room;
+    if fits {
+        if !text.is_empty() {
+            text.push('\n');
+        }
+        text.extend(line.iter().copied());
+    }
+    fits
+}
+
+/// What a search couldn't look into: how many, and the first of them.
+#[derive(Default)]
+pub(super) struct Omissions {
+    count: usize,
+    first: Option<String>,
+}
+
+impl Omissions {
+    pub(super) fn add(&mut self, path: &std::path::Path, cause: impl Display) {
+        self.count += 1;
+        self.first.get_or_insert_with(|| format!("{} ({cause})", clip(&shown(path), 120)));
+    }
+
+    pub(super) fn merge(&mut self, other: Self) {
+        self.count += other.count;
+        self.first = self.first.take().or(other.first);
+    }
+
+    pub(super) fn report(&self, text: &mut String) {
+        if let Some(first) = &self.first {
+            let (count, first) = (self.count, clip(first, 220));
+            add_notice(text, format_args!("{count} could not be searched, such as {first}"));
+        }
+    }
+}

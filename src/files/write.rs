@@ -1,0 +1,50 @@
+//! Writing a whole file.
+
+use std::path::Path;
+
+use cap_std::fs::MetadataExt;
+
+use super::staged::Staged;
+use super::text::{add_notice, shown};
+use super::{FileError, Files, Progress};
+use crate::root::{Kind, Lookup, Place};
+
+pub(super) const SETUID_OR_SETGID: u32 = 0o6000;
+
+impl Files {
+    pub(crate) fn write(
+        &self,
+        path: &Path,
+        contents: &[u8],
+        progress: &Progress,
+    ) -> Result<String, FileError> {
+        let place = self.writable_file(path)?;
+        progress.advance_bytes(contents.len())?;
+        let old_size = place.metadata().map_or(0, |old| old.len());
+        self.admit_size(old_size, contents.len() as u64, progress)?;
+        let mut staged = Staged::new(&place, self.sync)?;
+        staged.write(contents)?;
+        staged.replace()?;
+        let mut text = format!("Successfully wrote to {}", shown(path));
+        note_replacement(&mut text, &place);
+        Ok(text)
+    }
+
+    pub(super) fn writable_file(&self, path: &Path) -> Result<Place, FileError> {
+        let place = self.root.resolve(path, Lookup::Target)?;
+        self.root.permit_change(&place, Kind::File)?;
+        place.require_file_or_nothing()?;
+        Ok(place)
+    }
+}
+
+/// Says what the file that was at `place` had, and its replacement doesn't.
+pub(super) fn note_replacement(text: &mut String, place: &Place) {
+    let Some(old) = place.metadata() else { return };
+    if old.nlink() > 1 {
+        add_notice(text, "The file had other hard links, which keep the old contents");
+    }
+    if old.mode() & SETUID_OR_SETGID != 0 {
+        add_notice(text, "The file's setuid and setgid bits were cleared");
+    }
+}

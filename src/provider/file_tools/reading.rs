@@ -1,0 +1,154 @@
+//! The tools that change nothing.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use rmcp::model::{ContentBlock, ResourceContents};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::json;
+
+use super::super::call::Call;
+use super::super::reply::{Failure, Outcome, Reply};
+use super::Runner;
+use crate::files::{Lines, Media, Order, Query};
+
+#[derive(Deserialize)]
+pub(super) struct ReadText {
+    path: PathBuf,
+    head: Option<u64>,
+    tail: Option<u64>,
+    offset: Option<u64>,
+    limit: Option<u64>,
+}
+
+pub(super) async fn text(runner: Arc<Runner>, call: Call, asked: ReadText) -> Outcome {
+    // Zero means "not given" to the reference server, and so to its clients.
+    let given = [asked.head, asked.tail, asked.offset, asked.limit].map(|it| it.filter(|n| *n > 0));
+    let lines = match given {
+        [None, None, first, count] => Lines::Range { first: first.unwrap_or(1), count },
+        [Some(count), None, None, None] => Lines::Head(count),
+        [None, Some(count), None, None] => Lines::Tail(count),
+        _ => return Err(Failure::new("Give only one of head, tail, or offset with limit")),
+    };
+    let read = runner.quick(&call, move |files, it| files.read_text(&asked.path, lines, it));
+    read.await.map(Reply::text)
+}
+
+#[derive(Deserialize)]
+pub(super) struct ReadMedia {
+    path: PathBuf,
+    offset: Option<u64>,
+}
+
+pub(super) async fn media(runner: Arc<Runner>, call: Call, asked: ReadMedia) -> Outcome {
+    let read =
+        runner.quick(&call, move |files, it| files.read_media(&asked.path, asked.offset, it));
+    let Media { path, bytes, mime_type, next_offset, file_size } = read.await?;
+    let data = BASE64_STANDARD.encode(bytes);
+    let mut blocks = vec![match mime_type {
+        Some(mime) if mime.starts_with("image/") => ContentBlock::image(data, mime),
+        Some(mime) => ContentBlock::audio(data, mime),
+        None => {
+            let uri = url::Url::from_file_path(path).map(String::from).unwrap_or_default();
+            let blob = ResourceContents::blob(data, uri);
+            ContentBlock::resource(blob.with_mime_type("application/octet-stream"))
+        }
+    }];
+    blocks.extend(next_offset.map(|offset| {
+        ContentBlock::text(format!(
+            "[Cut: the file's {file_size} bytes don't fit in a reply (limits.reply). \
+             Go on with offset: {offset}]"
+        ))
+    }));
+    let mut structured = json!({ "content": blocks });
+    if let Some(offset) = next_offset {
+        structured["nextOffset"] = offset.into();
+    }
+    Ok(Reply::blocks(blocks, structured))
+}
+
+#[derive(Deserialize)]
+pub(super) struct ReadMany {
+    paths: Vec<PathBuf>,
+}
+
+pub(super) async fn many(runner: Arc<Runner>, call: Call, asked: ReadMany) -> Outcome {
+    if asked.paths.is_empty() {
+        return Err(Failure::new("paths is empty. Name at least one file"));
+    }
+    let read = runner.quick(&call, move |files, it| files.read_many(&asked.paths, it));
+    let (text, failures) = read.await?;
+    failures.iter().for_each(|failure| failure.record(&runner.audit));
+    Ok(Reply::text(text))
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct List {
+    path: PathBuf,
+    after: Option<String>,
+    #[serde(default)]
+    sort_by: Order,
+}
+
+pub(super) async fn list(runner: Arc<Runner>, call: Call, asked: List) -> Outcome {
+    let list =
+        runner.quick(&call, move |files, it| files.list(&asked.path, asked.after.as_deref(), it));
+    list.await.map(Reply::text)
+}
+
+pub(super) async fn list_with_sizes(runner: Arc<Runner>, call: Call, asked: List) -> Outcome {
+    let list = runner.quick(&call, move |files, progress| {
+        files.list_with_sizes(&asked.path, asked.sort_by, asked.after.as_deref(), progress)
+    });
+    list.await.map(Reply::text)
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Tree {
+    path: PathBuf,
+    #[serde(default)]
+    exclude_patterns: Vec<String>,
+}
+
+pub(super) async fn tree(runner: Arc<Runner>, call: Call, asked: Tree) -> Outcome {
+    let tree =
+        runner.long(&call, move |files, it| files.tree(&asked.path, &asked.exclude_patterns, it));
+    tree.await.map(Reply::text)
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct SearchNames {
+    path: PathBuf,
+    pattern: String,
+    #[serde(default)]
+    exclude_patterns: Vec<String>,
+}
+
+pub(super) async fn search_names(runner: Arc<Runner>, call: Call, asked: SearchNames) -> Outcome {
+    let search = runner.long(&call, move |files, progress| {
+        files.search_names(&asked.path, &asked.pattern, &asked.exclude_patterns, progress)
+    });
+    search.await.map(Reply::text)
+}
+
+pub(super) async fn search_text(runner: Arc<Runner>, call: Call, query: Query) -> Outcome {
+    runner.long(&call, move |files, it| files.search_text(&query, it)).await.map(Reply::text)
+}
+
+#[derive(Deserialize)]
+pub(super) struct OnePath {
+    pub(super) path: PathBuf,
+}
+
+pub(super) async fn info(runner: Arc<Runner>, call: Call, asked: OnePath) -> Outcome {
+    runner.quick(&call, move |files, _| files.info(&asked.path)).await.map(Reply::text)
+}
+
+pub(super) async fn allowed_directories(runner: Arc<Runner>, _: Call, _: IgnoredAny) -> Outcome {
+    Ok(Reply::text(runner.files.allowed_directories()))
+}

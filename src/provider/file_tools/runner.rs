@@ -1,0 +1,111 @@
+//! Where and when a file operation runs.
+
+use std::hash::{BuildHasher, RandomState};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use tokio::sync::{Mutex, MutexGuard, Semaphore};
+
+use super::super::call::Call;
+use super::super::reply::Failure;
+use crate::audit::Log;
+use crate::files::{FileError, Files, Progress};
+use crate::root::Lookup;
+
+/// The units of work (entries, or KiB) that may hold up the provider's thread: a few milliseconds.
+const INLINE_UNITS: u64 = 2048;
+/// Bounds the threads, descriptors and memory that file tools take together. Others wait.
+const MAX_LONG_OPERATIONS: usize = 4;
+const QUEUES: usize = 64;
+
+pub(super) struct Runner {
+    pub(super) files: Files,
+    pub(super) audit: Log,
+    long_operations: Semaphore,
+    /// A file's true path picks its queue. Tokio's mutex is fair, so changes keep their order.
+    queues: [Mutex<()>; QUEUES],
+    hasher: RandomState,
+}
+
+impl Runner {
+    pub(super) fn new(files: Files, audit: Log) -> Self {
+        Self {
+            files,
+            audit,
+            long_operations: Semaphore::new(MAX_LONG_OPERATIONS),
+            queues: std::array::from_fn(|_| Mutex::new(())),
+            hasher: RandomState::new(),
+        }
+    }
+
+    /// Runs `operation` right here, as changing threads would cost a small one more than its work.
+    /// One that turns out to be long is stopped, and starts again as such.
+    pub(super) async fn quick<T: Send + 'static>(
+        self: &Arc<Self>,
+        call: &Call,
+        operation: impl Fn(&Files, &Progress) -> Result<T, FileError> + Send + 'static,
+    ) -> Result<T, Failure> {
+        let spent = AtomicU64::new(0);
+        let is_short = |units| spent.fetch_add(units, Ordering::Relaxed) + units <= INLINE_UNITS;
+        match operation(&self.files, &Progress::new(&is_short)) {
+            Err(FileError::Cancelled) => {}
+            result => return self.settle(result),
+        }
+        self.long(call, operation).await
+    }
+
+    /// Runs `operation` on another thread, with progress and cancellation.
+    pub(super) async fn long<T: Send + 'static>(
+        self: &Arc<Self>,
+        call: &Call,
+        operation: impl Fn(&Files, &Progress) -> Result<T, FileError> + Send + 'static,
+    ) -> Result<T, Failure> {
+        let permit = call.cancellation().run_until_cancelled(self.long_operations.acquire());
+        let _permit = permit.await.ok_or(FileError::Cancelled)?;
+        let runner = Arc::clone(self);
+        let result = call.blocking(move |work| {
+            let go_on = |units| {
+                work.advance(units);
+                !work.is_cancelled()
+            };
+            operation(&runner.files, &Progress::new(&go_on))
+        });
+        self.settle(result.await)
+    }
+
+    /// Runs `operation` after every earlier change to the files at `paths`, however spelled.
+    pub(super) async fn change<T: Send + 'static, const N: usize>(
+        self: &Arc<Self>,
+        call: &Call,
+        paths: [PathBuf; N],
+        operation: impl Fn(&Files, &[PathBuf; N], &Progress) -> Result<T, FileError> + Send + 'static,
+    ) -> Result<T, Failure> {
+        let turn = call.cancellation().run_until_cancelled(self.turn(&paths));
+        let _turn = turn.await.ok_or(FileError::Cancelled)?;
+        let operation = move |files: &Files, it: &Progress| operation(files, &paths, it);
+        if self.files.syncs() {
+            self.long(call, operation).await
+        } else {
+            self.quick(call, operation).await
+        }
+    }
+
+    async fn turn(&self, paths: &[PathBuf]) -> Vec<MutexGuard<'_, ()>> {
+        let places = paths.iter().flat_map(|path| self.files.root().resolve(path, Lookup::Target));
+        let queue = |path: &Path| self.hasher.hash_one(path) as usize % QUEUES;
+        let mut queues: Vec<_> = places.map(|place| queue(place.path())).collect();
+        // Always in one order, so that two calls can't wait for each other.
+        queues.sort_unstable();
+        queues.dedup();
+        let mut guards = Vec::new();
+        for queue in queues {
+            guards.push(self.queues[queue].lock().await);
+        }
+        guards
+    }
+
+    fn settle<T>(&self, result: Result<T, FileError>) -> Result<T, Failure> {
+        Ok(result.inspect_err(|error| error.record(&self.audit))?)
+    }
+}

@@ -1,0 +1,101 @@
+//! The tools that change files.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::Deserialize;
+
+use super::super::call::Call;
+use super::super::reply::{Failure, Outcome, Reply};
+use super::Runner;
+use super::reading::OnePath;
+use crate::files::Edit;
+
+#[derive(Deserialize)]
+pub(super) struct Contents {
+    path: PathBuf,
+    content: String,
+    #[serde(default)]
+    encoding: Encoding,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Encoding {
+    #[default]
+    #[serde(alias = "utf-8")]
+    Utf8,
+    Base64,
+}
+
+impl Contents {
+    fn decode(self) -> Result<(PathBuf, Vec<u8>), Failure> {
+        let mut bytes = self.content.into_bytes();
+        if matches!(self.encoding, Encoding::Base64) {
+            // The base64 program wraps its lines.
+            bytes.retain(|byte| !byte.is_ascii_whitespace());
+            let invalid = |cause| Failure::new(format!("content is not valid base64: {cause}"));
+            bytes = BASE64_STANDARD.decode(bytes).map_err(invalid)?;
+        }
+        Ok((self.path, bytes))
+    }
+}
+
+pub(super) async fn write(runner: Arc<Runner>, call: Call, asked: Contents) -> Outcome {
+    let (path, bytes) = asked.decode()?;
+    let written =
+        runner.change(&call, [path], move |files, [path], it| files.write(path, &bytes, it));
+    written.await.map(Reply::text)
+}
+
+pub(super) async fn append(runner: Arc<Runner>, call: Call, asked: Contents) -> Outcome {
+    let (path, bytes) = asked.decode()?;
+    let written =
+        runner.change(&call, [path], move |files, [path], it| files.append(path, &bytes, it));
+    written.await.map(Reply::text)
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Edits {
+    path: PathBuf,
+    edits: Vec<Edit>,
+    #[serde(default)]
+    dry_run: bool,
+}
+
+pub(super) async fn edit(runner: Arc<Runner>, call: Call, asked: Edits) -> Outcome {
+    let Edits { path, edits, dry_run } = asked;
+    let edited = runner
+        .change(&call, [path], move |files, [path], it| files.edit(path, &edits, dry_run, it));
+    edited.await.map(Reply::text)
+}
+
+pub(super) async fn create_directory(runner: Arc<Runner>, call: Call, asked: OnePath) -> Outcome {
+    let made =
+        runner.change(&call, [asked.path], |files, [path], it| files.create_directory(path, it));
+    made.await.map(Reply::text)
+}
+
+#[derive(Deserialize)]
+pub(super) struct TwoPaths {
+    source: PathBuf,
+    destination: PathBuf,
+}
+
+pub(super) async fn rename(runner: Arc<Runner>, call: Call, asked: TwoPaths) -> Outcome {
+    let paths = [asked.source, asked.destination];
+    runner
+        .change(&call, paths, |files, [from, to], it| files.rename(from, to, it))
+        .await
+        .map(Reply::text)
+}
+
+pub(super) async fn copy(runner: Arc<Runner>, call: Call, asked: TwoPaths) -> Outcome {
+    let paths = [asked.source, asked.destination];
+    runner
+        .change(&call, paths, |files, [from, to], it| files.copy(from, to, it))
+        .await
+        .map(Reply::text)
+}
