@@ -73,9 +73,9 @@ impl Quota {
 
     fn charge(&self, entry: &Entry) -> u64 {
         let Ok(metadata) = entry.metadata() else { return 0 };
-        // A pile that tenants share belongs to none of them.
+        // A pile that tenants share, and so all may write, belongs to none of them.
         if self.root.literals().iter().any(|literal| literal.path == entry.path)
-            && metadata.uid() != rustix::process::geteuid().as_raw()
+            && metadata.mode() & 0o002 != 0
         {
             return 0;
         }

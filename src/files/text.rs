@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::fmt::Display;
 
 /// A name or path on one line: a line break in it must not pass for another entry.
-pub(super) fn shown(name: &(impl AsRef<OsStr> + ?Sized)) -> Cow<'_, str> {
+pub(crate) fn shown(name: &(impl AsRef<OsStr> + ?Sized)) -> Cow<'_, str> {
     let name = name.as_ref().to_string_lossy();
     if !name.contains(char::is_control) {
         return name;
@@ -14,7 +14,7 @@ pub(super) fn shown(name: &(impl AsRef<OsStr> + ?Sized)) -> Cow<'_, str> {
     name.chars().flat_map(escape).collect::<String>().into()
 }
 
-pub(super) fn size(bytes: u64) -> String {
+pub(crate) fn size(bytes: u64) -> String {
     let exponent = (bytes.max(1).ilog2() / 10).min(4);
     let unit = ["B", "KB", "MB", "GB", "TB"][exponent as usize];
     if exponent == 0 {

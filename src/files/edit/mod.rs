@@ -10,7 +10,7 @@ use std::io::Read;
 use std::path::Path;
 
 pub(crate) use self::error::EditError;
-pub(crate) use self::splice::apply;
+use self::splice::apply;
 use super::staged::Staged;
 use super::write::note_replacement;
 use super::{FileError, Files, Progress};

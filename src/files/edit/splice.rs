@@ -12,7 +12,7 @@ use crate::files::Progress;
 const MAX_INDENTS: usize = 64;
 
 /// The contents of a file after `edits`.
-pub(crate) fn apply(
+pub(super) fn apply(
     file: &[u8],
     edits: &[Edit],
     progress: &Progress,
