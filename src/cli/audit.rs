@@ -1,12 +1,207 @@
 //! `playground audit`.
 
+use std::collections::VecDeque;
+use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
+use std::time::SystemTime;
+
+use anyhow::{Context, ensure};
+use serde_json::{Value, json};
 
 use super::Common;
+use crate::audit::Record;
+use crate::host::audit::{self, Chain, Owner, Verdict};
+use crate::host::state::State;
+
+const EXAMPLES: &str = "\
+Examples:
+  playground audit show --event refusal --since 1h
+  playground audit show --grep .env --json
+  playground audit verify --head HASH";
+
+const EVENTS: [&str; 8] =
+    ["start", "call", "command", "exit", "refusal", "connection", "gateway", "change"];
 
 #[derive(clap::Args)]
-pub(super) struct Args {}
+#[command(after_help = EXAMPLES)]
+pub(super) struct Args {
+    #[command(subcommand)]
+    action: Action,
+    /// Only this tenant
+    #[arg(long, global = true, value_name = "NAME")]
+    tenant: Option<String>,
+}
 
-pub(super) fn run(_: Args, _: &Common) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("this command is not built yet")
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Print the records that pass every filter, oldest first
+    Show(Filter),
+    /// Name the first altered record, or print the head hash to keep elsewhere
+    Verify {
+        /// A head hash from an earlier check, which must still be in the log
+        #[arg(long, value_name = "HASH")]
+        head: Option<blake3::Hash>,
+    },
+}
+
+#[derive(clap::Args)]
+struct Filter {
+    /// Only events of these kinds
+    #[arg(long, value_name = "KIND", value_delimiter = ',', value_parser = EVENTS)]
+    event: Vec<String>,
+    /// Only calls of this tool
+    #[arg(long, value_name = "NAME")]
+    tool: Option<String>,
+    /// Only refusals with this reason, such as outside_playground
+    #[arg(long)]
+    reason: Option<String>,
+    /// Only this session's commands
+    #[arg(long, value_name = "ID")]
+    session: Option<String>,
+    /// Only records with this text in a field
+    #[arg(long, value_name = "TEXT")]
+    grep: Option<String>,
+    /// From this long ago (2h), or from this time in UTC (2030-01-31, 2030-01-31T08:00:00Z)
+    #[arg(long, value_name = "WHEN", value_parser = parse_time)]
+    since: Option<SystemTime>,
+    /// Up to this long ago, or this time
+    #[arg(long, value_name = "WHEN", value_parser = parse_time)]
+    until: Option<SystemTime>,
+    /// Only the last N of them
+    #[arg(long, short = 'n', value_name = "N", value_parser = clap::value_parser!(u32).range(1..=100_000))]
+    last: Option<u32>,
+}
+
+impl Filter {
+    fn admits(&self, record: &Record, tenant: &Option<String>) -> bool {
+        let fields = [
+            ("tool", &self.tool),
+            ("reason", &self.reason),
+            ("session", &self.session),
+            ("tenant", tenant),
+        ];
+        let is = |field, wanted: &String| record.text(field) == Some(wanted);
+        fields.iter().all(|(field, wanted)| wanted.as_ref().is_none_or(|it| is(field, it)))
+            && (self.event.is_empty() || self.event.iter().any(|kind| is("event", kind)))
+            && self.grep.as_ref().is_none_or(|text| record.mentions(text))
+            && self.since.is_none_or(|since| record.time() >= Some(since))
+            && self.until.is_none_or(|until| record.time() <= Some(until))
+    }
+}
+
+fn parse_time(text: &str) -> Result<SystemTime, &'static str> {
+    let ago = humantime::parse_duration(text).ok();
+    ago.and_then(|ago| SystemTime::now().checked_sub(ago))
+        .or_else(|| humantime::parse_rfc3339_weak(text).ok())
+        .or_else(|| humantime::parse_rfc3339(&format!("{text}T00:00:00Z")).ok())
+        .ok_or("write a length of time such as 2h, a date, or a time such as 2030-01-31T08:00:00Z")
+}
+
+pub(super) fn run(Args { action, tenant }: Args, common: &Common) -> anyhow::Result<ExitCode> {
+    let state = State::locate(common.state().as_deref())?;
+    let unreadable = || format!("can't read the audit log in {}", state.display());
+    let mut chains = audit::chains(&state).with_context(unreadable)?;
+    let wanted = tenant.clone().map(Owner::Tenant);
+    match action {
+        Action::Show(filter) => {
+            // The shared logs speak of every tenant; a tenant's own is read only on request.
+            chains.retain(|it| {
+                !matches!(it.owner, Owner::Tenant(_)) || wanted.as_ref() == Some(&it.owner)
+            });
+            if chains.is_empty() {
+                eprintln!("There is no audit log in {} yet.", state.display());
+            }
+            match show(&chains, &filter, &tenant, common.json) {
+                Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}
+                shown => shown.with_context(unreadable)?,
+            }
+            Ok(ExitCode::SUCCESS)
+        }
+        Action::Verify { head } => {
+            chains.retain(|chain| wanted.as_ref().is_none_or(|wanted| *wanted == chain.owner));
+            ensure!(!chains.is_empty(), "there is no such audit log in {}", state.display());
+            verify(&chains, head, common.json)
+        }
+    }
+}
+
+fn show(chains: &[Chain], filter: &Filter, tenant: &Option<String>, json: bool) -> io::Result<()> {
+    let mut out = BufWriter::new(io::stdout().lock());
+    let mut last = VecDeque::new();
+    for record in audit::merge(chains)? {
+        let record = record?;
+        if !filter.admits(&record, tenant) {
+            continue;
+        }
+        let line = if json { record.to_json() } else { record.to_string() };
+        match filter.last {
+            None => writeln!(out, "{line}")?,
+            Some(most) => {
+                if last.len() == most as usize {
+                    last.pop_front();
+                }
+                last.push_back(line);
+            }
+        }
+    }
+    last.iter().try_for_each(|line| writeln!(out, "{line}"))?;
+    out.flush()
+}
+
+fn verify(chains: &[Chain], kept: Option<blake3::Hash>, json: bool) -> anyhow::Result<ExitCode> {
+    let mut out = io::stdout().lock();
+    let (mut intact, mut found, mut reports) = (true, false, Vec::new());
+    for chain in chains {
+        let verdict = chain.open().and_then(|dir| audit::verify(&dir, kept));
+        intact &= matches!(verdict, Ok(Verdict::Intact { .. }));
+        found |= matches!(verdict, Ok(Verdict::Intact { holds_kept: true, .. }));
+        let (text, report) = describe(chain, verdict);
+        if !json {
+            writeln!(out, "{}: {text}", chain.owner)?;
+        }
+        reports.push(report);
+    }
+    let found = kept.map(|_| found);
+    let ok = intact && found != Some(false);
+    if json {
+        writeln!(out, "{:#}", json!({ "ok": ok, "head_found": found, "logs": reports }))?;
+    } else if intact {
+        out.write_all(match found {
+            None => b"Keep a head elsewhere, and pass it with --head: a chain alone can't show a full rewrite.\n",
+            Some(true) => b"The given head is in the log.\n",
+            Some(false) => b"The given head is NOT in the log: it was rewritten, cut short or rotated away.\n",
+        })?;
+    }
+    Ok(if ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn describe(chain: &Chain, verdict: io::Result<Verdict>) -> (String, Value) {
+    let (text, mut report) = match verdict {
+        Ok(Verdict::Intact { first, head, torn, .. }) => {
+            let (last, head) = (head.seq, head.hash.to_string());
+            let text = match (last, torn) {
+                (0, _) => "no records".to_owned(),
+                (_, false) => format!("records {first} to {last} are intact; head {head}"),
+                (_, true) => format!(
+                    "records {first} to {last} are intact, and an unfinished one follows; head {head}"
+                ),
+            };
+            (
+                text,
+                json!({ "intact": true, "first": first, "last": last, "head": head, "unfinished": torn }),
+            )
+        }
+        Ok(Verdict::Broken { seq, place, fault }) => {
+            let (place, cause) =
+                (chain.path().join(place).display().to_string(), fault.to_string());
+            let text = format!("record {seq} was altered, at {place}: {cause}");
+            (text, json!({ "intact": false, "record": seq, "place": place, "cause": cause }))
+        }
+        Err(error) => {
+            let cause = format!("can't read {}: {error}", chain.path().display());
+            (cause.clone(), json!({ "intact": false, "cause": cause }))
+        }
+    };
+    report["log"] = json!(chain.owner.to_string());
+    (text, report)
 }

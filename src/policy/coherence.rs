@@ -4,28 +4,30 @@
 
 use super::hosts::HostPattern;
 use super::resolve::Changes;
-use super::{Isolation, Network, Policy, PolicyError, Problem, RuleKind};
+use super::{Isolation, Network, Policy, PolicyError, Problem, RuleKind, Rules};
 
 /// Below these, a reply or a job's output has no room for the notice of what was cut.
 const LEAST_OUTPUT: u64 = 1024;
 
 pub(super) fn check(policy: &Policy, changes: &Changes) -> Result<(), PolicyError> {
     for (&key, place) in changes {
-        if let Some(problem) = problem_with(policy, key) {
+        if let Some(problem) = problem_with(policy, key, &place.file) {
             return Err(place.clone().error(problem));
         }
     }
     Ok(())
 }
 
-/// What is wrong with having changed `key`.
-fn problem_with(policy: &Policy, key: &'static str) -> Option<Problem> {
+/// What is wrong with `file` having changed `key`.
+fn problem_with(policy: &Policy, key: &'static str, file: &str) -> Option<Problem> {
     if let Some(because) = voided(policy, key) {
         return Some(Problem::NoEffect { key, because });
     }
     let too_small =
         |bytes| (bytes < LEAST_OUTPUT).then_some(Problem::TooSmall { key, least: "1KiB" });
     let specific = match key {
+        "files.protect" => shadowed(&policy.files.rules, RuleKind::Protect, file),
+        "files.append_only" => shadowed(&policy.files.rules, RuleKind::AppendOnly, file),
         "limits.reply" => too_small(policy.limits.reply),
         "limits.job_output" => too_small(policy.limits.job_output),
         "shell.env" | "shell.pass_env" => variable_twice(policy),
@@ -76,6 +78,17 @@ fn needs_namespaces(policy: &Policy) -> Option<&'static str> {
     ];
     let mut settings = rules.into_iter().chain(network);
     settings.find_map(|(key, is_set)| is_set.then_some(key))
+}
+
+/// A pattern that `file` gives to `kind`, and that a stricter list has too.
+fn shadowed(rules: &Rules, kind: RuleKind, file: &str) -> Option<Problem> {
+    let mut own =
+        rules.patterns().filter(|(listed, own)| *listed == kind && *own.place.file == *file);
+    own.find_map(|(_, own)| {
+        let (stricter, _) = rules.patterns().find(|(other, twin)| *other < kind && *twin == own)?;
+        let pattern = own.text.to_string();
+        Some(Problem::Shadowed { pattern, key: kind.key(), stricter: stricter.key() })
+    })
 }
 
 /// A variable has one origin. Above all, `pass_env` must not carry a credential inside.

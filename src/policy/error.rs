@@ -66,6 +66,10 @@ pub(crate) enum Problem {
     Pattern { pattern: String, cause: PatternError },
     #[error("`{key}` can't take {host:?}: {cause}")]
     Host { key: &'static str, host: String, cause: HostError },
+    #[error(
+        "the pattern {pattern:?} in `{key}` has no effect, because `{stricter}` has it too; keep one"
+    )]
+    Shadowed { pattern: String, key: &'static str, stricter: &'static str },
     #[error("`{key}` can't be made absolute, for want of {missing}; write an absolute path")]
     Unanchored { key: &'static str, missing: &'static str },
     #[error("`sandbox_root` is another name for `playground_root`, and they differ; keep one")]

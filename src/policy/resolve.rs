@@ -149,6 +149,7 @@ fn lift(inherited: &mut Vec<Pattern>, unprotect: Written<'_>) -> Result<bool, Po
                 pattern: pattern.text.to_string(),
             }));
         }
+        lifted.extend(pattern.respellings());
         lifted.push(pattern);
     }
     inherited.retain(|pattern| !lifted.contains(pattern));

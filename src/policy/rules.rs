@@ -5,8 +5,8 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::Patterns;
 use super::pattern::{Pattern, names};
+use super::{Patterns, Place};
 
 /// Ordered from the strictest, which wins where several match.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -95,6 +95,12 @@ impl Rules {
     /// The `hide` patterns, as lines of a gitignore file.
     pub(crate) fn hide_lines(&self) -> impl Iterator<Item = &str> {
         self.hide.0.iter().map(|pattern| &*pattern.text)
+    }
+
+    /// The file and line that set `rule`, if it is one of these.
+    pub(crate) fn origin(&self, rule: &Rule) -> Option<&Place> {
+        let found = self.patterns().find(|(kind, pattern)| Rule::new(*kind, pattern) == *rule);
+        found.map(|(_, pattern)| &pattern.place)
     }
 
     pub(crate) fn has(&self, kind: RuleKind) -> bool {

@@ -1,5 +1,6 @@
 //! The audit log's files: one chain, cut into segments, that any number of processes append to.
 
+mod chains;
 mod reader;
 mod segments;
 #[cfg(test)]
@@ -8,7 +9,8 @@ mod writer;
 
 use std::sync::Arc;
 
-pub(crate) use reader::{Lines, Verdict, verify};
+pub(crate) use chains::{Chain, Owner, chains, merge};
+pub(crate) use reader::{Verdict, verify};
 
 use super::state::{State, StateError};
 use crate::audit::Log;

@@ -81,21 +81,19 @@ impl Iterator for Lines {
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Verdict {
     /// Records `first` to `head` are as they were written. Older ones were rotated away.
-    Intact { first: u64, head: Head, torn: bool },
+    Intact { first: u64, head: Head, torn: bool, holds_kept: bool },
     /// Record `seq` is the first that can't be trusted.
     Broken { seq: u64, place: String, fault: Fault },
-    /// The chain is sound, but doesn't hold the hash that was kept from an earlier check.
-    Rewritten { first: u64 },
 }
 
-/// Checks the whole chain, and that it passes through `kept`.
+/// Checks the whole chain, and looks in it for the hash `kept` from an earlier check.
 pub(crate) fn verify(dir: &Dir, kept: Option<Hash>) -> io::Result<Verdict> {
     verify_rotated(dir, kept, Rotation::STANDARD)
 }
 
 pub(super) fn verify_rotated(
     dir: &Dir,
-    mut kept: Option<Hash>,
+    kept: Option<Hash>,
     rotation: Rotation,
 ) -> io::Result<Verdict> {
     let mut lines = Lines::open(dir)?;
@@ -105,12 +103,12 @@ pub(super) fn verify_rotated(
         _ => 1,
     };
     let mut head = (first == 1).then_some(Head::EMPTY);
-    kept.take_if(|kept| *kept == Head::EMPTY.hash);
+    let mut holds_kept = false;
     while let Some(line) = lines.read()? {
         let seq = head.map_or(first, |head| head.seq.saturating_add(1));
         match Link::parse(&line.bytes).and_then(|link| link.check(seq, head)) {
             Ok(next) => {
-                kept.take_if(|kept| *kept == next.hash);
+                holds_kept |= kept == Some(next.hash);
                 head = Some(next);
             }
             Err(fault) => {
@@ -119,8 +117,5 @@ pub(super) fn verify_rotated(
             }
         }
     }
-    Ok(match kept {
-        Some(_) => Verdict::Rewritten { first },
-        None => Verdict::Intact { first, head: head.unwrap_or(Head::EMPTY), torn: lines.torn },
-    })
+    Ok(Verdict::Intact { first, head: head.unwrap_or(Head::EMPTY), torn: lines.torn, holds_kept })
 }

@@ -4,10 +4,10 @@ use std::path::PathBuf;
 use cap_std::fs::Dir;
 use rustix::fs::{FlockOperation, flock};
 
-use super::reader::verify_rotated;
+use super::Verdict;
+use super::reader::{Lines, verify_rotated};
 use super::segments::{self, Rotation};
 use super::writer::Writer;
-use super::{Lines, Verdict};
 use crate::audit::{Event, Fault, Record, Sink};
 
 /// About four records a segment.

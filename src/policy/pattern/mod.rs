@@ -6,6 +6,8 @@ use std::ffi::OsStr;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
+use unicode_normalization::UnicodeNormalization;
+
 use super::Place;
 use name::Name;
 
@@ -90,6 +92,16 @@ impl Pattern {
             segments.push(Segment::Name(Name::parse("*")?));
         }
         Ok(Self { text: text.into(), place, segments, folders_only: body.len() < text.len() })
+    }
+
+    /// The same pattern with its accents composed and decomposed: macOS and Linux differ, and a
+    /// secret must be hidden whichever saved it.
+    pub(super) fn respellings(&self) -> Vec<Self> {
+        if self.text.is_ascii() {
+            return Vec::new();
+        }
+        let texts: [String; 2] = [self.text.nfc().collect(), self.text.nfd().collect()];
+        texts.iter().filter_map(|text| Self::parse(text, self.place.clone()).ok()).collect()
     }
 
     pub(super) fn could_match_name(&self, name: &OsStr) -> bool {

@@ -164,7 +164,15 @@ impl<T: Item> Setting for Vec<T> {
 
 impl Setting for Patterns {
     fn merge(&mut self, written: Written<'_>) -> Result<bool, PolicyError> {
-        Vec::<Pattern>::merge(&mut self.0, written)
+        let inherited = self.0.len();
+        let changed = self.0.merge(written)?;
+        let added: Vec<_> = self.0[inherited..].iter().flat_map(Pattern::respellings).collect();
+        for pattern in added {
+            if !self.0.contains(&pattern) {
+                self.0.push(pattern);
+            }
+        }
+        Ok(changed)
     }
 
     fn show(&self) -> Value {

@@ -1,10 +1,10 @@
-use super::*;
+mod errors;
+mod format;
+mod patterns;
 
-#[test]
-fn every_shipped_policy_loads_and_its_shown_form_loads_as_the_same() {
-    for (name, text) in SHIPPED {
-        let policy = Policy::from_toml(text).unwrap();
-        let again = Policy::from_toml(&policy.to_toml()).unwrap();
-        assert_eq!(policy.to_json(), again.to_json(), "{name}");
-    }
+use super::Policy;
+
+/// A policy that extends nothing. `body` begins on line 2.
+fn load(body: &str) -> Result<Policy, String> {
+    Policy::from_toml(&format!("version = 1\n{body}")).map_err(|error| error.to_string())
 }

@@ -1,4 +1,7 @@
-//! Reads policy files.
+//! Reads policy files, and compares a policy with the roots that it will govern.
+
+pub(crate) mod review;
+mod tracked;
 
 use std::ffi::OsStr;
 use std::fs::File;

@@ -1,0 +1,123 @@
+//! `playground policy`.
+
+mod explain;
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use serde_json::{Value, json};
+
+use super::Common;
+use crate::host::policy::{load, review::review};
+use crate::host::roots;
+use crate::host::state::State;
+use crate::policy::{Policy, PolicyError};
+use crate::root::Root;
+
+const EXAMPLES: &str = "\
+Examples:
+  playground policy check team.toml --root ~/project
+  playground policy show --policy strict
+  playground policy explain .git/config
+  playground policy explain example.org:443 --policy team.toml";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(super) struct Args {
+    #[command(subcommand)]
+    action: Action,
+    /// A directory that the policy will govern [default: as for `mcp`]
+    #[arg(long, global = true, value_name = "DIR")]
+    root: Vec<PathBuf>,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Validate a policy, and try it on this host and these roots
+    Check {
+        /// A file or a shipped policy's name [default: that of --policy]
+        file: Option<PathBuf>,
+    },
+    /// Print the policy with all that it extends merged in
+    Show,
+    /// Say which rule decides about a path or a host
+    Explain {
+        /// A path as a tool would get it, or HOST, HOST:PORT or a URL
+        #[arg(value_name = "PATH_OR_HOST")]
+        subject: OsString,
+    },
+    /// Print the JSON Schema of the format
+    Schema,
+}
+
+pub(super) fn run(Args { action, root: dirs }: Args, common: &Common) -> anyhow::Result<ExitCode> {
+    let chosen =
+        |file: Option<PathBuf>| load(file.or(common.policy()).as_deref().map(Path::as_os_str));
+    let text = match action {
+        Action::Check { file } => return check(chosen(file), &dirs, common),
+        Action::Show if common.json => format!("{:#}\n", with_context(&chosen(None)?, &dirs)?),
+        Action::Show => chosen(None)?.to_toml(),
+        Action::Explain { subject } => {
+            let policy = chosen(None)?;
+            let root = open_root(&policy, &dirs, common);
+            explain::explain(&subject, &policy, root, common.json)?
+        }
+        Action::Schema => format!("{:#}\n", Policy::schema()),
+    };
+    std::io::stdout().write_all(text.as_bytes())?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// The roots as a provider would have them.
+fn open_root(policy: &Policy, dirs: &[PathBuf], common: &Common) -> anyhow::Result<Root> {
+    let mut root = roots::open(dirs, policy)?;
+    for source in policy.sources() {
+        roots::conceal(&mut root, source, "the policy")?;
+    }
+    roots::conceal(&mut root, &State::locate(common.state().as_deref())?, "the state")?;
+    Ok(root)
+}
+
+fn with_context(policy: &Policy, dirs: &[PathBuf]) -> anyhow::Result<Value> {
+    let context = serde_json::to_value(roots::open(dirs, policy)?.context())?;
+    let mut shown = policy.to_json();
+    for (key, value) in context.as_object().into_iter().flatten() {
+        shown[key] = value.clone();
+    }
+    Ok(shown)
+}
+
+fn check(
+    loaded: Result<Policy, PolicyError>,
+    dirs: &[PathBuf],
+    common: &Common,
+) -> anyhow::Result<ExitCode> {
+    let mut out = std::io::stdout().lock();
+    let policy = match loaded {
+        Err(error) if common.json => {
+            let (file, line) = (&*error.place.file, error.place.line);
+            let error = json!({ "file": file, "line": line, "message": error.problem.to_string() });
+            writeln!(out, "{:#}", json!({ "ok": false, "error": error }))?;
+            return Ok(ExitCode::FAILURE);
+        }
+        loaded => loaded?,
+    };
+    let warnings: Vec<String> = match open_root(&policy, dirs, common) {
+        Ok(root) => review(&policy, &root).iter().map(ToString::to_string).collect(),
+        Err(error) if dirs.is_empty() => vec![format!("no root was checked: {error}")],
+        Err(error) => return Err(error),
+    };
+    if common.json {
+        writeln!(
+            out,
+            "{:#}",
+            json!({ "ok": true, "policy": policy.name(), "warnings": warnings })
+        )?;
+    } else {
+        warnings.iter().try_for_each(|warning| writeln!(out, "warning: {warning}"))?;
+        writeln!(out, "{}: ok", policy.name())?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
