@@ -90,7 +90,9 @@ fn merge(
             changes.insert(key.name, written.place());
         }
     }
-    coherence::check(policy, &changes)
+    coherence::check(policy, &changes)?;
+    policy.files.rules.drop_shadowed();
+    Ok(())
 }
 
 /// One file's settings under their dotted names, once its version is known to be ours.

@@ -111,6 +111,13 @@ impl Rules {
         self.patterns().next().is_none()
     }
 
+    /// Forgets inherited patterns that a stricter list has taken over.
+    pub(super) fn drop_shadowed(&mut self) {
+        let Self { hide, protect, append_only } = self;
+        protect.0.retain(|pattern| !hide.0.contains(pattern));
+        append_only.0.retain(|pattern| !hide.0.contains(pattern) && !protect.0.contains(pattern));
+    }
+
     fn lists(&self) -> impl Iterator<Item = (RuleKind, &Patterns)> {
         [
             (RuleKind::Hide, &self.hide),

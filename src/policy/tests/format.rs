@@ -30,7 +30,9 @@ fn the_stored_sample_sets_every_key_and_reads_as_written() {
 #[test]
 fn what_is_shown_loads_as_the_same_policy() {
     let switched_off = "version = 1\nextends = 'tenant'\nshell.enabled = false";
-    for text in SHIPPED.map(|(_, text)| text).into_iter().chain([SAMPLE, switched_off]) {
+    let taken_over = "version = 1\nextends = 'default'\nfiles.hide = ['/.vscode']";
+    for text in SHIPPED.map(|(_, text)| text).into_iter().chain([SAMPLE, switched_off, taken_over])
+    {
         let policy = Policy::from_toml(text).unwrap();
         let again = Policy::from_toml(&policy.to_toml()).unwrap();
         assert_eq!(policy.to_json(), again.to_json(), "{text}");
