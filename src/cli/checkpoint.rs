@@ -1,12 +1,158 @@
 //! `playground checkpoint`.
 
+use std::io::{self, IsTerminal, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use clap::builder::styling::{AnsiColor, Style};
 
 use super::Common;
+use crate::checkpoint::{CheckpointError, Checkpoints, Report, Watcher};
+use crate::files::shown;
+use crate::host;
+
+const EXAMPLES: &str = "\
+Examples:
+  playground checkpoint create --label before-upgrade
+  playground checkpoint diff before-upgrade
+  playground checkpoint restore cp-3 src Cargo.lock
+  playground checkpoint list --root ~/project";
+
+/// A pager takes more than a model does.
+const ROOM: usize = 16 << 20;
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(200);
 
 #[derive(clap::Args)]
-pub(super) struct Args {}
+#[command(after_help = EXAMPLES)]
+pub(super) struct Args {
+    /// The directories, as `mcp` is given them [default: as for `mcp`]
+    #[arg(long = "root", global = true, value_name = "DIR")]
+    roots: Vec<PathBuf>,
+    #[command(subcommand)]
+    action: Action,
+}
 
-pub(super) fn run(_: Args, _: &Common) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("this command is not built yet")
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Save the present state
+    Create {
+        /// A name that can be used in place of the id
+        #[arg(long, short)]
+        label: Option<String>,
+    },
+    /// List the checkpoints, newest first
+    List,
+    /// Show what has changed since a checkpoint
+    Diff(Target),
+    /// Go back to a checkpoint, after saving the present state
+    Restore(Target),
+}
+
+#[derive(clap::Args)]
+struct Target {
+    /// A checkpoint's id or label
+    id: String,
+    /// Only these files or folders, relative to the first root. Name `.git` to include it
+    paths: Vec<PathBuf>,
+}
+
+pub(super) fn run(Args { roots, action }: Args, common: &Common) -> anyhow::Result<ExitCode> {
+    let policy = host::policy::load(common.policy().as_deref().map(std::path::Path::as_os_str))?;
+    let state = host::state::State::open(common.state().as_deref())?;
+    let mut root = host::roots::open(&roots, &policy)?;
+    host::roots::conceal(&mut root, state.path(), "the state")?;
+    let paths: Vec<_> = root.dirs().iter().map(|it| it.path().to_owned()).collect();
+    let audit = host::audit::open(&state, &policy)?;
+    let checkpoints = Checkpoints::new(Arc::new(root), state.for_roots(&paths)?.child("checkpoints")?.dir, &policy);
+    let report = with_progress(|counter| -> Result<_, CheckpointError> {
+        Ok(match action {
+            Action::Create { label } => Report::created(&checkpoints.create(label, counter)?, ROOM),
+            Action::List => Report::listed(&checkpoints.list()?, ROOM),
+            Action::Diff(Target { id, paths }) => {
+                Report::diff(checkpoints.diff(&id, &paths, ROOM, counter)?, ROOM)
+            }
+            Action::Restore(Target { id, paths }) => {
+                let restored = checkpoints.restore(&id, &paths, counter)?;
+                restored.record(&audit);
+                Report::restored(&restored, ROOM)
+            }
+        })
+    })?;
+    match print(&report, common.json) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(ExitCode::SUCCESS),
+    }
+}
+
+fn print(report: &Report, json: bool) -> io::Result<()> {
+    let is_terminal = io::stdout().is_terminal();
+    let mut out = io::BufWriter::new(io::stdout().lock());
+    let gap = if report.patch.is_empty() { "" } else { "\n" };
+    let text = [&report.summary, gap, &report.patch].concat();
+    if json {
+        writeln!(out, "{:#}", report.data)?;
+    } else if is_terminal {
+        let has_colour = std::env::var_os("NO_COLOR").is_none_or(|it| it.is_empty());
+        for line in text.lines() {
+            let style = if has_colour { style(line) } else { Style::new() };
+            // An agent wrote these files, and must not reach the terminal through them.
+            let harmless: Vec<_> = line.split('\t').map(shown).collect();
+            writeln!(out, "{style}{}{style:#}", harmless.join("\t"))?;
+        }
+    } else {
+        out.write_all(text.as_bytes())?;
+    }
+    out.flush()
+}
+
+fn style(line: &str) -> Style {
+    match line.as_bytes() {
+        [b'+', b'+', b'+', b' ', ..] | [b'-', b'-', b'-', b' ', ..] => Style::new().bold(),
+        [b'+', ..] | [b'A', b' ', ..] => AnsiColor::Green.on_default(),
+        [b'-', ..] | [b'D', b' ', ..] => AnsiColor::Red.on_default(),
+        [b'[', ..] | [b'M', b' ', ..] => AnsiColor::Yellow.on_default(),
+        [b'@', ..] => AnsiColor::Cyan.on_default(),
+        _ => Style::new(),
+    }
+}
+
+#[derive(Default)]
+struct Counter(AtomicU64);
+
+impl Watcher for Counter {
+    /// An interrupt simply ends the process, which the store is made to survive.
+    fn is_cancelled(&self) -> bool {
+        false
+    }
+
+    fn advance(&self, files: u64) {
+        self.0.fetch_add(files, Ordering::Relaxed);
+    }
+}
+
+/// Counts files on a terminal's last line while `work` takes long.
+fn with_progress<T>(work: impl FnOnce(&Counter) -> T) -> T {
+    let counter = &Counter::default();
+    if !io::stderr().is_terminal() {
+        return work(counter);
+    }
+    std::thread::scope(|scope| {
+        let (_working, ended) = mpsc::channel::<()>();
+        scope.spawn(move || {
+            let mut erase = "";
+            while ended.recv_timeout(PROGRESS_INTERVAL) == Err(mpsc::RecvTimeoutError::Timeout) {
+                erase = "\r\x1b[K";
+                _ = write!(
+                    io::stderr(),
+                    "{erase}Working: {} files",
+                    counter.0.load(Ordering::Relaxed)
+                );
+            }
+            _ = write!(io::stderr(), "{erase}");
+        });
+        work(counter)
+    })
 }

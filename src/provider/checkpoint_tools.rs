@@ -1,1 +1,260 @@
-//! The checkpoint tools.
+//! The checkpoint tools, and `delete_path`, which saves what it deletes.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use cap_std::fs::Dir;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::json;
+use tokio::sync::Mutex;
+
+use super::call::{Call, Work};
+use super::reply::{Failure, Outcome, Reply};
+use super::tool::{Effect, Kind, Parameter, Spec, Tool, optional, required};
+use crate::audit::Log;
+use crate::checkpoint::{CheckpointError, Checkpoints, Number, Report, Watcher};
+use crate::files::{Deletion, FileError, Progress, shown};
+use crate::policy::Policy;
+use crate::root::Root;
+
+const CHECKPOINT: Parameter = required("checkpoint", Kind::String, "Its id or label");
+const PATHS: Parameter = optional("paths", Kind::Strings, "Only these files or folders");
+
+const CREATE: Spec = Spec {
+    name: "create_checkpoint",
+    title: "Create checkpoint",
+    description: "Save the state of all files, git-ignored ones too, to compare with or go back to. Cheap: take one before risky work.",
+    effect: Effect::Adds { idempotent: false },
+    parameters: &[optional("label", Kind::String, "")],
+};
+
+const LIST: Spec = Spec {
+    name: "list_checkpoints",
+    title: "List checkpoints",
+    description: "List checkpoints, newest first.",
+    effect: Effect::Reads,
+    parameters: &[],
+};
+
+const DIFF: Spec = Spec {
+    name: "diff_checkpoint",
+    title: "Diff checkpoint",
+    description: "Show what was added, changed and removed since a checkpoint, with a unified diff.",
+    effect: Effect::Reads,
+    parameters: &[CHECKPOINT, PATHS],
+};
+
+const RESTORE: Spec = Spec {
+    name: "restore_checkpoint",
+    title: "Restore checkpoint",
+    description: "Put files back as they were at a checkpoint, and remove newer ones. Gives a checkpoint that undoes this. An existing .git is rewound only if paths names it.",
+    effect: Effect::Destroys { idempotent: true },
+    parameters: &[CHECKPOINT, PATHS],
+};
+
+const DELETE: Spec = Spec {
+    name: "delete_path",
+    title: "Delete path",
+    description: "Delete a file, link or folder, after saving it in a checkpoint.",
+    effect: Effect::Destroys { idempotent: false },
+    parameters: &[
+        required("path", Kind::String, ""),
+        optional("recursive", Kind::Boolean, "Needed for a folder that isn't empty"),
+        optional("permanent", Kind::Boolean, "Don't save it first"),
+    ],
+};
+
+/// A provider's way to its checkpoints.
+pub(super) struct Undo {
+    checkpoints: Checkpoints,
+    root: Arc<Root>,
+    audit: Log,
+    before_exec: bool,
+    room: usize,
+    /// Calls wait here, in order, rather than each on a thread of its own for the store's lock.
+    turn: Mutex<()>,
+}
+
+pub(super) fn tools(undo: &Arc<Undo>) -> Vec<Tool> {
+    let mut tools = vec![
+        Tool::new(&CREATE, undo, create),
+        Tool::new(&LIST, undo, list),
+        Tool::new(&DIFF, undo, diff),
+    ];
+    if !undo.root.is_read_only() {
+        tools.extend([Tool::new(&RESTORE, undo, restore), Tool::new(&DELETE, undo, delete)]);
+    }
+    tools
+}
+
+impl Undo {
+    /// `folder` is the provider's own folder of the state.
+    pub(super) fn new(root: Arc<Root>, folder: Dir, policy: &Policy, audit: Log) -> Self {
+        Self {
+            checkpoints: Checkpoints::new(Arc::clone(&root), folder, policy),
+            root,
+            audit,
+            before_exec: policy.checkpoints.before_exec,
+            room: usize::try_from(policy.limits.reply).unwrap_or(usize::MAX),
+            turn: Mutex::new(()),
+        }
+    }
+
+    /// The checkpoint that `checkpoints.before_exec` asks for, if it does. On failure, the command
+    /// must not run.
+    pub(super) async fn before_exec(
+        self: &Arc<Self>,
+        call: &Call,
+    ) -> Result<Option<Number>, Failure> {
+        if !self.before_exec {
+            return Ok(None);
+        }
+        let checkpoint = self.run(call, |undo, work| {
+            undo.checkpoints.before_command(work).map_err(|cause| {
+                Failure::new(format!("The command was not run, for lack of a checkpoint (checkpoints.before_exec). {cause}"))
+            })
+        });
+        checkpoint.await.map(Some)
+    }
+
+    async fn run<T: Send + 'static>(
+        self: &Arc<Self>,
+        call: &Call,
+        operation: impl FnOnce(&Self, &Work) -> Result<T, Failure> + Send + 'static,
+    ) -> Result<T, Failure> {
+        let turn = call.cancellation().run_until_cancelled(self.turn.lock());
+        let _turn = turn.await.ok_or(CheckpointError::Cancelled)?;
+        let undo = Arc::clone(self);
+        call.blocking(move |work| operation(&undo, work)).await
+    }
+
+    fn refused(&self, error: impl Into<FileError>) -> Failure {
+        let error = error.into();
+        error.record(&self.audit);
+        error.into()
+    }
+
+    fn failed(&self, error: CheckpointError) -> Failure {
+        match error {
+            CheckpointError::Path(error) => self.refused(error),
+            error => error.into(),
+        }
+    }
+}
+
+impl Watcher for Work {
+    fn is_cancelled(&self) -> bool {
+        self.is_cancelled()
+    }
+
+    fn advance(&self, files: u64) {
+        self.advance(files);
+    }
+}
+
+impl From<Report> for Reply {
+    fn from(Report { summary, patch, data }: Report) -> Self {
+        Self::structured([summary, patch].join("\n").trim_end_matches('\n'), data)
+    }
+}
+
+#[derive(Deserialize)]
+struct Label {
+    label: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Target {
+    checkpoint: String,
+    paths: Option<Vec<PathBuf>>,
+}
+
+impl Target {
+    /// A list that came out empty by mistake must not restore everything.
+    fn paths(&self) -> Result<&[PathBuf], Failure> {
+        match self.paths.as_deref() {
+            Some([]) => Err(Failure::new("`paths` is empty. Leave it out to mean everything")),
+            paths => Ok(paths.unwrap_or_default()),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+struct Delete {
+    path: PathBuf,
+    #[serde(default)]
+    recursive: bool,
+    #[serde(default)]
+    permanent: bool,
+}
+
+async fn create(undo: Arc<Undo>, call: Call, Label { label }: Label) -> Outcome {
+    let created = undo.run(&call, |undo, work| Ok(undo.checkpoints.create(label, work)?)).await?;
+    Ok(Report::created(&created, undo.room).into())
+}
+
+async fn list(undo: Arc<Undo>, _: Call, _: IgnoredAny) -> Outcome {
+    Ok(Report::listed(&undo.checkpoints.list()?, undo.room).into())
+}
+
+async fn diff(undo: Arc<Undo>, call: Call, target: Target) -> Outcome {
+    let diff = undo.run(&call, move |undo, work| {
+        let paths = target.paths.unwrap_or_default();
+        undo.checkpoints
+            .diff(&target.checkpoint, &paths, undo.room, work)
+            .map_err(|it| undo.failed(it))
+    });
+    Ok(Report::diff(diff.await?, undo.room).into())
+}
+
+async fn restore(undo: Arc<Undo>, call: Call, target: Target) -> Outcome {
+    let restored = undo.run(&call, move |undo, work| {
+        let restored = undo.checkpoints.restore(&target.checkpoint, target.paths()?, work);
+        let restored = restored.map_err(|it| undo.failed(it))?;
+        restored.record(&undo.audit);
+        Ok(restored)
+    });
+    Ok(Report::restored(&restored.await?, undo.room).into())
+}
+
+async fn delete(
+    undo: Arc<Undo>,
+    call: Call,
+    Delete { path, recursive, permanent }: Delete,
+) -> Outcome {
+    let delete = move |undo: &Undo, work: &Work| {
+        let go_on = |units| {
+            work.advance(units);
+            !work.is_cancelled()
+        };
+        let progress = &Progress::new(&go_on);
+        let deletion = Deletion::prepare(&undo.root, &path, recursive, progress)
+            .map_err(|it| undo.refused(it))?;
+        let short = undo.root.shorten(deletion.path());
+        let mut data = json!({ "path": short.to_string_lossy(), "permanent": permanent });
+        let way_back = if permanent {
+            "This can't be undone.".to_owned()
+        } else {
+            let checkpoint = undo.checkpoints.before_deleting(deletion.path(), work).map_err(|cause| {
+                Failure::new(format!("Nothing was deleted. {cause}. With `permanent`, it is deleted without being saved"))
+            })?;
+            let mut arguments = json!({ "checkpoint": checkpoint.to_string() });
+            if short.iter().any(|name| name == ".git") {
+                arguments["paths"] = json!([short.to_string_lossy()]);
+            }
+            data["checkpoint"] = checkpoint.to_string().into();
+            format!("To bring it back, call restore_checkpoint with {arguments}.")
+        };
+        if let Err(error) = deletion.run(&undo.root, progress) {
+            error.record(&undo.audit);
+            return Err(Failure::new(format!(
+                "{error}. Some of it may have been deleted. {way_back}"
+            )));
+        }
+        let text = format!("Deleted {}. {way_back}", shown(short));
+        data["content"] = text.as_str().into();
+        Ok(Reply::structured(text, data))
+    };
+    undo.run(&call, delete).await
+}

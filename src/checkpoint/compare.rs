@@ -1,0 +1,243 @@
+//! The differences between a checkpoint ("then") and the roots ("now"), less what is left alone.
+//!
+//! A diff and a restore both follow this walk, so that one shows what the other does.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::omission::Gap;
+use super::restore::STAGING;
+use super::selection::{Reach, Selection};
+use super::store::{Objects, Record};
+use super::tree::{self, Access, Entry, Node, Tree};
+use super::{CheckpointError, Checkpoints, Omissions, Reason};
+use crate::policy::RuleKind;
+use crate::root::{PathError, beneath};
+
+/// `None` stands for nothing at that path. A folder and a non-folder are two separate steps.
+pub(super) enum Step<'a> {
+    Enter(Change<Access>),
+    Leave(Change<Access>),
+    /// A file or a link.
+    Leaf(Change<&'a Node>),
+    Skip(Reason),
+    /// The folder's tree can't be read.
+    Damaged,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Change<T> {
+    pub(super) then: Option<T>,
+    pub(super) now: Option<T>,
+}
+
+pub(super) type Visit<'v> = dyn FnMut(&Path, Step) -> Result<(), CheckpointError> + 'v;
+
+pub(super) struct Comparison<'a> {
+    pub(super) checkpoints: &'a Checkpoints,
+    pub(super) objects: &'a Objects,
+    pub(super) then: &'a [Tree],
+    pub(super) now: &'a [Tree],
+    pub(super) selection: &'a Selection,
+    /// The paths that were spelled out, which decides about `.git`.
+    pub(super) named: &'a Selection,
+    pub(super) skips_protected: bool,
+    /// The state before an attempt at the same restore that didn't end.
+    pub(super) before_attempt: Option<&'a Record>,
+}
+
+impl Comparison<'_> {
+    /// Fails, as for any missing path, if one that was asked for is on neither side.
+    pub(super) fn require(&self, asked: &[PathBuf]) -> Result<(), CheckpointError> {
+        for (path, asked) in self.named.paths().iter().zip(asked) {
+            if !self.holds(self.then, path)? && !self.holds(self.now, path)? {
+                return Err(PathError::io(asked, io::ErrorKind::NotFound).into());
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn run(&self, visit: &mut Visit) -> Result<(), CheckpointError> {
+        for (top, (then, now)) in self.checkpoints.tops().zip(self.then.iter().zip(self.now)) {
+            self.folder(top.path(), Change { then: Some(*then), now: Some(*now) }, visit)?;
+        }
+        Ok(())
+    }
+
+    fn folder(
+        &self,
+        path: &Path,
+        trees: Change<Tree>,
+        visit: &mut Visit,
+    ) -> Result<(), CheckpointError> {
+        if trees.then.map(|it| it.digest) == trees.now.map(|it| it.digest) {
+            return Ok(());
+        }
+        let load = |side: Option<Tree>| {
+            side.map_or(Ok(Some(Vec::new())), |it| tree::load(self.objects, it.object))
+        };
+        let (Some(mut then), Some(now)) = (load(trees.then)?, load(trees.now)?) else {
+            return visit(path, Step::Damaged);
+        };
+        then.retain(|entry| entry.name != STAGING);
+        // What is new goes first. That frees its space, and its name where case is ignored.
+        let new = now.iter().filter(|it| tree::find(&then, &it.name).is_none());
+        for Entry { name, .. } in new.chain(&then) {
+            let change = Change { then: tree::find(&then, name), now: tree::find(&now, name) };
+            if !self.is_same(change) {
+                self.entry(&path.join(name), change, visit)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn entry(
+        &self,
+        path: &Path,
+        change: Change<&Node>,
+        visit: &mut Visit,
+    ) -> Result<(), CheckpointError> {
+        let reach = self.selection.reach(path);
+        if reach == Reach::Apart
+            || [change.then, change.now].into_iter().flatten().any(|it| self.is_hidden(path, it))
+        {
+            return Ok(());
+        }
+        if let Some(reason) = self.reason_to_skip(path, change)? {
+            return visit(path, Step::Skip(reason));
+        }
+        let (then, now) = (Parts::of(change.then), Parts::of(change.now));
+        let mut access = Change { then: then.access, now: now.access };
+        let trees = Change { then: then.tree, now: now.tree };
+        if reach == Reach::Above {
+            if now.leaf.is_some() {
+                return visit(path, Step::Skip(Reason::NotAFolder));
+            }
+            // Such a folder is made if it must be, and otherwise stays as it is.
+            access.then = access.now.or(access.then);
+        } else if access.then.is_none() && access.now.is_none() {
+            return visit(path, Step::Leaf(change));
+        }
+
+        if now.leaf.is_some() {
+            visit(path, Step::Leaf(Change { then: None, now: now.leaf }))?;
+        }
+        if access.then.is_some() || access.now.is_some() {
+            visit(path, Step::Enter(access))?;
+            self.folder(path, trees, visit)?;
+            visit(path, Step::Leave(access))?;
+        }
+        if then.leaf.is_some() && reach == Reach::Selected {
+            visit(path, Step::Leaf(Change { then: then.leaf, now: None }))?;
+        }
+        Ok(())
+    }
+
+    fn is_same(&self, change: Change<&Node>) -> bool {
+        let same_access = |a, b| self.checkpoints.is_same_access(a, b);
+        match (change.then, change.now) {
+            (Some(Node::File(a)), Some(Node::File(b))) => {
+                a.content == b.content && same_access(a.access, b.access)
+            }
+            (Some(Node::Folder(a, x)), Some(Node::Folder(b, y))) => {
+                x.digest == y.digest && same_access(*a, *b)
+            }
+            // Paths compare by components, and `a/` is not the same target as `a`.
+            (Some(Node::Link(a, x)), Some(Node::Link(b, y))) => {
+                x.as_os_str() == y.as_os_str() && same_access(*a, *b)
+            }
+            (then, now) => then == now,
+        }
+    }
+
+    /// The checkpoint may be from a policy that hid more, or less, than this one.
+    fn is_hidden(&self, path: &Path, node: &Node) -> bool {
+        *node == Node::LeftOut(Gap::Hidden)
+            || self.checkpoints.root.hiding(path, node.matches_as_folder()).is_some()
+    }
+
+    fn reason_to_skip(&self, path: &Path, change: Change<&Node>) -> io::Result<Option<Reason>> {
+        for node in [change.now, change.then].into_iter().flatten() {
+            let is_dir = node.matches_as_folder();
+            if let Node::LeftOut(gap) = node {
+                return Ok(Some(Reason::Gap(*gap)));
+            } else if self.checkpoints.excludes(path, is_dir) {
+                return Ok(Some(Reason::Gap(Gap::Excluded)));
+            } else if self.skips_protected
+                && let Some(rule) = self.checkpoints.root.rule(path, is_dir)
+            {
+                return Ok(Some(Reason::Rule(rule)));
+            }
+        }
+        if change.now.is_none() || !path.ends_with(".git") || self.named.names(path) {
+            return Ok(None);
+        }
+        // One that the earlier attempt had begun to bring back holds nobody's commits.
+        let is_half_restored = match self.before_attempt {
+            Some(before) => change.then.is_some() && !self.holds(&before.trees, path)?,
+            None => false,
+        };
+        Ok((!is_half_restored).then_some(Reason::Git))
+    }
+
+    /// Whether `trees` have something visible at `path`, or can't say that they don't.
+    fn holds(&self, trees: &[Tree], path: &Path) -> io::Result<bool> {
+        let mut tops = self.checkpoints.tops().zip(trees);
+        let Some((names, mut tree)) =
+            tops.find_map(|(top, tree)| Some((beneath(path, top.path())?, *tree)))
+        else {
+            return Ok(false);
+        };
+        let mut names = names.iter().peekable();
+        while let Some(name) = names.next() {
+            let Some(entries) = tree::load(self.objects, tree.object)? else {
+                return Ok(true);
+            };
+            match tree::find(&entries, name) {
+                None | Some(Node::LeftOut(Gap::Hidden)) => return Ok(false),
+                Some(node) if names.peek().is_none() => {
+                    let rule = self.checkpoints.root.rule(path, node.matches_as_folder());
+                    return Ok(rule.is_none_or(|rule| rule.kind != RuleKind::Hide));
+                }
+                Some(Node::Folder(_, inner)) => tree = *inner,
+                Some(node) => return Ok(matches!(node, Node::LeftOut(_))),
+            }
+        }
+        Ok(true)
+    }
+}
+
+/// One side of a change: a folder's access and tree, or a leaf, or nothing.
+#[derive(Default)]
+struct Parts<'a> {
+    access: Option<Access>,
+    tree: Option<Tree>,
+    leaf: Option<&'a Node>,
+}
+
+impl<'a> Parts<'a> {
+    fn of(node: Option<&'a Node>) -> Self {
+        match node {
+            Some(Node::Folder(access, tree)) => {
+                Self { access: Some(*access), tree: Some(*tree), leaf: None }
+            }
+            leaf => Self { leaf, ..Self::default() },
+        }
+    }
+}
+
+/// The paths whose objects can't be read back.
+#[derive(Default)]
+pub(super) struct Damage(Omissions);
+
+impl Damage {
+    pub(super) fn add(&mut self, path: &Path) {
+        self.0.add(path, Reason::Gap(Gap::Unreadable));
+    }
+
+    pub(super) fn into_result(self) -> Result<(), CheckpointError> {
+        let Omissions { listed, count } = self.0;
+        let paths = listed.into_iter().take(20).map(|(path, _)| path).collect();
+        if count == 0 { Ok(()) } else { Err(CheckpointError::Damaged { paths, count }) }
+    }
+}

@@ -1,0 +1,248 @@
+//! What has changed since a checkpoint, within a bound.
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use similar::TextDiff;
+
+use super::compare::{Change, Comparison, Damage, Step};
+use super::scan::Scan;
+use super::selection::Selection;
+use super::store::{Objects, Span, Store};
+use super::tree::{Access, Node};
+use super::{CheckpointError, Checkpoints, Number, Omissions, Watcher};
+use crate::files::shown;
+use crate::root::{Lookup, Root};
+
+const MAX_COMPARED_BYTES: u64 = 1 << 20;
+/// For all files together. Past it, a diff settles for longer hunks.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+pub(crate) struct Diff {
+    pub(super) checkpoint: Number,
+    pub(super) added: Paths,
+    pub(super) changed: Paths,
+    pub(super) removed: Paths,
+    pub(super) skipped: Omissions,
+    /// A unified diff from the checkpoint to the present.
+    pub(super) patch: String,
+    pub(super) is_patch_cut: bool,
+}
+
+/// Files and links, and with a trailing slash the folders that no such path accounts for.
+#[derive(Default)]
+pub(super) struct Paths {
+    pub(super) listed: Vec<String>,
+    pub(super) count: u64,
+    bytes: usize,
+}
+
+impl Checkpoints {
+    /// Half of `room` is for the patch, and most of the rest for the lists. The store isn't changed.
+    pub(crate) fn diff(
+        &self,
+        name: &str,
+        paths: &[PathBuf],
+        room: usize,
+        watcher: &dyn Watcher,
+    ) -> Result<Diff, CheckpointError> {
+        let mut store = Store::lock(&self.dir, watcher)?;
+        let diff = self.diff_in(&store, name, paths, room, watcher);
+        if matches!(diff, Err(CheckpointError::Damaged { .. })) {
+            store.distrust();
+        }
+        diff
+    }
+
+    fn diff_in(
+        &self,
+        store: &Store,
+        name: &str,
+        paths: &[PathBuf],
+        room: usize,
+        watcher: &dyn Watcher,
+    ) -> Result<Diff, CheckpointError> {
+        let (objects, target) = (&store.objects, self.find(&store.catalog, name)?);
+        let named = &Selection::parse(&self.root, paths)?;
+        let selection = &named.within(&self.root, target.scope.as_deref())?;
+        let baseline = store.catalog.baseline();
+        let present =
+            Scan { checkpoints: self, objects, baseline, selection, stores_files: false, watcher }
+                .run()?;
+        let comparison = Comparison {
+            checkpoints: self,
+            objects,
+            then: &target.trees,
+            now: &present.trees,
+            selection,
+            named,
+            skips_protected: false,
+            before_attempt: None,
+        };
+        comparison.require(paths)?;
+
+        let mut writer = Writer {
+            root: &self.root,
+            objects,
+            room,
+            deadline: Instant::now() + PATIENCE,
+            counts_on_entering: Vec::new(),
+            damage: Damage::default(),
+            diff: Diff {
+                checkpoint: target.number,
+                added: Paths::default(),
+                changed: Paths::default(),
+                removed: Paths::default(),
+                skipped: Omissions::default(),
+                patch: String::new(),
+                is_patch_cut: false,
+            },
+        };
+        comparison.run(&mut |path, step| {
+            if watcher.is_cancelled() {
+                Err(CheckpointError::Cancelled)
+            } else {
+                writer.step(path, step)
+            }
+        })?;
+        let Writer { mut diff, damage, .. } = writer;
+        for paths in [&mut diff.added, &mut diff.changed, &mut diff.removed] {
+            paths.listed.sort_unstable();
+        }
+        damage.into_result().map(|()| diff)
+    }
+}
+
+struct Writer<'a> {
+    root: &'a Root,
+    objects: &'a Objects,
+    room: usize,
+    deadline: Instant,
+    counts_on_entering: Vec<u64>,
+    damage: Damage,
+    diff: Diff,
+}
+
+impl Writer<'_> {
+    fn step(&mut self, path: &Path, step: Step) -> Result<(), CheckpointError> {
+        let short = self.root.shorten(path);
+        let count = self.diff.added.count + self.diff.removed.count;
+        match step {
+            Step::Enter(_) => self.counts_on_entering.push(count),
+            Step::Leave(change) => {
+                let is_unaccounted = self.counts_on_entering.pop() == Some(count);
+                if change
+                    .then
+                    .zip(change.now)
+                    .map_or(is_unaccounted, |(then, now)| then.mode != now.mode)
+                {
+                    self.list(change, format!("{}/", short.display()));
+                }
+            }
+            Step::Leaf(change) => {
+                self.list(change, short.display().to_string());
+                if !self.diff.is_patch_cut {
+                    let patch = self.patch(path, change)?;
+                    self.append(&patch);
+                }
+            }
+            Step::Skip(reason) => self.diff.skipped.add(short, reason),
+            Step::Damaged => self.damage.add(short),
+        }
+        Ok(())
+    }
+
+    fn list<T>(&mut self, change: Change<T>, path: String) {
+        let paths = match (change.then, change.now) {
+            (None, _) => &mut self.diff.added,
+            (_, None) => &mut self.diff.removed,
+            _ => &mut self.diff.changed,
+        };
+        paths.count += 1;
+        // As the text shows it, on a line of its own.
+        paths.bytes += shown(&path).len() + 3;
+        if paths.bytes <= self.room / 8 {
+            paths.listed.push(path);
+        }
+    }
+
+    fn append(&mut self, patch: &str) {
+        let left = self.room / 2 - self.diff.patch.len();
+        let whole_lines = memchr::memrchr(b'\n', &patch.as_bytes()[..patch.len().min(left)]);
+        self.diff.patch.push_str(&patch[..whole_lines.map_or(0, |end| end + 1)]);
+        self.diff.is_patch_cut = patch.len() > left;
+    }
+
+    fn patch(&mut self, path: &Path, change: Change<&Node>) -> Result<String, CheckpointError> {
+        let name = shown(self.root.shorten(path));
+        let label = |side, node: Option<_>| {
+            node.map_or("/dev/null".into(), |_| format!("{side}/{}", name.trim_start_matches('/')))
+        };
+        let (old_label, new_label) = (label('a', change.then), label('b', change.now));
+        let mut patch = String::new();
+        match (change.then, change.now) {
+            (Some(Node::File(then)), Some(Node::File(now))) if then.access != now.access => {
+                patch =
+                    format!("{name}: {} became {}\n", describe(then.access), describe(now.access));
+                if then.content == now.content {
+                    return Ok(patch);
+                }
+            }
+            _ => {}
+        }
+        let is_large =
+            |node| matches!(node, Some(&Node::File(file)) if file.stamp.size > MAX_COMPARED_BYTES);
+        if is_large(change.then) || is_large(change.now) {
+            return Ok(format!(
+                "{patch}Files {old_label} and {new_label} differ, and are too large to compare\n"
+            ));
+        }
+        let old = match change.then {
+            Some(Node::File(file)) => self.objects.get(file.content)?,
+            other => Some(link_text(other)),
+        };
+        let Some(old) = old else {
+            self.damage.add(self.root.shorten(path));
+            return Ok(patch);
+        };
+        let new = match change.now {
+            Some(Node::File(_)) => self.read(path),
+            other => Some(link_text(other)),
+        };
+        let Some(new) = new else {
+            return Ok(format!("{patch}File {new_label} changed while it was compared\n"));
+        };
+
+        let [old_text, new_text] = [&old, &new].map(|bytes| encoding_rs::UTF_8.decode(bytes).0);
+        if old_text.contains('\0') || new_text.contains('\0') {
+            patch += &format!("Binary files {old_label} and {new_label} differ\n");
+        } else if old_text == new_text && old != new {
+            patch += &format!(
+                "Files {old_label} and {new_label} differ only in their encoding, or in bytes that aren't UTF-8\n"
+            );
+        } else {
+            let lines =
+                TextDiff::configure().deadline(self.deadline).diff_lines(&*old_text, &*new_text);
+            patch += &format!("--- {old_label}\n+++ {new_label}\n{}", lines.unified_diff());
+        }
+        Ok(patch)
+    }
+
+    fn read(&self, path: &Path) -> Option<Vec<u8>> {
+        let (file, metadata) = self.root.resolve(path, Lookup::Vacancy).ok()?.open_file().ok()?;
+        let len = metadata.len().min(MAX_COMPARED_BYTES);
+        Span { file: &file.into_std(), offset: 0, len }.read().ok()
+    }
+}
+
+fn describe(Access { mode, uid, gid }: Access) -> String {
+    format!("mode {mode:04o} (owner {uid}:{gid})")
+}
+
+/// A link as one line of text. Nothing is no text.
+fn link_text(node: Option<&Node>) -> Vec<u8> {
+    match node {
+        Some(Node::Link(_, target)) => format!("symlink to {}\n", shown(target)).into(),
+        _ => Vec::new(),
+    }
+}

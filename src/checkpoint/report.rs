@@ -1,0 +1,156 @@
+//! Results as text and as data, the same for the tools and the command line. Each is complete.
+
+use std::time::{Duration, UNIX_EPOCH};
+
+use serde_json::{Value, json};
+
+use super::diff::Diff;
+use super::restore::Restored;
+use super::{Created, Omissions, Record};
+use crate::files::{shown, size};
+
+pub(crate) struct Report {
+    pub(crate) summary: String,
+    /// A diff's lines, which follow the summary.
+    pub(crate) patch: String,
+    pub(crate) data: Value,
+}
+
+impl Report {
+    fn new(summary: String, data: Value) -> Self {
+        Self { summary, patch: String::new(), data }
+    }
+
+    pub(crate) fn created(Created { record, left_out }: &Created, room: usize) -> Self {
+        let summary = format!("Created checkpoint {} ({}).\n", record.number, extent(record));
+        Self::new(summary, entry(record)).omitting(
+            "left_out",
+            "Left out, and never touched by a restore",
+            left_out,
+            room,
+        )
+    }
+
+    /// As many of the newest as fit in `room`.
+    pub(crate) fn listed(records: &[Record], room: usize) -> Self {
+        let (mut summary, mut entries) = (String::new(), Vec::new());
+        for record in records.iter().rev() {
+            let label = shown(record.label.as_deref().unwrap_or_default());
+            let line =
+                format!("{:<7} {}  {:<26} {label}", record.number, time(record), extent(record));
+            // An entry takes about three times as much as data as it does as text.
+            if summary.len() + line.len() > room / 3 {
+                break;
+            }
+            summary += line.trim_end();
+            summary.push('\n');
+            entries.push(entry(record));
+        }
+        let cut = records.len() - entries.len();
+        if records.is_empty() {
+            summary += "No checkpoints.\n";
+        } else if cut > 0 {
+            summary +=
+                &format!("[Cut: {cut} older checkpoints. They can still be used by id or label]\n");
+        }
+        Self::new(summary, json!({ "checkpoints": entries, "truncated": cut > 0 }))
+    }
+
+    pub(crate) fn diff(diff: Diff, room: usize) -> Self {
+        let Diff { checkpoint, added, changed, removed, .. } = &diff;
+        let mut summary = match (added.count, changed.count, removed.count) {
+            (0, 0, 0) => format!("No changes since {checkpoint}.\n"),
+            (added, changed, removed) => format!(
+                "Since {checkpoint}: {added} added, {changed} changed, {removed} removed.\n"
+            ),
+        };
+        let mut truncated = diff.is_patch_cut;
+        for (letter, paths) in [('A', added), ('M', changed), ('D', removed)] {
+            summary.extend(paths.listed.iter().map(|path| format!("{letter} {}\n", shown(path))));
+            truncated |= paths.count > paths.listed.len() as u64;
+        }
+        if truncated {
+            summary += "[Cut: not every path or line fits in a reply. Name fewer in `paths` to see them]\n";
+        }
+        let data = json!({
+            "checkpoint": checkpoint.to_string(),
+            "added": added.listed,
+            "changed": changed.listed,
+            "removed": removed.listed,
+            "counts": { "added": added.count, "changed": changed.count, "removed": removed.count },
+            "diff": diff.patch,
+            "truncated": truncated,
+        });
+        Self { summary, patch: diff.patch, data }.omitting(
+            "skipped",
+            "Not compared",
+            &diff.skipped,
+            room,
+        )
+    }
+
+    pub(crate) fn restored(restored: &Restored, room: usize) -> Self {
+        let Restored { checkpoint, undo, written, removed, skipped } = restored;
+        let summary = format!(
+            "Restored {checkpoint}: {written} put back, {removed} removed.\n\
+             To undo this, restore {undo} with the same paths.\n"
+        );
+        let data = json!({
+            "checkpoint": checkpoint.to_string(),
+            "undo": undo.to_string(),
+            "restored": written,
+            "removed": removed,
+        });
+        Self::new(summary, data).omitting("skipped", "Left as it is", skipped, room)
+    }
+
+    fn omitting(mut self, key: &str, heading: &str, omissions: &Omissions, room: usize) -> Self {
+        let (mut lines, mut entries) = (String::new(), Vec::new());
+        for (path, reason) in &omissions.listed {
+            let line = format!("  {} ({reason})\n", shown(path));
+            if lines.len() + line.len() > room / 10 {
+                break;
+            }
+            lines += &line;
+            entries.push(json!({ "path": path.to_string_lossy(), "reason": reason.to_string() }));
+        }
+        if omissions.count > 0 {
+            self.summary += &format!("{heading}:\n{lines}");
+        }
+        if let more @ 1.. = omissions.count - entries.len() as u64 {
+            self.summary += &format!("  and {more} more\n");
+        }
+        self.data[key] = entries.into();
+        self.data[format!("{key}_count")] = omissions.count.into();
+        self
+    }
+}
+
+fn entry(record: &Record) -> Value {
+    let mut entry = json!({
+        "checkpoint": record.number.to_string(),
+        "created": time(record),
+        "automatic": record.automatic,
+        "files": record.files,
+        "bytes": record.bytes,
+    });
+    if let Some(label) = &record.label {
+        entry["label"] = label.as_str().into();
+    }
+    if let Some(scope) = &record.scope {
+        entry["only"] = scope.to_string_lossy().into();
+    }
+    entry
+}
+
+fn extent(record: &Record) -> String {
+    let only = record.scope.as_ref().map(|scope| format!("only {}: ", shown(scope)));
+    let plural = if record.files == 1 { "" } else { "s" };
+    format!("{}{} file{plural}, {}", only.unwrap_or_default(), record.files, size(record.bytes))
+}
+
+fn time(record: &Record) -> String {
+    const END_OF_9999: u64 = 253_402_300_799;
+    let time = UNIX_EPOCH + Duration::from_secs(record.created.min(END_OF_9999));
+    humantime::format_rfc3339_seconds(time).to_string()
+}

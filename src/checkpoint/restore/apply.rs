@@ -1,0 +1,243 @@
+//! Changes the roots, one name in an open folder at a time. No step follows a link.
+
+use std::ffi::OsStr;
+use std::io;
+use std::os::fd::AsFd;
+use std::path::Path;
+
+use cap_std::fs::{OpenOptions, OpenOptionsExt};
+use rustix::fs::{AtFlags, Gid, Mode, RawMode, Uid};
+use rustix::io::Errno;
+
+use super::Restored;
+use crate::checkpoint::compare::{Change, Step};
+use crate::checkpoint::store::Objects;
+use crate::checkpoint::tree::{Access, File, Node, Stamp};
+use crate::checkpoint::{CheckpointError, Checkpoints, Reason, Watcher};
+use crate::root::Folder;
+
+/// Where a file or link is made before it takes its name. It is the same each time, so that running
+/// a killed restore again clears away what that left.
+pub(in crate::checkpoint) const STAGING: &str = ".playground-restoring";
+
+const OWNER_ALL: u32 = 0o700;
+const SET_UID: u32 = 0o4000;
+const SET_GID: u32 = 0o2000;
+
+pub(super) struct Apply<'a> {
+    checkpoints: &'a Checkpoints,
+    objects: &'a Objects,
+    watcher: &'a dyn Watcher,
+    /// The folders that were entered. `None` for one that couldn't be, and for those below it.
+    open: Vec<Option<Folder>>,
+    result: Restored,
+}
+
+impl<'a> Apply<'a> {
+    pub(super) fn new(
+        checkpoints: &'a Checkpoints,
+        objects: &'a Objects,
+        watcher: &'a dyn Watcher,
+        result: Restored,
+    ) -> Self {
+        Self { checkpoints, objects, watcher, open: Vec::new(), result }
+    }
+
+    pub(super) fn finish(self) -> Restored {
+        self.result
+    }
+
+    pub(super) fn step(&mut self, path: &Path, step: Step) -> Result<(), CheckpointError> {
+        let shown = self.checkpoints.root.shorten(path);
+        let reason = match step {
+            Step::Skip(reason) => reason,
+            step => match self.take(path, step) {
+                Ok(()) => return Ok(()),
+                Err(cause) => reason_to_go_on(&cause).ok_or_else(|| CheckpointError::Stopped {
+                    path: shown.to_owned(),
+                    cause,
+                    undo: self.result.undo,
+                })?,
+            },
+        };
+        self.result.skipped.add(shown, reason);
+        Ok(())
+    }
+
+    fn take(&mut self, path: &Path, step: Step) -> io::Result<()> {
+        let left = if matches!(step, Step::Leave(_)) { self.open.pop().flatten() } else { None };
+        let parent = match self.open.last() {
+            Some(folder) => folder.clone(),
+            None => self.checkpoints.tops().find(|top| Some(top.path()) == path.parent()).cloned(),
+        };
+        let name = path.file_name().unwrap_or_default();
+        match (step, parent, left) {
+            (Step::Enter(change), parent, _) => {
+                let entered = parent.map(|parent| self.enter(&parent, name, change)).transpose();
+                self.open.push(entered.as_ref().ok().cloned().flatten());
+                entered.map(drop)
+            }
+            (Step::Leave(change), Some(parent), Some(folder)) => {
+                self.leave(&parent, name, &folder, change)
+            }
+            (Step::Leaf(change), Some(parent), _) => self.leaf(&parent, name, change),
+            (Step::Damaged, ..) => Err(io::Error::other("the checkpoint store is damaged")),
+            _ => Ok(()),
+        }
+    }
+
+    fn enter(&self, parent: &Folder, name: &OsStr, change: Change<Access>) -> io::Result<Folder> {
+        if change.now.is_none() {
+            rustix::fs::mkdirat(parent.dir(), name, Mode::RWXU)?;
+            self.sync(parent)?;
+        }
+        let folder = parent.open_folder(name)?;
+        if let Some(now) = change.now.filter(|now| now.mode & OWNER_ALL != OWNER_ALL) {
+            // If it isn't ours to open up, the steps below say so.
+            _ = set_mode(folder.reopen()?, now.mode | OWNER_ALL);
+        }
+        Ok(folder)
+    }
+
+    fn leave(
+        &mut self,
+        parent: &Folder,
+        name: &OsStr,
+        folder: &Folder,
+        change: Change<Access>,
+    ) -> io::Result<()> {
+        let mut outcome = Ok(());
+        if change.then.is_none() {
+            outcome = parent.dir().remove_dir(name);
+            if outcome.is_ok() {
+                self.result.removed += 1;
+                return self.sync(parent);
+            }
+        }
+        let Some(wanted) = change.then.or(change.now) else {
+            return outcome;
+        };
+        let is_changed = change.now.is_none_or(|now| !self.checkpoints.is_same_access(now, wanted));
+        if is_changed || wanted.mode & OWNER_ALL != OWNER_ALL {
+            let folder = folder.reopen()?;
+            self.set_owner(&folder, wanted)?;
+            set_mode(&folder, wanted.mode)?;
+        }
+        self.result.written += u64::from(is_changed);
+        outcome
+    }
+
+    fn leaf(&mut self, parent: &Folder, name: &OsStr, change: Change<&Node>) -> io::Result<()> {
+        let dir = parent.dir();
+        self.watcher.advance(1);
+        let Some(wanted) = change.then else {
+            require_saved(parent, name, change.now)?;
+            dir.remove_file(name)?;
+            self.result.removed += 1;
+            return self.sync(parent);
+        };
+        _ = dir.remove_file(STAGING);
+        // The rename replaces the name alone: another hard link to the old file keeps its contents.
+        let placed = self
+            .stage(parent, wanted)
+            .and_then(|()| require_saved(parent, name, change.now))
+            .and_then(|()| dir.rename(STAGING, dir, name));
+        placed.inspect_err(|_| _ = dir.remove_file(STAGING))?;
+        self.result.written += 1;
+        self.sync(parent)
+    }
+
+    fn stage(&self, parent: &Folder, node: &Node) -> io::Result<()> {
+        match node {
+            Node::File(file) => self.stage_file(parent, file),
+            Node::Link(access, target) => {
+                rustix::fs::symlinkat(target, parent.dir(), STAGING)?;
+                if self.checkpoints.sets_owners {
+                    let (uid, gid) = owner(*access);
+                    rustix::fs::chownat(
+                        parent.dir(),
+                        STAGING,
+                        uid,
+                        gid,
+                        AtFlags::SYMLINK_NOFOLLOW,
+                    )?;
+                }
+                Ok(())
+            }
+            Node::Folder(..) | Node::LeftOut(_) => Err(io::ErrorKind::InvalidInput.into()),
+        }
+    }
+
+    fn stage_file(&self, parent: &Folder, stored: &File) -> io::Result<()> {
+        let mut options = OpenOptions::new();
+        options.write(true).create_new(true).mode(0o600);
+        let file = parent.open_file_with(STAGING.as_ref(), &mut options)?.0.into_std();
+        self.objects.extract(stored.content, &file, stored.sparse)?;
+        self.set_owner(&file, stored.access)?;
+
+        // A set-id bit comes back only with the id that it had, and never for root.
+        let Access { mut mode, uid, gid } = stored.access;
+        let made = rustix::fs::fstat(&file)?;
+        for (bit, wanted, got) in [(SET_UID, uid, made.st_uid), (SET_GID, gid, made.st_gid)] {
+            if wanted != got || got == 0 {
+                mode &= !bit;
+            }
+        }
+        set_mode(&file, mode)?;
+        if self.checkpoints.sync {
+            file.sync_all()?;
+        }
+        Ok(())
+    }
+
+    /// An ordinary user can't give a file away, but may be in its group.
+    fn set_owner(&self, file: impl AsFd, access: Access) -> io::Result<()> {
+        let (uid, gid) = owner(access);
+        if self.checkpoints.sets_owners {
+            rustix::fs::fchown(file, uid, gid)?;
+        } else {
+            _ = rustix::fs::fchown(file, None, gid);
+        }
+        Ok(())
+    }
+
+    fn sync(&self, folder: &Folder) -> io::Result<()> {
+        if self.checkpoints.sync { folder.reopen()?.sync_all() } else { Ok(()) }
+    }
+}
+
+fn owner(access: Access) -> (Option<Uid>, Option<Gid>) {
+    (Some(Uid::from_raw_unchecked(access.uid)), Some(Gid::from_raw_unchecked(access.gid)))
+}
+
+fn set_mode(file: impl AsFd, mode: u32) -> io::Result<()> {
+    Ok(rustix::fs::fchmod(file, Mode::from_raw_mode(mode as RawMode))?)
+}
+
+/// Fails if the name no longer stands for what the undo checkpoint holds: replacing it would lose
+/// somebody's write for good.
+fn require_saved(parent: &Folder, name: &OsStr, saved: Option<&Node>) -> io::Result<()> {
+    let is_saved = match (parent.metadata(name), saved) {
+        (Err(error), _) if error.kind() == io::ErrorKind::NotFound => true,
+        (Err(error), _) => return Err(error),
+        // Removing another hard link to a file changes its ctime.
+        (Ok(found), Some(Node::File(file))) => {
+            Stamp { changed: file.stamp.changed, ..Stamp::of(&found) } == file.stamp
+        }
+        (Ok(found), Some(Node::Link(..))) => found.is_symlink(),
+        (Ok(_), _) => false,
+    };
+    if is_saved { Ok(()) } else { Err(Errno::EXIST.into()) }
+}
+
+/// A failure that concerns one path alone doesn't hold up the others.
+fn reason_to_go_on(cause: &io::Error) -> Option<Reason> {
+    match Errno::from_io_error(cause)? {
+        Errno::NOTEMPTY => Some(Reason::NotEmpty),
+        Errno::ACCESS | Errno::PERM | Errno::ROFS | Errno::BUSY => Some(Reason::NotPermitted),
+        Errno::EXIST | Errno::NOENT | Errno::NOTDIR | Errno::ISDIR | Errno::LOOP => {
+            Some(Reason::ChangedMeanwhile)
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,139 @@
+//! Going back: save the present, check every object that is needed, and only then touch the roots.
+
+mod apply;
+
+use std::path::PathBuf;
+
+use self::apply::Apply;
+pub(super) use self::apply::STAGING;
+use super::compare::{Comparison, Damage, Step};
+use super::scan::Snapshot;
+use super::selection::Selection;
+use super::store::{Record, Store, Unfinished};
+use super::tree::{Node, Tree};
+use super::{CheckpointError, Checkpoints, Number, Omissions, Watcher, record};
+use crate::audit::{Event, Log};
+
+pub(crate) struct Restored {
+    pub(crate) checkpoint: Number,
+    pub(crate) undo: Number,
+    /// Files, links and folders that were put back, and that were removed.
+    pub(crate) written: u64,
+    pub(crate) removed: u64,
+    pub(crate) skipped: Omissions,
+}
+
+impl Restored {
+    pub(crate) fn record(&self, audit: &Log) {
+        let subject = &format!("{} (undo: {})", self.checkpoint, self.undo);
+        audit.record(Event::Change { action: "checkpoint_restored", subject, rule: None });
+    }
+}
+
+struct Restore<'a> {
+    checkpoints: &'a Checkpoints,
+    target: Record,
+    asked: &'a [PathBuf],
+    named: Selection,
+    selection: Selection,
+    before_attempt: Option<Record>,
+    watcher: &'a dyn Watcher,
+}
+
+impl Checkpoints {
+    /// Brings `paths`, or everything, back to the checkpoint. Once the roots are touched, it can't
+    /// be cancelled.
+    pub(crate) fn restore(
+        &self,
+        name: &str,
+        paths: &[PathBuf],
+        watcher: &dyn Watcher,
+    ) -> Result<Restored, CheckpointError> {
+        if self.root.is_read_only() {
+            return Err(CheckpointError::ReadOnly);
+        }
+        let named = Selection::parse(&self.root, paths)?;
+        let mut store = Store::lock(&self.dir, watcher)?;
+        let target = self.find(&store.catalog, name)?.clone();
+        let attempt = store.catalog.unfinished.filter(|it| it.checkpoint == target.number);
+        let restore = Restore {
+            checkpoints: self,
+            asked: paths,
+            selection: named.within(&self.root, target.scope.as_deref())?,
+            named,
+            before_attempt: attempt.and_then(|it| store.catalog.get(it.undo)).cloned(),
+            target,
+            watcher,
+        };
+        let present = match restore.prepare(&store) {
+            // What is damaged may be a copy of a file that is still there, and can be stored again.
+            Err(CheckpointError::Damaged { .. }) if !store.catalog.suspect => {
+                store.distrust();
+                restore.prepare(&store)?
+            }
+            present => present?,
+        };
+
+        let checkpoint = restore.target.number;
+        let label = format!("before restoring {checkpoint}");
+        let undo =
+            record(&mut store, &present, Some(label), true, restore.target.scope.clone()).number;
+        store.catalog.unfinished = attempt.or(Some(Unfinished { checkpoint, undo }));
+        store.commit()?;
+
+        let result =
+            Restored { checkpoint, undo, written: 0, removed: 0, skipped: Omissions::default() };
+        let mut apply = Apply::new(self, &store.objects, watcher, result);
+        let comparison = restore.comparison(&store, &present.trees);
+        comparison.run(&mut |path, step| apply.step(path, step))?;
+        let restored = apply.finish();
+
+        store.catalog.unfinished = None;
+        if let Err(error) = store.commit_and_prune(&self.limits, Some(checkpoint)) {
+            tracing::warn!("can't record that the restore of {checkpoint} has ended: {error}");
+        }
+        Ok(restored)
+    }
+}
+
+impl Restore<'_> {
+    /// Saves the present. Fails unless all that will be written, and all that will be lost, reads back.
+    fn prepare(&self, store: &Store) -> Result<Snapshot, CheckpointError> {
+        let scope = self.target.scope.as_deref();
+        let present = self.checkpoints.snapshot(store, scope, self.watcher)?;
+        let comparison = self.comparison(store, &present.trees);
+        comparison.require(self.asked)?;
+
+        let mut damage = Damage::default();
+        comparison.run(&mut |path, step| {
+            let is_sound = |node| match node {
+                Some(&Node::File(file)) => store.objects.is_sound(file.content),
+                _ => Ok(true),
+            };
+            let sound = match step {
+                _ if self.watcher.is_cancelled() => return Err(CheckpointError::Cancelled),
+                Step::Leaf(change) => is_sound(change.then)? && is_sound(change.now)?,
+                step => !matches!(step, Step::Damaged),
+            };
+            if !sound {
+                damage.add(self.checkpoints.root.shorten(path));
+            }
+            self.watcher.advance(1);
+            Ok(())
+        })?;
+        damage.into_result().map(|()| present)
+    }
+
+    fn comparison<'a>(&'a self, store: &'a Store, now: &'a [Tree]) -> Comparison<'a> {
+        Comparison {
+            checkpoints: self.checkpoints,
+            objects: &store.objects,
+            then: &self.target.trees,
+            now,
+            selection: &self.selection,
+            named: &self.named,
+            skips_protected: true,
+            before_attempt: self.before_attempt.as_ref(),
+        }
+    }
+}

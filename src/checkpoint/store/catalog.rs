@@ -1,0 +1,139 @@
+//! The list of checkpoints: the one file of the store that changes, and always as a whole.
+
+use std::fmt;
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use cap_std::fs::Dir;
+use serde::{Deserialize, Serialize};
+
+use super::{create_private, sync_folder};
+use crate::checkpoint::CheckpointError;
+use crate::checkpoint::tree::Tree;
+
+/// Covers the packs and the trees too.
+const VERSION: u64 = 1;
+const NAME: &str = "catalog.json";
+const UNFINISHED: &str = "catalog.new";
+
+/// What a checkpoint is called. Numbers only grow, so one is never used twice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Number(u64);
+
+impl fmt::Display for Number {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("cp-{}", self.0))
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Record {
+    pub(crate) number: Number,
+    /// Seconds since 1970.
+    pub(crate) created: u64,
+    pub(crate) label: Option<String>,
+    /// Taken on the way to something else: a command, a deletion or a restore.
+    pub(crate) automatic: bool,
+    /// The one absolute path that it covers, if it doesn't cover the whole of the roots.
+    #[serde(with = "any_path")]
+    pub(crate) scope: Option<PathBuf>,
+    pub(crate) files: u64,
+    pub(crate) bytes: u64,
+    /// One for each root.
+    pub(in crate::checkpoint) trees: Vec<Tree>,
+}
+
+/// A restore that has begun to change the root, and has not ended.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(in crate::checkpoint) struct Unfinished {
+    pub(in crate::checkpoint) checkpoint: Number,
+    /// The state before its first attempt.
+    pub(in crate::checkpoint) undo: Number,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(in crate::checkpoint) struct Catalog {
+    version: u64,
+    /// Oldest first.
+    pub(in crate::checkpoint) checkpoints: Vec<Record>,
+    pub(in crate::checkpoint) unfinished: Option<Unfinished>,
+    /// Damage was seen, so the next scan must read every file rather than trust what is stored.
+    pub(in crate::checkpoint) suspect: bool,
+    /// The size of the packs when this was written, and after the last sweep.
+    pub(super) size: u64,
+    pub(super) swept_size: u64,
+}
+
+impl Catalog {
+    pub(in crate::checkpoint) fn load(dir: &Dir) -> Result<Self, CheckpointError> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            version: u64,
+        }
+
+        let bytes = match dir.read(NAME) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                return Ok(Self { version: VERSION, ..Self::default() });
+            }
+            bytes => bytes?,
+        };
+        match serde_json::from_slice(&bytes).map_err(CheckpointError::Catalog)? {
+            Versioned { version: VERSION } => {
+                serde_json::from_slice(&bytes).map_err(CheckpointError::Catalog)
+            }
+            Versioned { version } => Err(CheckpointError::Version(version)),
+        }
+    }
+
+    pub(super) fn save(&self, dir: &Dir) -> io::Result<()> {
+        let mut file = create_private(dir, UNFINISHED)?;
+        file.write_all(&serde_json::to_vec(self)?)?;
+        file.sync_data()?;
+        dir.rename(UNFINISHED, dir, NAME)?;
+        sync_folder(dir)
+    }
+
+    pub(in crate::checkpoint) fn next_number(&self) -> Number {
+        Number(self.checkpoints.last().map_or(1, |last| last.number.0.saturating_add(1)))
+    }
+
+    pub(in crate::checkpoint) fn get(&self, number: Number) -> Option<&Record> {
+        self.checkpoints.iter().find(|it| it.number == number)
+    }
+
+    /// The checkpoint with this id, or else the newest with this label.
+    pub(in crate::checkpoint) fn find(&self, name: &str) -> Option<&Record> {
+        let newest_first = || self.checkpoints.iter().rev();
+        newest_first()
+            .find(|it| it.number.to_string() == name)
+            .or_else(|| newest_first().find(|it| it.label.as_deref() == Some(name)))
+    }
+
+    /// The checkpoint whose stamps may stand in for reading files.
+    pub(in crate::checkpoint) fn baseline(&self) -> Option<&Record> {
+        let newest_whole = self.checkpoints.iter().rfind(|it| it.scope.is_none());
+        newest_whole.filter(|_| !self.suspect)
+    }
+}
+
+/// JSON strings can't hold a name that isn't UTF-8, so a path is stored as an array of bytes.
+mod any_path {
+    use std::ffi::OsString;
+    use std::os::unix::ffi::{OsStrExt, OsStringExt};
+    use std::path::PathBuf;
+
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    pub(super) fn serialize<S: Serializer>(
+        path: &Option<PathBuf>,
+        to: S,
+    ) -> Result<S::Ok, S::Error> {
+        path.as_ref().map(|it| it.as_os_str().as_bytes()).serialize(to)
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(
+        from: D,
+    ) -> Result<Option<PathBuf>, D::Error> {
+        Ok(Option::deserialize(from)?.map(|bytes| OsString::from_vec(bytes).into()))
+    }
+}

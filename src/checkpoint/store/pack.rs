@@ -1,0 +1,195 @@
+//! A pack: many objects in one file that never changes.
+//!
+//! ```text
+//! data      the objects' bytes
+//! index     for each object, by id: id (32 bytes), offset (8), length (8)
+//! trailer   the number of objects (8), MAGIC (8)
+//! ```
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+
+use cap_std::fs::Dir;
+
+use super::{Id, Span, create_private, sync_folder};
+use crate::checkpoint::bytes::Reader;
+
+const MAGIC: [u8; 8] = *b"pgpack\0\x01";
+const ROW: u64 = 48;
+const TRAILER: u64 = 16;
+/// A pack is closed at either bound, so that its index fits in memory and rewriting it is quick.
+const MAX_OBJECTS: usize = 32_768;
+pub(super) const FULL_BYTES: u64 = 256 << 20;
+/// Reflinks share whole blocks only.
+const BLOCK: u64 = 4096;
+const BUFFER: usize = 256 * 1024;
+/// Where a pack is written. Only the holder of the store's lock writes, so one name is enough.
+pub(super) const UNFINISHED: &str = "pack.new";
+
+#[derive(Clone, Copy)]
+pub(super) struct Row {
+    pub(super) id: Id,
+    offset: u64,
+    pub(super) len: u64,
+}
+
+impl Row {
+    pub(super) fn span(self, file: &File) -> Span<'_> {
+        Span { file, offset: self.offset, len: self.len }
+    }
+
+    fn decode(bytes: &mut Reader) -> Option<Self> {
+        Some(Self { id: Id(bytes.array()?), offset: bytes.u64()?, len: bytes.u64()? })
+    }
+}
+
+/// A finished pack. Only 8 bytes an object are kept in memory.
+pub(super) struct Pack {
+    pub(super) number: u64,
+    pub(super) size: u64,
+    /// Empty if the trailer is damaged.
+    prefixes: Vec<u64>,
+    index_at: u64,
+    held: Option<File>,
+}
+
+impl Pack {
+    pub(super) fn name(number: u64) -> String {
+        format!("{number:08}.pack")
+    }
+
+    pub(super) fn number_in(name: &str) -> Option<u64> {
+        let number = name.strip_suffix(".pack")?.parse().ok()?;
+        (Self::name(number) == name).then_some(number)
+    }
+
+    /// A pack that doesn't `hold` its descriptor is opened again for each use.
+    pub(super) fn open(dir: &Dir, number: u64, hold: bool) -> io::Result<Self> {
+        let file = dir.open(Self::name(number))?.into_std();
+        let size = file.metadata()?.len();
+        let trailer = Span { file: &file, offset: size.saturating_sub(TRAILER), len: TRAILER };
+        let len = index_len(&trailer.read()?, size).unwrap_or(0);
+        let index_at = size.saturating_sub(TRAILER + len);
+        let index = Span { file: &file, offset: index_at, len }.read()?;
+        let rows = index.chunks_exact(ROW as usize);
+        let prefixes = rows.filter_map(|row| Some(Id(*row.first_chunk()?).prefix())).collect();
+        Ok(Self { number, size, prefixes, index_at, held: hold.then_some(file) })
+    }
+
+    pub(super) fn objects(&self) -> usize {
+        self.prefixes.len()
+    }
+
+    /// The bytes that an object takes, with its row.
+    pub(super) fn cost(row: Row) -> u64 {
+        row.len + ROW
+    }
+
+    pub(super) fn with_file<T>(
+        &self,
+        dir: &Dir,
+        work: impl FnOnce(&File) -> io::Result<T>,
+    ) -> io::Result<T> {
+        match &self.held {
+            Some(file) => work(file),
+            None => work(&dir.open(Self::name(self.number))?.into_std()),
+        }
+    }
+
+    /// The object's position in the index, and its row.
+    pub(super) fn find(&self, dir: &Dir, id: Id) -> io::Result<Option<(usize, Row)>> {
+        let prefix = id.prefix();
+        let mut position = self.prefixes.partition_point(|it| *it < prefix);
+        while self.prefixes.get(position) == Some(&prefix) {
+            if let Some(row) = self.row(dir, position)?.filter(|row| row.id == id) {
+                return Ok(Some((position, row)));
+            }
+            position += 1;
+        }
+        Ok(None)
+    }
+
+    /// `None` if the row is damaged.
+    pub(super) fn row(&self, dir: &Dir, position: usize) -> io::Result<Option<Row>> {
+        let offset = self.index_at + position as u64 * ROW;
+        let bytes = self.with_file(dir, |file| Span { file, offset, len: ROW }.read())?;
+        let row = Row::decode(&mut Reader(&bytes));
+        Ok(row.filter(|row| row.offset.saturating_add(row.len) <= self.index_at))
+    }
+}
+
+fn index_len(trailer: &[u8], size: u64) -> Option<u64> {
+    let mut trailer = Reader(trailer);
+    let count = trailer.u64().filter(|count| *count <= MAX_OBJECTS as u64)?;
+    (trailer.array()? == MAGIC && count * ROW + TRAILER <= size).then_some(count * ROW)
+}
+
+/// A pack that is being written.
+pub(super) struct PackWriter {
+    file: File,
+    written: u64,
+    buffer: Vec<u8>,
+    places: HashMap<Id, (u64, u64)>,
+}
+
+impl PackWriter {
+    pub(super) fn create(dir: &Dir) -> io::Result<Self> {
+        let file = create_private(dir, UNFINISHED)?;
+        Ok(Self { file, written: 0, buffer: Vec::new(), places: HashMap::new() })
+    }
+
+    pub(super) fn has(&self, id: Id) -> bool {
+        self.places.contains_key(&id)
+    }
+
+    pub(super) fn is_full(&self) -> bool {
+        self.places.len() >= MAX_OBJECTS || self.written >= FULL_BYTES
+    }
+
+    pub(super) fn add(&mut self, id: Id, bytes: &[u8]) -> io::Result<()> {
+        let offset = self.written + self.buffer.len() as u64;
+        self.places.insert(id, (offset, bytes.len() as u64));
+        self.buffer.extend_from_slice(bytes);
+        if self.buffer.len() >= BUFFER {
+            self.flush()?;
+        }
+        Ok(())
+    }
+
+    /// The id is that of the copy, which is right even if `source` changes meanwhile.
+    pub(super) fn add_span(&mut self, source: Span, sparse: bool) -> io::Result<Row> {
+        self.flush()?;
+        let offset = self.written.next_multiple_of(BLOCK);
+        let len = source.copy(&self.file, offset, sparse)?;
+        let id = Span { file: &self.file, offset, len }.hash()?;
+        self.written = offset + len;
+        self.places.insert(id, (offset, len));
+        Ok(Row { id, offset, len })
+    }
+
+    /// Gives the pack its name once all of it is on the disk.
+    pub(super) fn finish(mut self, dir: &Dir, number: u64) -> io::Result<()> {
+        let mut rows: Vec<_> = self.places.drain().collect();
+        rows.sort_unstable();
+        for (id, (offset, len)) in &rows {
+            self.buffer.extend_from_slice(&id.0);
+            self.buffer.extend_from_slice(&offset.to_le_bytes());
+            self.buffer.extend_from_slice(&len.to_le_bytes());
+        }
+        self.buffer.extend_from_slice(&(rows.len() as u64).to_le_bytes());
+        self.buffer.extend_from_slice(&MAGIC);
+        self.flush()?;
+        self.file.sync_data()?;
+        dir.rename(UNFINISHED, dir, Pack::name(number))?;
+        sync_folder(dir)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.write_all_at(&self.buffer, self.written)?;
+        self.written += self.buffer.len() as u64;
+        self.buffer.clear();
+        Ok(())
+    }
+}

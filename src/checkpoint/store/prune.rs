@@ -1,0 +1,187 @@
+//! Retention: which checkpoints go, and the sweep that frees what only they needed.
+
+use std::io;
+use std::sync::Arc;
+
+use super::pack::{FULL_BYTES, Pack};
+use super::{Catalog, Id, Number, Objects, Record, Store};
+use crate::checkpoint::tree::{self, Node};
+use crate::policy::Checkpoints;
+
+/// Each checkpoint adds a pack, and each pack slows the next, so small ones are merged.
+const SMALL_PACK: u64 = 4 << 20;
+const MAX_SMALL_PACKS: usize = 32;
+/// A pack is rewritten once this part of it is unused. The same part of the budget is left for that.
+const SLACK: u64 = 8;
+
+impl Store {
+    /// Commits the catalog's newest checkpoint, and drops what `limits` leave no room for.
+    pub(in crate::checkpoint) fn commit_and_prune(
+        mut self,
+        limits: &Checkpoints,
+        pinned: Option<Number>,
+    ) -> io::Result<()> {
+        let mut dropped = false;
+        while self.catalog.checkpoints.len() > limits.keep
+            && let Some(position) = next_to_go(&self.catalog, pinned)
+        {
+            self.catalog.checkpoints.remove(position);
+            dropped = true;
+        }
+        self.commit()?;
+
+        let size = self.objects.size();
+        let small = self.objects.packs().iter().filter(|it| it.size < SMALL_PACK).count();
+        // A sweep reads every tree, so it waits for the store to double.
+        let has_grown = dropped && size / 2 > self.catalog.swept_size;
+        let has_broken_pack = self.objects.packs().iter().any(|it| it.objects() == 0);
+        if (size > limits.budget || small > MAX_SMALL_PACKS || has_grown || has_broken_pack)
+            && let Err(error) = self.sweep(limits.budget, pinned)
+        {
+            // The checkpoint is safe, and the next one tries again.
+            tracing::warn!("can't free the space of old checkpoints: {error}");
+        }
+        Ok(())
+    }
+
+    fn sweep(&mut self, budget: u64, pinned: Option<Number>) -> io::Result<()> {
+        if self.objects.size() > budget {
+            self.fit(budget - budget / SLACK, pinned)?;
+        }
+        let mut marks = Marks::new(&self.objects);
+        for record in &self.catalog.checkpoints {
+            marks.checkpoint(record)?;
+        }
+        let Marks { states, used, .. } = marks;
+        let describe = |pack: &Pack| (pack.number, pack.size);
+        let packs: Vec<_> = self.objects.packs().iter().map(describe).collect();
+
+        // Packs with the least to copy go first: on a full disk, they make room for the others.
+        let mut order: Vec<_> = (0..packs.len()).collect();
+        order.sort_by_key(|at| used[*at]);
+        let (mut replaced, mut copied) = (Vec::new(), 0);
+        for at in order {
+            let (number, size) = packs[at];
+            if size >= SMALL_PACK && used[at] >= size - size / SLACK {
+                continue;
+            }
+            self.repack(at, &states[at])?;
+            replaced.push(number);
+            copied += used[at];
+            if copied == 0 || copied >= FULL_BYTES {
+                self.retire(&mut replaced)?;
+                copied = 0;
+            }
+        }
+        self.retire(&mut replaced)?;
+        self.objects = Objects::open(Arc::clone(&self.objects.dir))?;
+        self.catalog.swept_size = self.objects.size();
+        self.commit()
+    }
+
+    /// Drops the oldest checkpoints until the objects of the rest take no more than `room`.
+    fn fit(&mut self, room: u64, pinned: Option<Number>) -> io::Result<()> {
+        let catalog = &self.catalog;
+        let (needed, spare): (Vec<_>, Vec<_>) =
+            catalog.checkpoints.iter().partition(|it| is_needed(catalog, it, pinned));
+        let mut marks = Marks::new(&self.objects);
+        let mut kept = Vec::new();
+        for (count, record) in needed.iter().chain(spare.iter().rev()).enumerate() {
+            marks.checkpoint(record)?;
+            if count >= needed.len() && marks.used.iter().sum::<u64>() > room {
+                break;
+            }
+            kept.push(record.number);
+        }
+        self.catalog.checkpoints.retain(|it| kept.contains(&it.number));
+        self.commit()
+    }
+
+    fn repack(&self, pack: usize, states: &[State]) -> io::Result<()> {
+        for (position, _) in states.iter().enumerate().filter(|(_, it)| **it != State::Unused) {
+            let row = self.objects.packs()[pack].row(&self.objects.dir, position)?;
+            if let Some(row) = row {
+                self.objects.repack(pack, row)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Removes packs, once the copies of their objects are on the disk.
+    fn retire(&mut self, numbers: &mut Vec<u64>) -> io::Result<()> {
+        self.objects.flush()?;
+        self.objects.keep();
+        let dir = &self.objects.dir;
+        numbers.drain(..).try_for_each(|number| dir.remove_file(Pack::name(number)))
+    }
+}
+
+/// The newest checkpoint stays, and so do both ends of a restore.
+fn is_needed(catalog: &Catalog, record: &Record, pinned: Option<Number>) -> bool {
+    let newest = catalog.checkpoints.last().map(|it| it.number);
+    let (target, undo) = catalog.unfinished.map(|it| (it.checkpoint, it.undo)).unzip();
+    [newest, pinned, target, undo].contains(&Some(record.number))
+}
+
+/// The oldest of the more numerous sort, so that a run of commands or deletions can't push out
+/// every checkpoint that somebody asked for.
+fn next_to_go(catalog: &Catalog, pinned: Option<Number>) -> Option<usize> {
+    let all = &catalog.checkpoints;
+    let automatic = all.iter().filter(|it| it.automatic).count() * 2 >= all.len();
+    let spare = |record: &Record| !is_needed(catalog, record, pinned);
+    let of_that_sort = all.iter().position(|it| it.automatic == automatic && spare(it));
+    of_that_sort.or_else(|| all.iter().position(spare))
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum State {
+    Unused,
+    Used,
+    /// Read as a tree. A file may have the very bytes of a tree, so `Used` doesn't imply this.
+    Walked,
+}
+
+/// Which objects of each pack some checkpoint needs.
+struct Marks<'a> {
+    objects: &'a Objects,
+    states: Vec<Vec<State>>,
+    used: Vec<u64>,
+}
+
+impl<'a> Marks<'a> {
+    fn new(objects: &'a Objects) -> Self {
+        let packs = objects.packs();
+        let states = packs.iter().map(|it| vec![State::Unused; it.objects()]).collect();
+        Self { objects, states, used: vec![0; packs.len()] }
+    }
+
+    fn checkpoint(&mut self, record: &Record) -> io::Result<()> {
+        let mut pending: Vec<Id> = record.trees.iter().map(|it| it.object).collect();
+        while let Some(id) = pending.pop() {
+            if !self.raise(id, State::Walked)? {
+                continue;
+            }
+            for entry in tree::load(self.objects, id)?.unwrap_or_default() {
+                match entry.node {
+                    Node::File(file) => _ = self.raise(file.content, State::Used)?,
+                    Node::Folder(_, tree) => pending.push(tree.object),
+                    Node::Link(..) | Node::LeftOut(_) => {}
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether the object's state was lower than `state`.
+    fn raise(&mut self, id: Id, state: State) -> io::Result<bool> {
+        let Some((pack, position, row)) = self.objects.locate(id)? else {
+            return Ok(false);
+        };
+        let before = self.states[pack][position];
+        if before == State::Unused {
+            self.used[pack] += Pack::cost(row);
+        }
+        self.states[pack][position] = before.max(state);
+        Ok(before < state)
+    }
+}
