@@ -8,6 +8,9 @@ mod confine;
 mod demo;
 mod egress;
 mod files;
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub mod fuzzing;
 mod gateway;
 mod host;
 mod policy;
@@ -17,6 +20,7 @@ mod shell;
 mod tenant;
 
 pub use host::roots::RootError;
+pub use policy::{Policy, PolicyError};
 pub use root::{Context, PathError, Root};
 
 #[doc(hidden)]

@@ -12,4 +12,6 @@ mod server;
 pub(crate) mod stdio;
 mod tool;
 
+#[cfg(feature = "fuzzing")]
+pub(crate) use file_tools::direct::Direct;
 pub(crate) use server::Provider;

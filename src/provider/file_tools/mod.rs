@@ -1,5 +1,7 @@
 //! The file tools: arguments in, one operation of [`Files`], a reply out.
 
+#[cfg(feature = "fuzzing")]
+pub(super) mod direct;
 mod reading;
 mod runner;
 mod specs;

@@ -1,0 +1,4 @@
+//! The host matcher. An input is a pattern, a line break, and a host with its port.
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| playground::fuzzing::hosts(input));

@@ -1,0 +1,4 @@
+//! The proxy's request handling, in memory. An input is what a session sends to its port.
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| playground::fuzzing::proxy(input));

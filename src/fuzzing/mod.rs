@@ -1,0 +1,61 @@
+//! What the targets in `fuzz/` reach inside the crate. Not a stable interface.
+#![forbid(unsafe_code)]
+
+use std::path::Path;
+use std::sync::Arc;
+
+use serde_json::{Map, Value};
+
+use crate::files::{Deletion, Progress};
+use crate::provider::Direct;
+use crate::{Policy, Root};
+
+/// The file tools on `root`, held by the capability layer alone.
+pub struct FileTools {
+    root: Arc<Root>,
+    direct: Direct,
+}
+
+impl FileTools {
+    pub fn new(root: Root, policy: &Policy) -> std::io::Result<Self> {
+        let root = Arc::new(root);
+        Ok(Self { direct: Direct::new(&root, policy)?, root })
+    }
+
+    /// The tool's result, or `None` if there is no such tool.
+    pub fn call(&self, tool: &str, arguments: Map<String, Value>) -> Option<Value> {
+        self.direct.call(tool, arguments)
+    }
+
+    /// Deletes `path` and all below it, with no checkpoint.
+    pub fn delete(&self, path: &Path) -> Result<(), String> {
+        let progress = Progress::unwatched();
+        Deletion::prepare(&self.root, path, true, &progress)
+            .and_then(|deletion| deletion.run(&self.root, &progress))
+            .map_err(|error| error.to_string())
+    }
+}
+
+/// A text is refused with a message, or resolves to a policy that survives being written out.
+pub fn policy(text: &str) {
+    match Policy::from_toml(text) {
+        Err(error) => assert!(!error.to_string().is_empty()),
+        Ok(policy) => {
+            let written = policy.to_toml();
+            let again = Policy::from_toml(&written).unwrap_or_else(|it| panic!("{it}\n{written}"));
+            assert_eq!(again.to_toml(), written);
+            for path in ["a", "a/b", ".git/hooks/x", "conf/key"].map(Path::new) {
+                let [one, other] = [&policy, &again].map(|it| it.files.rules.decide(path, true));
+                assert_eq!(one, other);
+            }
+        }
+    }
+}
+
+pub fn hosts(input: &[u8]) {
+    crate::egress::fuzz::hosts(input);
+}
+
+pub fn proxy(input: &[u8]) {
+    crate::egress::fuzz::proxy(input);
+}

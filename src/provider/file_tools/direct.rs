@@ -1,0 +1,34 @@
+//! The file tools with no transport and no outer layer, for the fuzzers.
+
+use std::sync::Arc;
+
+use serde_json::{Map, Value};
+use tokio::runtime::{Builder, Runtime};
+
+use super::super::call::Call;
+use super::super::reply::into_result;
+use super::super::tool::Tool;
+use crate::audit::Log;
+use crate::files::{Files, Quota};
+use crate::policy::Policy;
+use crate::root::Root;
+
+pub(crate) struct Direct {
+    tools: Vec<Tool>,
+    runtime: Runtime,
+}
+
+impl Direct {
+    pub(crate) fn new(root: &Arc<Root>, policy: &Policy) -> std::io::Result<Self> {
+        let quota = Arc::new(Quota::new(Arc::clone(root), None, policy.limits.disk));
+        let tools = super::tools(Files::new(Arc::clone(root), quota, policy), Log::disabled());
+        Ok(Self { tools, runtime: Builder::new_current_thread().build()? })
+    }
+
+    /// The result as a client would get it. A panic is not caught.
+    pub(crate) fn call(&self, name: &str, arguments: Map<String, Value>) -> Option<Value> {
+        let tool = self.tools.iter().find(|tool| tool.spec.name == name)?;
+        let outcome = self.runtime.block_on(tool.run(Call::default(), arguments));
+        serde_json::to_value(into_result(outcome)).ok()
+    }
+}
