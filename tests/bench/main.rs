@@ -1,3 +1,93 @@
-//! The benchmark.
+//! The benchmark: `cargo test --release --test bench -- --help`. docs/performance.md has the method.
+#![allow(clippy::disallowed_methods, clippy::disallowed_types, clippy::unwrap_used)]
 
-fn main() {}
+mod bench;
+mod chart;
+mod checkpoints;
+mod files;
+mod peers;
+mod processes;
+mod report;
+mod row;
+mod server;
+mod shell;
+mod soak;
+mod trees;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::bench::Bench;
+use crate::report::Results;
+use crate::row::Row;
+
+type Measure = fn(&Bench) -> Vec<Row>;
+
+/// Each group's name, and whether it has a size to multiply.
+const GROUPS: &[(&str, bool, Measure)] = &[
+    ("start", true, files::start),
+    ("read", true, files::read),
+    ("write", true, files::write),
+    ("list", true, files::list),
+    ("search", true, files::search),
+    ("run", true, shell::run),
+    ("exec", true, shell::exec),
+    ("build", true, shell::build),
+    ("repository", true, shell::repository),
+    ("checkpoint", true, checkpoints::measure),
+    ("soak", false, soak::measure),
+];
+
+/// Measures playground beside its peers, and checks every answer
+#[derive(Parser)]
+struct Options {
+    /// The groups of rows to measure [default: all]
+    #[arg(value_parser = Vec::from_iter(GROUPS.iter().map(|group| group.0)))]
+    groups: Vec<String>,
+    /// The binary to measure
+    #[arg(long, default_value = env!("CARGO_BIN_EXE_playground"))]
+    binary: PathBuf,
+    /// Where the peers, the generated trees and the latest results are kept between runs
+    #[arg(long, default_value = concat!(env!("CARGO_TARGET_TMPDIR"), "/bench"))]
+    cache: PathBuf,
+    /// Leave out the ten-times sizes
+    #[arg(long)]
+    quick: bool,
+    /// Write each group's latest results, and their chart, into docs/
+    #[arg(long)]
+    publish: bool,
+}
+
+fn main() -> ExitCode {
+    let options = Options::parse();
+    std::fs::create_dir_all(&options.cache).unwrap();
+    let [cache, binary] = [&options.cache, &options.binary].map(|it| it.canonicalize().unwrap());
+    let (mut results, mut failed) = (Results::default(), Vec::new());
+    for &(name, has_size, measure) in GROUPS {
+        if !options.groups.is_empty() && !options.groups.iter().any(|it| it == name) {
+            continue;
+        }
+        let scales: &[usize] = if has_size && !options.quick { &[1, 10] } else { &[1] };
+        for &scale in scales {
+            eprintln!("measuring {name}, at {scale}×");
+            match catch_unwind(AssertUnwindSafe(|| measure(&Bench::new(&binary, &cache, scale)))) {
+                Ok(rows) => results.add(name, scale, &rows),
+                Err(_) => failed.push(format!("{name} at {scale}×")),
+            }
+        }
+    }
+    println!("{}", results.tables());
+    let latest =
+        results.merge_into(&cache.join("results.json"), GROUPS.iter().map(|group| group.0));
+    if !failed.is_empty() {
+        eprintln!("not measured, because of the errors above: {}", failed.join(", "));
+        return ExitCode::FAILURE;
+    }
+    if options.publish {
+        latest.publish(&Path::new(env!("CARGO_MANIFEST_DIR")).join("docs"));
+    }
+    ExitCode::SUCCESS
+}

@@ -1,0 +1,76 @@
+//! The programs that are measured beside ours. The two servers are installed on first use.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::Instant;
+
+use crate::bench::{Bench, program, time};
+use crate::server::{Pipe, Server};
+
+pub const RUST_SERVER: &str = "rust-mcp-filesystem";
+pub const REFERENCE_SERVER: &str = "reference server";
+
+pub fn rust_server(bench: &Bench) -> Command {
+    let binary = bench.cache.join("bin/rust-mcp-filesystem");
+    if !binary.exists() {
+        let install = ["install", "--locked", "rust-mcp-filesystem@0.4.5", "--root", "."];
+        time(program("cargo", &bench.cache).args(install).stderr(Stdio::inherit()));
+    }
+    let mut command = program(binary, &bench.root);
+    command.arg("--allow-write").arg(&bench.root).stderr(Stdio::null());
+    command
+}
+
+pub fn reference_server(bench: &Bench) -> Server {
+    let script = bench.cache.join("node_modules/.bin/mcp-server-filesystem");
+    if !script.exists() {
+        let install =
+            ["install", "--prefix", ".", "@modelcontextprotocol/server-filesystem@2026.8.31"];
+        time(program("npm", &bench.cache).args(install));
+    }
+    Server::start(program(script, &bench.root).arg(&bench.root).stderr(Stdio::null()))
+}
+
+/// A full path, so that searching PATH is on nobody's clock.
+pub fn installed(name: &str) -> PathBuf {
+    let path = std::env::var_os("PATH").unwrap();
+    let found = std::env::split_paths(&path).map(|it| it.join(name)).find(|it| it.is_file());
+    found.unwrap_or_else(|| panic!("no {name}: install the packages bubblewrap, ripgrep and git"))
+}
+
+/// Every namespace, a read-only system, and the root.
+pub fn bubblewrap(bench: &Bench) -> Command {
+    let mut command = program(installed("bwrap"), &bench.root);
+    command.args(["--unshare-all", "--die-with-parent", "--new-session"]);
+    for system in ["/usr", "/bin", "/lib", "/lib64", "/etc"] {
+        command.args(["--ro-bind-try", system, system]);
+    }
+    command.args(["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--bind"]);
+    command.args([&bench.root, &bench.root]);
+    command
+}
+
+/// An unconfined bash that reads commands from a pipe.
+pub struct Bash(Pipe);
+
+impl Bash {
+    pub fn start(folder: &Path) -> Self {
+        Self(Pipe::open(program("bash", folder).args(["--noprofile", "--norc"])))
+    }
+
+    /// As [`Server::exec`].
+    pub fn exec(&mut self, command: &str) -> (f64, String) {
+        let (request, mut output) = (format!("{command}; echo status $?\n"), Vec::new());
+        let started = Instant::now();
+        self.0.send(&request);
+        loop {
+            let line = self.0.line();
+            if let Some(status) = line.strip_prefix(b"status ") {
+                let took = started.elapsed().as_secs_f64();
+                assert_eq!(status, b"0\n", "{command}");
+                return (took, String::from_utf8(output).unwrap());
+            }
+            output.extend(line);
+        }
+    }
+}

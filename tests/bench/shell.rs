@@ -1,0 +1,97 @@
+//! Commands, inside and outside.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use crate::bench::{Bench, by_turns, program, time};
+use crate::peers::{self, Bash};
+use crate::row::{Row, Unit};
+use crate::trees;
+
+const BASH: &str = "bash on a pipe";
+const OUTSIDE: &str = "the same outside";
+
+pub fn run(bench: &Bench) -> Vec<Row> {
+    let ours = || time(bench.playground().args(["run", "--", "/bin/true"])).0;
+    let times = by_turns(200, 1, ours, || time(peers::bubblewrap(bench).arg("/bin/true")).0);
+    vec![Row::timed("cold `run -- /bin/true`, small root", "bubblewrap", times).at_most(1.0)]
+}
+
+pub fn exec(bench: &Bench) -> Vec<Row> {
+    let times = inside_and_outside(bench, &bench.root, (20, 50), "/bin/true", "");
+    vec![Row::timed("warm `exec` of `/bin/true`", BASH, times).at_most(1.5)]
+}
+
+/// A clean debug build of the crate memchr, or of ten copies of it.
+pub fn build(bench: &Bench) -> Vec<Row> {
+    let (source, mut members) = (source_of("memchr"), Vec::new());
+    for name in (0..bench.scale).map(|number| format!("copy{number}")) {
+        let member = bench.root.join(&name);
+        fs::create_dir(&member).unwrap();
+        time(program("cp", &member).arg("-R").arg(source.join("src")).arg("."));
+        let features = "[features]\ndefault = [\"std\", \"alloc\"]\nstd = []\nalloc = []";
+        fs::write(
+            member.join("Cargo.toml"),
+            format!("[package]\nname = {name:?}\nedition = \"2021\"\n{features}\n"),
+        )
+        .unwrap();
+        members.push(name);
+    }
+    fs::write(
+        bench.root.join("Cargo.toml"),
+        format!("[workspace]\nresolver = \"2\"\nmembers = {members:?}\n"),
+    )
+    .unwrap();
+    let command = "rm -rf target && cargo build -q --offline --target-dir target 2>/dev/null && ls target/debug/*.rlib | wc -l";
+    let rounds = 30_usize.div_ceil(bench.scale);
+    let times =
+        inside_and_outside(bench, &bench.root, (rounds, 1), command, &format!("{}\n", bench.scale));
+    vec![Row::timed("`cargo build` of a crate", OUTSIDE, times).at_most(1.03)]
+}
+
+pub fn repository(bench: &Bench) -> Vec<Row> {
+    let top = trees::repository(bench);
+    let first: Vec<_> = (0..20_usize.div_ceil(bench.scale))
+        .map(|_| bench.serve(&top).exec("/bin/true").0)
+        .collect();
+    let warm = inside_and_outside(bench, &top, (10, 20 / bench.scale), "/bin/true", "");
+    fs::write(top.join(trees::path_of(2)), "changed").unwrap();
+    let (rounds, expected) = (60 / bench.scale, format!(" M {}\n", trees::path_of(2)));
+    let status = inside_and_outside(bench, &top, (rounds, 1), "git status --porcelain", &expected);
+    vec![
+        Row::timed("`git status`, 50,000 files", OUTSIDE, status).at_most(1.03),
+        Row::new("first `exec`, 50,000 files", Unit::Seconds, &first),
+        Row::timed("warm `exec`, 50,000 files", BASH, warm),
+    ]
+}
+
+fn inside_and_outside(
+    bench: &Bench,
+    root: &Path,
+    (rounds, block): (usize, usize),
+    command: &str,
+    expected: &str,
+) -> [Vec<f64>; 2] {
+    let (mut server, mut bash) = (bench.serve(root), Bash::start(root));
+    let check = |(seconds, output): (f64, String)| {
+        assert_eq!(output, expected, "{command}");
+        seconds
+    };
+    by_turns(rounds, block, || check(server.exec(command)), || check(bash.exec(command)))
+}
+
+/// The unpacked source of one of this project's dependencies.
+fn source_of(name: &str) -> PathBuf {
+    let mut cargo = program("cargo", env!("CARGO_MANIFEST_DIR").as_ref());
+    let (_, metadata) = time(cargo.args([
+        "metadata",
+        "--locked",
+        "--format-version=1",
+        "--filter-platform=host-tuple",
+    ]));
+    let metadata: Value = serde_json::from_str(&metadata).unwrap();
+    let package = metadata["packages"].as_array().unwrap().iter().find(|it| it["name"] == name);
+    Path::new(package.unwrap()["manifest_path"].as_str().unwrap()).with_file_name("")
+}
