@@ -46,11 +46,13 @@ pub(crate) enum Problem {
     Unreadable { name: String, cause: std::io::Error },
     #[error("the file is neither UTF-8 nor UTF-16 with a byte order mark; save it as UTF-8")]
     Encoding,
-    #[error("not valid TOML: {message}")]
-    Syntax { message: String },
+    #[error("not valid TOML: {message}, in {excerpt:?}")]
+    Syntax { message: String, excerpt: String },
     #[error("the policy has no version; begin it with `version = 1`")]
     NoVersion,
-    #[error("this program reads only `version = 1`; correct the version, or upgrade playground")]
+    #[error(
+        "this program reads only `version = 1`, without quotes; correct the version, or upgrade playground"
+    )]
     Version,
     #[error("`extends` goes round in a circle, or through more than {most} policies")]
     LongChain { most: usize },

@@ -55,7 +55,11 @@ fn merge(
     let document = DeTable::parse(&source.text).map_err(|error| {
         let message = error.message().to_owned();
         let offset = error.span().map_or(0, |span| span.start);
-        source.place(offset).error(Problem::Syntax { message })
+        let place = source.place(offset);
+        // Quoted in the message, where a no-break space or a curly quote can be seen.
+        let line = source.text.lines().nth(place.line.unwrap_or(1) - 1);
+        let excerpt = line.unwrap_or_default().chars().take(80).collect();
+        place.error(Problem::Syntax { message, excerpt })
     })?;
     let settings = flatten(document.get_ref(), source, host.home())?;
     let find = |key| settings.iter().copied().find(|written| written.key == key);

@@ -1,1 +1,15 @@
-//! Needs programs beyond Rust.
+//! Real clients, and the reference filesystem server. Run `tests/clients/install.sh` first.
+
+mod differences;
+mod drop_in;
+mod official;
+#[path = "../support/mod.rs"]
+mod support;
+
+use std::path::{Path, PathBuf};
+
+fn installed(program: &str) -> PathBuf {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("target/tools/bin").join(program);
+    assert!(path.exists(), "{program} is missing: run tests/clients/install.sh");
+    path
+}

@@ -1,11 +1,24 @@
 //! The policy, through the built binary: its commands, and its rules in the tools and the shell.
 
+mod agreement;
 mod commands;
+mod git;
+mod rules;
 #[path = "../support/mod.rs"]
 mod support;
 
-use serde_json::Value;
-use support::Fixture;
+use serde_json::{Value, json};
+use support::{Client, Fixture, assert_has};
+
+const SECRET: &str = "secret-51c0de";
+const NOT_FOUND: &str = "No such file or directory";
+const READ_ONLY: &str = "Read-only file system";
+
+#[track_caller]
+fn assert_unreadable(client: &mut Client, path: &str) {
+    assert_has(client.call("read_text_file", json!({ "path": path })).error(), NOT_FOUND);
+    assert_has(client.sh_fails(&format!("cat {path}")), "Permission denied");
+}
 
 /// Runs `playground policy ARGUMENTS`, and gives whether it succeeded and all that it printed.
 fn policy(fixture: &Fixture, arguments: &[&str]) -> (bool, String) {
@@ -16,6 +29,7 @@ fn policy(fixture: &Fixture, arguments: &[&str]) -> (bool, String) {
 /// The JSON of a `policy` command on the file that [`Fixture::policy`] wrote.
 #[track_caller]
 fn report(fixture: &Fixture, arguments: &[&str]) -> Value {
-    let (_, text) = policy(fixture, &[arguments, &["--json", "--policy", "../policy.toml"]].concat());
+    let (_, text) =
+        policy(fixture, &[arguments, &["--json", "--policy", "../policy.toml"]].concat());
     serde_json::from_str(&text).expect(&text)
 }

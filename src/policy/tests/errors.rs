@@ -48,6 +48,7 @@ fn a_bad_value_gets_its_line_and_what_is_expected() {
         ("tenant.worker = { url = 'http://example.org/' }", "loopback"),
         ("tenant.worker = { command = [] }", "program"),
         ("playground_root = '/a'\nsandbox_root = '/b'", "keep one"),
+        ("files.sync =\u{a0}true", "=\\u{a0}true"),
         ("[files\n", "not valid TOML"),
     ]);
 }

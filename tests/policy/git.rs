@@ -1,0 +1,142 @@
+//! Git under the policy: what runs outside is protected, and ordinary work goes on.
+
+use serde_json::json;
+
+use crate::support::{Fixture, assert_has, assert_lacks};
+use crate::{READ_ONLY, SECRET};
+
+fn repository() -> Fixture {
+    let fixture = Fixture::new();
+    fixture.write("file", "1");
+    commit_all(&fixture, ".");
+    fixture
+}
+
+fn commit_all(fixture: &Fixture, folder: &str) {
+    fixture.git(&["init", "-q", folder]);
+    fixture.git(&["-C", folder, "add", "-A"]);
+    fixture.git(&["-C", folder, "commit", "-qm", "Start", "--allow-empty"]);
+}
+
+#[test]
+fn ordinary_git_works_under_default() {
+    let fixture = repository();
+    let mut client = fixture.serve();
+    for command in [
+        "git checkout -qb config && echo 2 >file && git commit -qam Two",
+        "echo 3 >file && echo x >new && git stash -qu && git stash pop -q && git commit -qam Three",
+        "git checkout -q - && git merge -q config && git tag v1 && git gc -q",
+        "git worktree add -q tree",
+        "echo 4 >tree/file && git -C tree commit -qam Four",
+    ] {
+        client.sh(command);
+    }
+    assert_eq!(fixture.git(&["-C", "tree", "log", "--format=%s"]), "Four\nThree\nTwo\nStart\n");
+    fixture.git(&["fsck", "--strict"]);
+}
+
+#[test]
+fn git_neither_empties_nor_adds_a_hidden_file() {
+    let fixture = repository();
+    fixture.write(".env", SECRET);
+    let mut client = fixture.serve_with("files.hide = ['.env']");
+    client.sh("echo x >new && git add -A && git commit -qm Add");
+    assert_eq!(client.sh("git status --porcelain"), "");
+    client.sh("echo y >newer && git stash -qu && git clean -qfd");
+    assert_eq!(fixture.git(&["ls-files"]), "file\nnew\n");
+    assert_eq!(fixture.read(".env"), SECRET);
+}
+
+#[test]
+fn a_hidden_file_that_git_tracks_is_never_committed_as_empty_or_gone() {
+    let fixture = repository();
+    fixture.write(".env", SECRET);
+    commit_all(&fixture, ".");
+    let mut client = fixture.serve_with("files.hide = ['.env']");
+    client.exec("echo 2 >file; git add -A; git commit -qam All");
+    client.sh("echo 3 >file && git commit -qm One file");
+    assert_eq!([fixture.git(&["show", "HEAD:.env"]), fixture.read(".env")], [SECRET; 2]);
+}
+
+#[test]
+fn hooks_and_config_are_protected_in_every_kind_of_repository() {
+    let fixture = repository();
+    commit_all(&fixture, "sub");
+    fixture.git(&[
+        "-c",
+        "protocol.file.allow=always",
+        "submodule",
+        "-q",
+        "add",
+        "./sub",
+        "lib/dep",
+    ]);
+    fixture.git(&["worktree", "add", "-q", "tree"]);
+    fixture.write(".git/worktrees/tree/config.worktree", "");
+    let mut client = fixture.serve();
+    for path in [
+        ".git/hooks/pre-commit",
+        ".git/config",
+        "sub/.git/hooks/pre-commit",
+        "sub/.git/config",
+        ".git/modules/lib/dep/hooks/pre-commit",
+        ".git/modules/lib/dep/config",
+        ".git/worktrees/tree/config.worktree",
+        ".git/worktrees/tree/commondir",
+    ] {
+        let written = client.call("write_file", json!({ "path": path, "content": "x" }));
+        assert_has(written.error(), "files.protect");
+        assert_has(client.sh_fails(&format!("echo x >>{path}")), READ_ONLY);
+    }
+    for folder in
+        [".git", "sub/.git", ".git/modules", ".git/modules/lib/dep", ".git/worktrees/tree"]
+    {
+        let moved = client.call("move_file", json!({ "source": folder, "destination": "away" }));
+        assert_has(moved.error(), "files.protect");
+        assert_has(client.sh_fails(&format!("mv {folder} {folder}-away")), "busy");
+    }
+    for folder in ["sub", "lib/dep", "tree", "."] {
+        client.sh(&format!("git -C {folder} commit -qm More --allow-empty"));
+    }
+}
+
+#[test]
+fn a_refused_remote_names_the_rule_and_unprotect_lifts_it() {
+    let fixture = repository();
+    let command = "git remote add origin ../elsewhere";
+    let refused = fixture.serve().call("exec", json!({ "command": command }));
+    assert_ne!(refused.data()["exit_code"], 0);
+    assert_has(refused.text(), "**/.git/config");
+    assert_has(refused.text(), "unprotect");
+    assert_eq!(fixture.git(&["remote"]), "");
+
+    let mut client = fixture.serve_with("files.unprotect = ['**/.git/config']");
+    client.sh(command);
+    assert_eq!(fixture.git(&["remote"]), "origin\n");
+    assert_has(client.sh_fails("touch .git/hooks/pre-commit"), READ_ONLY);
+}
+
+#[test]
+fn a_planted_redirect_is_moved_aside() {
+    let fixture = repository();
+    let mut client = fixture.serve();
+    let plant = "cp -r .git other && git config -f other/config planted.key 1 && echo ../other >.git/commondir";
+    let planted =
+        client.call("exec", json!({ "command": format!("{plant} && git config planted.key") }));
+    assert_eq!(planted.data()["stdout"], "1\n", "the redirect works while the command runs");
+    assert_has(planted.text(), "commondir");
+    assert_lacks(fixture.git(&["config", "--list"]), "planted");
+}
+
+#[test]
+fn a_worktrees_pointer_can_not_be_turned_to_another_repository() {
+    let fixture = repository();
+    fixture.git(&["worktree", "add", "-q", "tree"]);
+    let mut client = fixture.serve();
+    client.sh("cp -r .git other && git config -f other/config planted.key 1");
+    let pointer = "gitdir: ../other";
+    client.exec(&format!("echo '{pointer}' >tree/.git"));
+    assert_lacks(fixture.git(&["-C", "tree", "config", "--list"]), "planted");
+    client.call("write_file", json!({ "path": "tree/.git", "content": pointer }));
+    assert_lacks(fixture.git(&["-C", "tree", "config", "--list"]), "planted");
+}
