@@ -8,6 +8,8 @@ use std::sync::Arc;
 use super::pattern::{Pattern, names};
 use super::{Patterns, Place};
 
+const GIT: &str = ".git";
+
 /// Ordered from the strictest, which wins where several match.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum RuleKind {
@@ -56,24 +58,31 @@ pub(crate) struct Rules {
 
 impl Rules {
     /// The strictest rule that names `path` or a folder above it.
+    ///
+    /// A file named `.git` tells git which configuration to read, so it is protected wherever a
+    /// `config` in a folder of that name would be.
     pub(crate) fn decide(&self, path: &Path, is_dir: bool) -> Option<Rule> {
-        let names: Vec<_> = names(path).collect();
-        self.lists().find_map(|(kind, list)| Some(Rule::new(kind, list.covering(&names, is_dir)?)))
+        let mut names: Vec<_> = names(path).collect();
+        let named = self
+            .lists()
+            .find_map(|(kind, list)| Some(Rule::new(kind, list.covering(&names, is_dir)?)));
+        if is_dir || names.last().is_none_or(|name| *name != GIT) {
+            return named;
+        }
+        names.push("config".as_ref());
+        let pointer =
+            self.protect.covering(&names, false).map(|it| Rule::new(RuleKind::Protect, it));
+        named.into_iter().chain(pointer).min_by_key(|rule| rule.kind)
     }
 
-    /// The strictest rule that names `path` itself: for walks, which have seen the folders above.
-    pub(crate) fn decide_entry(&self, path: &Path, is_dir: bool) -> Option<Rule> {
-        self.lists().find_map(|(kind, list)| Some(Rule::new(kind, list.matching(path, is_dir)?)))
-    }
-
-    /// The `hide` rule that names `path` itself.
+    /// The `hide` rule that names `path` itself: for walks, which have seen the folders above.
     pub(crate) fn hiding(&self, path: &Path, is_dir: bool) -> Option<Rule> {
         Some(Rule::new(RuleKind::Hide, self.hide.matching(path, is_dir)?))
     }
 
-    /// If false, [`Self::decide_entry`] has no rule for an entry of this name, wherever it is.
+    /// If false, an entry of this name has no rule but that of the folder which it is in.
     pub(crate) fn could_match_name(&self, name: &OsStr) -> bool {
-        self.patterns().any(|(_, pattern)| pattern.could_match_name(name))
+        name == GIT || self.patterns().any(|(_, pattern)| pattern.could_match_name(name))
     }
 
     /// Whether renaming `dir` could take a path beneath it out of a rule.

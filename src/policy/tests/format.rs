@@ -24,7 +24,7 @@ fn the_stored_sample_sets_every_key_and_reads_as_written() {
     assert_eq!((policy.limits.memory, policy.limits.idle), (4 << 30, Duration::from_mins(30)));
     assert_eq!(kind(&policy, "deploy/run"), Some(RuleKind::Protect));
     assert_eq!(kind(&policy, ".git/hooks/x"), Some(RuleKind::Protect));
-    assert_eq!(kind(&policy, ".git/config"), None);
+    assert_eq!([kind(&policy, ".git/config"), kind(&policy, "tree/.git")], [None; 2]);
 }
 
 #[test]
@@ -62,7 +62,7 @@ fn default_protects_what_git_runs_and_nothing_that_a_commit_writes() {
     let policy = Policy::default();
     let protected = ".git/hooks/pre-commit a/b/.git/config .git/commondir .git/config.worktree \
         .git/modules/lib/x/hooks/post-checkout .git/modules/a/modules/b/config \
-        .git/worktrees/w/commondir .git/worktrees/w/config.worktree .vscode/tasks.json .mcp.json";
+        .git/worktrees/w/commondir .git/worktrees/w/config.worktree tree/.git .vscode/tasks.json .mcp.json";
     for path in protected.split(' ') {
         assert_eq!(kind(&policy, path), Some(RuleKind::Protect), "{path}");
     }

@@ -42,6 +42,7 @@ fn patterns_match_as_in_the_ignore_crate() {
             let covered = itself || above.any(|folder| oracle.matched(folder, true).is_ignore());
             assert_eq!(rules.decide(&path, is_dir).is_some(), covered, "{case}");
             assert_eq!(rules.hiding(&path, is_dir).is_some(), itself, "{case}");
+            assert!(!itself || rules.could_match_name(path.file_name().unwrap()), "{case}");
             matches += usize::from(covered);
         }
     }
