@@ -1,0 +1,98 @@
+//! Holds `hide`, `protect` and `append_only` in the shell, with a mount on each path they name.
+//!
+//! The roots are scanned once. From then on inotify says what is new, so a command in a large
+//! tree costs no more than one in a small tree.
+
+mod cover;
+mod redirect;
+mod survey;
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use self::survey::{Ruled, Survey};
+use super::stage::Stage;
+use crate::confine::{ConfineError, Finding, Moment, Plan, Report};
+use crate::policy::RuleKind;
+
+/// The kernel allows a namespace 100,000 mounts, and each path may need a few pins.
+const MAX_RULED_PATHS: usize = 20_000;
+const MAX_FINDINGS: usize = 16;
+const MAX_PATH_SHOWN: usize = 200;
+
+pub(super) struct Guard {
+    survey: Survey,
+    /// The inode last seen at each ruled path, to tell what is new from what has only moved.
+    seen: HashMap<PathBuf, u64>,
+}
+
+impl Guard {
+    pub(super) fn start(plan: &Plan, stage: &Stage) -> Result<Self, ConfineError> {
+        let mut guard = Self { survey: Survey::new(), seen: HashMap::new() };
+        for ruled in guard.survey.changes(plan)? {
+            guard.hold(plan, stage, ruled)?;
+        }
+        Ok(guard)
+    }
+
+    pub(super) fn review(
+        &mut self,
+        plan: &Plan,
+        stage: &Stage,
+        moment: Moment,
+        report: &mut Report,
+    ) -> Result<(), ConfineError> {
+        let mut changes = self.survey.changes(plan)?;
+        // Judged first, against what was known before any of these changes.
+        changes.retain(|ruled| {
+            let in_protected_repository = self.had_config_beside(ruled);
+            let moved_to = (ruled.rule.kind == RuleKind::Protect
+                && self.seen.get(&ruled.path) != Some(&ruled.inode)
+                && redirect::is_planted(plan, &ruled.path, in_protected_repository, moment))
+            .then(|| redirect::move_aside(plan, &ruled.path))
+            .flatten();
+            let stays = moved_to.is_none();
+            if !stays || self.is_new(ruled) {
+                add_finding(report, ruled, moved_to);
+            }
+            stays
+        });
+        let held: Vec<_> = changes.into_iter().map(|ruled| self.hold(plan, stage, ruled)).collect();
+        // The next review tries everything again, and no command starts until one succeeds.
+        held.into_iter().collect::<Result<(), _>>().inspect_err(|_| self.survey.forget())
+    }
+
+    fn hold(&mut self, plan: &Plan, stage: &Stage, ruled: Ruled) -> Result<(), ConfineError> {
+        cover::apply(plan, stage, &ruled)?;
+        if self.seen.len() >= 2 * MAX_RULED_PATHS {
+            self.seen.retain(|path, _| path.symlink_metadata().is_ok());
+        }
+        self.seen.insert(ruled.path, ruled.inode);
+        Ok(())
+    }
+
+    /// A path that the host has replaced isn't new, nor one whose folder was renamed.
+    fn is_new(&self, ruled: &Ruled) -> bool {
+        let has_moved_from = |(path, inode): (&PathBuf, &u64)| {
+            *inode == ruled.inode && path.file_name() == ruled.path.file_name()
+        };
+        ruled.rule.kind == RuleKind::Protect
+            && !self.seen.contains_key(&ruled.path)
+            && !self.seen.iter().any(has_moved_from)
+    }
+
+    fn had_config_beside(&self, ruled: &Ruled) -> bool {
+        ["config", "commondir"]
+            .iter()
+            .any(|it| self.seen.contains_key(&ruled.path.with_file_name(it)))
+    }
+}
+
+fn add_finding(report: &mut Report, ruled: &Ruled, moved_to: Option<String>) {
+    if report.findings.len() == MAX_FINDINGS {
+        report.more_findings += 1;
+        return;
+    }
+    let path = ruled.path.to_string_lossy().chars().take(MAX_PATH_SHOWN).collect();
+    report.findings.push(Finding { path, rule: ruled.rule.to_string(), moved_to });
+}

@@ -1,0 +1,1 @@
+//! What hosting needs of the kernel.

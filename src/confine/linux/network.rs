@@ -1,0 +1,1 @@
+//! A session's way to the egress proxy.

@@ -1,0 +1,112 @@
+//! The calls that our own servers may make: the provider, the proxy and the gateway.
+//! None may run a program, signal or trace a process, or listen on a new socket.
+
+use libc::*;
+
+use super::Argument::{Has, Is, Lacks};
+use super::Rule;
+
+#[rustfmt::skip]
+pub(super) const ALWAYS: &[Rule] = &[
+    Rule {
+        reason: "work on descriptors that are already open",
+        calls: &[
+            SYS_read, SYS_readv, SYS_pread64, SYS_write, SYS_writev, SYS_pwrite64, SYS_lseek,
+            SYS_close, SYS_dup, SYS_fcntl, SYS_flock, SYS_fstat, SYS_fstatfs, SYS_getdents64,
+            SYS_ftruncate, SYS_fsync, SYS_fdatasync, SYS_fchmod, SYS_fchown, SYS_copy_file_range,
+            SYS_sendfile, SYS_splice,
+        ],
+        when: &[],
+    },
+    Rule {
+        reason: "open and change files, where Landlock allows it",
+        calls: &[
+            SYS_openat, SYS_openat2, SYS_mkdirat, SYS_unlinkat, SYS_renameat, SYS_renameat2,
+            SYS_linkat, SYS_symlinkat,
+        ],
+        when: &[],
+    },
+    Rule {
+        reason: "look at names; Landlock doesn't govern these",
+        calls: &[SYS_statx, SYS_newfstatat, SYS_readlinkat, SYS_faccessat, SYS_faccessat2, SYS_getcwd],
+        when: &[],
+    },
+    Rule {
+        reason: "give a new symlink its owner, which can't be done through a descriptor",
+        calls: &[SYS_fchownat],
+        when: &[Has(4, AT_SYMLINK_NOFOLLOW as u32)],
+    },
+    #[cfg(target_arch = "x86_64")]
+    Rule {
+        reason: "older spellings of calls that are allowed here, which the C library still uses",
+        calls: &[SYS_poll, SYS_epoll_wait, SYS_open, SYS_stat, SYS_lstat, SYS_access, SYS_readlink, SYS_unlink],
+        when: &[],
+    },
+    Rule {
+        reason: "allocate memory",
+        calls: &[SYS_brk, SYS_munmap, SYS_mremap, SYS_madvise],
+        when: &[],
+    },
+    Rule {
+        reason: "map memory, but never as code",
+        calls: &[SYS_mmap, SYS_mprotect],
+        when: &[Lacks(2, PROT_EXEC as u32)],
+    },
+    Rule {
+        reason: "start threads, but no processes",
+        calls: &[SYS_clone],
+        when: &[Has(0, CLONE_THREAD as u32)],
+    },
+    Rule {
+        reason: "run threads",
+        calls: &[
+            SYS_futex, SYS_set_robust_list, SYS_rseq, SYS_sched_yield, SYS_sched_getaffinity,
+            SYS_sigaltstack, SYS_exit, SYS_exit_group,
+        ],
+        when: &[],
+    },
+    Rule { reason: "name a thread", calls: &[SYS_prctl], when: &[Is(0, PR_SET_NAME as u32)] },
+    Rule {
+        reason: "receive signals, and wait for the launcher to end",
+        calls: &[SYS_rt_sigaction, SYS_rt_sigprocmask, SYS_rt_sigreturn, SYS_restart_syscall, SYS_wait4],
+        when: &[],
+    },
+    Rule {
+        reason: "wait for events",
+        calls: &[
+            SYS_epoll_create1, SYS_epoll_ctl, SYS_epoll_pwait, SYS_ppoll, SYS_eventfd2, SYS_pipe2,
+            SYS_nanosleep, SYS_clock_nanosleep,
+        ],
+        when: &[],
+    },
+    Rule {
+        reason: "use sockets that were handed over",
+        calls: &[
+            SYS_accept4, SYS_recvfrom, SYS_recvmsg, SYS_sendto, SYS_sendmsg, SYS_shutdown,
+            SYS_getsockopt, SYS_setsockopt, SYS_getsockname, SYS_getpeername,
+        ],
+        when: &[],
+    },
+    Rule {
+        reason: "wake the runtime on a signal; a stream pair can't be aimed anywhere else",
+        calls: &[SYS_socketpair],
+        when: &[Is(0, AF_UNIX as u32), super::Argument::Masked(1, 0xf, SOCK_STREAM as u32)],
+    },
+    Rule { reason: "stop a descriptor from blocking", calls: &[SYS_ioctl], when: &[Is(1, FIONBIO as u32)] },
+    Rule { reason: "count waiting bytes", calls: &[SYS_ioctl], when: &[Is(1, FIONREAD as u32)] },
+    Rule {
+        reason: "ask about this process and the time",
+        calls: &[
+            SYS_getpid, SYS_gettid, SYS_getuid, SYS_geteuid, SYS_getgid, SYS_getegid, SYS_uname,
+            SYS_getrandom, SYS_clock_gettime, SYS_gettimeofday,
+        ],
+        when: &[],
+    },
+];
+
+#[rustfmt::skip]
+pub(super) const DIALING: &[Rule] = &[
+    Rule { reason: "dial over IPv4", calls: &[SYS_socket], when: &[Is(0, AF_INET as u32)] },
+    Rule { reason: "dial over IPv6", calls: &[SYS_socket], when: &[Is(0, AF_INET6 as u32)] },
+    Rule { reason: "dial, and ask a name server", calls: &[SYS_connect, SYS_sendmmsg], when: &[] },
+];

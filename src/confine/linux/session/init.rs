@@ -1,0 +1,183 @@
+//! A session's init. It is as confined as any command. It starts processes for the provider,
+//! remembers which job each belongs to, and ends them.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+
+use rustix::fs::{CWD, FileType, MemfdFlags, Mode, OFlags, memfd_create, mknodat};
+use rustix::process::{Pid, Signal, kill_process, kill_process_group, setsid};
+use serde_json::Value;
+
+use super::super::processes::{self, Known};
+use super::super::sys;
+use super::World;
+use super::keeper::{self, Kept};
+use crate::confine::link::{self, Answer};
+use crate::confine::protocol::ToInit;
+use crate::confine::{INTERRUPT, Launch, Plan, Program, Step, Surroundings, control_file};
+
+const MAX_STATE: u64 = 16 << 20;
+
+struct Init<'a> {
+    plan: &'a Plan,
+    world: &'a World,
+    shell: Option<Kept>,
+    /// The job of whatever the shell starts now.
+    current_job: u64,
+    /// Processes that earlier commands left running, with their jobs.
+    leftovers: HashMap<Known, u64>,
+    /// Jobs that run apart from the shell.
+    apart: BTreeMap<u64, Kept>,
+}
+
+pub(super) fn serve(plan: &Plan, world: &World, channel: BorrowedFd) -> u8 {
+    let _ = setsid();
+    // The kernel then reaps children and orphans by itself.
+    sys::ignore_signals(&[Signal::CHILD]);
+    let (leftovers, apart) = Default::default();
+    let mut init = Init { plan, world, shell: None, current_job: 0, leftovers, apart };
+    while link::answer_one(channel, |request| init.handle(request)).is_ok() {}
+    0
+}
+
+impl Init<'_> {
+    fn handle(&mut self, request: ToInit) -> Answer<Value> {
+        let mut descriptors = Vec::new();
+        match request {
+            ToInit::Describe => {
+                let shell_is_bash = self.plan.shell.ends_with("bash");
+                let control = self.world.control.clone();
+                return link::answer(Surroundings { shell_is_bash, control }, descriptors);
+            }
+            ToInit::Launch(launch) => descriptors = self.launch(&launch).step("start a process")?,
+            ToInit::Prepare { job } => descriptors = self.prepare(job).step("prepare a command")?,
+            ToInit::Kill { job } => self.kill(job),
+            ToInit::KillShell => self.kill_shell(),
+            ToInit::Signal { job, signal } => {
+                let program = self.apart.get(&job).and_then(Kept::program);
+                if let (Some(program), Some(signal)) = (program, Signal::from_named_raw(signal)) {
+                    let _ = kill_process_group(program, signal);
+                }
+            }
+        }
+        link::answer((), descriptors)
+    }
+
+    fn launch(&mut self, launch: &Launch) -> io::Result<Vec<OwnedFd>> {
+        let scripts = match launch.program {
+            Program::Job { .. } => {
+                vec![self.copy_of_state()?, self.open(control_file::COMMAND)?.into()]
+            }
+            Program::Shell(_) | Program::Planned => Vec::new(),
+        };
+        let (kept, descriptors) = keeper::launch(self.plan, self.world, launch, &scripts)?;
+        self.apart.retain(|_, kept| kept.keeper.exists());
+        match launch.program {
+            Program::Shell(_) => {
+                self.note_leftovers();
+                self.shell = Some(kept);
+            }
+            Program::Job { job, .. } => drop(self.apart.insert(job, kept)),
+            Program::Planned => drop(self.apart.insert(0, kept)),
+        }
+        Ok(descriptors)
+    }
+
+    /// A command may have put a FIFO in the file's place, which must not make init wait.
+    fn open(&self, name: &str) -> io::Result<File> {
+        let path = self.world.control.join(name);
+        File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)
+    }
+
+    /// The shell may save its state again while the job is still reading it.
+    fn copy_of_state(&self) -> io::Result<OwnedFd> {
+        let mut copy = File::from(memfd_create("state", MemfdFlags::CLOEXEC)?);
+        if let Ok(state) = self.open(control_file::STATE) {
+            io::copy(&mut state.take(MAX_STATE), &mut copy)?;
+        }
+        Ok(copy.into())
+    }
+
+    /// Each command has new files, so what an earlier one left running writes only to its own.
+    fn prepare(&mut self, job: u64) -> io::Result<Vec<OwnedFd>> {
+        self.note_leftovers();
+        self.current_job = job;
+        let control = &self.world.control;
+        if fs::set_permissions(control, fs::Permissions::from_mode(0o700)).is_err() {
+            fs::create_dir(control)?;
+        }
+        let vacant = |name| {
+            let path = control.join(name);
+            let _ = fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path));
+            path
+        };
+        let file = |name| File::create_new(vacant(name)).map(OwnedFd::from);
+        let fifo = |name| -> io::Result<OwnedFd> {
+            let path = vacant(name);
+            mknodat(CWD, &path, FileType::Fifo, Mode::RUSR | Mode::WUSR, 0)?;
+            Ok(rustix::fs::open(
+                &path,
+                OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC,
+                Mode::empty(),
+            )?)
+        };
+        use control_file::{COMMAND, STDERR, STDIN, STDOUT};
+        Ok(vec![file(COMMAND)?, file(STDIN)?, fifo(STDOUT)?, fifo(STDERR)?])
+    }
+
+    /// The shell and its keeper adopt all orphans, so these are the tops of all that it started.
+    fn below_shell(&self) -> Vec<Known> {
+        let Some(shell) = &self.shell else { return Vec::new() };
+        let parents = [shell.program(), shell.keeper.exists().then_some(shell.keeper.pid)];
+        let children = parents.into_iter().flatten().flat_map(processes::children);
+        children.filter(|pid| *pid != shell.program.pid).filter_map(Known::of).collect()
+    }
+
+    fn note_leftovers(&mut self) {
+        self.leftovers.retain(|process, _| process.exists());
+        for process in self.below_shell() {
+            self.leftovers.entry(process).or_insert(self.current_job);
+        }
+    }
+
+    fn tops_of(&self, job: u64) -> Vec<Pid> {
+        if let Some(kept) = self.apart.get(&job) {
+            return match kept.keeper.exists() {
+                true => processes::children(kept.keeper.pid),
+                false => kept.program().into_iter().collect(),
+            };
+        }
+        let left = self.leftovers.iter().filter(|(process, of)| **of == job && process.exists());
+        let mut tops: Vec<Pid> = left.map(|(process, _)| process.pid).collect();
+        if job == self.current_job {
+            let new = self.below_shell().into_iter().filter(|it| !self.leftovers.contains_key(it));
+            tops.extend(new.map(|process| process.pid));
+        }
+        tops
+    }
+
+    fn kill(&mut self, job: u64) {
+        // First, so that the shell doesn't go on to the next command when this one dies.
+        if job == self.current_job
+            && !self.apart.contains_key(&job)
+            && let Some(shell) = self.shell.as_ref().and_then(Kept::program)
+        {
+            let _ = kill_process(shell, INTERRUPT);
+            let _ = kill_process(shell, Signal::CONT);
+        }
+        // A child that outlives its parent is adopted elsewhere, so it is remembered by name.
+        let first = processes::trees(self.tops_of(job));
+        let survivors = || first.iter().map(|it| it.process).filter(|it| it.exists());
+        processes::end(|| survivors().map(|it| it.pid).chain(self.tops_of(job)).collect());
+    }
+
+    fn kill_shell(&mut self) {
+        if let Some(shell) = self.shell.as_ref().and_then(Kept::program) {
+            let _ = kill_process(shell, Signal::KILL);
+        }
+        processes::kill(|| self.tops_of(self.current_job));
+    }
+}

@@ -1,0 +1,68 @@
+//! A session in namespaces of its own, where what was not granted is absent.
+
+use std::os::fd::{AsFd, BorrowedFd};
+use std::path::Path;
+
+use rustix::net::{AddressFamily, SocketType, socket};
+use rustix::process::{Pid, Signal, set_parent_process_death_signal};
+use rustix::thread::UnshareFlags;
+
+use super::super::landlock::Allow;
+use super::super::limits::Limits;
+use super::super::stage::Stage;
+use super::super::{identity, sys};
+use super::{World, lock_down, ruleset, serve_or_explain, view};
+use crate::confine::{ConfineError, Fix, HOME, Plan, Step};
+
+pub(super) fn start(
+    plan: &Plan,
+    stage: &Stage,
+    limits: &Limits,
+    channel: BorrowedFd,
+) -> Result<Pid, ConfineError> {
+    let namespaces = UnshareFlags::NEWNS
+        | UnshareFlags::NEWPID
+        | UnshareFlags::NEWNET
+        | UnshareFlags::NEWIPC
+        | UnshareFlags::NEWUTS;
+    let for_set_up: Vec<_> =
+        limits.descriptors().chain(stage.user_namespace.as_ref().map(AsFd::as_fd)).collect();
+    sys::fork_into(namespaces, &[&for_set_up[..], &[channel]].concat(), || {
+        let world = enter(plan, stage, limits);
+        let closed = sys::close_inherited(&[channel]).step("close the set-up's descriptors");
+        serve_or_explain(plan, channel, closed.and(world))
+    })
+    .step_or("make a session's namespaces", Fix::AllowNamespaces)
+}
+
+fn enter(plan: &Plan, stage: &Stage, limits: &Limits) -> Result<World, ConfineError> {
+    sys::erase_start_strings().step("erase the server's environment")?;
+    limits.join().step("join the limits")?;
+    // After joining, so that /proc shows no cgroup path of the host's.
+    sys::unshare(UnshareFlags::NEWCGROUP)
+        .step_or("make a cgroup namespace", Fix::AllowNamespaces)?;
+    rustix::system::sethostname(b"playground").step_or("name the host", Fix::AllowNamespaces)?;
+    let any_socket = socket(AddressFamily::INET, SocketType::DGRAM, None).step("make a socket")?;
+    sys::raise_loopback(any_socket.as_fd()).step_or("raise loopback", Fix::AllowNamespaces)?;
+    view::enter(plan, stage)?;
+
+    let own = [
+        ("/", Allow::List),
+        ("/etc", Allow::Read),
+        ("/dev", Allow::Use),
+        ("/proc", Allow::Use),
+        ("/dev/shm", Allow::Work),
+        ("/tmp", Allow::Work),
+        ("/var/tmp", Allow::Work),
+        (view::CONTROL, Allow::Work),
+        (HOME, Allow::Work),
+    ];
+    let ruleset = ruleset(plan, &own.map(|(path, allow)| (Path::new(path), allow)))?;
+    if let Some(namespace) = &stage.user_namespace {
+        identity::become_user(plan.user, Some(namespace)).step("leave root")?;
+    }
+    // After the change of user, which clears it. Init also ends when its channel closes.
+    set_parent_process_death_signal(Some(Signal::KILL)).step("follow the launcher")?;
+    lock_down(plan, ruleset)?;
+    Ok(World { control: view::CONTROL.into(), environment: plan.environment.clone() })
+}

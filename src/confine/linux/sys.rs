@@ -1,0 +1,163 @@
+//! The calls that have no safe wrapper. This is the only `unsafe` on Linux.
+#![allow(unsafe_code)]
+
+use std::ffi::{c_int, c_long, c_uint};
+use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use rustix::mount::MountAttrFlags;
+use rustix::process::{Pid, Signal};
+use rustix::thread::UnshareFlags;
+
+/// Runs `child` in a new process, which keeps the standard streams and the descriptors in `keep`.
+///
+/// Call it only while this process has one thread: a lock that another holds would stay held.
+/// `child` must not use or drop a descriptor that it didn't keep.
+pub(crate) fn fork(keep: &[BorrowedFd], child: impl FnOnce() -> u8) -> io::Result<Pid> {
+    // SAFETY: the child gets its own copy of memory, and leaves only through `_exit`.
+    let pid = unsafe { libc::fork() };
+    finish_fork(pid.into(), keep, child)
+}
+
+/// As [`fork`], with the child as the first process of new namespaces.
+pub(crate) fn fork_into(
+    namespaces: UnshareFlags,
+    keep: &[BorrowedFd],
+    child: impl FnOnce() -> u8,
+) -> io::Result<Pid> {
+    assert!(!namespaces.intersects(UnshareFlags::FILES | UnshareFlags::FS));
+    let flags = c_long::from(namespaces.bits()) | c_long::from(libc::SIGCHLD);
+    // SAFETY: without CLONE_VM or a stack this is fork(2). The C library's fork handlers are
+    // skipped, and they only release the locks of other threads, of which there are none.
+    let pid = unsafe { libc::syscall(libc::SYS_clone, flags, 0, 0, 0, 0) };
+    finish_fork(pid, keep, child)
+}
+
+fn finish_fork(pid: c_long, keep: &[BorrowedFd], child: impl FnOnce() -> u8) -> io::Result<Pid> {
+    if let Some(pid) = Pid::from_raw(check(pid)? as i32) {
+        return Ok(pid);
+    }
+    const PANICKED: u8 = 101;
+    // Unwinding out of here would run the parent's destructors a second time.
+    let status = match close_inherited(keep) {
+        Ok(()) => catch_unwind(AssertUnwindSafe(child)).unwrap_or(PANICKED),
+        Err(_) => PANICKED,
+    };
+    // SAFETY: it takes no pointer and never returns.
+    unsafe { libc::_exit(status.into()) }
+}
+
+/// For a forked child, which must own no descriptor of its own making yet, apart from `keep`.
+pub(crate) fn close_inherited(keep: &[BorrowedFd]) -> io::Result<()> {
+    let mut keep: Vec<c_uint> = keep.iter().map(|fd| fd.as_raw_fd().cast_unsigned()).collect();
+    keep.sort_unstable();
+    let mut first = 3;
+    for kept in keep.into_iter().chain([c_uint::MAX]) {
+        if kept > first {
+            // SAFETY: the owners of these descriptors live in frames that the child never
+            // returns to, so none is used or closed again.
+            check(unsafe { libc::syscall(libc::SYS_close_range, first, kept - 1, 0) })?;
+        }
+        first = first.max(kept.saturating_add(1));
+    }
+    Ok(())
+}
+
+/// Gives the program that this process is about to become `fd` under `number`.
+pub(crate) fn pass_on(fd: BorrowedFd, number: RawFd) -> io::Result<()> {
+    // SAFETY: whatever had that number is replaced, and only `exec` or `_exit` follows.
+    check(unsafe { libc::dup2(fd.as_raw_fd(), number) }.into()).map(drop)
+}
+
+pub(crate) fn unshare(namespaces: UnshareFlags) -> io::Result<()> {
+    assert!(!namespaces.contains(UnshareFlags::FILES));
+    // SAFETY: only FILES could make one thread's descriptors meaningless to another.
+    Ok(unsafe { rustix::thread::unshare_unsafe(namespaces) }?)
+}
+
+/// Sets `attributes` on a mount and all below it. `owners` is a user namespace that maps them.
+pub(crate) fn set_mount_attributes(
+    mount: BorrowedFd,
+    attributes: MountAttrFlags,
+    owners: Option<BorrowedFd>,
+) -> io::Result<()> {
+    let request = libc::mount_attr {
+        attr_set: u64::from(attributes.bits()) | owners.map_or(0, |_| libc::MOUNT_ATTR_IDMAP),
+        attr_clr: 0,
+        propagation: 0,
+        userns_fd: owners.map_or(0, |fd| fd.as_raw_fd().cast_unsigned().into()),
+    };
+    let (fd, flags) = (mount.as_raw_fd(), libc::AT_EMPTY_PATH | libc::AT_RECURSIVE);
+    let (path, size) = (c"".as_ptr(), size_of_val(&request));
+    // SAFETY: the kernel reads an empty C string, and `size` bytes of `request`.
+    check(unsafe { libc::syscall(libc::SYS_mount_setattr, fd, path, flags, &request, size) })
+        .map(drop)
+}
+
+/// A new network namespace has its loopback down.
+pub(crate) fn raise_loopback(socket: BorrowedFd) -> io::Result<()> {
+    let mut request = libc::ifreq {
+        ifr_name: [0; libc::IFNAMSIZ],
+        ifr_ifru: libc::__c_anonymous_ifr_ifru { ifru_flags: libc::IFF_UP as i16 },
+    };
+    request.ifr_name[..2].copy_from_slice(&[b'l' as _, b'o' as _]);
+    // SAFETY: SIOCSIFFLAGS reads one `ifreq`, of which it uses the name and the flags.
+    check(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &request) }.into())
+        .map(drop)
+}
+
+pub(crate) fn landlock_abi() -> io::Result<u32> {
+    const VERSION: c_uint = 1;
+    // SAFETY: asked for its version, the kernel reads no attributes.
+    check(unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0usize, 0usize, VERSION) })
+        .map(|abi| abi as u32)
+}
+
+pub(crate) fn ignore_signals(signals: &[Signal]) {
+    signals.iter().for_each(|signal| set_disposition(signal.as_raw(), libc::SIG_IGN));
+}
+
+/// Ignored and blocked signals outlast `exec`, and a program expects neither.
+pub(crate) fn reset_signals() {
+    (1..=libc::SIGRTMAX()).for_each(|signal| set_disposition(signal, libc::SIG_DFL));
+    let mut none = std::mem::MaybeUninit::uninit();
+    // SAFETY: `sigemptyset` initialises the set before `sigprocmask` reads it.
+    unsafe {
+        libc::sigemptyset(none.as_mut_ptr());
+        libc::sigprocmask(libc::SIG_SETMASK, none.as_ptr(), std::ptr::null_mut());
+    }
+}
+
+fn set_disposition(signal: c_int, disposition: libc::sighandler_t) {
+    // SAFETY: both callers pass a constant of the kernel's, so no code of ours runs on a signal.
+    unsafe { libc::signal(signal, disposition) };
+}
+
+/// Blanks this process's command line and environment, which its forks would show in /proc.
+///
+/// Call it only while this process has one thread.
+pub(crate) fn erase_start_strings() -> io::Result<()> {
+    const NAME: &[u8] = b"playground\0";
+    // proc_pid_stat(5): arg_start is field 48 and env_end is 51. Fields count from 3 after `)`.
+    let stat = std::fs::read_to_string("/proc/self/stat")?;
+    let fields = stat.rsplit(')').next().unwrap_or_default().split_whitespace();
+    let bounds: Vec<usize> = fields.skip(45).take(4).filter_map(|it| it.parse().ok()).collect();
+    let &[start @ (1..), _, _, end] = bounds.as_slice() else {
+        return Err(io::Error::other("/proc/self/stat doesn't locate the command line"));
+    };
+    let start_of_strings = std::ptr::with_exposed_provenance_mut::<u8>(start);
+    // SAFETY: the kernel put the strings there, on the stack, above every frame. Rust holds only
+    // raw pointers to them, which go on pointing at terminated strings.
+    let strings =
+        unsafe { std::slice::from_raw_parts_mut(start_of_strings, end.saturating_sub(start)) };
+    strings.fill(0);
+    if let Some(name) = strings.get_mut(..NAME.len()) {
+        name.copy_from_slice(NAME);
+    }
+    Ok(())
+}
+
+fn check(result: c_long) -> io::Result<c_long> {
+    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
+}

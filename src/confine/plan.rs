@@ -1,0 +1,71 @@
+//! All that a session will be, as plain data. It is fixed when the launcher starts.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::policy::Policy;
+use crate::root::Root;
+
+/// Where a session sees its home. No root can lie above it, so it never has to be made in one.
+pub(crate) const HOME: &str = "/run/playground/home";
+
+pub(crate) struct Plan {
+    pub(crate) policy: Arc<Policy>,
+    /// The folders that sessions work in, with the rules that hold in them.
+    pub(crate) root: Root,
+    pub(crate) user: User,
+    /// Host paths beside the roots, each seen at its own path.
+    pub(crate) grants: Vec<Grant>,
+    /// Symlinks on the way to roots and grants, with their contents.
+    pub(crate) links: BTreeMap<PathBuf, PathBuf>,
+    /// Paths under a grant whose contents stay out of reach.
+    pub(crate) covered: Vec<PathBuf>,
+    /// Read-only files that are made for the session, such as its /etc/passwd.
+    pub(crate) files: Vec<(PathBuf, Vec<u8>)>,
+    /// The host folder behind [`HOME`].
+    pub(crate) home: PathBuf,
+    /// An empty host folder, on which the launcher may mount what only it sees.
+    pub(crate) stage: PathBuf,
+    pub(crate) environment: BTreeMap<OsString, OsString>,
+    pub(crate) shell: PathBuf,
+    /// What `playground run` runs.
+    pub(crate) command: Vec<OsString>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Grant {
+    /// Free of symlinks.
+    pub(crate) path: PathBuf,
+    pub(crate) access: Access,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Access {
+    Read,
+    Write,
+}
+
+/// Who a session's processes are, as they see it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct User {
+    pub(crate) uid: u32,
+    pub(crate) gid: u32,
+    /// The launcher is the host's root, and sessions change to these ids.
+    pub(crate) from_root: bool,
+}
+
+impl Plan {
+    /// The roots that lie in no other.
+    pub(super) fn trees(&self) -> impl Iterator<Item = &crate::root::Folder> {
+        let all = self.root.dirs();
+        all.iter().filter(|tree| {
+            !all.iter().any(|it| it.path() != tree.path() && tree.path().starts_with(it.path()))
+        })
+    }
+
+    pub(super) fn tree_access(&self) -> Access {
+        if self.policy.files.read_only { Access::Read } else { Access::Write }
+    }
+}

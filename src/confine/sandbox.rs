@@ -1,0 +1,98 @@
+//! The provider's handle on one session's init. All that comes back is untrusted.
+
+use std::fs::File;
+use std::os::fd::OwnedFd;
+
+use rustix::process::Signal;
+use tokio::io::AsyncReadExt;
+use tokio::net::UnixStream;
+
+use super::link::{Link, polled_socket};
+use super::protocol::ToInit;
+use super::{ConfineError, Launch, Step, Surroundings};
+
+/// The status of a process whose keeper died: as for SIGKILL.
+const KILLED: u8 = 137;
+
+pub(crate) struct Sandbox {
+    number: u64,
+    link: Link,
+    pub(crate) surroundings: Surroundings,
+}
+
+/// Our ends of the files through which the shell runs one command.
+pub(crate) struct CommandFiles {
+    pub(crate) command: File,
+    pub(crate) stdin: File,
+    pub(crate) stdout: OwnedFd,
+    pub(crate) stderr: OwnedFd,
+}
+
+pub(crate) struct Process {
+    status: UnixStream,
+    /// Our end of each stream, except those that are [`super::Stream::Same`].
+    pub(crate) streams: Vec<OwnedFd>,
+}
+
+impl Sandbox {
+    pub(super) async fn greet(number: u64, init: OwnedFd) -> Result<Self, ConfineError> {
+        let link = Link::new("the session", init);
+        let (surroundings, _) = link.ask(&ToInit::Describe).await?;
+        Ok(Self { number, link, surroundings })
+    }
+
+    pub(super) fn number(&self) -> u64 {
+        self.number
+    }
+
+    pub(super) fn hang_up(&self) {
+        self.link.hang_up();
+    }
+
+    pub(crate) async fn is_alive(&self) -> bool {
+        self.link.ask::<Surroundings>(&ToInit::Describe).await.is_ok()
+    }
+
+    pub(crate) async fn launch(&self, launch: Launch) -> Result<Process, ConfineError> {
+        let ((), mut streams) = self.link.ask(&ToInit::Launch(launch)).await?;
+        let status = streams.pop().ok_or("no descriptor is free").step("start a process")?;
+        let status = polled_socket(status).step("watch a process")?;
+        Ok(Process { status, streams })
+    }
+
+    pub(crate) async fn prepare(&self, job: u64) -> Result<CommandFiles, ConfineError> {
+        let ((), files) = self.link.ask(&ToInit::Prepare { job }).await?;
+        let files: Result<[OwnedFd; 4], _> = files.try_into().or(Err("no descriptor is free"));
+        let [command, stdin, stdout, stderr] = files.step("prepare a command")?;
+        Ok(CommandFiles { command: command.into(), stdin: stdin.into(), stdout, stderr })
+    }
+
+    pub(crate) async fn kill(&self, job: u64) {
+        self.tell(ToInit::Kill { job }).await;
+    }
+
+    pub(crate) async fn kill_shell(&self) {
+        self.tell(ToInit::KillShell).await;
+    }
+
+    pub(crate) async fn signal(&self, job: u64, signal: Signal) {
+        self.tell(ToInit::Signal { job, signal: signal.as_raw() }).await;
+    }
+
+    /// These fail only when init has gone, and every process with it.
+    async fn tell(&self, request: ToInit) {
+        let _ = self.link.ask::<()>(&request).await;
+    }
+}
+
+impl Process {
+    /// The exit status, as a shell would give it. Safe to cancel.
+    pub(crate) async fn wait(&mut self) -> u8 {
+        self.status.read_u8().await.unwrap_or(KILLED)
+    }
+
+    pub(crate) fn has_ended(&self) -> bool {
+        use rustix::event::{PollFd, PollFlags, Timespec, poll};
+        poll(&mut [PollFd::new(&self.status, PollFlags::IN)], Some(&Timespec::default())) == Ok(1)
+    }
+}

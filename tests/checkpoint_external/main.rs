@@ -1,0 +1,1 @@
+//! Needs programs beyond Rust.
