@@ -8,5 +8,7 @@ pub(crate) mod gateway;
 pub(crate) mod network;
 pub(crate) mod policy;
 pub(crate) mod roots;
+pub(crate) mod setup;
 pub(crate) mod state;
 pub(crate) mod tenants;
+pub(crate) mod world;

@@ -1,0 +1,128 @@
+//! Opens, once, all that a provider works with.
+
+use std::ffi::OsString;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::roots::{self, RootError};
+use super::state::{Folder, State, StateError};
+use super::world;
+use crate::audit::{Event, Log};
+use crate::confine::{self, ConfineError, Fix, Launcher, LauncherProcess, Role, Step};
+use crate::policy::{Policy, PolicyError};
+use crate::root::Root;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum SetupError {
+    #[error(transparent)]
+    Policy(#[from] PolicyError),
+    #[error(transparent)]
+    Root(#[from] RootError),
+    #[error(transparent)]
+    State(#[from] StateError),
+    #[error(transparent)]
+    Confine(#[from] ConfineError),
+}
+
+/// Holds no handle on the state as a whole, which has the tenant database in it.
+pub(crate) struct Setup {
+    pub(crate) policy: Arc<Policy>,
+    pub(crate) root: Arc<Root>,
+    /// The provider's own state.
+    pub(crate) folder: Folder,
+    /// The sessions' HOME.
+    pub(crate) home: Folder,
+    pub(crate) audit: Log,
+    pub(super) state_path: PathBuf,
+    /// The roots as they were named, perhaps through symlinks.
+    pub(super) spellings: Vec<PathBuf>,
+    audit_folder: Folder,
+}
+
+/// Opens the roots, with the policy's files and the state out of reach.
+pub(crate) fn open_root(
+    dirs: &[PathBuf],
+    policy: &Policy,
+    state: &Path,
+) -> Result<Root, RootError> {
+    let mut root = roots::open(dirs, policy)?;
+    for source in policy.sources() {
+        roots::conceal(&mut root, source, "(the policy)")?;
+    }
+    roots::conceal(&mut root, state, "(the state directory)")?;
+    Ok(root)
+}
+
+impl Setup {
+    pub(crate) fn open(
+        dirs: &[PathBuf],
+        policy: Option<&Path>,
+        state: Option<&Path>,
+    ) -> Result<Self, SetupError> {
+        let policy = super::policy::load(policy.map(Path::as_os_str))?;
+        let root = open_root(dirs, &policy, &State::locate(state)?)?;
+        let setup = Self::from_parts(policy, root, &State::open(state)?)?;
+        Ok(Self { spellings: dirs.to_vec(), ..setup })
+    }
+
+    pub(crate) fn from_parts(
+        policy: Policy,
+        root: Root,
+        state: &State,
+    ) -> Result<Self, SetupError> {
+        let paths: Vec<PathBuf> = root.dirs().iter().map(|dir| dir.path().to_owned()).collect();
+        Ok(Self {
+            folder: state.for_roots(&paths)?,
+            home: state.home(&paths, &policy)?,
+            audit: super::audit::open(state, &policy)?,
+            audit_folder: state.audit()?,
+            state_path: state.path().to_owned(),
+            spellings: Vec::new(),
+            policy: Arc::new(policy),
+            root: Arc::new(root),
+        })
+    }
+
+    /// Call it before the first thread. `command` is what `playground run` runs.
+    pub(crate) fn start_launcher(
+        &self,
+        command: Vec<OsString>,
+    ) -> Result<(Launcher, LauncherProcess), ConfineError> {
+        let keep: Vec<_> = self.root_descriptors().chain([self.home.dir.as_fd()]).collect();
+        Launcher::start(&keep, || world::plan(self, command))
+    }
+
+    /// Leaves this process its roots and its own state. Call it before the second thread.
+    pub(crate) fn confine_provider(&self) -> Result<(), ConfineError> {
+        let mut role = Role { acts_for_owners: true, ..Role::default() };
+        let for_roots = if self.policy.files.read_only { &mut role.read } else { &mut role.write };
+        for_roots.extend(self.root_descriptors());
+        role.write.extend([self.folder.dir.as_fd(), self.audit_folder.dir.as_fd()]);
+        role.read.extend(self.policy.limits.disk.map(|_| self.home.dir.as_fd()));
+        match confine::confine_self(&role) {
+            // The launcher refuses shells for the same reason, and `Root` holds by itself.
+            Err(error) if error.fix == Fix::EnableLandlock => {
+                tracing::warn!("serving files only, with no Landlock around them: {error}");
+                Ok(())
+            }
+            confined => confined,
+        }
+    }
+
+    pub(crate) fn record_start(&self, mode: &str) {
+        let roots: Vec<PathBuf> =
+            self.root.dirs().iter().map(|dir| dir.path().to_owned()).collect();
+        self.audit.record(Event::Start { mode, policy: self.policy.name(), roots: &roots });
+    }
+
+    /// The sessions' HOME, for measuring.
+    pub(crate) fn home_folder(&self) -> Result<crate::root::Folder, ConfineError> {
+        let dir = self.home.dir.try_clone().step("open the sessions' home")?;
+        Ok(crate::root::Folder::new(dir, self.home.path.clone()))
+    }
+
+    fn root_descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        self.root.dirs().iter().map(|dir| dir.dir().as_fd())
+    }
+}

@@ -1,0 +1,164 @@
+//! Collects the host paths that a session sees beside its roots.
+//!
+//! A path is followed one name at a time. If it passes through a place that the agent can write,
+//! the agent could choose where it ends, so it is never granted.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::{Component, Path, PathBuf};
+
+use crate::confine::{Access, ConfineError, Fix, Grant, HOME};
+use crate::policy::Isolation;
+use crate::root::Root;
+
+const MAX_LINKS: usize = 40;
+
+type Links = BTreeMap<PathBuf, PathBuf>;
+
+pub(super) struct Exposure {
+    roots: Vec<PathBuf>,
+    /// The state and the policy's files.
+    own_files: Vec<PathBuf>,
+    credentials: Vec<PathBuf>,
+    grants: BTreeMap<PathBuf, Access>,
+    links: Links,
+}
+
+impl Exposure {
+    pub(super) fn new(root: &Root, own_files: Vec<PathBuf>) -> Result<Self, ConfineError> {
+        let roots: Vec<PathBuf> = root.dirs().iter().map(|dir| dir.path().to_owned()).collect();
+        if let Some(root) = roots.iter().find(|root| displaces_the_sessions_own(root)) {
+            return Err(refusal(root, "a session has its own /proc, /dev and /run"));
+        }
+        let (credentials, grants, links) = Default::default();
+        Ok(Self { roots, own_files, credentials, grants, links })
+    }
+
+    /// For a path that the policy names: it is granted as asked, or refused with the cause.
+    pub(super) fn grant(&mut self, path: &Path, access: Access) -> Result<(), ConfineError> {
+        let (real, links) = self.follow(path).map_err(|cause| refusal(path, cause))?;
+        let mut guarded = self.roots.iter().chain(&self.own_files);
+        if displaces_the_sessions_own(&real) {
+            return Err(refusal(path, "a session has its own /proc, /dev and /run"));
+        } else if self.is_writable(&real) {
+            return Err(refusal(
+                path,
+                "it lies in a root or another `write` path, whose rules apply",
+            ));
+        } else if self.own_files.iter().any(|own| real.starts_with(own)) {
+            return Err(refusal(path, "it is part of the state or the policy"));
+        } else if access == Access::Write && guarded.any(|it| it.starts_with(&real)) {
+            return Err(refusal(path, "a root, the state or the policy in it could be swapped"));
+        }
+        self.links.extend(links);
+        self.grants.insert(real, access);
+        Ok(())
+    }
+
+    /// For a path of our own choosing: it is readable if that is safe. Gives its real path.
+    pub(super) fn offer(&mut self, path: &Path) -> Option<PathBuf> {
+        let (real, links) = self.follow(path).ok()?;
+        if !self.shows(&real) {
+            let is_own = self.own_files.iter().any(|own| real.starts_with(own));
+            if is_own || displaces_the_sessions_own(&real) {
+                return None;
+            }
+            self.grants.insert(real.clone(), Access::Read);
+        }
+        self.links.extend(links);
+        Some(real)
+    }
+
+    /// The real path, unless the agent has a say in it. Nothing is granted.
+    pub(super) fn trusted(&self, path: &Path) -> Option<PathBuf> {
+        self.follow(path).ok().map(|(real, _)| real).filter(|real| !self.is_writable(real))
+    }
+
+    /// Whether a session would find something at `path`, by now or once the agent makes it.
+    pub(super) fn reaches(&self, path: &Path) -> bool {
+        self.is_writable(path) || self.follow(path).is_ok_and(|(real, _)| self.shows(&real))
+    }
+
+    /// Whether the folder is, or lies above, a root or the user's home.
+    pub(super) fn is_too_broad(&self, real: &Path) -> bool {
+        let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
+        self.roots.iter().chain(&home).any(|private| private.starts_with(real))
+    }
+
+    pub(super) fn withhold(&mut self, credentials: &Path) {
+        self.credentials.extend(self.trusted(credentials));
+    }
+
+    /// The grants, the links, and the paths to cover.
+    pub(super) fn finish(
+        self,
+        isolation: Isolation,
+    ) -> Result<(Vec<Grant>, Links, Vec<PathBuf>), ConfineError> {
+        let is_granted = |path: &&PathBuf| self.shows(path) && !self.is_writable(path);
+        if isolation == Isolation::Landlock
+            && let Some(own) = self.own_files.iter().find(|own| self.shows(own))
+        {
+            let step = format!("keep {} from the shell", own.display());
+            let cause = "without namespaces, nothing under a root or a grant can be hidden";
+            return Err(ConfineError::new(step, cause, Fix::ChangeGrant));
+        }
+        let covered = self.own_files.iter().chain(&self.credentials).filter(is_granted).cloned();
+        let adds_something = |(path, access): &(&PathBuf, &Access)| {
+            path.ancestors().skip(1).all(|above| self.grants.get(above) < Some(access))
+        };
+        let grants = self.grants.iter().filter(adds_something);
+        let grants = grants.map(|(path, access)| Grant { path: path.clone(), access: *access });
+        Ok((grants.collect(), self.links.clone(), covered.collect()))
+    }
+
+    pub(super) fn shows(&self, real: &Path) -> bool {
+        self.is_writable(real) || real.ancestors().any(|above| self.grants.contains_key(above))
+    }
+
+    fn is_writable(&self, real: &Path) -> bool {
+        self.roots.iter().any(|root| real.starts_with(root))
+            || real.ancestors().any(|above| self.grants.get(above) == Some(&Access::Write))
+    }
+
+    /// The real path, and the links on the way to it.
+    fn follow(&self, path: &Path) -> io::Result<(PathBuf, Links)> {
+        let (mut at, mut links) = (PathBuf::from("/"), Links::new());
+        let mut pending = std::path::absolute(path)?;
+        for _ in 0..MAX_LINKS {
+            let mut names = pending.components();
+            let target = loop {
+                match names.next() {
+                    None => return Ok((at, links)),
+                    Some(Component::ParentDir) => drop(at.pop()),
+                    Some(name) => at.push(name),
+                }
+                match at.read_link() {
+                    Ok(target) => break target,
+                    Err(error) if error.kind() == io::ErrorKind::InvalidInput => {}
+                    Err(error) => return Err(error),
+                }
+            };
+            if self.is_writable(&at) {
+                return Err(io::Error::other("it leads through a link that the agent can change"));
+            }
+            pending = target.join(names.as_path());
+            links.insert(at.clone(), target);
+            at.pop();
+        }
+        Err(rustix::io::Errno::LOOP.into())
+    }
+}
+
+fn displaces_the_sessions_own(real: &Path) -> bool {
+    real.starts_with("/proc")
+        || real.starts_with("/run/playground")
+        || ["/dev", HOME].iter().any(|own| Path::new(own).starts_with(real))
+}
+
+fn refusal(path: &Path, cause: impl std::fmt::Display) -> ConfineError {
+    ConfineError::new(
+        format_args!("grant {} to the shell", path.display()),
+        cause,
+        Fix::ChangeGrant,
+    )
+}

@@ -1,0 +1,72 @@
+//! The parts of the operating system that a session sees, and its minimal /etc.
+
+use std::path::{Path, PathBuf};
+
+use super::exposure::Exposure;
+use crate::confine::{HOME, User};
+use crate::policy::Isolation;
+
+#[rustfmt::skip]
+const PROGRAMS: &[&str] = &[
+    "/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store", "/gnu/store",
+    // Runtimes count the processors here.
+    "/sys/devices/system/cpu",
+];
+
+/// What programs need from /etc, and what holds no secret. A last `*` stands for any ending.
+#[rustfmt::skip]
+const SETTINGS: &[&str] = &[
+    "alternatives", "ld.so.cache", "ld-musl-*", "os-release", "debian_version", "localtime",
+    "protocols", "services", "mime.types", "terminfo", "inputrc", "fonts",
+    "ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "ca-certificates", "crypto-policies",
+    "pki/ca-trust", "pki/java", "pki/tls/certs", "pki/tls/cert.pem", "pki/tls/openssl.cnf",
+    "java*", "maven/m2.conf", "maven/logging", "python3*", "perl", "R", "texmf",
+];
+
+/// Without a mount namespace there is nowhere to put our own.
+const USER_LISTS: [&str; 3] = ["/etc/passwd", "/etc/group", "/etc/nsswitch.conf"];
+
+pub(super) fn offer(exposure: &mut Exposure, isolation: Isolation) {
+    let (families, single): (Vec<&str>, Vec<&str>) =
+        SETTINGS.iter().partition(|it| it.ends_with('*'));
+    let entries = std::fs::read_dir("/etc").into_iter().flatten().flatten();
+    let in_a_family = entries.filter(|entry| {
+        let name = entry.file_name();
+        families
+            .iter()
+            .any(|it| name.as_encoded_bytes().starts_with(it.trim_end_matches('*').as_bytes()))
+    });
+    let user_lists = USER_LISTS.iter().filter(|_| isolation == Isolation::Landlock);
+    let paths = PROGRAMS.iter().chain(user_lists).map(PathBuf::from);
+    let paths = paths.chain(single.iter().map(|it| Path::new("/etc").join(it)));
+    for path in paths.chain(in_a_family.map(|entry| entry.path())) {
+        exposure.offer(&path);
+    }
+    for prefix in ["/usr", "/usr/local"] {
+        super::toolchains::withhold_credentials(exposure, Path::new(prefix));
+    }
+}
+
+pub(super) fn shell() -> Result<PathBuf, &'static str> {
+    let usual = ["/bin/bash", "/usr/bin/bash", "/usr/local/bin/bash", "/bin/sh"];
+    usual.iter().map(PathBuf::from).find(|it| it.is_file()).ok_or("there is no bash and no /bin/sh")
+}
+
+/// The host's own would list its other users, and its network.
+pub(super) fn files(user: User, name: &str, shell: &Path) -> Vec<(PathBuf, Vec<u8>)> {
+    let User { uid, gid, .. } = user;
+    let passwd = format!(
+        "root:x:0:0:root:/root:/bin/false\n\
+         {name}:x:{uid}:{gid}:{name}:{HOME}:{}\n\
+         nobody:x:65534:65534:nobody:/nonexistent:/bin/false\n",
+        shell.display()
+    );
+    let files = [
+        ("/etc/passwd", passwd),
+        ("/etc/group", format!("root:x:0:\n{name}:x:{gid}:\nnogroup:x:65534:\n")),
+        ("/etc/hostname", "playground\n".into()),
+        ("/etc/hosts", "127.0.0.1 localhost playground\n::1 localhost ip6-localhost\n".into()),
+        ("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n".into()),
+    ];
+    files.into_iter().map(|(path, contents)| (path.into(), contents.into_bytes())).collect()
+}
