@@ -1,0 +1,65 @@
+//! Why a shell call was refused.
+
+use std::io;
+
+use crate::confine::ConfineError;
+use crate::root::PathError;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ShellError {
+    #[error("No shell: {0}.")]
+    Confine(#[from] ConfineError),
+    #[error(transparent)]
+    Path(#[from] PathError),
+    #[error("Session {id:.64} not found. list_sessions names those that exist.")]
+    UnknownSession { id: String },
+    #[error(
+        "Job {id:.64} not found; it may have expired. list_sessions names those that are kept."
+    )]
+    UnknownJob { id: String },
+    #[error("limits.sessions allows {limit} sessions. End one with destroy_session.")]
+    TooManySessions { limit: usize },
+    #[error(
+        "limits.jobs allows {limit} jobs a session, and all are running. End one with kill_job."
+    )]
+    TooManyJobs { limit: usize },
+    #[error(
+        "The command did not start: job {job} holds this session's shell. Wait for it with \
+         read_job, end it with kill_job, or use another session."
+    )]
+    Busy { job: String },
+    #[error("The call was cancelled before its command started.")]
+    Cancelled,
+    #[error("`{argument}` holds a NUL character, which a shell can't take.")]
+    Nul { argument: &'static str },
+    #[error("`{argument}` may be at most {limit} bytes long.")]
+    TooLong { argument: &'static str, limit: usize },
+    #[error("{name:.64?} is not a variable's name: use letters, digits and `_`.")]
+    BadVariable { name: String },
+    #[error(
+        "Job {job} takes no input: it has ended, its input was closed, or it was started without \
+         `background` or `pty`."
+    )]
+    InputClosed { job: String },
+    #[error("Job {job} is not reading: it took {taken} bytes of the input, and not the rest.")]
+    InputFull { job: String, taken: usize },
+    #[error(
+        "The shell can't be started. It may have hit limits.processes or limits.memory: end a job, or destroy the session."
+    )]
+    WontStart,
+    #[error("The command can't be handed to the shell: {0}. destroy_session gives a fresh start.")]
+    Handover(#[from] io::Error),
+}
+
+impl ShellError {
+    /// For the audit log, if a rule was the cause: the true reason, and the rule.
+    pub(crate) fn refusal(&self) -> Option<(&'static str, Option<&str>)> {
+        match self {
+            Self::Confine(_) => Some(("cannot_confine", None)),
+            Self::Path(error) => Some((error.refusal()?, error.pattern())),
+            Self::TooManySessions { .. } => Some(("limit", Some("limits.sessions"))),
+            Self::TooManyJobs { .. } => Some(("limit", Some("limits.jobs"))),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,226 @@
+//! One command, from its start until its output expires.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tokio::io::AsyncWriteExt;
+use tokio::net::unix::pipe::Sender;
+use tokio::sync::watch;
+use tokio::time::{Instant, timeout, timeout_at};
+use tokio_util::sync::CancellationToken;
+
+use super::output::{Output, Page, Source};
+use super::{ShellError, lock};
+use crate::confine::Sandbox;
+
+/// A reader that has some output waits this long for more, so that it gets a whole answer.
+const SETTLE: Duration = Duration::from_millis(250);
+const WRITE_PATIENCE: Duration = Duration::from_secs(10);
+const MAX_COMMAND_SHOWN: usize = 120;
+/// Where errors are, if there are any.
+const TAIL_FOR_NOTES: usize = 8 << 10;
+const END_OF_FILE: &[u8] = b"\x04";
+
+pub(crate) struct Job {
+    pub(crate) id: String,
+    pub(crate) session: String,
+    /// The start of the command, to know it by.
+    pub(crate) command: String,
+    pub(super) number: u64,
+    pub(super) sandbox: Arc<Sandbox>,
+    /// Asks the task that runs the job to end it.
+    pub(super) stop: CancellationToken,
+    pub(super) input: tokio::sync::Mutex<Option<Input>>,
+    state: Mutex<State>,
+    /// Changes with each output, and at the end.
+    activity: watch::Sender<()>,
+    ended: CancellationToken,
+}
+
+pub(super) struct Input {
+    pub(super) writer: Sender,
+    pub(super) is_terminal: bool,
+}
+
+struct State {
+    output: Output,
+    read_to: u64,
+    cwd: String,
+    notes: Vec<String>,
+    had_undecodable: bool,
+    ending: Option<(Ending, Instant)>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Ending {
+    pub(crate) exit_code: i32,
+    pub(crate) timed_out: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Reading {
+    /// The start and the end of all output.
+    Summary,
+    /// From this cursor, or else from the end of the last read.
+    From(Option<u64>),
+}
+
+pub(crate) struct Snapshot {
+    pub(crate) page: Page,
+    pub(crate) ending: Option<Ending>,
+    pub(crate) cwd: String,
+    pub(crate) notes: Vec<String>,
+}
+
+impl Job {
+    pub(super) fn new(
+        (id, number): (String, u64),
+        session: &str,
+        command: &str,
+        sandbox: Arc<Sandbox>,
+        cwd: String,
+        capacity: usize,
+    ) -> Self {
+        let output = Output::new(capacity);
+        let state = State {
+            output,
+            read_to: 0,
+            cwd,
+            notes: Vec::new(),
+            had_undecodable: false,
+            ending: None,
+        };
+        Self {
+            id,
+            session: session.to_owned(),
+            command: command.chars().take(MAX_COMMAND_SHOWN).collect(),
+            number,
+            sandbox,
+            stop: CancellationToken::new(),
+            input: tokio::sync::Mutex::new(None),
+            state: Mutex::new(state),
+            activity: watch::Sender::new(()),
+            ended: CancellationToken::new(),
+        }
+    }
+
+    pub(super) fn record(&self, source: Source, text: &str, had_undecodable: bool) {
+        let mut state = lock(&self.state);
+        state.output.push(source, text);
+        if had_undecodable && !std::mem::replace(&mut state.had_undecodable, true) {
+            let note = "Some output was not UTF-8 and shows as U+FFFD. Pipe it through base64 for exact bytes.";
+            state.notes.push(note.into());
+        }
+        if !text.is_empty() {
+            self.activity.send_replace(());
+        }
+    }
+
+    /// Each note is shown once, with the next read.
+    pub(crate) fn note(&self, notes: impl IntoIterator<Item = String>) {
+        lock(&self.state).notes.extend(notes);
+    }
+
+    pub(super) fn finish(&self, ending: Ending, cwd: Option<String>) {
+        let mut state = lock(&self.state);
+        state.ending = Some((ending, Instant::now()));
+        if let Some(cwd) = cwd {
+            state.cwd = cwd;
+        }
+        if let Ok(mut input) = self.input.try_lock() {
+            *input = None;
+        }
+        self.ended.cancel();
+        self.activity.send_replace(());
+    }
+
+    pub(crate) fn ending(&self) -> Option<Ending> {
+        lock(&self.state).ending.map(|(ending, _)| ending)
+    }
+
+    pub(super) fn ended_at(&self) -> Option<Instant> {
+        lock(&self.state).ending.map(|(_, at)| at)
+    }
+
+    pub(super) fn memory(&self) -> usize {
+        lock(&self.state).output.cost()
+    }
+
+    pub(super) fn last_output(&self) -> String {
+        let output = &lock(&self.state).output;
+        let page = output.page(output.start_of_last(TAIL_FOR_NOTES), usize::MAX);
+        page.stdout + "\n" + &page.stderr
+    }
+
+    pub(crate) async fn wait_for_end(&self) {
+        self.ended.cancelled().await;
+    }
+
+    /// Returns at the end, at the deadline, or once unread output has stopped coming.
+    pub(crate) async fn wait_for_news(
+        &self,
+        cursor: Option<u64>,
+        deadline: Instant,
+        budget: usize,
+    ) {
+        let mut activity = self.activity.subscribe();
+        while !self.ended.is_cancelled() {
+            let unread = {
+                let state = lock(&self.state);
+                state.output.end().saturating_sub(cursor.unwrap_or(state.read_to))
+            };
+            let until = if unread > 0 { deadline.min(Instant::now() + SETTLE) } else { deadline };
+            if unread >= budget as u64
+                || Instant::now() >= until
+                || timeout_at(until, activity.changed()).await.is_err()
+            {
+                return;
+            }
+        }
+    }
+
+    pub(crate) fn read(&self, reading: Reading, budget: usize) -> Snapshot {
+        let mut state = lock(&self.state);
+        let page = match reading {
+            Reading::Summary => state.output.summary(budget),
+            Reading::From(cursor) => state.output.page(cursor.unwrap_or(state.read_to), budget),
+        };
+        state.read_to = page.cursor;
+        let (ending, notes) =
+            (state.ending.map(|(ending, _)| ending), std::mem::take(&mut state.notes));
+        Snapshot { page, ending, cwd: state.cwd.clone(), notes }
+    }
+
+    pub(crate) async fn write(&self, text: &str, close: bool) -> Result<(), ShellError> {
+        let closed = || ShellError::InputClosed { job: self.id.clone() };
+        let mut slot = self.input.lock().await;
+        let input = slot.as_mut().filter(|_| !self.ended.is_cancelled()).ok_or_else(closed)?;
+        // A terminal has no end to close. Ctrl-D ends the input, after one has ended the line.
+        let ends = usize::from(close && input.is_terminal)
+            << usize::from(!text.is_empty() && !text.ends_with('\n'));
+        let bytes = [text.as_bytes(), &END_OF_FILE.repeat(ends)].concat();
+        let mut rest = bytes.as_slice();
+        match timeout(WRITE_PATIENCE, input.writer.write_all_buf(&mut rest)).await {
+            Ok(written) => written.map_err(|_| closed())?,
+            Err(_) => {
+                return Err(ShellError::InputFull {
+                    job: self.id.clone(),
+                    taken: bytes.len() - rest.len(),
+                });
+            }
+        }
+        if close && !input.is_terminal {
+            *slot = None;
+        }
+        Ok(())
+    }
+
+    /// Ends the command, or what it left running, and returns when that is done.
+    pub(crate) async fn kill(&self) {
+        if self.ended.is_cancelled() {
+            self.sandbox.kill(self.number).await;
+        }
+        self.stop.cancel();
+        self.wait_for_end().await;
+    }
+}

@@ -1,0 +1,109 @@
+//! Turns the kernel's terse refusals into the rule or limit behind them.
+//!
+//! Some of this reads a command's own output. That only ever adds a note: nothing is enforced here.
+
+use std::path::Path;
+
+use crate::confine::{Finding, LimitHits};
+use crate::policy::{Limits, RuleKind};
+use crate::root::{Kind, Lookup, PathError, Root};
+
+const MAX_RULE_NOTES: usize = 3;
+const MAX_WORDS_TRIED: usize = 64;
+/// 128 and SIGXFSZ.
+const FILE_TOO_LARGE: i32 = 153;
+
+const MOUNT_REFUSALS: [&str; 4] =
+    ["Read-only file system", "Device or resource busy", "EROFS", "EBUSY"];
+const FORK_REFUSALS: [&str; 4] =
+    ["Resource temporarily unavailable", "can't start new thread", "Cannot fork", "EAGAIN"];
+const SIZE_REFUSALS: [&str; 3] = ["File too large", "File size limit exceeded", "EFBIG"];
+#[rustfmt::skip]
+const MEMORY_REFUSALS: [&str; 7] = [
+    "MemoryError", "annot allocate", "ut of memory", "memory allocation of", "bad_alloc",
+    "memory exhausted", "allocation failed",
+];
+
+pub(super) struct Aftermath<'a> {
+    pub(super) exit_code: i32,
+    pub(super) last_output: &'a str,
+    pub(super) directory: &'a Path,
+}
+
+pub(super) fn finding(root: &Root, finding: &Finding) -> String {
+    let (path, rule) = (root.shorten(Path::new(&finding.path)).display(), &finding.rule);
+    match &finding.moved_to {
+        Some(name) => format!(
+            "{path} would redirect git outside the sandbox, and was moved aside as {name} ({rule})."
+        ),
+        None => format!(
+            "{path} was created, and is protected from now on ({rule}). Its creation is logged."
+        ),
+    }
+}
+
+/// Each limit's key, and its note.
+pub(super) fn limits_met(
+    limits: &Limits,
+    (before, after): (LimitHits, LimitHits),
+    uncounted: bool,
+    aftermath: &Aftermath,
+) -> Vec<(&'static str, String)> {
+    let says = |phrases: &[&str]| phrases.iter().any(|it| aftermath.last_output.contains(it));
+    let mebibytes = |bytes: u64| format!("{} MiB", bytes as f64 / f64::from(1 << 20));
+    let out_of_memory = after.memory > before.memory
+        || (uncounted && aftermath.exit_code != 0 && says(&MEMORY_REFUSALS));
+    let out_of_processes =
+        after.processes > before.processes || (uncounted && says(&FORK_REFUSALS));
+    let too_large = aftermath.exit_code == FILE_TOO_LARGE || says(&SIZE_REFUSALS);
+    let met = [
+        out_of_memory
+            .then(|| ("limits.memory", mebibytes(limits.memory) + " for all sessions together")),
+        out_of_processes.then(|| {
+            ("limits.processes", format!("{} for all sessions together", limits.processes))
+        }),
+        too_large.then(|| ("limits.file_size", mebibytes(limits.file_size))),
+    ];
+    met.into_iter()
+        .flatten()
+        .map(|(key, value)| (key, format!("A limit was hit: {key} is {value}.")))
+        .collect()
+}
+
+/// What a file tool would say of the paths that the command complained about.
+pub(super) fn rules_met(root: &Root, aftermath: &Aftermath) -> Vec<PathError> {
+    let complaints = aftermath
+        .last_output
+        .lines()
+        .filter(|line| MOUNT_REFUSALS.iter().any(|it| line.contains(it)));
+    let words = complaints.flat_map(|line| {
+        // A quoted path may hold spaces; an unquoted one ends at the first.
+        let quoted = line.split(['\'', '"', '‘', '’', ':']).map(str::trim);
+        quoted.clone().chain(quoted.flat_map(str::split_whitespace))
+    });
+    let mut met: Vec<PathError> = Vec::new();
+    for word in words.filter(|word| !word.is_empty()).take(MAX_WORDS_TRIED) {
+        // Git names paths from the top of its work tree.
+        let bases = aftermath.directory.ancestors().take_while(|base| root.contains(base));
+        if let Some(refusal) = bases.filter_map(|base| refusal_of(root, &base.join(word))).next()
+            && met.len() < MAX_RULE_NOTES
+            && met.iter().all(|known| known.pattern() != refusal.pattern())
+        {
+            met.push(refusal);
+        }
+    }
+    met
+}
+
+fn refusal_of(root: &Root, path: &Path) -> Option<PathError> {
+    let place = root.resolve(root.shorten(path), Lookup::Entry).ok()?;
+    let kind = place.kind().unwrap_or(Kind::File);
+    root.permit_change(&place, kind).err().or_else(|| {
+        // A `.git` can't be moved or removed for the sake of what is in it.
+        let config = place.path().join("config");
+        let rule = root
+            .rule(&config, false)
+            .filter(|rule| kind == Kind::Folder && rule.kind == RuleKind::Protect)?;
+        Some(PathError::ruled(root.shorten(&config), &rule))
+    })
+}

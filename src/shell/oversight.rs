@@ -1,0 +1,121 @@
+//! What all sessions share: the launcher, and the records of what it finds.
+
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, LazyLock};
+
+use super::ShellError;
+use super::notes::{self, Aftermath};
+use crate::audit::{Event, Log};
+use crate::confine::{ConfineError, Launcher, LimitHits, Moment, Report};
+use crate::policy::Policy;
+use crate::root::{Lookup, Root};
+
+pub(crate) struct Oversight {
+    pub(super) launcher: Launcher,
+    pub(crate) policy: Arc<Policy>,
+    pub(crate) root: Arc<Root>,
+    pub(crate) audit: Log,
+    last_number: AtomicU64,
+}
+
+#[derive(Default)]
+pub(crate) struct Review {
+    pub(crate) notes: Vec<String>,
+    pub(super) hits: LimitHits,
+    uncounted: bool,
+}
+
+impl Oversight {
+    pub(crate) fn new(
+        launcher: Launcher,
+        policy: Arc<Policy>,
+        root: Arc<Root>,
+        audit: Log,
+    ) -> Self {
+        Self { launcher, policy, root, audit, last_number: AtomicU64::new(0) }
+    }
+
+    pub(super) fn next_number(&self) -> u64 {
+        self.last_number.fetch_add(1, Ordering::Relaxed) + 1
+    }
+
+    /// A handle from before a restart must not name something else after it.
+    pub(super) fn handle(&self, kind: &str, number: u64) -> String {
+        static RUN: LazyLock<u32> = LazyLock::new(|| getrandom::u32().unwrap_or_default() >> 8);
+        format!("{kind}-{:06x}-{number}", *RUN)
+    }
+
+    /// A `cwd` argument goes through `Root` like any other path, so it widens nothing.
+    pub(super) fn directory(&self, cwd: Option<&str>) -> Result<Option<PathBuf>, ShellError> {
+        let Some(cwd) = cwd.filter(|cwd| !cwd.is_empty()) else { return Ok(None) };
+        let folder = self.root.resolve(Path::new(cwd), Lookup::Target)?.open_folder()?;
+        Ok(Some(folder.path().to_owned()))
+    }
+
+    /// Has the launcher bring masks and protections up to date. No command starts on an error.
+    pub(crate) async fn review(&self, moment: Moment) -> Result<Review, ShellError> {
+        Ok(self.record(&self.launcher.review(moment).await?))
+    }
+
+    /// Builds a session and ends it again.
+    pub(crate) async fn try_a_session(&self) -> Result<(), ConfineError> {
+        self.launcher.close(&self.launcher.open().await?).await
+    }
+
+    pub(super) async fn finish(&self) -> Vec<String> {
+        self.launcher.finish().await.map(|report| self.record(&report).notes).unwrap_or_default()
+    }
+
+    /// Notes on a command that has ended: what it planted, and the rules and limits that it met.
+    pub(super) async fn look_back(
+        &self,
+        job: &str,
+        before: LimitHits,
+        aftermath: &Aftermath<'_>,
+    ) -> Vec<String> {
+        let failed =
+            |error: ShellError| Review { notes: vec![error.to_string()], ..Review::default() };
+        let Review { mut notes, hits, uncounted } =
+            self.review(Moment::AfterCommand).await.unwrap_or_else(failed);
+        for (limit, note) in
+            notes::limits_met(&self.policy.limits, (before, hits), uncounted, aftermath)
+        {
+            self.audit.record(Event::Refusal { reason: "limit", subject: job, rule: Some(limit) });
+            notes.push(note);
+        }
+        for refusal in notes::rules_met(&self.root, aftermath) {
+            let (reason, rule) = (refusal.refusal().unwrap_or("protected"), refusal.pattern());
+            self.audit.record(Event::Refusal { reason, subject: job, rule });
+            notes.push(refusal.to_string());
+        }
+        notes
+    }
+
+    fn record(&self, report: &Report) -> Review {
+        let mut notes = Vec::new();
+        for finding in &report.findings {
+            let action = if finding.moved_to.is_some() {
+                "redirect_moved_aside"
+            } else {
+                "protected_path_created"
+            };
+            self.audit.record(Event::Change {
+                action,
+                subject: &finding.path,
+                rule: Some(&finding.rule),
+            });
+            notes.push(notes::finding(&self.root, finding));
+        }
+        if report.more_findings > 0 {
+            let subject = format!("{} more", report.more_findings);
+            self.audit.record(Event::Change {
+                action: "protected_path_created",
+                subject: &subject,
+                rule: None,
+            });
+            notes.push(format!("{subject} protected paths were created."));
+        }
+        Review { notes, hits: report.hits, uncounted: report.uncounted }
+    }
+}

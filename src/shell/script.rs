@@ -1,0 +1,101 @@
+//! What we say to a shell, in its own language.
+//!
+//! A command is sourced from a file, so that its text is never parsed as part of ours. Every
+//! word of ours is `\builtin`, so that no alias, function or PATH of the agent's changes it.
+
+use std::path::Path;
+
+use crate::confine::control_file::{COMMAND, STATE, STDERR, STDIN, STDOUT};
+use crate::confine::{INTERRUPT, Surroundings};
+
+/// An interactive bash survives what ends another: an unset variable, or an interrupt.
+const BASH_ARGUMENTS: [&str; 8] =
+    ["--norc", "--noprofile", "--noediting", "+H", "+o", "history", "-i", "+m"];
+
+const BASH_DRIVER: &str = include_str!("driver.bash");
+const SH_DRIVER: &str = include_str!("driver.sh");
+
+pub(super) struct Script<'a>(pub(super) &'a Surroundings);
+
+impl Script<'_> {
+    pub(super) fn shell_arguments(&self) -> Vec<String> {
+        let arguments: &[&str] = if self.0.shell_is_bash { &BASH_ARGUMENTS } else { &[] };
+        arguments.iter().map(|it| (*it).to_owned()).collect()
+    }
+
+    /// Takes over the last saved state, if there is one, and defines the driver's functions.
+    pub(super) fn preamble(&self, directory: &Path, nonce: &str) -> String {
+        let (builtin, state) = (self.builtin(), self.file(STATE));
+        let driver = if self.0.shell_is_bash { BASH_DRIVER } else { SH_DRIVER };
+        format!(
+            "cd {}; [ -f {state} ] && {builtin} . {state} </dev/null >/dev/null 2>&1\n\
+             __pg_state={state} __pg_interrupt={} __pg_back=\n\
+             {driver}\n__pg_end {nonce}\n",
+            quote(directory),
+            INTERRUPT.as_raw(),
+        )
+    }
+
+    pub(super) fn run(&self, directory: Option<&Path>, has_stdin: bool, nonce: &str) -> String {
+        let builtin = self.builtin();
+        let visit = directory.map(|it| format!("__pg_back=$PWD; {builtin} cd {} && ", quote(it)));
+        let stdin = if has_stdin { self.file(STDIN) } else { "/dev/null".into() };
+        format!(
+            "__pg_status=; {{ __pg_busy=1; {}{builtin} . {}; }} <{stdin} >|{} 2>|{}; __pg_end {nonce}\n",
+            visit.unwrap_or_default(),
+            self.file(COMMAND),
+            self.file(STDOUT),
+            self.file(STDERR),
+        )
+    }
+
+    pub(super) fn save(&self, nonce: &str) -> String {
+        format!("__pg_save; __pg_end {nonce}\n")
+    }
+
+    /// For when a report is overdue: an interrupt drops the rest of a line. If the report fails
+    /// too, the shell's complaint about [`sentinel`] shows that it is idle, and broken.
+    pub(super) fn probe(&self, nonce: &str) -> String {
+        format!("__pg_end {nonce}\n>{}\n", sentinel(nonce))
+    }
+
+    /// The arguments of a shell that runs one job, with a copy of the session's state.
+    pub(super) fn job_arguments(&self, directory: Option<&Path>, on_terminal: bool) -> Vec<String> {
+        let builtin = self.builtin();
+        let visit = directory.map(|it| format!("{builtin} cd {} || {builtin} exit; ", quote(it)));
+        let terminal = r#"case ${TERM-dumb} in dumb) export TERM=xterm-256color;; esac; "#;
+        let command = if self.0.shell_is_bash { "$(</dev/fd/4)" } else { "$(command -p cat <&4)" };
+        let script = format!(
+            "{builtin} . /dev/fd/3 2>/dev/null; {}{}{builtin} eval \"{command}\" 3<&- 4<&-",
+            visit.unwrap_or_default(),
+            if on_terminal { terminal } else { "" },
+        );
+        // With a socket for its input, bash takes itself for a remote shell and reads ~/.bashrc.
+        let no_start_up = self.0.shell_is_bash.then(|| "--norc".to_owned());
+        no_start_up.into_iter().chain(["-c".into(), script]).collect()
+    }
+
+    fn builtin(&self) -> &'static str {
+        if self.0.shell_is_bash { r"\builtin" } else { r"\command" }
+    }
+
+    fn file(&self, name: &str) -> String {
+        quote(&self.0.control.join(name))
+    }
+}
+
+/// A path that can never be opened.
+pub(super) fn sentinel(nonce: &str) -> String {
+    format!("/dev/null/{nonce}")
+}
+
+/// Whether a command could end or break its shell with no chance for the exit trap to save it.
+pub(super) fn is_risky(command: &str) -> bool {
+    ["exec", "trap", "kill", "ulimit", "builtin", "enable", "unset"]
+        .iter()
+        .any(|it| command.contains(it))
+}
+
+fn quote(path: &Path) -> String {
+    format!("'{}'", path.to_string_lossy().replace('\'', r"'\''"))
+}

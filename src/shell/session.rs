@@ -1,0 +1,124 @@
+//! One session: its sandbox, the turn on its shell, and the jobs that it keeps.
+
+use std::collections::VecDeque;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use super::seat::Seat;
+use super::{Job, Oversight, ShellError, lock};
+use crate::confine::Sandbox;
+
+/// A session's ended jobs together keep this many times `limits.job_output`.
+const KEPT_OUTPUTS: usize = 2;
+
+pub(crate) struct Session {
+    pub(crate) id: String,
+    pub(crate) name: Option<String>,
+    /// Where, and with what variables, its first shell starts.
+    pub(super) directory: PathBuf,
+    pub(super) environment: Vec<(String, String)>,
+    pub(super) oversight: Arc<Oversight>,
+    /// Fair, so calls run in the order that they came.
+    pub(super) seat: Arc<tokio::sync::Mutex<Seat>>,
+    pub(super) sandbox: Mutex<Option<Arc<Sandbox>>>,
+    /// The job that last had the shell.
+    pub(super) holder: Mutex<std::sync::Weak<Job>>,
+    pub(super) detached_since: Mutex<Option<Instant>>,
+    pub(super) destroyed: CancellationToken,
+    /// Oldest first.
+    jobs: Mutex<VecDeque<Arc<Job>>>,
+}
+
+impl Session {
+    pub(super) fn new(
+        oversight: Arc<Oversight>,
+        name: Option<String>,
+        directory: PathBuf,
+        environment: Vec<(String, String)>,
+    ) -> Self {
+        Self {
+            id: oversight.handle("session", oversight.next_number()),
+            name,
+            directory,
+            environment,
+            oversight,
+            seat: Arc::default(),
+            sandbox: Mutex::default(),
+            holder: Mutex::default(),
+            detached_since: Mutex::default(),
+            destroyed: CancellationToken::new(),
+            jobs: Mutex::default(),
+        }
+    }
+
+    pub(crate) fn is_attached(&self) -> bool {
+        lock(&self.detached_since).is_none()
+    }
+
+    pub(crate) fn jobs(&self) -> Vec<Arc<Job>> {
+        lock(&self.jobs).iter().cloned().collect()
+    }
+
+    pub(super) fn unknown(&self) -> ShellError {
+        ShellError::UnknownSession { id: self.id.clone() }
+    }
+
+    /// Lets the oldest ended jobs go until one more fits.
+    pub(super) fn make_room_for_a_job(&self) -> Result<(), ShellError> {
+        let limits = &self.oversight.policy.limits;
+        let mut jobs = lock(&self.jobs);
+        let mut kept: usize =
+            jobs.iter().filter(|it| it.ending().is_some()).map(|it| it.memory()).sum();
+        while jobs.len() >= limits.jobs
+            || kept > (limits.job_output as usize).saturating_mul(KEPT_OUTPUTS)
+        {
+            let oldest = jobs.iter().position(|job| job.ending().is_some());
+            let oldest = oldest.and_then(|at| jobs.remove(at));
+            kept = kept.saturating_sub(
+                oldest.ok_or(ShellError::TooManyJobs { limit: limits.jobs })?.memory(),
+            );
+        }
+        Ok(())
+    }
+
+    pub(super) fn keep(&self, job: Arc<Job>) {
+        lock(&self.jobs).push_back(job);
+    }
+
+    /// Lets old output go, and says whether the session itself has been idle too long.
+    pub(super) fn expire(&self) -> bool {
+        let is_old = |since: Instant| since.elapsed() >= self.oversight.policy.limits.idle;
+        let mut jobs = lock(&self.jobs);
+        jobs.retain(|job| !job.ended_at().is_some_and(is_old));
+        jobs.is_empty() && lock(&self.detached_since).is_some_and(is_old)
+    }
+
+    pub(super) async fn replace_sandbox(&self) -> Result<Arc<Sandbox>, ShellError> {
+        self.close_sandbox().await;
+        if !self.destroyed.is_cancelled() {
+            let sandbox = Arc::new(self.oversight.launcher.open().await?);
+            *lock(&self.sandbox) = Some(Arc::clone(&sandbox));
+            if !self.destroyed.is_cancelled() {
+                return Ok(sandbox);
+            }
+            self.close_sandbox().await;
+        }
+        Err(self.unknown())
+    }
+
+    pub(super) async fn destroy(&self) {
+        self.destroyed.cancel();
+        self.close_sandbox().await;
+    }
+
+    async fn close_sandbox(&self) {
+        let sandbox = lock(&self.sandbox).take();
+        if let Some(sandbox) = sandbox {
+            // If the launcher has gone, its sessions went with it.
+            let _ = self.oversight.launcher.close(&sandbox).await;
+        }
+    }
+}

@@ -1,0 +1,170 @@
+//! The table of a provider's sessions.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, Once, Weak};
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::{Job, Oversight, Session, ShellError, lock};
+use crate::confine::Moment;
+
+const DEFAULT_NAME: &str = "default";
+const MAX_NAME: usize = 128;
+/// As JSON, in which it travels to the session's init.
+const MAX_ENVIRONMENT: usize = 32 << 10;
+
+pub(crate) struct Sessions {
+    pub(crate) oversight: Arc<Oversight>,
+    table: Mutex<Vec<Arc<Session>>>,
+    expiry: Once,
+}
+
+#[derive(Default)]
+pub(crate) struct Opening {
+    pub(crate) name: Option<String>,
+    pub(crate) cwd: Option<String>,
+    pub(crate) env: BTreeMap<String, String>,
+}
+
+impl Sessions {
+    pub(crate) fn new(oversight: Oversight) -> Arc<Self> {
+        Arc::new(Self {
+            oversight: Arc::new(oversight),
+            table: Mutex::default(),
+            expiry: Once::new(),
+        })
+    }
+
+    /// The session, with its shell running, and whether it was there before.
+    pub(crate) async fn open(
+        self: &Arc<Self>,
+        opening: Opening,
+    ) -> Result<(Arc<Session>, bool), ShellError> {
+        let name = opening.name.filter(|name| !name.is_empty());
+        if let Some(session) = name.as_deref().and_then(|name| self.attach(name).ok()) {
+            return Ok((session, true));
+        }
+        check_opening(name.as_deref(), &opening.env)?;
+        let directory = self.oversight.directory(opening.cwd.as_deref())?;
+        let session = self.add(name, directory, opening.env.into_iter().collect())?;
+        let furnished = session.seat.lock().await.furnish(&session).await;
+        if let Err(error) = furnished {
+            self.remove(&session).await;
+            return Err(error);
+        }
+        Ok((session, false))
+    }
+
+    /// The named session, or else the default one. It never waits, which keeps calls in order.
+    pub(crate) fn for_command(
+        self: &Arc<Self>,
+        id: Option<&str>,
+    ) -> Result<Arc<Session>, ShellError> {
+        match id.filter(|id| !id.is_empty()) {
+            Some(id) if id != DEFAULT_NAME => self.attach(id),
+            _ => self
+                .attach(DEFAULT_NAME)
+                .or_else(|_| self.add(Some(DEFAULT_NAME.into()), None, Vec::new())),
+        }
+    }
+
+    pub(crate) fn all(&self) -> Vec<Arc<Session>> {
+        lock(&self.table).clone()
+    }
+
+    pub(crate) fn job(&self, id: &str) -> Result<Arc<Job>, ShellError> {
+        let mut jobs = self.all().into_iter().flat_map(|session| session.jobs());
+        jobs.find(|job| job.id == id).ok_or_else(|| ShellError::UnknownJob { id: id.to_owned() })
+    }
+
+    pub(crate) fn has_running_job(&self) -> bool {
+        self.all().iter().flat_map(|session| session.jobs()).any(|job| job.ending().is_none())
+    }
+
+    pub(crate) fn detach(&self, id: &str) -> Result<Arc<Session>, ShellError> {
+        self.find(id).inspect(|session| *lock(&session.detached_since) = Some(Instant::now()))
+    }
+
+    /// Gives notes on what its processes left in the roots.
+    pub(crate) async fn destroy(&self, id: &str) -> Result<Vec<String>, ShellError> {
+        self.remove(&*self.find(id)?).await;
+        let review = self.oversight.review(Moment::BetweenCommands).await;
+        Ok(review.map(|review| review.notes).unwrap_or_default())
+    }
+
+    /// Returns when no session has a process left.
+    pub(crate) async fn shut_down(&self) {
+        lock(&self.table).drain(..).for_each(|session| session.destroyed.cancel());
+        self.oversight.finish().await;
+    }
+
+    fn find(&self, id: &str) -> Result<Arc<Session>, ShellError> {
+        let table = lock(&self.table);
+        let found = table.iter().find(|it| it.id == id || it.name.as_deref() == Some(id));
+        found.cloned().ok_or_else(|| ShellError::UnknownSession { id: id.to_owned() })
+    }
+
+    fn attach(&self, id: &str) -> Result<Arc<Session>, ShellError> {
+        self.find(id).inspect(|session| *lock(&session.detached_since) = None)
+    }
+
+    fn add(
+        self: &Arc<Self>,
+        name: Option<String>,
+        directory: Option<PathBuf>,
+        environment: Vec<(String, String)>,
+    ) -> Result<Arc<Session>, ShellError> {
+        let (mut table, limits) = (lock(&self.table), &self.oversight.policy.limits);
+        if table.len() >= limits.sessions {
+            return Err(ShellError::TooManySessions { limit: limits.sessions });
+        }
+        let directory =
+            directory.unwrap_or_else(|| self.oversight.root.playground_root().to_owned());
+        let session =
+            Arc::new(Session::new(Arc::clone(&self.oversight), name, directory, environment));
+        table.push(Arc::clone(&session));
+        let interval = (limits.idle / 4).clamp(Duration::from_millis(50), Duration::from_secs(60));
+        self.expiry.call_once(|| drop(tokio::spawn(expire_every(interval, Arc::downgrade(self)))));
+        Ok(session)
+    }
+
+    async fn remove(&self, session: &Session) {
+        lock(&self.table).retain(|it| it.id != session.id);
+        session.destroy().await;
+    }
+}
+
+async fn expire_every(interval: Duration, sessions: Weak<Sessions>) {
+    loop {
+        tokio::time::sleep(interval).await;
+        let Some(sessions) = sessions.upgrade() else { return };
+        for session in sessions.all() {
+            if session.expire() {
+                sessions.remove(&session).await;
+            }
+        }
+    }
+}
+
+fn check_opening(
+    name: Option<&str>,
+    environment: &BTreeMap<String, String>,
+) -> Result<(), ShellError> {
+    if name.is_some_and(|name| name.len() > MAX_NAME) {
+        return Err(ShellError::TooLong { argument: "name", limit: MAX_NAME });
+    }
+    if !serde_json::to_string(environment).is_ok_and(|json| json.len() <= MAX_ENVIRONMENT) {
+        return Err(ShellError::TooLong { argument: "env", limit: MAX_ENVIRONMENT });
+    }
+    for (name, value) in environment {
+        let is_word = name.chars().all(|it| it.is_ascii_alphanumeric() || it == '_');
+        if !is_word || !name.starts_with(|it: char| !it.is_ascii_digit()) {
+            return Err(ShellError::BadVariable { name: name.chars().take(64).collect() });
+        } else if value.contains('\0') {
+            return Err(ShellError::Nul { argument: "env" });
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,128 @@
+//! A session's lasting shell, and the line on which it takes orders and reports.
+//!
+//! Commands run inside the shell, so nothing that comes back is trusted. A report counts only if
+//! it carries the nonce of the order that it answers; all else is skipped.
+
+use std::time::Duration;
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::UnixStream;
+use tokio::time::{Instant, sleep_until, timeout};
+
+use super::ShellError;
+use super::script::{self, Script};
+use crate::confine::{Launch, Process, Program, Sandbox, Stream, Surroundings, polled_socket};
+
+const PROBE_AFTER: Duration = Duration::from_secs(1);
+/// For our own short orders. A shell that takes longer is replaced.
+const PATIENCE: Duration = Duration::from_secs(20);
+/// Longer than any report, whose directory is a path.
+const MAX_REPORT: usize = 16 << 10;
+
+pub(super) struct ShellProcess {
+    process: Process,
+    line: UnixStream,
+    surroundings: Surroundings,
+    received: Vec<u8>,
+    nonce: String,
+    probe_at: Option<Instant>,
+    pub(super) directory: String,
+}
+
+pub(super) enum Outcome {
+    /// The shell goes on.
+    Done(u8),
+    /// The shell has ended.
+    Exited(u8),
+    /// The shell is there, but can't run another command.
+    Broken(u8),
+}
+
+impl ShellProcess {
+    pub(super) async fn start(
+        sandbox: &Sandbox,
+        mut launch: Launch,
+        directory: &std::path::Path,
+    ) -> Result<Self, ShellError> {
+        let surroundings = sandbox.surroundings.clone();
+        launch.program = Program::Shell(Script(&surroundings).shell_arguments());
+        launch.streams = [Stream::Socket, Stream::Same, Stream::Same];
+        let mut process = sandbox.launch(launch).await.map_err(|_| ShellError::WontStart)?;
+        let line = polled_socket(process.streams.pop().ok_or(ShellError::WontStart)?)?;
+        let (received, nonce, directory_now) = Default::default();
+        let mut shell = Self {
+            process,
+            line,
+            surroundings,
+            received,
+            nonce,
+            probe_at: None,
+            directory: directory_now,
+        };
+        if shell.obeys(|script, nonce| script.preamble(directory, nonce)).await {
+            return Ok(shell);
+        }
+        sandbox.kill_shell().await;
+        Err(ShellError::WontStart)
+    }
+
+    pub(super) fn has_ended(&self) -> bool {
+        self.process.has_ended()
+    }
+
+    /// Whether the shell carried out a short order and is still sound.
+    pub(super) async fn obeys(&mut self, order: impl FnOnce(&Script, &str) -> String) -> bool {
+        self.send(order).await;
+        matches!(timeout(PATIENCE, self.outcome()).await, Ok(Outcome::Done(_)))
+    }
+
+    /// A failure to send shows as the outcome.
+    pub(super) async fn send(&mut self, order: impl FnOnce(&Script, &str) -> String) {
+        self.nonce = format!("{:016x}", getrandom::u64().unwrap_or_default());
+        self.received.clear();
+        self.probe_at = Some(Instant::now() + PROBE_AFTER);
+        let order = order(&Script(&self.surroundings), &self.nonce);
+        let _ = timeout(PATIENCE, self.line.write_all(order.as_bytes())).await;
+    }
+
+    pub(super) fn probe(&mut self) {
+        if self.probe_at.take().is_some() {
+            let _ = self.line.try_write(Script(&self.surroundings).probe(&self.nonce).as_bytes());
+        }
+    }
+
+    /// Of the last order. Safe to cancel.
+    pub(super) async fn outcome(&mut self) -> Outcome {
+        let mut is_open = true;
+        loop {
+            if let Some(outcome) = self.parse() {
+                return outcome;
+            }
+            self.received.drain(..self.received.len().saturating_sub(MAX_REPORT));
+            self.received.reserve(1024);
+            let probe_at = self.probe_at;
+            tokio::select! {
+                biased;
+                status = self.process.wait() => return Outcome::Exited(status),
+                () = sleep_until(probe_at.unwrap_or_else(Instant::now)), if probe_at.is_some() => self.probe(),
+                read = self.line.read_buf(&mut self.received), if is_open => is_open = matches!(read, Ok(1..)),
+            }
+        }
+    }
+
+    fn parse(&mut self) -> Option<Outcome> {
+        use memchr::memmem::find;
+        let opening = format!("\0{}:", self.nonce);
+        let Some(start) = find(&self.received, opening.as_bytes()) else {
+            return find(&self.received, script::sentinel(&self.nonce).as_bytes())
+                .map(|_| Outcome::Broken(1));
+        };
+        let report = &self.received[start + opening.len()..];
+        let report = String::from_utf8_lossy(&report[..memchr::memchr(0, report)?]);
+        let mut fields = report.splitn(3, ':');
+        let status = fields.next().and_then(|it| it.parse().ok()).unwrap_or(1);
+        let is_sound = fields.next() == Some("1");
+        self.directory = fields.next().unwrap_or_default().to_owned();
+        Some(if is_sound { Outcome::Done(status) } else { Outcome::Broken(status) })
+    }
+}
