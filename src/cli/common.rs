@@ -3,6 +3,8 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use crate::host::setup::{Setup, SetupError};
+
 #[derive(clap::Args)]
 #[command(next_help_heading = "Common options")]
 pub(super) struct Common {
@@ -20,6 +22,10 @@ pub(super) struct Common {
 }
 
 impl Common {
+    pub(super) fn setup(&self, dirs: &[PathBuf]) -> Result<Setup, SetupError> {
+        Setup::open(dirs, self.policy().as_deref(), self.state().as_deref())
+    }
+
     pub(super) fn policy(&self) -> Option<PathBuf> {
         unless_empty(&self.policy)
     }

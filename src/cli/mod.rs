@@ -9,16 +9,19 @@ mod demo;
 mod doctor;
 mod hosted;
 mod invite;
+mod manual;
 mod mcp;
 mod mcp_http;
 mod policy;
 mod run;
+mod runtime;
 mod user;
 
 use std::process::ExitCode;
 
-use clap::Parser;
-use tracing::level_filters::LevelFilter;
+use clap::{CommandFactory, Parser};
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::prelude::*;
 
 use common::Common;
 
@@ -65,6 +68,10 @@ enum Command {
     Invite(invite::Args),
     /// Remove what a hard kill left behind
     Clean(clean::Args),
+    /// Print a shell's completion script
+    Completions(manual::CompletionsArgs),
+    /// Print the manual page
+    Man,
     #[command(hide = true)]
     Hosted(hosted::Args),
 }
@@ -86,6 +93,8 @@ pub fn main() -> ExitCode {
         Command::User(args) => user::run(args, &common),
         Command::Invite(args) => invite::run(args, &common),
         Command::Clean(args) => clean::run(args, &common),
+        Command::Completions(args) => manual::completions(&args, Cli::command()),
+        Command::Man => manual::man(Cli::command()),
         Command::Hosted(args) => hosted::run(args, &common),
     };
     outcome.unwrap_or_else(|error| {
@@ -97,9 +106,9 @@ pub fn main() -> ExitCode {
 fn log_to_stderr() {
     let level = std::env::var("PLAYGROUND_LOG").ok().filter(|level| !level.is_empty());
     let level = level.and_then(|level| level.parse().ok()).unwrap_or(LevelFilter::WARN);
-    tracing_subscriber::fmt()
-        .with_writer(std::io::stderr)
-        .with_max_level(level)
-        .log_internal_errors(false)
-        .init();
+    // rmcp logs each error reply and each hang-up, with which a client could flood the log.
+    let for_rmcp = if level >= LevelFilter::DEBUG { level } else { LevelFilter::OFF };
+    let filter = Targets::new().with_default(level).with_target("rmcp", for_rmcp);
+    let log = tracing_subscriber::fmt().with_writer(std::io::stderr).with_max_level(level);
+    log.log_internal_errors(false).finish().with(filter).init();
 }

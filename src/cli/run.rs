@@ -1,12 +1,66 @@
-//! `playground run`.
+//! `playground run`: one command, or an interactive shell, in the sandbox.
 
+use std::ffi::OsString;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use super::Common;
+use super::demo::DemoFlags;
+use super::{Common, runtime};
+use crate::host::setup::Setup;
+use crate::shell::{Oversight, terminal};
+
+/// As for `env` and `timeout`: the failure is ours, not the command's.
+const COULD_NOT_RUN: u8 = 125;
 
 #[derive(clap::Args)]
-pub(super) struct Args {}
+#[command(after_help = "\
+Examples:
+  playground run                          An interactive shell on the current directory
+  playground run -- cargo test
+  playground run --root ~/project -- make
 
-pub(super) fn run(_: Args, _: &Common) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("this command is not built yet")
+The exit status is the command's, or 125 if the sandbox couldn't be built.")]
+pub(super) struct Args {
+    /// A directory to grant; repeatable [default: $PLAYGROUND_ROOT, the policy's, or the current one]
+    #[arg(long = "root", value_name = "DIR", conflicts_with = "demo")]
+    roots: Vec<OsString>,
+
+    #[command(flatten)]
+    demo: DemoFlags,
+
+    /// The program and its arguments [default: a shell]
+    #[arg(trailing_var_arg = true, value_name = "CMD")]
+    command: Vec<OsString>,
+}
+
+pub(super) fn run(args: Args, common: &Common) -> anyhow::Result<ExitCode> {
+    if args.demo.demo {
+        return args.demo.run_in_fixture();
+    }
+    let dirs: Vec<PathBuf> = args.roots.into_iter().map(PathBuf::from).collect();
+    let outcome =
+        common.setup(&dirs).map_err(Into::into).and_then(|setup| in_sandbox(setup, args.command));
+    Ok(outcome.unwrap_or_else(|error| {
+        eprintln!("playground: {error:#}");
+        COULD_NOT_RUN.into()
+    }))
+}
+
+pub(super) fn in_sandbox(setup: Setup, command: Vec<OsString>) -> anyhow::Result<ExitCode> {
+    anyhow::ensure!(setup.policy.shell.enabled, "the policy has no shell (shell.enabled = false)");
+    let shown = command.join(" ".as_ref()).to_string_lossy().into_owned();
+    let here =
+        std::env::current_dir().ok().filter(|here| setup.root.validate_path(here, ".").is_ok());
+    let directory = here.unwrap_or_else(|| setup.root.playground_root().to_owned());
+    // Not waited for: the kernel takes milliseconds to put its watches and mounts away.
+    let (launcher, _process) = setup.start_launcher(command)?;
+    setup.record_start("run");
+    let oversight = Oversight::new(launcher, setup.policy, setup.root, setup.audit);
+    let finished = runtime::block_on(terminal::run(&oversight, &shown, directory))??;
+    // A note can name a file of the agent's, which must not drive the terminal.
+    finished
+        .notes
+        .iter()
+        .for_each(|note| eprintln!("playground: {}", note.replace(char::is_control, "?")));
+    Ok(finished.status.into())
 }

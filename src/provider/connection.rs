@@ -12,6 +12,15 @@ use super::frames::{Frames, InFlight};
 /// How long calls in flight may go on once input has ended. Then they are stopped, and answer.
 const GRACE: Duration = Duration::from_secs(5);
 
+/// What the end of a connection's input means.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum HangUp {
+    /// The same as the order to stop.
+    Stops,
+    /// Nothing for the calls in flight: a gateway that restarts must kill no command.
+    LetsCallsFinish,
+}
+
 #[derive(Debug, thiserror::Error)]
 #[error("the MCP handshake failed: {0}")]
 pub(crate) struct HandshakeError(Box<ServerInitializeError>);
@@ -22,6 +31,7 @@ impl Provider {
         &self,
         input: impl AsyncRead + Send + Unpin + 'static,
         output: impl AsyncWrite + Send + Unpin + 'static,
+        hang_up: HangUp,
         stop: &CancellationToken,
     ) -> Result<(), HandshakeError> {
         let (in_flight, closing) = (InFlight::default(), stop.child_token());
@@ -38,7 +48,16 @@ impl Provider {
         };
         let winding_down = async {
             closing.cancelled().await;
-            drop(tokio::time::timeout(GRACE, unanswered.wait_for(|it| it.is_empty())).await);
+            let out_of_time = async {
+                if hang_up == HangUp::LetsCallsFinish {
+                    stop.cancelled().await;
+                }
+                tokio::time::sleep(GRACE).await;
+            };
+            tokio::select! {
+                _ = unanswered.wait_for(|it| it.is_empty()) => {}
+                () = out_of_time => {}
+            }
             abandon.cancel();
             std::future::pending().await
         };

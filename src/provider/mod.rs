@@ -9,9 +9,13 @@ mod frames;
 pub(crate) mod hosted;
 mod reply;
 mod server;
+mod shell_tools;
+mod start;
 pub(crate) mod stdio;
 mod tool;
 
+pub(crate) use connection::HangUp;
 #[cfg(feature = "fuzzing")]
 pub(crate) use file_tools::direct::Direct;
 pub(crate) use server::Provider;
+pub(crate) use start::Running;

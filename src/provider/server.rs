@@ -2,6 +2,7 @@
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
+use std::time::Instant;
 
 use futures_util::FutureExt;
 use rmcp::model::{
@@ -14,6 +15,7 @@ use rmcp::{RoleServer, ServerHandler};
 use super::call::Call;
 use super::reply::{self, Failure, Outcome};
 use super::tool::Tool;
+use crate::audit::{Event, Log};
 
 const INSTRUCTIONS: &str = "\
 You work in a playground: the directories that list_allowed_directories names. Relative paths \
@@ -25,11 +27,12 @@ how to get the rest. A refusal names its rule, which only the operator can chang
 #[derive(Clone)]
 pub(crate) struct Provider {
     tools: Arc<[Tool]>,
+    audit: Log,
 }
 
 impl Provider {
-    pub(super) fn with_tools(tools: Vec<Tool>) -> Self {
-        Self { tools: tools.into() }
+    pub(super) fn new(tools: Vec<Tool>, audit: Log) -> Self {
+        Self { tools: tools.into(), audit }
     }
 
     fn tool(&self, name: &str) -> Result<&Tool, ErrorData> {
@@ -38,6 +41,14 @@ impl Provider {
             ErrorData::invalid_params(message, None)
         })
     }
+}
+
+/// Of the arguments, only these are logged: the others may hold a file's contents.
+fn paths_among(arguments: &JsonObject) -> Vec<String> {
+    let single =
+        ["path", "source", "destination", "cwd"].into_iter().filter_map(|it| arguments.get(it));
+    let several = arguments.get("paths").and_then(|it| it.as_array()).into_iter().flatten();
+    single.chain(several).filter_map(|path| Some(path.as_str()?.to_owned())).collect()
 }
 
 /// rmcp sends no reply at all for a handler that panics.
@@ -74,7 +85,14 @@ impl ServerHandler for Provider {
     ) -> Result<CallToolResponse, ErrorData> {
         let tool = self.tool(&request.name)?;
         let arguments = request.arguments.unwrap_or_default();
+        let (paths, start) = (paths_among(&arguments), Instant::now());
         let outcome = run_to_an_answer(tool, Call::new(context), arguments).await;
+        self.audit.record(Event::Call {
+            tool: tool.spec.name,
+            paths: &paths.iter().map(String::as_str).collect::<Vec<_>>(),
+            ok: outcome.is_ok(),
+            micros: start.elapsed().as_micros() as u64,
+        });
         Ok(reply::into_result(outcome).into())
     }
 }

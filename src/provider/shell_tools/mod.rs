@@ -1,0 +1,191 @@
+//! The shell tools' handlers.
+
+mod disk;
+mod render;
+mod specs;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use tokio::time::{Instant, timeout_at};
+
+use super::call::Call;
+use super::checkpoint_tools::Undo;
+use super::reply::{Failure, Outcome};
+use super::tool::Tool;
+use crate::audit::Event;
+use crate::confine::Moment;
+use crate::files::Quota;
+use crate::shell::{Command, Job, Opening, Reading, Sessions, ShellError};
+
+const DEFAULT_TIMEOUT_MS: u64 = 300_000;
+/// Well under the 60 s after which clients give up on a call.
+const DEFAULT_WAIT_MS: u64 = 30_000;
+const DEFAULT_READ_WAIT_MS: u64 = 10_000;
+const DEFAULT_WRITE_WAIT_MS: u64 = 2_000;
+const LONGEST_WAIT_MS: u64 = 600_000;
+
+pub(super) struct Shell {
+    pub(super) sessions: Arc<Sessions>,
+    pub(super) quota: Arc<Quota>,
+    pub(super) undo: Arc<Undo>,
+}
+
+pub(super) fn tools(shell: &Arc<Shell>) -> Vec<Tool> {
+    vec![
+        Tool::new(&specs::EXEC, shell, exec),
+        Tool::new(&specs::READ_JOB, shell, read_job),
+        Tool::new(&specs::WRITE_JOB, shell, write_job),
+        Tool::new(&specs::KILL_JOB, shell, kill_job),
+        Tool::new(&specs::OPEN_SESSION, shell, open_session),
+        Tool::new(&specs::LIST_SESSIONS, shell, list_sessions),
+        Tool::new(&specs::CLOSE_SESSION, shell, close_session),
+        Tool::new(&specs::DESTROY_SESSION, shell, destroy_session),
+    ]
+}
+
+#[derive(Deserialize)]
+struct Exec {
+    command: String,
+    session: Option<String>,
+    cwd: Option<String>,
+    stdin: Option<String>,
+    timeout_ms: Option<u64>,
+    wait_ms: Option<u64>,
+    #[serde(default)]
+    background: bool,
+    #[serde(default)]
+    pty: bool,
+}
+
+async fn exec(shell: Arc<Shell>, call: Call, asked: Exec) -> Outcome {
+    let Exec { command: text, session, cwd, stdin, timeout_ms, wait_ms, background, pty } = asked;
+    let refused = |error| shell.refused(error, cwd.as_deref().unwrap_or("exec"));
+    let turn_by = deadline(wait_ms, DEFAULT_WAIT_MS);
+    let session = shell.sessions.for_command(session.as_deref()).map_err(refused)?;
+    let turn = call.cancellation().run_until_cancelled(session.turn(turn_by)).await;
+    let turn = turn.unwrap_or(Err(ShellError::Cancelled)).map_err(refused)?;
+    let checkpoint = shell.undo.before_exec(&call).await?;
+
+    let timeout_ms = timeout_ms.or((!background).then_some(DEFAULT_TIMEOUT_MS));
+    let timeout = timeout_ms.filter(|ms| *ms > 0).map(Duration::from_millis);
+    let command = Command { text, cwd: cwd.clone(), stdin, timeout, background, pty };
+    let job = turn.start(command).await.map_err(refused)?;
+    disk::watch(&shell, &job);
+
+    let reply_by = if background && wait_ms.is_none() { Instant::now() } else { turn_by };
+    let waiting = timeout_at(reply_by, job.wait_for_end());
+    if call.cancellation().run_until_cancelled(waiting).await.is_none() {
+        job.kill().await;
+    }
+    disk::mention(&shell, &call, &job).await;
+    Ok(render::job(
+        &job,
+        job.read(Reading::Summary, shell.budget()),
+        checkpoint.map(|it| it.to_string()),
+    ))
+}
+
+#[derive(Deserialize)]
+struct ReadJob {
+    job: String,
+    cursor: Option<u64>,
+    wait_ms: Option<u64>,
+}
+
+async fn read_job(shell: Arc<Shell>, call: Call, asked: ReadJob) -> Outcome {
+    let job = shell.sessions.job(&asked.job)?;
+    shell.read(&call, &job, asked.cursor, deadline(asked.wait_ms, DEFAULT_READ_WAIT_MS)).await
+}
+
+#[derive(Deserialize)]
+struct WriteJob {
+    job: String,
+    #[serde(default)]
+    stdin: String,
+    #[serde(default)]
+    close: bool,
+    wait_ms: Option<u64>,
+}
+
+async fn write_job(shell: Arc<Shell>, call: Call, asked: WriteJob) -> Outcome {
+    let job = shell.sessions.job(&asked.job)?;
+    // The job may be a shell, and this its next command.
+    job.note(shell.sessions.oversight.review(Moment::BetweenCommands).await?.notes);
+    job.write(&asked.stdin, asked.close).await?;
+    shell.read(&call, &job, None, deadline(asked.wait_ms, DEFAULT_WRITE_WAIT_MS)).await
+}
+
+#[derive(Deserialize)]
+struct KillJob {
+    job: String,
+}
+
+async fn kill_job(shell: Arc<Shell>, call: Call, asked: KillJob) -> Outcome {
+    let job = shell.sessions.job(&asked.job)?;
+    job.kill().await;
+    shell.read(&call, &job, None, Instant::now()).await
+}
+
+#[derive(Deserialize)]
+struct OpenSession {
+    name: Option<String>,
+    cwd: Option<String>,
+    #[serde(default)]
+    env: BTreeMap<String, String>,
+}
+
+async fn open_session(shell: Arc<Shell>, _: Call, asked: OpenSession) -> Outcome {
+    let OpenSession { name, cwd, env } = asked;
+    let opened = shell.sessions.open(Opening { name, cwd: cwd.clone(), env }).await;
+    let refused = |error| shell.refused(error, cwd.as_deref().unwrap_or("open_session"));
+    let (session, reattached) = opened.map_err(refused)?;
+    Ok(render::opened(&shell.sessions.oversight, &session, reattached))
+}
+
+async fn list_sessions(shell: Arc<Shell>, _: Call, _: IgnoredAny) -> Outcome {
+    Ok(render::sessions(&shell.sessions.all(), shell.budget()))
+}
+
+#[derive(Deserialize)]
+struct OneSession {
+    session: String,
+}
+
+async fn close_session(shell: Arc<Shell>, _: Call, asked: OneSession) -> Outcome {
+    Ok(render::closed(&*shell.sessions.detach(&asked.session)?))
+}
+
+async fn destroy_session(shell: Arc<Shell>, _: Call, asked: OneSession) -> Outcome {
+    Ok(render::destroyed(&asked.session, shell.sessions.destroy(&asked.session).await?))
+}
+
+impl Shell {
+    async fn read(&self, call: &Call, job: &Job, cursor: Option<u64>, by: Instant) -> Outcome {
+        let news = job.wait_for_news(cursor, by, self.budget());
+        // Nobody will see the reply to a cancelled call, so it must not use up any output.
+        call.cancellation().run_until_cancelled(news).await.ok_or(Failure::new("Cancelled."))?;
+        Ok(render::job(job, job.read(Reading::From(cursor), self.budget()), None))
+    }
+
+    /// For output in one reply, which holds it twice.
+    fn budget(&self) -> usize {
+        const FOR_THE_REST: usize = 1024;
+        let half = self.sessions.oversight.policy.limits.reply as usize / 2;
+        half - FOR_THE_REST.min(half / 2)
+    }
+
+    fn refused(&self, error: ShellError, subject: &str) -> Failure {
+        if let Some((reason, rule)) = error.refusal() {
+            self.sessions.oversight.audit.record(Event::Refusal { reason, subject, rule });
+        }
+        error.into()
+    }
+}
+
+fn deadline(wait_ms: Option<u64>, default: u64) -> Instant {
+    Instant::now() + Duration::from_millis(wait_ms.unwrap_or(default).min(LONGEST_WAIT_MS))
+}

@@ -1,0 +1,98 @@
+//! What a client is told about the shell tools.
+
+use crate::provider::tool::{Effect, Kind, Parameter, Spec, optional, required};
+
+const JOB: Parameter = required("job", Kind::String, "");
+const SESSION: Parameter = required("session", Kind::String, "Id or name");
+
+pub(super) const EXEC: Spec = Spec {
+    name: "exec",
+    title: "Run a command",
+    description: "Run a command in a persistent bash. Directory, variables and functions carry \
+        over. Past wait_ms it goes on as a job. Background and pty jobs run in a copy of the \
+        shell and take input from write_job.",
+    effect: Effect::Destroys { idempotent: false },
+    parameters: &[
+        required("command", Kind::String, ""),
+        optional("session", Kind::String, "Default: one shared session"),
+        optional("cwd", Kind::String, "For this call only"),
+        optional("stdin", Kind::String, ""),
+        optional(
+            "timeout_ms",
+            Kind::Integer,
+            "Then it is killed. Default 300000; none in the background",
+        ),
+        optional("wait_ms", Kind::Integer, "Default 30000"),
+        optional("background", Kind::Boolean, "Return at once"),
+        optional("pty", Kind::Boolean, "Give it a terminal"),
+    ],
+};
+
+pub(super) const READ_JOB: Spec = Spec {
+    name: "read_job",
+    title: "Read a job",
+    description: "Get a job's new output and status. Waits up to wait_ms for output or its end.",
+    effect: Effect::Reads,
+    parameters: &[
+        JOB,
+        optional("cursor", Kind::Integer, "Default: after the last read"),
+        optional("wait_ms", Kind::Integer, "Default 10000"),
+    ],
+};
+
+pub(super) const WRITE_JOB: Spec = Spec {
+    name: "write_job",
+    title: "Write to a job",
+    description: "Send input to a background or pty job, and read its answer.",
+    effect: Effect::Destroys { idempotent: false },
+    parameters: &[
+        JOB,
+        required("stdin", Kind::String, "No newline is added"),
+        optional("close", Kind::Boolean, "End its input"),
+        optional("wait_ms", Kind::Integer, "Default 2000"),
+    ],
+};
+
+pub(super) const KILL_JOB: Spec = Spec {
+    name: "kill_job",
+    title: "Kill a job",
+    description: "End a job and every process that it started.",
+    effect: Effect::Destroys { idempotent: true },
+    parameters: &[JOB],
+};
+
+pub(super) const OPEN_SESSION: Spec = Spec {
+    name: "open_session",
+    title: "Open a session",
+    description: "Start another shell, with its own processes, /tmp and loopback. A name in use reattaches.",
+    effect: Effect::Adds { idempotent: false },
+    parameters: &[
+        optional("name", Kind::String, ""),
+        optional("cwd", Kind::String, ""),
+        optional("env", Kind::StringMap, ""),
+    ],
+};
+
+pub(super) const LIST_SESSIONS: Spec = Spec {
+    name: "list_sessions",
+    title: "List sessions",
+    description: "List the sessions and their jobs.",
+    effect: Effect::Reads,
+    parameters: &[],
+};
+
+pub(super) const CLOSE_SESSION: Spec = Spec {
+    name: "close_session",
+    title: "Detach from a session",
+    description: "Detach. The shell and its jobs stay until reattached or idle too long.",
+    effect: Effect::Adds { idempotent: true },
+    parameters: &[SESSION],
+};
+
+pub(super) const DESTROY_SESSION: Spec = Spec {
+    name: "destroy_session",
+    title: "Destroy a session",
+    description: "End a session's processes and its /tmp. The playground's files stay.",
+    effect: Effect::Destroys { idempotent: true },
+    parameters: &[SESSION],
+};
