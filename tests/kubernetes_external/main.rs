@@ -1,0 +1,1 @@
+//! The `kubernetes` backend, against a real kube-apiserver and etcd on loopback.
