@@ -12,7 +12,7 @@ pub(crate) struct Launcher {
     link: Link,
 }
 
-pub(crate) struct LauncherProcess(Pid);
+pub(crate) struct LauncherProcess(Vec<Pid>);
 
 impl Launcher {
     /// Forks the launcher, so call it before the first thread and before `confine_self`.
@@ -27,7 +27,7 @@ impl Launcher {
         let keep = [keep, &[theirs.as_fd()]].concat();
         let pid = system::fork(&keep, || system::launcher::serve(theirs.as_fd(), plan))
             .step("start the launcher")?;
-        Ok((Self { link: Link::new("the launcher", ours) }, LauncherProcess(pid)))
+        Ok((Self { link: Link::new("the launcher", ours) }, LauncherProcess(vec![pid])))
     }
 
     pub(crate) async fn open(&self) -> Result<Sandbox, ConfineError> {
@@ -56,8 +56,16 @@ impl Launcher {
 }
 
 impl LauncherProcess {
+    /// Adds a process that ends when the launcher does.
+    pub(crate) fn with(mut self, follower: Option<Pid>) -> Self {
+        self.0.extend(follower);
+        self
+    }
+
     /// For use after [`Launcher::finish`].
     pub(crate) fn wait(&self) {
-        let _ = rustix::io::retry_on_intr(|| waitpid(Some(self.0), WaitOptions::empty()));
+        for pid in &self.0 {
+            let _ = rustix::io::retry_on_intr(|| waitpid(Some(*pid), WaitOptions::empty()));
+        }
     }
 }

@@ -5,6 +5,7 @@
 #![allow(clippy::disallowed_methods, clippy::disallowed_types)]
 
 pub(crate) mod channel;
+mod egress;
 mod error;
 mod launcher;
 mod link;
@@ -20,6 +21,7 @@ pub(crate) mod linux;
 pub(crate) use linux as system;
 pub(crate) use system::hosting;
 
+pub(crate) use egress::Egress;
 pub(crate) use error::{ConfineError, Fix, Step};
 pub(crate) use launcher::{Launcher, LauncherProcess};
 pub(crate) use link::polled_socket;
@@ -30,4 +32,4 @@ pub(crate) use protocol::{
 };
 pub(crate) use role::Role;
 pub(crate) use sandbox::{CommandFiles, Process, Sandbox};
-pub(crate) use system::{confine_self, fork};
+pub(crate) use system::{confine_self, fork, leave_the_client};

@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::Egress;
 use crate::policy::Policy;
 use crate::root::Root;
 
@@ -29,6 +30,7 @@ pub(crate) struct Plan {
     /// An empty host folder, on which the launcher may mount what only it sees.
     pub(crate) stage: PathBuf,
     pub(crate) environment: BTreeMap<OsString, OsString>,
+    pub(crate) egress: Option<Egress>,
     pub(crate) shell: PathBuf,
     /// What `playground run` runs.
     pub(crate) command: Vec<OsString>,

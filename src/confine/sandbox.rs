@@ -7,6 +7,7 @@ use rustix::process::Signal;
 use tokio::io::AsyncReadExt;
 use tokio::net::UnixStream;
 
+use super::egress::Notices;
 use super::link::{Link, polled_socket};
 use super::protocol::ToInit;
 use super::{ConfineError, Launch, Step, Surroundings};
@@ -17,6 +18,7 @@ const KILLED: u8 = 137;
 pub(crate) struct Sandbox {
     number: u64,
     link: Link,
+    notices: Option<Notices>,
     pub(crate) surroundings: Surroundings,
 }
 
@@ -37,8 +39,8 @@ pub(crate) struct Process {
 impl Sandbox {
     pub(super) async fn greet(number: u64, init: OwnedFd) -> Result<Self, ConfineError> {
         let link = Link::new("the session", init);
-        let (surroundings, _) = link.ask(&ToInit::Describe).await?;
-        Ok(Self { number, link, surroundings })
+        let (surroundings, mut descriptors) = link.ask(&ToInit::Describe).await?;
+        Ok(Self { number, link, notices: descriptors.pop().map(Notices), surroundings })
     }
 
     pub(super) fn number(&self) -> u64 {
@@ -47,6 +49,11 @@ impl Sandbox {
 
     pub(super) fn hang_up(&self) {
         self.link.hang_up();
+    }
+
+    /// Why the proxy has turned connections away since the last call.
+    pub(crate) fn network_notes(&self) -> Vec<String> {
+        self.notices.as_ref().map(Notices::take).unwrap_or_default()
     }
 
     pub(crate) async fn is_alive(&self) -> bool {

@@ -30,7 +30,7 @@ mod upstream;
 
 pub(crate) use authority::Authority;
 pub(crate) use client::Trust;
-pub(crate) use credentials::{Secret, SecretError};
+pub(crate) use credentials::Secret;
 pub(crate) use fetch::Fetcher;
 pub(crate) use guard::{Guard, explain};
 pub(crate) use network::System;

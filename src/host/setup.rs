@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::roots::{self, RootError};
 use super::state::{Folder, State, StateError};
-use super::world;
+use super::{network, world};
 use crate::audit::{Event, Log};
 use crate::confine::{self, ConfineError, Fix, Launcher, LauncherProcess, Role, Step};
 use crate::policy::{Policy, PolicyError};
@@ -89,8 +89,13 @@ impl Setup {
         &self,
         command: Vec<OsString>,
     ) -> Result<(Launcher, LauncherProcess), ConfineError> {
-        let keep: Vec<_> = self.root_descriptors().chain([self.home.dir.as_fd()]).collect();
-        Launcher::start(&keep, || world::plan(self, command))
+        let egress = network::start(&self.policy, &self.state_path)?;
+        let link = egress.as_ref().map(|egress| egress.link.clone());
+        let proxy = egress.as_ref().map(|egress| egress.proxy);
+        let others = [self.home.dir.as_fd()].into_iter().chain(link.as_ref().map(AsFd::as_fd));
+        let keep: Vec<_> = self.root_descriptors().chain(others).collect();
+        let (launcher, process) = Launcher::start(&keep, || world::plan(self, command, egress))?;
+        Ok((launcher, process.with(proxy)))
     }
 
     /// Leaves this process its roots and its own state. Call it before the second thread.

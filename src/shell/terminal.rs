@@ -86,7 +86,8 @@ async fn run_in_sandbox(
 
     let (exit_code, last_output) = (status.into(), &String::from_utf8_lossy(&last_output));
     let aftermath = Aftermath { exit_code, last_output, directory: &directory };
-    let notes = oversight.look_back(job, Default::default(), &aftermath).await;
+    let mut notes = oversight.look_back(job, Default::default(), &aftermath).await;
+    notes.extend(sandbox.network_notes());
     oversight.audit.record(Event::Exit { session, job, exit_code, timed_out: false });
     Ok(Finished { status, notes })
 }

@@ -247,6 +247,7 @@ impl Run {
         let exit_code = if timed_out { TIMED_OUT } else { status.into() };
         let aftermath =
             Aftermath { exit_code, last_output: &job.last_output(), directory: &directory };
+        job.note(job.sandbox.network_notes());
         job.note(session.oversight.look_back(&job.id, hits_before, &aftermath).await);
         session.oversight.audit.record(Event::Exit {
             session: &session.id,

@@ -1,1 +1,9 @@
-//! Needs programs beyond Rust.
+//! Real clients use the network with no set-up. Needs curl, git, cargo, pip, npm and a JDK, and
+//! for the resolver's test root, `unshare` and `ip`.
+
+#[path = "../network/origin.rs"]
+mod origin;
+mod programs;
+mod resolver;
+#[path = "../support/mod.rs"]
+mod support;

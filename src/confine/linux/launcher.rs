@@ -7,13 +7,13 @@ use std::collections::BTreeMap;
 use std::os::fd::{AsFd, BorrowedFd};
 
 use rustix::event::{PollFd, PollFlags, poll};
-use rustix::process::{Pid, Signal, WaitOptions, kill_process, setsid, waitpid};
+use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
 use serde_json::Value;
 
 use super::guard::Guard;
 use super::limits::Limits;
 use super::stage::Stage;
-use super::{landlock, processes, session, sys};
+use super::{landlock, leave_the_client, processes, session};
 use crate::confine::link::{self, Answer};
 use crate::confine::protocol::ToLauncher;
 use crate::confine::{ConfineError, Moment, Plan, Report, Step, channel};
@@ -46,19 +46,6 @@ pub(crate) fn serve(channel: BorrowedFd, plan: impl FnOnce() -> Result<Plan, Con
             let _ = launcher.finish();
             return 0;
         }
-    }
-}
-
-/// A Ctrl-C or a service manager's SIGTERM is for the provider, which then ends the launcher in
-/// order. And a client waits for every holder of its pipes.
-fn leave_the_client() {
-    let _ = setsid();
-    sys::reset_signals();
-    sys::ignore_signals(&[Signal::INT, Signal::TERM, Signal::HUP, Signal::PIPE]);
-    if let Ok(null) = std::fs::File::options().read(true).write(true).open("/dev/null") {
-        let _ = rustix::stdio::dup2_stdin(&null);
-        let _ = rustix::stdio::dup2_stdout(&null);
-        let _ = rustix::stdio::dup2_stderr(&null);
     }
 }
 

@@ -9,7 +9,7 @@ pub(crate) mod launcher;
 mod layers;
 pub(crate) mod limits;
 pub(crate) mod mounts;
-pub(crate) mod network;
+mod network;
 mod own_process;
 pub(crate) mod processes;
 pub(crate) mod seccomp;
@@ -17,5 +17,5 @@ mod session;
 mod stage;
 pub(crate) mod sys;
 
-pub(crate) use own_process::confine_self;
+pub(crate) use own_process::{confine_self, leave_the_client};
 pub(crate) use sys::fork;

@@ -16,11 +16,15 @@ use rustix::fs::{Gid, Uid, fchown, fstat};
 use self::exposure::Exposure;
 use super::setup::Setup;
 use crate::confine::system::identity;
-use crate::confine::{Access, ConfineError, Fix, Plan, Step, User};
+use crate::confine::{Access, ConfineError, Egress, Fix, Plan, Step, User};
 use crate::policy::Isolation;
 
 /// Runs in the launcher, before it does anything else.
-pub(crate) fn plan(setup: &Setup, command: Vec<OsString>) -> Result<Plan, ConfineError> {
+pub(crate) fn plan(
+    setup: &Setup,
+    command: Vec<OsString>,
+    egress: Option<Egress>,
+) -> Result<Plan, ConfineError> {
     let policy = &setup.policy;
     let identity = git::Identity::ask(&setup.root);
     let root = worktree::with_its_repository(&setup.root, policy);
@@ -34,6 +38,8 @@ pub(crate) fn plan(setup: &Setup, command: Vec<OsString>) -> Result<Plan, Confin
     system::offer(&mut exposure, policy.shell.isolation);
 
     let mut environment = environment::base();
+    let for_proxy = egress.iter().flat_map(|egress| &egress.variables);
+    environment.extend(for_proxy.map(|(name, value)| (name.into(), value.into())));
     if policy.shell.toolchains {
         environment.extend(toolchains::offer(&mut exposure));
         if policy.network.allow.is_empty() {
@@ -46,6 +52,8 @@ pub(crate) fn plan(setup: &Setup, command: Vec<OsString>) -> Result<Plan, Confin
 
     let mut files = system::files(user, &name, &shell);
     files.extend(git::files(&identity.answer(), &root, policy));
+    let for_proxy = egress.iter().flat_map(|egress| &egress.files);
+    files.extend(for_proxy.map(|(path, contents)| (path.into(), contents.clone())));
     let stage = setup.state_path.join("stage");
     std::fs::create_dir_all(&stage).step("make the launcher's folder")?;
     let (grants, links, covered) = exposure.finish(policy.shell.isolation)?;
@@ -61,6 +69,7 @@ pub(crate) fn plan(setup: &Setup, command: Vec<OsString>) -> Result<Plan, Confin
         home,
         stage,
         environment,
+        egress,
         shell,
         command,
     })

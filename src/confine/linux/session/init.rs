@@ -39,8 +39,14 @@ pub(super) fn serve(plan: &Plan, world: &World, channel: BorrowedFd) -> u8 {
     sys::ignore_signals(&[Signal::CHILD]);
     let (leftovers, apart) = Default::default();
     let mut init = Init { plan, world, shell: None, current_job: 0, leftovers, apart };
-    while link::answer_one(channel, |request| init.handle(request)).is_ok() {}
-    0
+    loop {
+        if let Some(door) = &world.door {
+            door.attend_until_readable(channel);
+        }
+        if link::answer_one(channel, |request| init.handle(request)).is_err() {
+            return 0;
+        }
+    }
 }
 
 impl Init<'_> {
@@ -50,6 +56,9 @@ impl Init<'_> {
             ToInit::Describe => {
                 let shell_is_bash = self.plan.shell.ends_with("bash");
                 let control = self.world.control.clone();
+                descriptors.extend(
+                    self.world.door.as_ref().and_then(|door| door.notices.try_clone().ok()),
+                );
                 return link::answer(Surroundings { shell_is_bash, control }, descriptors);
             }
             ToInit::Launch(launch) => descriptors = self.launch(&launch).step("start a process")?,

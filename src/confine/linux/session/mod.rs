@@ -16,6 +16,7 @@ use rustix::thread::CapabilitySet;
 
 use super::landlock::{self, Allow, Closes, Ruleset};
 use super::limits::Limits;
+use super::network::Door;
 use super::seccomp::{self, Circumstances};
 use super::stage::Stage;
 use super::{identity, mounts};
@@ -27,6 +28,7 @@ use crate::policy::Isolation;
 struct World {
     control: PathBuf,
     environment: BTreeMap<OsString, OsString>,
+    door: Option<Door>,
 }
 
 /// Gives the session's first process. What goes wrong in it is told to whoever asks on `channel`.

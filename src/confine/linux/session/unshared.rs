@@ -9,6 +9,7 @@ use rustix::thread::UnshareFlags;
 
 use super::super::landlock::Allow;
 use super::super::limits::Limits;
+use super::super::network::Door;
 use super::super::stage::Stage;
 use super::super::{identity, sys};
 use super::{World, lock_down, ruleset, serve_or_explain, view};
@@ -25,11 +26,16 @@ pub(super) fn start(
         | UnshareFlags::NEWNET
         | UnshareFlags::NEWIPC
         | UnshareFlags::NEWUTS;
-    let for_set_up: Vec<_> =
-        limits.descriptors().chain(stage.user_namespace.as_ref().map(AsFd::as_fd)).collect();
+    let for_set_up: Vec<_> = limits
+        .descriptors()
+        .chain(stage.user_namespace.as_ref().map(AsFd::as_fd))
+        .chain(plan.egress.as_ref().map(|egress| egress.link.as_fd()))
+        .collect();
     sys::fork_into(namespaces, &[&for_set_up[..], &[channel]].concat(), || {
         let world = enter(plan, stage, limits);
-        let closed = sys::close_inherited(&[channel]).step("close the set-up's descriptors");
+        let door = world.iter().flat_map(|world| &world.door).flat_map(Door::descriptors);
+        let keep: Vec<_> = door.chain([channel]).collect();
+        let closed = sys::close_inherited(&keep).step("close the set-up's descriptors");
         serve_or_explain(plan, channel, closed.and(world))
     })
     .step_or("make a session's namespaces", Fix::AllowNamespaces)
@@ -44,6 +50,7 @@ fn enter(plan: &Plan, stage: &Stage, limits: &Limits) -> Result<World, ConfineEr
     rustix::system::sethostname(b"playground").step_or("name the host", Fix::AllowNamespaces)?;
     let any_socket = socket(AddressFamily::INET, SocketType::DGRAM, None).step("make a socket")?;
     sys::raise_loopback(any_socket.as_fd()).step_or("raise loopback", Fix::AllowNamespaces)?;
+    let door = plan.egress.as_ref().map(Door::open).transpose()?;
     view::enter(plan, stage)?;
 
     let own = [
@@ -64,5 +71,5 @@ fn enter(plan: &Plan, stage: &Stage, limits: &Limits) -> Result<World, ConfineEr
     // After the change of user, which clears it. Init also ends when its channel closes.
     set_parent_process_death_signal(Some(Signal::KILL)).step("follow the launcher")?;
     lock_down(plan, ruleset)?;
-    Ok(World { control: view::CONTROL.into(), environment: plan.environment.clone() })
+    Ok(World { control: view::CONTROL.into(), environment: plan.environment.clone(), door })
 }

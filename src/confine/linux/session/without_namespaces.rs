@@ -94,7 +94,7 @@ fn enter(plan: &Plan, limits: &Limits, folder: &Path) -> Result<World, ConfineEr
         identity::become_user(plan.user, None).step("leave root")?;
     }
     lock_down(plan, ruleset)?;
-    Ok(World { control, environment })
+    Ok(World { control, environment, door: None })
 }
 
 /// As the session's user, so that nothing the session left can lead to another's files.

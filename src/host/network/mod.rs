@@ -1,5 +1,11 @@
 //! What the egress proxy takes from the host.
 
+mod process;
+mod service;
+
+use std::fs::File;
+use std::os::fd::OwnedFd;
+use std::path::Path;
 use std::sync::Arc;
 
 use hyper_util::client::proxy::matcher::Matcher;
@@ -8,19 +14,20 @@ use rustls::pki_types::CertificateDer;
 use crate::egress::{Fetcher, Guard, System, Trust};
 use crate::policy::hosts::HostPattern;
 
-/// What the C library reads to resolve a name: its settings, and its `nss` modules.
-pub(crate) const RESOLVER_PATHS: [&str; 10] = [
-    "/etc/resolv.conf",
-    "/etc/hosts",
-    "/etc/host.conf",
-    "/etc/gai.conf",
-    "/etc/nsswitch.conf",
-    "/etc/ld.so.cache",
-    "/lib",
-    "/lib64",
-    "/usr/lib",
-    "/usr/lib64",
-];
+pub(super) use process::start;
+
+const RESOLV_CONF: &str = "/etc/resolv.conf";
+const RESOLVER_FILES: [&str; 5] =
+    [RESOLV_CONF, "/etc/hosts", "/etc/host.conf", "/etc/gai.conf", "/etc/nsswitch.conf"];
+
+/// What the C library reads to resolve a name, for a process that is about to confine itself.
+pub(crate) fn resolver_files() -> Vec<OwnedFd> {
+    // A network manager keeps the real file in a folder of its own, and replaces it there.
+    let real = Path::new(RESOLV_CONF).canonicalize().unwrap_or_default();
+    let managed = real.parent().filter(|folder| folder.starts_with("/run/") && *folder != "/run");
+    let paths = RESOLVER_FILES.iter().map(Path::new).chain(managed);
+    paths.filter_map(|path| Some(File::open(path).ok()?.into())).collect()
+}
 
 /// A client for any public host, and for the private addresses that `listed` spells out.
 pub(crate) fn fetcher(listed: &[HostPattern]) -> Fetcher {

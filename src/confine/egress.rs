@@ -1,0 +1,45 @@
+//! What the plan, and the provider, know of the egress proxy.
+
+use std::net::SocketAddr;
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+
+use rustix::process::Pid;
+
+use super::channel;
+
+/// One command's result repeats no more of the proxy's notices than this.
+const MAX_NOTICES: usize = 5;
+/// More than the channel holds, so that a session that never stops can't keep the reader.
+const MAX_READS: usize = 1024;
+
+pub(crate) struct Egress {
+    /// It ends once every copy of `link` is closed.
+    pub(crate) proxy: Pid,
+    /// Takes each new session's door to the proxy.
+    pub(crate) link: Arc<OwnedFd>,
+    /// Where the proxy is to listen inside a session.
+    pub(crate) addresses: Vec<SocketAddr>,
+    pub(crate) variables: Vec<(String, String)>,
+    /// By their paths in a session.
+    pub(crate) files: Vec<(&'static str, Vec<u8>)>,
+}
+
+/// Why the proxy turned a session's connections away.
+pub(super) struct Notices(pub(super) OwnedFd);
+
+impl Notices {
+    /// The distinct notices since the last call.
+    pub(super) fn take(&self) -> Vec<String> {
+        let mut notices = Vec::new();
+        if rustix::io::ioctl_fionbio(&self.0, true).is_err() {
+            return notices;
+        }
+        for (notice, _) in (0..MAX_READS).map_while(|_| channel::receive::<String>(&self.0).ok()) {
+            if notices.len() < MAX_NOTICES && !notices.contains(&notice) {
+                notices.push(notice);
+            }
+        }
+        notices
+    }
+}

@@ -1,0 +1,133 @@
+//! The proxy process's main loop: it takes each session's sockets, and serves them until the
+//! session ends.
+
+use std::io;
+use std::net::{IpAddr, TcpListener};
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use serde::de::DeserializeOwned;
+use tokio::io::Interest;
+use tokio::net::{TcpSocket, UnixStream};
+use tokio::sync::{Mutex, mpsc};
+
+use crate::audit::Log;
+use crate::confine::{channel, polled_socket};
+use crate::egress::{Inside, Proxy, Publisher, Purpose, Reporter, environment};
+use crate::policy::Network;
+
+/// Look-ups block, each on a thread.
+const RESOLVER_THREADS: usize = 16;
+const NO_DESCRIPTORS: &[OwnedFd] = &[];
+
+#[derive(Clone)]
+pub(super) struct Service {
+    proxy: Arc<Proxy>,
+    publisher: Arc<Publisher>,
+    /// In the order in which a session sends its listeners.
+    purposes: Vec<Purpose>,
+    audit: Log,
+}
+
+/// The proxy's end of a session's door.
+struct Session {
+    line: UnixStream,
+    sockets: Mutex<mpsc::Receiver<Option<OwnedFd>>>,
+}
+
+impl Service {
+    pub(super) fn new(proxy: Proxy, network: &Network, audit: Log) -> Self {
+        let purposes = environment::listeners(network).into_iter().map(|(purpose, _)| purpose);
+        Self {
+            proxy: Arc::new(proxy),
+            publisher: Arc::default(),
+            purposes: purposes.collect(),
+            audit,
+        }
+    }
+
+    pub(super) fn certificate(&self) -> Vec<u8> {
+        self.proxy.authority.certificate().to_vec()
+    }
+
+    /// Returns when nobody is left who could open a session.
+    pub(super) fn run(self, link: &OwnedFd, published: &[TcpListener]) -> io::Result<()> {
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .max_blocking_threads(RESOLVER_THREADS)
+            .enable_all()
+            .build()?;
+        let served = runtime.block_on(async {
+            for listener in published {
+                let listener = polled_listener(listener.try_clone()?)?;
+                tokio::spawn(self.publisher.clone().serve(listener, self.audit.clone()));
+            }
+            let link = polled_socket(link.try_clone()?)?;
+            while let Ok(((), door)) = receive(&link).await {
+                if let Ok([line, notices]) = <[OwnedFd; 2]>::try_from(door) {
+                    tokio::spawn(self.clone().serve_session(line, notices));
+                }
+            }
+            Ok(())
+        });
+        runtime.shutdown_background();
+        served
+    }
+
+    async fn serve_session(self, line: OwnedFd, notices: OwnedFd) -> io::Result<()> {
+        let (line, notices) = (polled_socket(line)?, polled_socket(notices)?);
+        let mut listeners = Vec::new();
+        for &purpose in &self.purposes {
+            listeners.push((purpose, polled_listener(receive_socket(&line).await?.into())?));
+        }
+        let reporter = Reporter {
+            audit: self.audit,
+            // When the channel is full, the notice is dropped; the log still has it.
+            notify: Box::new(move |failure| {
+                drop(channel::send(&notices, &failure.to_string(), NO_DESCRIPTORS))
+            }),
+        };
+        let (arrived, sockets) = mpsc::channel(1);
+        let session = Arc::new(Session { line, sockets: Mutex::new(sockets) });
+        self.publisher.add(Arc::downgrade(&session) as _);
+        let until_closed = async {
+            while let Ok(((), mut sockets)) = receive(&session.line).await {
+                drop(arrived.try_send(sockets.pop()));
+            }
+        };
+        tokio::select! {
+            () = self.proxy.serve(listeners, reporter) => {}
+            () = until_closed => {}
+        }
+        Ok(())
+    }
+}
+
+impl Inside for Session {
+    fn socket(&self, ip: IpAddr) -> BoxFuture<'_, io::Result<TcpSocket>> {
+        Box::pin(async move {
+            let mut sockets = self.sockets.lock().await;
+            // The answer to a request that was given up on.
+            drop(sockets.try_recv());
+            channel::send(&self.line, &ip, NO_DESCRIPTORS)?;
+            let socket = sockets.recv().await.flatten().ok_or(io::ErrorKind::NotConnected)?;
+            let socket = std::net::TcpStream::from(socket);
+            socket.set_nonblocking(true)?;
+            Ok(TcpSocket::from_std_stream(socket))
+        })
+    }
+}
+
+async fn receive<T: DeserializeOwned>(from: &UnixStream) -> io::Result<(T, Vec<OwnedFd>)> {
+    from.async_io(Interest::READABLE, || channel::receive(from)).await
+}
+
+async fn receive_socket(from: &UnixStream) -> io::Result<OwnedFd> {
+    let ((), mut sockets) = receive(from).await?;
+    sockets.pop().ok_or_else(|| io::Error::other("no descriptor is free"))
+}
+
+fn polled_listener(listener: TcpListener) -> io::Result<tokio::net::TcpListener> {
+    listener.set_nonblocking(true)?;
+    tokio::net::TcpListener::from_std(listener)
+}

@@ -1,0 +1,28 @@
+//! A session's network, through the built binary. Every server is one that a test starts on
+//! loopback, and the clients are bash and git.
+
+mod allow;
+mod credentials;
+mod origin;
+mod process;
+mod publish;
+#[path = "../support/mod.rs"]
+mod support;
+
+/// A command that sends one request to `address`, a `host:port`, and prints the whole answer.
+fn http(address: &str, line: &str, header: &str) -> String {
+    format!(
+        "(to={address}; exec 3<>/dev/tcp/${{to%:*}}/${{to#*:}} && \
+         printf '%s\\r\\n' \"{line} HTTP/1.1\" \"Host: $to\" \"{header}\" 'Connection: close' '' >&3 && \
+         cat <&3)"
+    )
+}
+
+/// The same, to the proxy that the session's environment names.
+fn proxied(line: &str, header: &str) -> String {
+    http("${http_proxy#http://}", line, header)
+}
+
+fn get(address: &str) -> String {
+    http(address, "GET /", "Accept: */*")
+}
