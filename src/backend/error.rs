@@ -1,8 +1,9 @@
 use std::io;
 use std::path::PathBuf;
 
+use crate::confine::ConfineError;
+use crate::host::setup::SetupError;
 use crate::host::tenants::HostingError;
-use crate::host::tenants::kernel::TenancyError;
 use crate::policy::PolicyError;
 use crate::tenant::{StoreError, TenantName};
 
@@ -12,6 +13,8 @@ pub(crate) enum BackendError {
     WeakIsolation(String),
     #[error("a tenant's root is always /playground: remove playground_root from policy `{0}`")]
     RootInPolicy(String),
+    #[error("shell.write has {0:?}, through which a tenant could swap the state directory")]
+    StateInGrant(PathBuf),
     #[error("the path of policy {0:?} is not UTF-8; rename it")]
     PolicyPath(PathBuf),
     #[error("tenant `{name}` did not start: {cause}")]
@@ -23,5 +26,7 @@ pub(crate) enum BackendError {
     #[error(transparent)]
     Store(#[from] StoreError),
     #[error(transparent)]
-    Confine(#[from] TenancyError),
+    Setup(#[from] SetupError),
+    #[error(transparent)]
+    Confine(#[from] ConfineError),
 }

@@ -28,8 +28,12 @@ impl Hosted {
         let folder = hosting.folder(name);
         let record = folder.record()?.filter(|record| record.stage == Stage::Serving);
         let record = record.ok_or_else(|| StoreError::Unknown(name.clone()))?;
+        let policy = hosting_policy(record.policy.as_deref().or(fallback))?;
+        if let Some(grant) = policy.shell.write.iter().find(|grant| hosting.lies_in(grant)) {
+            return Err(BackendError::StateInGrant(grant.clone()));
+        }
         Ok(Self {
-            policy: hosting_policy(record.policy.as_deref().or(fallback))?,
+            policy,
             hosting: hosting.clone(),
             fallback: fallback.map(str::to_owned),
             folder,

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::{BackendError, Hosted, backend, hosting_policy};
+use crate::confine::hosting::remove_abandoned_cgroups;
 use crate::host::tenants::{BackendKind, Folder, Hosting, Lock, Program, Record, Stage};
 use crate::tenant::{Secret, Store, StoreError, Tenant, TenantName, now};
 
@@ -36,6 +37,8 @@ pub(crate) struct Cleaned {
     pub(crate) unlisted: Vec<TenantName>,
     /// How many invites and OAuth tokens had expired.
     pub(crate) expired: usize,
+    /// How many cgroups had outlived their processes.
+    pub(crate) cgroups: usize,
 }
 
 impl Tenants {
@@ -134,7 +137,7 @@ impl Tenants {
                 }
             }
         }
-        Ok(cleaned)
+        Ok(Cleaned { cgroups: remove_abandoned_cgroups(), ..cleaned })
     }
 
     /// Removes the folder if it is marked for that, and says whether it was.

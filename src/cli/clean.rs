@@ -28,6 +28,9 @@ pub(super) fn run(_: Args, common: &Common) -> anyhow::Result<ExitCode> {
     if cleaned.expired > 0 {
         lines.push(format!("Expired invites and OAuth tokens deleted: {}.", cleaned.expired));
     }
+    if cleaned.cgroups > 0 {
+        lines.push(format!("Empty cgroups removed: {}.", cleaned.cgroups));
+    }
     if lines.is_empty() {
         lines.push("Nothing to clean.".to_owned());
     }

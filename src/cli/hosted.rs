@@ -6,13 +6,14 @@ use std::process::ExitCode;
 
 use anyhow::anyhow;
 
-use super::Common;
+use super::{Common, runtime};
 use crate::audit::{Event, Log};
-use crate::backend::{Tenants, supervisor};
+use crate::backend::{Tenants, local, supervisor};
 use crate::host;
 use crate::host::state::State;
-use crate::host::tenants::Hosting;
+use crate::host::tenants::{Hosting, Role};
 use crate::policy::Policy;
+use crate::provider::Running;
 use crate::tenant::TenantName;
 
 #[derive(clap::Args)]
@@ -24,18 +25,57 @@ pub(super) struct Args {
 #[derive(clap::Subcommand)]
 enum Process {
     Supervisor,
+    Provider { name: TenantName },
+    Worker(Run),
+    Attach(Run),
+}
+
+#[derive(clap::Args)]
+struct Run {
+    name: TenantName,
+    #[arg(last = true)]
+    command: Vec<OsString>,
 }
 
 pub(super) fn run(args: Args, common: &Common) -> anyhow::Result<ExitCode> {
     let hosting = Hosting::open(State::open(common.state().as_deref())?.path())?;
     let fallback = chosen_policy(common)?;
+    let announce = |name, role| local::announce(&hosting, &name, fallback.as_deref(), role);
+    let run_as = |role, Run { name, command }| {
+        let (setup, _presence) = announce(name, role)?.enter()?;
+        super::run::in_sandbox(setup, command)
+    };
     match args.process {
         Process::Supervisor => {
             let gateway = std::io::stdin().as_fd().try_clone_to_owned()?.into();
             supervisor::serve(&gateway, &hosting, fallback.as_deref())?;
             Ok(ExitCode::SUCCESS)
         }
+        Process::Provider { name } => (announce(name, Role::Provider).map_err(Into::into))
+            .and_then(provide)
+            .inspect_err(|error| local::report_start(&Err(format!("{error:#}")))),
+        Process::Worker(run) => run_as(Role::Worker, run),
+        Process::Attach(run) => run_as(Role::Attach, run),
     }
+}
+
+fn provide(announced: local::Announced) -> anyhow::Result<ExitCode> {
+    let listener = announced.listen()?;
+    let (setup, _presence) = announced.enter()?;
+    let idle = setup.policy.limits.idle;
+    let running = Running::start(setup, "hosted")?;
+    runtime::block_on(async {
+        let serve = async {
+            let stop = runtime::stop_signal()?;
+            running.try_a_session().await?;
+            local::report_start(&Ok(()));
+            running.serve_links(listener, idle, &stop).await?;
+            Ok(ExitCode::SUCCESS)
+        };
+        let served = serve.await;
+        running.shut_down().await;
+        served
+    })?
 }
 
 /// `--policy`, as a tenant's record keeps it.

@@ -110,7 +110,7 @@ pub(super) fn run(args: Args, common: &Common) -> anyhow::Result<ExitCode> {
 
     let state = State::open(common.state().as_deref())?;
     let hosting = Hosting::open(state.path())?;
-    let user = rustix::process::geteuid().is_root().then_some(GATEWAY_UID);
+    let user = crate::confine::hosting::is_root().then_some(GATEWAY_UID);
     let (audit, _) = host::gateway::audit_log(&state, &policy, user)?;
     let handles = Handles {
         store: hosting.store()?,
@@ -127,7 +127,7 @@ pub(super) fn run(args: Args, common: &Common) -> anyhow::Result<ExitCode> {
         );
     }
     drop((state, hosting));
-    user.map(host::tenants::kernel::become_user).transpose()?;
+    user.map(crate::confine::hosting::become_user).transpose()?;
 
     handles.audit.record(Event::Start { mode: "mcp-http", policy: policy.name(), roots: &[] });
     let urls = Urls::of(&clients, scrapers.as_ref(), args.public_url.as_ref())?;

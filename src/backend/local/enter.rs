@@ -4,9 +4,12 @@ use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 
 use crate::backend::{BackendError, Hosted};
-use crate::host::tenants::kernel::View;
+use crate::confine::hosting::View;
+use crate::host::setup::{Setup, SetupError};
+use crate::host::state::State;
 use crate::host::tenants::{Hosting, Presence, Role};
-use crate::policy::Policy;
+use crate::policy::{Policy, RuleKind};
+use crate::root::Root;
 use crate::tenant::{StoreError, TenantName};
 
 const ROOT: &str = "/playground";
@@ -20,16 +23,6 @@ const STATE: &str = "/playground-state";
 pub(crate) struct Announced {
     tenant: Hosted,
     presence: Presence,
-}
-
-/// A process in the tenant's view, with the tenant's uid. Paths are as they appear there.
-pub(crate) struct Entered {
-    pub(crate) policy: Policy,
-    pub(crate) roots: [PathBuf; 2],
-    pub(crate) piles: Vec<PathBuf>,
-    pub(crate) state: PathBuf,
-    /// To be kept until the process ends.
-    pub(crate) presence: Presence,
 }
 
 pub(crate) fn announce(
@@ -51,8 +44,9 @@ impl Announced {
         Ok(self.tenant.folder.listen()?)
     }
 
-    /// The process must have one thread.
-    pub(crate) fn enter(self) -> Result<Entered, BackendError> {
+    /// Enters the tenant's view, as the tenant. The process must have one thread, and must keep the
+    /// presence until it ends.
+    pub(crate) fn enter(self) -> Result<(Setup, Presence), BackendError> {
         let Self { tenant, presence } = self;
         let piles = prepare_piles(&tenant)?;
         let Hosted { hosting, folder, record, mut policy, .. } = tenant;
@@ -61,20 +55,32 @@ impl Announced {
             vec![(folder.root(), Path::new(ROOT)), (folder.provider_state(), Path::new(STATE))];
         let environment = &mut policy.shell.env;
         environment.insert("PLAYGROUND_TENANT".to_owned(), folder.name().to_string());
+        // Git's last resort, so that a tenant can commit before it has set an identity.
+        environment.entry("EMAIL".to_owned()).or_insert(format!("{}@localhost", folder.name()));
         for pile in &piles {
             mounts.push((pile.on_host.clone(), Path::new(pile.inside)));
             environment.insert(pile.variable.to_owned(), pile.inside.to_owned());
         }
         View { cover: hosting.state(), mounts, uid: record.uid }.enter()?;
-
-        Ok(Entered {
-            policy,
-            roots: [ROOT.into(), PILES.into()],
-            piles: piles.iter().map(|pile| pile.inside.into()).collect(),
-            state: STATE.into(),
-            presence,
-        })
+        Ok((open_inside(policy, &piles, folder.name())?, presence))
     }
+}
+
+fn open_inside(
+    policy: Policy,
+    piles: &[GrantedPile],
+    name: &TenantName,
+) -> Result<Setup, SetupError> {
+    let mut root = Root::open(&[ROOT, PILES], &policy)?;
+    for pile in piles {
+        root.restrict(pile.inside.into(), RuleKind::AppendOnly, "(the pile)");
+    }
+    let state = State::open(Some(Path::new(STATE)))?;
+    // One HOME, whatever the policy: only the operator can change that.
+    let mut setup = Setup::from_parts(policy, root, &state)?;
+    setup.home = state.folder("home")?;
+    setup.audit = setup.audit.for_tenant(name.as_str());
+    Ok(setup)
 }
 
 pub(super) struct GrantedPile {

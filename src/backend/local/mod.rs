@@ -1,4 +1,4 @@
-//! Tenants on this host. Each provider is a process in a session of its own, with a socket in the
+//! Tenants on this host. Each provider is a process in a process group of its own, with a socket in the
 //! tenant's folder, so it needs neither the gateway nor the supervisor that started it.
 
 mod enter;
@@ -9,10 +9,11 @@ use std::io;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 
-pub(crate) use enter::{Entered, announce};
+pub(crate) use enter::{Announced, announce};
 pub(crate) use start::report_start;
 
 use super::{Backend, BackendError, Hosted};
+use crate::confine::hosting::remove_abandoned_cgroups;
 use crate::host::tenants::{Folder, Hosting, Program, Role};
 
 pub(super) struct Local;
@@ -59,14 +60,19 @@ impl Backend for Local {
 
     fn destroy(&self, hosting: &Hosting, folder: &Folder, purge: bool) -> Result<(), BackendError> {
         folder.end_processes()?;
+        remove_abandoned_cgroups();
         let pile = hosting.pile(folder.name());
         Ok(if purge { pile.purge() } else { pile.release() }?)
     }
 }
 
 fn program(tenant: &Hosted, role: Role) -> Program {
+    let name = tenant.folder.name().as_str();
     // Still this program after an upgrade has replaced its file.
     let executable = Path::new("/proc/self/exe");
     Program::hosted(executable, role.as_str(), &tenant.hosting, tenant.fallback.as_deref())
-        .args([tenant.folder.name().as_str()])
+        .args([name])
+        // A session takes on its user's name and git identity, which must not be the operator's.
+        .env("USER", name)
+        .env("GIT_CONFIG_GLOBAL", "/dev/null")
 }

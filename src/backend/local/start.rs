@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use super::program;
 use crate::backend::{BackendError, Hosted};
+use crate::confine::hosting::remove_abandoned_cgroups;
 use crate::host::tenants::Role;
 use crate::tenant::TenantName;
 
@@ -66,9 +67,12 @@ fn await_report(reports: &UnixStream) -> io::Result<()> {
 }
 
 fn reap(name: TenantName, mut provider: Child) -> io::Result<()> {
-    thread::Builder::new().stack_size(64 * 1024).spawn(move || match provider.wait() {
-        Ok(status) if !status.success() => tracing::warn!("tenant {name}'s provider: {status}"),
-        _ => tracing::debug!("tenant {name}'s provider has stopped"),
+    thread::Builder::new().spawn(move || {
+        match provider.wait() {
+            Ok(status) if !status.success() => tracing::warn!("tenant {name}'s provider: {status}"),
+            _ => tracing::debug!("tenant {name}'s provider has stopped"),
+        }
+        remove_abandoned_cgroups();
     })?;
     Ok(())
 }

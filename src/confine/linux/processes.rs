@@ -24,7 +24,7 @@ pub(crate) struct Stat {
     /// Its own, and those of the children that it has waited for.
     pub(crate) cpu_ticks: u64,
     pub(crate) resident_pages: u64,
-    is_dead: bool,
+    pub(crate) is_dead: bool,
 }
 
 pub(crate) fn stat(pid: Pid) -> Option<Stat> {

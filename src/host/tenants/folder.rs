@@ -17,13 +17,13 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use rustix::process::geteuid;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use super::{
     Doing, HostingError, Lock, if_present, lock, make_private, private_file, replace, sync_parent,
 };
+use crate::confine::hosting::is_root;
 use crate::tenant::TenantName;
 
 const RECORD_VERSION: u32 = 1;
@@ -106,7 +106,7 @@ impl Folder {
         }
         let record: Record = serde_json::from_slice(&json).doing("read", &path)?;
         // Or a tenant would run as root, in a state directory that changed hands.
-        if record.uid.is_some() != geteuid().is_root() {
+        if record.uid.is_some() != is_root() {
             return Err(HostingError::ChangedHands(self.name.clone()));
         }
         Ok(Some(record))
@@ -123,7 +123,8 @@ impl Folder {
     pub(crate) fn make_own_folders(&self, uid: Option<u32>) -> Result<(), HostingError> {
         for path in [self.root(), self.provider_state()] {
             make_private(&path)?;
-            chown(&path, uid, uid).doing("give the tenant's uid to", &path)?;
+            chown(&path, uid, uid)
+                .doing("give the tenant's uid, which a container must map, to", &path)?;
         }
         Ok(())
     }

@@ -14,7 +14,6 @@
 
 mod error;
 mod folder;
-pub(crate) mod kernel;
 mod pile;
 mod presence;
 mod program;
@@ -33,6 +32,7 @@ pub(crate) use folder::{BackendKind, Folder, Record, Stage};
 pub(crate) use presence::{Presence, Role};
 pub(crate) use program::Program;
 
+use crate::confine::hosting::is_root;
 use crate::tenant::{Store, StoreError, TenantName};
 
 /// Tenants' uids start at a random place in the 2^27 from here. Accounts, `/etc/subuid` and
@@ -69,6 +69,11 @@ impl Hosting {
         &self.state
     }
 
+    /// Whether the state directory is `folder`, or lies in it.
+    pub(crate) fn lies_in(&self, folder: &Path) -> bool {
+        folder.canonicalize().is_ok_and(|folder| self.state.starts_with(folder))
+    }
+
     fn path(&self) -> PathBuf {
         self.state.join("hosting")
     }
@@ -103,7 +108,7 @@ impl Hosting {
 
     /// A uid that no tenant here has had, if we are root and so can give one.
     pub(crate) fn fresh_uid(&self, _: &Lock) -> Result<Option<u32>, HostingError> {
-        if !geteuid().is_root() {
+        if !is_root() {
             return Ok(None);
         }
         let path = self.path().join("last-uid");

@@ -31,6 +31,11 @@ impl Program {
         self
     }
 
+    pub(crate) fn env(mut self, name: &str, value: &str) -> Self {
+        self.0.env(name, value);
+        self
+    }
+
     /// Starts it in a process group of its own, which the terminal's Ctrl-C doesn't reach.
     pub(crate) fn spawn(mut self, stdin: Stdio, stdout: Stdio, stderr: Stdio) -> io::Result<Child> {
         self.0.stdin(stdin).stdout(stdout).stderr(stderr).process_group(0).spawn()

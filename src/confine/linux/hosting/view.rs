@@ -10,15 +10,16 @@ use std::os::fd::OwnedFd;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{CWD, FileType, fstat};
+use rustix::fs::{FileType, fstat};
 use rustix::mount::{
-    MountFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags, UnmountFlags, mount,
-    mount_change, mount_remount, move_mount, open_tree, unmount,
+    MountFlags, MountPropagationFlags, UnmountFlags, mount, mount_change, mount_remount, unmount,
 };
-use rustix::process::{chdir, getegid, geteuid, pivot_root};
-use rustix::thread::{CapabilitySet, CapabilitySets, UnshareFlags, set_capabilities};
+use rustix::process::{chdir, pivot_root};
+use rustix::thread::{CapabilitySet, UnshareFlags};
 
-use super::{TenancyError, become_user, step};
+use super::super::{identity, landlock, mounts, sys};
+use super::{become_user, cgroups};
+use crate::confine::{ConfineError, Step};
 
 const INERT: MountFlags = MountFlags::NOSUID.union(MountFlags::NODEV).union(MountFlags::NOEXEC);
 
@@ -40,20 +41,26 @@ enum Entry {
 
 impl View<'_> {
     /// Moves this process in, and leaves it no privilege. It must have one thread.
-    pub(crate) fn enter(&self) -> Result<(), TenancyError> {
-        match self.uid {
-            Some(_) => step("make a mount namespace", || unshare(UnshareFlags::NEWNS))?,
-            None => step("make a user namespace", unshare_as_self)?,
-        }
-        // The host's unmounts still arrive, so a tenant keeps no disk busy. Ours don't go out.
-        let one_way = MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC;
-        step("detach from the host's mounts", || Ok(mount_change("/", one_way)?))?;
-        let entries = step("copy the mounts for a tenant", || self.entries())?;
-        step("build a tenant's root", || build_root(self.cover, entries))?;
+    pub(crate) fn enter(&self) -> Result<(), ConfineError> {
+        landlock::abi()?;
+        cgroups::enter_own(self.uid);
+        self.unshare()
+            .step("make the namespaces that hosting requires (see `playground doctor`)")?;
+        let entries = self.entries().step("copy the mounts for a tenant")?;
+        build_root(self.cover, entries).step("build a tenant's view")?;
         match self.uid {
             Some(uid) => become_user(uid),
-            None => step("drop capabilities", drop_capabilities),
+            None => identity::drop_capabilities(CapabilitySet::empty()).step("drop capabilities"),
         }
+    }
+
+    fn unshare(&self) -> io::Result<()> {
+        if self.uid.is_none() {
+            identity::enter_own_namespace(identity::user_for(0, 0))?;
+        }
+        sys::unshare(UnshareFlags::NEWNS)?;
+        // The host's unmounts still arrive, so a tenant keeps no disk busy. Ours don't go out.
+        Ok(mount_change("/", MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC)?)
     }
 
     fn entries(&self) -> io::Result<Vec<(PathBuf, Entry)>> {
@@ -79,24 +86,8 @@ impl View<'_> {
     }
 }
 
-#[allow(deprecated)]
-fn unshare(flags: UnshareFlags) -> io::Result<()> {
-    Ok(rustix::thread::unshare(flags)?)
-}
-
-fn unshare_as_self() -> io::Result<()> {
-    let (uid, gid) = (geteuid().as_raw(), getegid().as_raw());
-    unshare(UnshareFlags::NEWUSER | UnshareFlags::NEWNS)?;
-    fs::write("/proc/self/setgroups", "deny")?;
-    fs::write("/proc/self/uid_map", format!("{uid} {uid} 1"))?;
-    fs::write("/proc/self/gid_map", format!("{gid} {gid} 1"))
-}
-
 fn copy_tree(path: &Path) -> io::Result<Entry> {
-    let flags = OpenTreeFlags::OPEN_TREE_CLONE
-        | OpenTreeFlags::OPEN_TREE_CLOEXEC
-        | OpenTreeFlags::AT_RECURSIVE;
-    Ok(Entry::Tree(open_tree(CWD, path, flags)?))
+    mounts::copy(mounts::locate(&path.canonicalize()?)?).map(Entry::Tree)
 }
 
 /// `/` takes no new name, so a tmpfs on `scratch` replaces it. A chroot would not do: the kernel
@@ -128,11 +119,5 @@ fn attach(tree: &OwnedFd, path: &Path) -> io::Result<()> {
         }
         File::create(path)?;
     }
-    Ok(move_mount(tree, "", CWD, path, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?)
-}
-
-fn drop_capabilities() -> io::Result<()> {
-    let none = CapabilitySet::empty();
-    let sets = CapabilitySets { effective: none, permitted: none, inheritable: none };
-    Ok(set_capabilities(None, sets)?)
+    mounts::attach(tree, mounts::locate(path)?)
 }

@@ -1,0 +1,116 @@
+//! Piles only grow, and outlive their tenant.
+
+use serde_json::json;
+
+use crate::harness::{Caller, Hosting, NEW};
+use crate::support::{assert_has, cannot_run, is_root};
+
+const PILE: &str = "/pile/self.pile";
+const SHARED: &str = "/pile/shared.pile";
+const SEEDED: &str = "tenant.pile_seed = \"seed.pile\"";
+
+fn append(caller: &Caller, path: &str, content: &str) {
+    caller.call("append_file", json!({ "path": path, "content": content })).ok();
+}
+
+fn write_seed(hosting: &Hosting, contents: &str) {
+    std::fs::write(hosting.fixture.base.join("seed.pile"), contents).unwrap();
+}
+
+#[test]
+fn a_pile_takes_appends_and_no_other_change() {
+    for hosting in Hosting::for_each_user() {
+        write_seed(&hosting, "seed\n");
+        let (token, gateway) = (hosting.create("a", SEEDED), hosting.serve(&[]));
+        let caller = gateway.caller(&token, NEW);
+        assert_eq!(caller.sh("echo $PILE; echo x > other"), format!("{PILE}\n"));
+        append(&caller, PILE, "more\n");
+
+        for (tool, arguments) in [
+            ("write_file", json!({ "path": PILE, "content": "" })),
+            ("edit_file", json!({ "path": PILE, "edits": [{ "oldText": "seed", "newText": "" }] })),
+            ("move_file", json!({ "source": PILE, "destination": "moved" })),
+            ("delete_path", json!({ "path": PILE, "permanent": true })),
+        ] {
+            assert_has(caller.call(tool, arguments).error(), "append");
+        }
+        for change in [
+            ": > $PILE",
+            "truncate -s 1 $PILE",
+            "echo x | dd of=$PILE conv=notrunc",
+            "rm -f $PILE",
+            "mv other $PILE",
+            "chmod 0 $PILE",
+            "touch /pile/new",
+        ] {
+            let result = caller.call("exec", json!({ "command": change })).data();
+            let complaint = result["stderr"].as_str().unwrap();
+            let causes = ["Operation not permitted", "Read-only file system"];
+            assert!(causes.iter().any(|it| complaint.contains(it)), "{change}: {result}");
+        }
+        assert_eq!(caller.sh("cat $PILE"), "seed\nmore\n");
+    }
+}
+
+#[test]
+fn the_shell_appends_only_where_the_kernel_has_the_flag() {
+    let ordinary = Hosting { fixture: crate::support::Fixture::ordinary() };
+    ordinary.create("a", "");
+    let append = ["user", "attach", "a", "--", "sh", "-c", "echo line >> $PILE"];
+    assert_has(ordinary.refuses(&append), "Read-only file system");
+
+    if !is_root() {
+        return eprintln!("only root can set the flag");
+    }
+    let root = Hosting::new();
+    root.create("a", "");
+    let pile = std::fs::File::open(root.fixture.state.join("hosting/piles/a.pile")).unwrap();
+    if !rustix::fs::ioctl_getflags(pile).is_ok_and(|it| it.contains(rustix::fs::IFlags::APPEND)) {
+        return cannot_run("the temporary folder's filesystem takes no append flag");
+    }
+    root.run(&append);
+    assert_eq!(root.inside("a", "cat $PILE"), "line");
+}
+
+#[test]
+fn a_pile_outlives_destroy_unless_it_is_purged() {
+    for hosting in Hosting::for_each_user() {
+        let gateway = hosting.serve(&[]);
+        let create = || gateway.caller(&hosting.create("a", SEEDED), NEW);
+        write_seed(&hosting, "first seed\n");
+        append(&create(), PILE, "one\n");
+        hosting.run(&["user", "destroy", "a", "--yes"]);
+
+        write_seed(&hosting, "second seed\n");
+        let successor = create();
+        append(&successor, PILE, "two\n");
+        assert_eq!(successor.sh("cat $PILE"), "first seed\none\ntwo\n");
+
+        hosting.run(&["user", "destroy", "a", "--yes"]);
+        hosting.run(&["user", "destroy", "a", "--yes", "--purge"]);
+        assert_eq!(create().sh("cat $PILE"), "second seed\n");
+    }
+}
+
+#[test]
+fn the_shared_pile_is_for_those_whose_policy_grants_it() {
+    for hosting in Hosting::for_each_user() {
+        let gateway = hosting.serve(&[]);
+        let [a, b, outsider] = [("a", true), ("b", true), ("outsider", false)].map(|(name, on)| {
+            gateway.caller(&hosting.create(name, &format!("tenant.shared_pile = {on}")), NEW)
+        });
+        append(&a, SHARED, "from a\n");
+        append(&a, PILE, "private\n");
+        append(&b, SHARED, "from b\n");
+        assert_has(
+            b.call("write_file", json!({ "path": SHARED, "content": "" })).error(),
+            "append",
+        );
+        hosting.run(&["user", "destroy", "a", "--yes", "--purge"]);
+        assert_eq!(b.sh("cat $SHARED_PILE $PILE"), "from a\nfrom b\n");
+
+        let read = outsider.call("read_text_file", json!({ "path": SHARED }));
+        assert_has(read.error(), "No such file or directory");
+        assert_eq!(outsider.sh("ls /pile; echo $SHARED_PILE"), "self.pile\n\n");
+    }
+}
