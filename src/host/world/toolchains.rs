@@ -28,7 +28,8 @@ const CODE: &[&str] = &[
 ];
 /// In Go's own installation. Elsewhere such folders hold the user's work.
 const GO_CODE: [&str; 5] = ["go.env", "VERSION", "src", "pkg", "api"];
-const RUSTUP_CODE: [&str; 2] = ["toolchains", "settings.toml"];
+/// Rustup won't start without the last.
+const RUSTUP_CODE: [&str; 3] = ["toolchains", "settings.toml", "update-hashes"];
 
 /// Credentials that lie inside a folder of code, or inside a version that a manager keeps.
 const CREDENTIALS: [&str; 6] =
