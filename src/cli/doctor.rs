@@ -1,12 +1,50 @@
-//! `playground doctor`.
+//! `playground doctor`: what this host enforces.
 
+use std::io::Write;
 use std::process::ExitCode;
 
-use super::Common;
+use anyhow::Context;
+
+use super::{Common, runtime};
+use crate::host::doctor;
+use crate::host::setup::Setup;
 
 #[derive(clap::Args)]
+#[command(after_help = "The exit status is 0 if the default policy's shell works here.")]
 pub(super) struct Args {}
 
-pub(super) fn run(_: Args, _: &Common) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("this command is not built yet")
+pub(super) fn run(_: Args, common: &Common) -> anyhow::Result<ExitCode> {
+    let diagnosis = doctor::examine().context("can't run the probes")?;
+    let mut out = std::io::stdout().lock();
+    if common.json {
+        writeln!(out, "{}", serde_json::to_string_pretty(&diagnosis)?)?;
+    } else {
+        for check in &diagnosis.checks {
+            writeln!(
+                out,
+                "{:<4} {:<15} {}",
+                if check.ok { "yes" } else { "no" },
+                check.name,
+                check.detail
+            )?;
+        }
+        let verdict = match diagnosis.isolation {
+            Some("full") => "The default policy works here.",
+            Some(_) => "The shell works here only with `--policy no-namespaces`.",
+            None => "The file tools work here, but no shell does.",
+        };
+        writeln!(out, "\n{verdict}")?;
+    }
+    Ok(if diagnosis.isolation == Some("full") { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// Builds one session under this set-up's policy, and ends it again.
+pub(super) fn try_shell(setup: Setup) -> anyhow::Result<()> {
+    let (launcher, process) = setup.start_launcher(Vec::new())?;
+    let tried = runtime::block_on(async {
+        let opened = launcher.open().await;
+        launcher.finish().await.and(opened).map(drop)
+    });
+    process.wait();
+    Ok(tried??)
 }

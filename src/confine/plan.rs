@@ -12,6 +12,12 @@ use crate::root::Root;
 /// Where a session sees its home. No root can lie above it, so it never has to be made in one.
 pub(crate) const HOME: &str = "/run/playground/home";
 
+#[cfg(test)]
+thread_local! {
+    /// Lets a test show that the view holds alone. Only this thread's forks inherit it.
+    pub(super) static KERNEL_POLICY_IS_OFF: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
+}
+
 pub(crate) struct Plan {
     pub(crate) policy: Arc<Policy>,
     /// The folders that sessions work in, with the rules that hold in them.
@@ -59,6 +65,11 @@ pub(crate) struct User {
 }
 
 impl Plan {
+    #[cfg(test)]
+    pub(crate) fn switch_the_kernel_policy_off() {
+        KERNEL_POLICY_IS_OFF.set(true);
+    }
+
     /// The roots that lie in no other.
     pub(super) fn trees(&self) -> impl Iterator<Item = &crate::root::Folder> {
         let all = self.root.dirs();

@@ -4,7 +4,10 @@
 
 pub(crate) mod audit;
 pub(crate) mod demo;
+pub(crate) mod doctor;
 pub(crate) mod gateway;
+#[cfg(test)]
+mod layers;
 pub(crate) mod network;
 pub(crate) mod policy;
 pub(crate) mod roots;

@@ -37,7 +37,7 @@ pub(crate) struct Setup {
     pub(super) state_path: PathBuf,
     /// The roots as they were named, perhaps through symlinks.
     pub(super) spellings: Vec<PathBuf>,
-    audit_folder: Folder,
+    pub(super) audit_folder: Folder,
 }
 
 /// Opens the roots, with the policy's files and the state out of reach.

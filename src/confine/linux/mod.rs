@@ -5,8 +5,6 @@ pub(crate) mod hosting;
 pub(crate) mod identity;
 pub(crate) mod landlock;
 pub(crate) mod launcher;
-#[cfg(test)]
-mod layers;
 pub(crate) mod limits;
 pub(crate) mod mounts;
 mod network;

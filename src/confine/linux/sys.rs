@@ -158,6 +158,14 @@ pub(crate) fn erase_start_strings() -> io::Result<()> {
     Ok(())
 }
 
+/// The error of a call that a filter is known to refuse, so that the kernel never makes it.
+#[cfg(test)]
+pub(super) fn refused_call(number: c_long, arguments: [u64; 6]) -> Option<i32> {
+    let [a, b, c, d, e, f] = arguments;
+    // SAFETY: the caller has installed a filter that answers this call without running it.
+    check(unsafe { libc::syscall(number, a, b, c, d, e, f) }).err()?.raw_os_error()
+}
+
 fn check(result: c_long) -> io::Result<c_long> {
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
 }

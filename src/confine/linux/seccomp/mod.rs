@@ -2,6 +2,8 @@
 
 mod server;
 mod session;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::ffi::c_long;

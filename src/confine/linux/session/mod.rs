@@ -74,7 +74,7 @@ fn lock_down(plan: &Plan, ruleset: Ruleset) -> Result<(), ConfineError> {
     // Commands run as the same user, and must not reach init's memory or its channel.
     set_dumpable_behavior(DumpableBehavior::NotDumpable).step("forbid tracing")?;
     #[cfg(test)]
-    if super::layers::KERNEL_POLICY_IS_OFF.get() {
+    if crate::confine::plan::KERNEL_POLICY_IS_OFF.get() {
         return Ok(());
     }
     ruleset.enforce()?;
