@@ -1,1 +1,138 @@
-//! Needs programs beyond Rust.
+//! Ordinary work with the real programs, under the default policy.
+//! Needs cargo, python3 with venv, npm, cc, make and java.
+#![allow(clippy::disallowed_methods, clippy::disallowed_types, clippy::unwrap_used)]
+
+#[path = "../support/mod.rs"]
+mod support;
+
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixListener};
+
+use serde_json::json;
+use support::{Client, Fixture, assert_has};
+
+/// As root and as an ordinary user, the command's output must be `expected`.
+fn works(files: &[(&str, &str)], command: &str, expected: &str) {
+    for fixture in Fixture::for_each_user() {
+        files.iter().for_each(|(path, contents)| drop(fixture.write(path, contents)));
+        assert_eq!(fixture.serve().sh(command), expected);
+    }
+}
+
+#[test]
+fn cargo_tests_a_library() {
+    // As whoever runs the tests, whose toolchain another user may be unable to reach.
+    let fixture = Fixture::new();
+    fixture.write(
+        "Cargo.toml",
+        "[package]\nname = \"sum\"\nedition = \"2024\"\n[dependencies]\nitoa = \"1\"",
+    );
+    fixture.write(
+        "src/lib.rs",
+        "/// ```\n/// sum::f();\n/// ```\npub fn f() { itoa::Buffer::new(); }\n#[test]\nfn t() {}",
+    );
+    let mut server = fixture.command();
+    server.arg("mcp").envs(
+        std::env::vars().filter(|(name, _)| ["CARGO_HOME", "RUSTUP_HOME"].contains(&name.as_str())),
+    );
+    let output = Client::start(&mut server).sh("cargo test");
+    assert_eq!(output.matches("ok. 1 passed").count(), 2, "{output}");
+}
+
+#[test]
+fn python_makes_a_venv() {
+    works(
+        &[],
+        "python3 -m venv env && . env/bin/activate && python -m pip --version | cut -c-3",
+        "pip\n",
+    );
+}
+
+#[test]
+fn python_runs_processes_threads_terminals_and_renames() {
+    let program = "
+import asyncio, multiprocessing, os
+if __name__ == '__main__':
+    for method in multiprocessing.get_all_start_methods():
+        with multiprocessing.get_context(method).Pool(2) as pool:
+            assert pool.map(abs, [-1, -2]) == [1, 2]
+    assert asyncio.run(asyncio.to_thread(abs, -3)) == 3
+    assert os.isatty(os.openpty()[1])
+    os.rename('a/file', '.git/file')
+    print('ok')
+";
+    works(&[("main.py", program), ("a/file", ""), (".git/config", "")], "python3 main.py", "ok\n");
+}
+
+#[test]
+fn npm_installs_a_tarball() {
+    let files = [
+        ("package/package.json", r#"{"name": "fixture", "version": "1.0.0"}"#),
+        ("package/index.js", "console.log('loaded')"),
+        ("package.json", "{}"),
+    ];
+    let command = "tar czf fixture.tgz package && npm install ./fixture.tgz >&2 && node -e 'require(\"fixture\")'";
+    works(&files, command, "loaded\n");
+}
+
+#[test]
+fn make_builds_with_cc() {
+    let files = [
+        ("hi.c", "#include <stdio.h>\nint main(void) { puts(\"hi\"); }"),
+        ("Makefile", "all: hi\n\t./hi"),
+    ];
+    works(&files, "make -s -j2", "hi\n");
+}
+
+#[test]
+fn java_compiles_and_runs() {
+    let program = "class Hi { public static void main(String[] a) { System.out.println(java.util.UUID.randomUUID().version()); } }";
+    works(&[("Hi.java", program)], "java Hi.java", "4\n");
+}
+
+#[test]
+fn a_server_started_in_one_call_is_fetched_in_the_next() {
+    for fixture in Fixture::for_each_user() {
+        fixture.write("page", "served");
+        let mut client = fixture.serve();
+        let server = client
+            .call("exec", json!({ "command": "python3 -um http.server 8000", "background": true }));
+        let news =
+            client.call("read_job", json!({ "job": server.data()["job"], "wait_ms": 50_000 }));
+        assert_has(news.text(), "Serving HTTP");
+        let fetch = "python3 -c 'import urllib.request as r; print(r.urlopen(\"http://localhost:8000/page\").read())'";
+        assert_eq!(client.sh(fetch), "b'served'\n");
+    }
+}
+
+#[test]
+fn unix_sockets_work_inside_and_the_hosts_are_unreachable() {
+    let probe = "
+import socket, sys
+def reach(address, serve=False):
+    try:
+        if serve:
+            server = socket.socket(socket.AF_UNIX); server.bind(address); server.listen()
+        socket.socket(socket.AF_UNIX).connect(address)
+        return 'reached'
+    except OSError as error:
+        return type(error).__name__
+print(reach('own', True), reach('\\0own' + sys.argv[1], True), reach('../socket'), reach('\\0' + sys.argv[1]))
+";
+    let fixture = Fixture::ordinary();
+    fixture.write("probe.py", probe);
+    let name = fixture.base.to_str().unwrap();
+    let _by_path = UnixListener::bind(fixture.base.join("socket")).unwrap();
+    let _by_name = UnixListener::bind_addr(&SocketAddr::from_abstract_name(name).unwrap()).unwrap();
+    let command = format!("rm -f own; python3 probe.py {name}");
+    let unconfined = fixture.program("sh").args(["-c", &command]).output().unwrap();
+    assert_eq!(unconfined.stdout, b"reached reached reached reached\n");
+    assert_eq!(
+        fixture.serve().sh(&command),
+        "reached reached FileNotFoundError ConnectionRefusedError\n"
+    );
+    let mut landlocked =
+        Client::start(fixture.command().args(["mcp", "--policy", "no-namespaces"]));
+    assert!(landlocked.sh(&command).ends_with(" PermissionError PermissionError\n"));
+    landlocked.sh("python3 -c 'import asyncio; asyncio.run(asyncio.to_thread(print))'");
+}

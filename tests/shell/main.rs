@@ -1,0 +1,55 @@
+//! The shell and its confinement, through the built binary. Needs bash, git and coreutils.
+#![allow(clippy::disallowed_methods, clippy::disallowed_types, clippy::unwrap_used)]
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod commands;
+mod confinement;
+mod git;
+mod jobs;
+mod limits;
+mod no_namespaces;
+mod rules;
+mod run;
+mod sessions;
+mod world;
+
+use std::sync::atomic::{AtomicU32, Ordering};
+
+/// A `sleep` that can be told from every other process on the host.
+struct Sleeper(String);
+
+impl Sleeper {
+    fn new() -> Self {
+        static COUNT: AtomicU32 = AtomicU32::new(0);
+        Self(format!("120.{}0{}", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed)))
+    }
+
+    fn is_running(&self) -> bool {
+        let wanted = format!("sleep\0{}\0", self.0);
+        let mut processes = std::fs::read_dir("/proc").unwrap().flatten();
+        processes.any(|it| {
+            std::fs::read(it.path().join("cmdline")).is_ok_and(|it| it == wanted.as_bytes())
+        })
+    }
+
+    fn wait_for_start(&self) {
+        support::eventually("the sleep has started", || self.is_running());
+    }
+
+    fn wait_for_end(&self) {
+        support::eventually("the sleep has ended", || !self.is_running());
+    }
+}
+
+impl std::fmt::Display for Sleeper {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "sleep {}", self.0)
+    }
+}
+
+/// A result's notes, as one text.
+fn notes(result: &serde_json::Value) -> String {
+    result["notes"].to_string()
+}

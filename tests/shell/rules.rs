@@ -1,0 +1,99 @@
+//! How the guard keeps masks and protections in place while files come and go.
+//! That they agree with the file tools is shown in tests/policy.
+
+use std::fs;
+
+use serde_json::json;
+
+use crate::notes;
+use crate::support::{Fixture, assert_has};
+
+const HIDE: &str = "[files]\nhide = [\"*.key\", \"conf/token\"]";
+
+#[test]
+fn what_the_host_adds_or_replaces_is_masked_in_every_session() {
+    for fixture in Fixture::for_each_user() {
+        fixture.write("old.key", "secret");
+        let mut client = fixture.serve_with(HIDE);
+        client.call("open_session", json!({ "name": "other" })).ok();
+        assert_has(client.sh_fails("cat old.key"), "Permission denied");
+
+        fs::rename(fixture.write("saved", "secret"), fixture.root.join("old.key")).unwrap();
+        fixture.write("new/deep/new.key", "secret");
+        fixture.write("new/deep/plain", "plain");
+        fs::rename(fixture.root.join("new"), fixture.root.join("moved")).unwrap();
+        for session in ["other", "default"] {
+            fixture.write(format!("moved/deep/{session}.key"), "secret");
+            let result = client
+                .call("exec", json!({ "session": session, "command": "cat *.key moved/deep/*" }))
+                .data();
+            assert_eq!(result["stdout"], "plain");
+        }
+    }
+}
+
+#[test]
+fn a_burst_of_changes_loses_no_mask() {
+    let fixture = Fixture::new();
+    let mut client = fixture.serve_with(HIDE);
+    client.sh("true");
+    (0..17_000).for_each(|n| drop(fs::File::create(fixture.root.join(format!("f{n}"))).unwrap()));
+    fixture.write("last.key", "secret");
+    assert_has(client.sh_fails("cat last.key"), "Permission denied");
+}
+
+#[test]
+fn a_pinned_folder_keeps_its_name_and_still_takes_renames() {
+    for fixture in Fixture::for_each_user() {
+        fixture.write("conf/token", "secret");
+        fixture.write("free/a.key", "secret");
+        let mut client = fixture.serve_with(HIDE);
+        assert_has(client.sh_fails("mv conf elsewhere"), "Device or resource busy");
+        // A hard link, like rename(2), works only within one mount.
+        client.sh("touch file && ln file conf/linked && mv free renamed");
+        assert_has(client.sh_fails("cat renamed/a.key"), "Permission denied");
+    }
+}
+
+#[test]
+fn a_hidden_file_moved_deeper_than_the_scan_goes_stays_masked() {
+    let fixture = Fixture::new();
+    fixture.write("folder/a.key", "secret");
+    fixture.write("folder/plain", "plain");
+    let deep = "d/".repeat(300);
+    assert_eq!(
+        fixture
+            .serve_with(HIDE)
+            .sh(&format!("mkdir -p {deep} && mv folder {deep} && cat {deep}folder/plain")),
+        "plain"
+    );
+    assert_has(
+        fixture.serve_with(HIDE).sh_fails(&format!("cat {deep}folder/a.key")),
+        "Permission denied",
+    );
+}
+
+#[test]
+fn a_redirect_is_moved_aside_even_if_the_server_is_killed_first() {
+    let fixture = Fixture::new();
+    fixture.git(&["init", "-q"]);
+    let mut client = fixture.serve();
+    assert_has(notes(&client.exec("echo x >.git/config.worktree")), "moved aside");
+    client.begin("exec", json!({ "command": "echo /tmp >.git/commondir; sleep 100" }));
+    let planted = fixture.root.join(".git/commondir");
+    crate::support::eventually("it is planted", || planted.exists());
+    client.signal(rustix::process::Signal::KILL);
+    crate::support::eventually("it is moved aside", || !planted.exists());
+}
+
+#[test]
+fn a_read_only_policy_holds_in_the_shell_and_is_named() {
+    for fixture in Fixture::for_each_user() {
+        fixture.write("file", "text");
+        let mut client = fixture.serve_with("[files]\nread_only = true");
+        assert_eq!(client.sh("cat file; cp file /tmp"), "text");
+        let refused = client.exec("echo >file");
+        assert_has(refused["stderr"].to_string(), "Read-only file system");
+        assert_has(notes(&refused), "files.read_only");
+    }
+}
