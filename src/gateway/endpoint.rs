@@ -128,6 +128,10 @@ impl Endpoint {
         let is_small = body.size_hint().upper().is_some_and(|bytes| bytes <= SMALL_BODY);
         let mut slot = if is_small { None } else { Some(seats.slot(seat)?) };
         let body = read_body(body, self.gateway.limits.body_bytes).await?;
+        // A client can hold its body back until its token has been revoked.
+        if self.authenticate(&parts.headers)?.is_none() {
+            return Ok(self.challenge(&parts.headers));
+        }
         let Envelope { id, method, params } = serde_json::from_slice(&body).unwrap_or_default();
         if method == "notifications/cancelled" && id.is_none() {
             cancel(seat, session, params);

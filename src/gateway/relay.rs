@@ -123,7 +123,7 @@ impl ServerHandler for Relay {
 
 impl Relay {
     async fn link(&self, admitted: &Admitted) -> Reply<Arc<Link>> {
-        admitted.seat.link(&self.0.supervisor).await.map_err(|cause| {
+        admitted.seat.link(&self.0).await.map_err(|cause| {
             tracing::error!("can't reach the server of {}: {cause}", admitted.seat.tenant.name);
             self.0.metrics.count_link_failure();
             if let OpenError::Backend(LinkError::Supervisor(cause)) = &cause {
@@ -135,7 +135,7 @@ impl Relay {
                     format!("This playground's server has crashed. Try again in {seconds} s.")
                 }
                 _ => {
-                    "This playground's server can't be started. The gateway's log says why.".into()
+                    "This playground's server can't be reached. The gateway's log says why.".into()
                 }
             };
             ErrorData::internal_error(message, None)

@@ -11,7 +11,7 @@ use super::link::{Link, OpenError};
 use super::lock;
 use super::refusal::Refusal;
 use super::session::Sessions;
-use crate::backend::Supervisor;
+use super::Gateway;
 use crate::tenant::{Tenant, TenantId};
 
 const SEAT_KEPT: Duration = Duration::from_secs(3600);
@@ -122,12 +122,16 @@ impl Seats {
 
 impl Seat {
     /// The tenant's one link. Calls that arrive while it is being opened wait for it.
-    pub(super) async fn link(&self, supervisor: &Arc<Supervisor>) -> Result<Arc<Link>, OpenError> {
+    pub(super) async fn link(&self, gateway: &Gateway) -> Result<Arc<Link>, OpenError> {
         let mut kept = self.link.lock().await;
         if let Some(link) = kept.as_ref().filter(|link| link.is_open()) {
             return Ok(Arc::clone(link));
         }
-        let link = Link::open(supervisor, &self.tenant.name).await?;
+        let link = Link::open(&gateway.supervisor, &self.tenant.name).await?;
+        // The supervisor goes by name, and the name may have passed to a new tenant meanwhile.
+        if gateway.store.tenant(&self.tenant.name)?.as_ref() != Some(&self.tenant) {
+            return Err(OpenError::Destroyed);
+        }
         Ok(Arc::clone(kept.insert(Arc::new(link))))
     }
 }

@@ -1,8 +1,10 @@
 //! Tokens, Host and Origin.
 
+use std::io::Write;
+
 use serde_json::json;
 
-use crate::harness::{Caller, Hosting, NEW, OLD, PUBLIC_URL, Request};
+use crate::harness::{Caller, Connection, Hosting, NEW, OLD, PUBLIC_URL, Request};
 use crate::support::{assert_has, assert_lacks};
 
 #[test]
@@ -59,6 +61,21 @@ fn the_operators_changes_count_from_the_next_request() {
     reset.token = hosting.tenant("a");
     reset.send("ping", json!({})).assert_refused(404, "unknown_session");
     gateway.caller(&reset.token, OLD).call("read_text_file", json!({ "path": "f" })).error();
+}
+
+#[test]
+fn a_body_that_is_held_back_does_not_reach_the_next_tenant_of_that_name() {
+    let hosting = Hosting::new();
+    let (token, gateway) = (hosting.tenant("a"), hosting.serve(&[]));
+    let write = gateway.caller(&token, NEW).tool("write_file", json!({ "path": "f", "content": "x" }));
+    let ((head, body), mut connection) = (write.held_back(), Connection::open(gateway.address).unwrap());
+    assert_eq!(connection.exchange(&head).unwrap().status(), 100);
+
+    hosting.run(&["user", "destroy", "a", "--yes"]);
+    hosting.tenant("a");
+    connection.0.get_mut().write_all(body.as_bytes()).unwrap();
+    connection.read().unwrap().assert_refused(401, "invalid_token");
+    assert!(!hosting.root_of("a").join("f").exists());
 }
 
 #[test]

@@ -49,5 +49,5 @@ fn a_third_party_server_at_a_url_serves_both_revisions_and_may_restart() {
     let worker = start(port);
     assert_has(caller.call("echo", json!({ "message": "again" })).ok(), "again");
     drop(worker);
-    assert_has(caller.send("tools/list", json!({})).body, "can't be started");
+    assert_has(caller.send("tools/list", json!({})).body, "can't be reached");
 }

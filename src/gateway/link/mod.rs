@@ -16,7 +16,7 @@ use tokio_util::sync::DropGuard;
 
 pub(super) use self::calls::{Calls, Event, Failure};
 use crate::backend::{self, LinkError, Supervisor};
-use crate::tenant::TenantName;
+use crate::tenant::{StoreError, TenantName};
 
 const MAX_MESSAGE: usize = 32 << 20;
 const HANDSHAKE_TIME: Duration = Duration::from_secs(60);
@@ -41,6 +41,10 @@ pub(super) enum OpenError {
     Backend(#[from] LinkError),
     #[error(transparent)]
     Io(#[from] io::Error),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error("the tenant has been destroyed")]
+    Destroyed,
     #[error("a worker's URL must be http on a loopback address, and its token one line of ASCII")]
     BadWorker,
     #[error("the MCP handshake failed: {0}")]

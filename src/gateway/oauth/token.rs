@@ -20,7 +20,7 @@ use crate::tenant::{Store, now};
 
 pub(super) async fn issue(
     State(server): State<Server>,
-    Extension(Connection { peer, .. }): Extension<Connection>,
+    Extension(connection): Extension<Connection>,
     headers: HeaderMap,
     body: Body,
 ) -> Result<Json<Value>, Failure> {
@@ -34,6 +34,8 @@ pub(super) async fn issue(
     let grant = gateway.store.grant(&proof, &client, &issuer.resource, now());
     let grant = grant.map_err(Refusal::from)?.ok_or_else(invalid)?;
     gateway.seats.charge(&gateway.seats.of(grant.tenant.clone()))?;
+    // Closing this connection to make room would cost the client its only refresh token.
+    let (peer, _working) = (connection.peer, connection.work());
     let exchange = server.change(move |gateway| {
         let exchange = gateway.store.exchange(&grant, &proof, now())?;
         let record = |action| gateway.record(Some(&grant.tenant.name), peer, action, Some(&client));

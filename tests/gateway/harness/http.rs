@@ -65,6 +65,12 @@ impl Request {
         Self { body, ..self.without("content-length").with("transfer-encoding", "chunked") }
     }
 
+    /// The head, which asks the server to say when it wants the body, and that body.
+    pub fn held_back(mut self) -> (Self, String) {
+        let body = std::mem::take(&mut self.body);
+        (self.with("expect", "100-continue"), body)
+    }
+
     /// On a connection of its own.
     #[track_caller]
     pub fn send(&self, address: SocketAddr) -> Message {
