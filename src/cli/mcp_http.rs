@@ -8,13 +8,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use rustix::process::{Resource, getrlimit};
 use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use super::Common;
+use super::hosted::chosen_policy;
 use crate::audit::Event;
 use crate::backend::{GATEWAY_UID, Supervisor, hosting_policy};
+use crate::confine::hosting::{become_user, is_root};
 use crate::gateway::{Gateway, Handles, Limits, Origin, PublicUrl, Shares, Site};
 use crate::host;
 use crate::host::state::State;
@@ -101,43 +104,39 @@ impl LimitArgs {
 pub(super) fn run(args: Args, common: &Common) -> anyhow::Result<ExitCode> {
     let limits = args.limits.resolve()?;
     let site = Site::new(args.bind, args.public_url.clone(), args.allow_origin)?;
-    let chosen = common.policy().map(|it| it.into_os_string().into_string()).transpose();
-    let chosen = chosen.ok().context("the path of a hosting policy must be UTF-8")?;
-    let policy = hosting_policy(chosen.as_deref())?;
     let listen =
         |address| TcpListener::bind(address).with_context(|| format!("can't listen on {address}"));
     let (clients, scrapers) = (listen(args.bind)?, args.metrics_bind.map(listen).transpose()?);
-
-    let state = State::open(common.state().as_deref())?;
-    let hosting = Hosting::open(state.path())?;
-    let user = crate::confine::hosting::is_root().then_some(GATEWAY_UID);
-    let (audit, _) = host::gateway::audit_log(&state, &policy, user)?;
-    let handles = Handles {
-        store: hosting.store()?,
-        supervisor: Supervisor::start(&hosting, chosen.as_deref())
-            .context("can't start the supervisor")?,
-        fetcher: host::network::fetcher(&args.allow_client_address),
-        audit,
-    };
-    // Only now, or every tenant's commands would inherit the raised limit.
-    let descriptors = host::gateway::raise_descriptor_limit();
-    if descriptors < 2 * u64::from(args.limits.connections.get()) {
-        tracing::warn!(
-            "only {descriptors} files may be open: raise `ulimit -Hn`, or lower --connections"
-        );
-    }
-    drop((state, hosting));
-    user.map(crate::confine::hosting::become_user).transpose()?;
-
-    handles.audit.record(Event::Start { mode: "mcp-http", policy: policy.name(), roots: &[] });
     let urls = Urls::of(&clients, scrapers.as_ref(), args.public_url.as_ref())?;
+    let needed = 2 * u64::from(args.limits.connections.get());
+    if let Some(most) = getrlimit(Resource::Nofile).maximum.filter(|most| *most < needed) {
+        tracing::warn!("only {most} files may be open: raise `ulimit -Hn`, or lower --connections");
+    }
+    let gateway = Gateway::new(site, limits, open_and_confine(common, &args.allow_client_address)?);
+
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
-    let outcome =
-        runtime.block_on(serve(Gateway::new(site, limits, handles), clients, scrapers, || {
-            urls.print(common.json)
-        }));
+    let outcome = runtime.block_on(serve(gateway, clients, scrapers, || urls.print(common.json)));
     runtime.shutdown_background();
     outcome.map(|()| ExitCode::SUCCESS)
+}
+
+/// Takes all that the gateway will ever need, and then gives up the means to take more.
+fn open_and_confine(common: &Common, private: &[HostPattern]) -> anyhow::Result<Handles> {
+    let chosen = chosen_policy(common)?;
+    let policy = hosting_policy(chosen.as_deref())?;
+    let state = State::open(common.state().as_deref())?;
+    let hosting = Hosting::open(state.path())?;
+    let user = is_root().then_some(GATEWAY_UID);
+    let (audit, audit_folder) = host::gateway::audit_log(&state, &policy, user)?;
+    let store = hosting.store()?;
+    let supervisor =
+        Supervisor::start(&hosting, chosen.as_deref()).context("can't start the supervisor")?;
+    let fetcher = host::network::fetcher(private);
+
+    user.map(become_user).transpose()?;
+    host::gateway::confine(audit_folder)?;
+    audit.record(Event::Start { mode: "mcp-http", policy: policy.name(), roots: &[] });
+    Ok(Handles { store, supervisor, audit, fetcher })
 }
 
 /// The first signal lets requests finish, and a second doesn't wait for them.

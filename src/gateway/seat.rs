@@ -6,12 +6,12 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use super::Gateway;
 use super::limits::{Bucket, Limits};
 use super::link::{Link, OpenError};
 use super::lock;
 use super::refusal::Refusal;
 use super::session::Sessions;
-use super::Gateway;
 use crate::tenant::{Tenant, TenantId};
 
 const SEAT_KEPT: Duration = Duration::from_secs(3600);

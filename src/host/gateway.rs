@@ -1,14 +1,16 @@
 //! What the gateway takes from the host.
 
+use std::fs::File;
 use std::io;
+use std::os::fd::AsFd;
 use std::os::unix::fs::fchown;
-use std::path::PathBuf;
 
 use rustix::fs::{AtFlags, Gid, Uid, chownat};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
+use super::network::RESOLVER_PATHS;
 use super::state::{Folder, State, StateError};
 use crate::audit::Log;
+use crate::confine::{ConfineError, Role, confine_self};
 use crate::policy::Policy;
 
 /// The gateway's audit log and the folder that holds it, given to `owner` if there is one.
@@ -18,11 +20,11 @@ pub(crate) fn audit_log(
     state: &State,
     policy: &Policy,
     owner: Option<u32>,
-) -> Result<(Log, PathBuf), StateError> {
+) -> Result<(Log, Folder), StateError> {
     let own = State::open(Some(&state.folder("gateway")?.path))?;
     let (log, folder) = (super::audit::open(&own, policy)?, own.audit()?);
     match owner.map_or(Ok(()), |owner| give(&folder, owner)) {
-        Ok(()) => Ok((log, folder.path)),
+        Ok(()) => Ok((log, folder)),
         Err(cause) => Err(StateError::Unusable { path: folder.path, cause }),
     }
 }
@@ -36,9 +38,66 @@ fn give(folder: &Folder, owner: u32) -> io::Result<()> {
     fchown(&folder.dir, Some(owner), Some(owner))
 }
 
-/// Raises the limit on open files as far as it goes, and gives it.
-pub(crate) fn raise_descriptor_limit() -> u64 {
-    let maximum = getrlimit(Resource::Nofile).maximum;
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
-    getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)
+/// Leaves this process its audit folder, what resolving a name takes, and the descriptors that it
+/// holds. Call it before the second thread.
+pub(crate) fn confine(audit: Folder) -> Result<(), ConfineError> {
+    let resolver: Vec<File> = RESOLVER_PATHS.iter().flat_map(File::open).collect();
+    confine_self(&Role {
+        read: resolver.iter().map(AsFd::as_fd).collect(),
+        write: vec![audit.dir.as_fd()],
+        dials: true,
+        ..Role::default()
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::net::{TcpListener, TcpStream};
+    use std::os::unix::net::{UnixListener, UnixStream};
+    use std::path::Path;
+    use std::process::Command;
+
+    use super::*;
+
+    const STATE: &str = "GATEWAY_TEST_STATE";
+
+    /// Confinement can't be undone, so the test runs itself again in a process of its own.
+    #[test]
+    fn the_confined_gateway_keeps_its_log_and_the_network_and_nothing_else() {
+        if let Some(state) = std::env::var_os(STATE) {
+            return try_before_and_after(Path::new(&state));
+        }
+        let state = tempfile::tempdir().unwrap();
+        let mut child = Command::new(std::env::current_exe().unwrap());
+        child.args(["the_confined_gateway_keeps", "--test-threads=1"]).env(STATE, state.path());
+        let output = child.output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stdout));
+        assert_eq!(fs::read(state.path().join("tenants-file")).unwrap(), b"canary");
+        assert!(state.path().join("gateway/audit/allowed").exists());
+    }
+
+    fn try_before_and_after(state: &Path) {
+        let (file, socket) = (state.join("tenants-file"), state.join("provider.sock"));
+        let (_provider, worker) = (UnixListener::bind(&socket), TcpListener::bind("127.0.0.1:0"));
+        let attempts = |contents| {
+            [
+                fs::write(&file, contents),
+                fs::read(&file).map(drop),
+                fs::read_dir(state).map(drop),
+                UnixStream::connect(&socket).map(drop),
+                TcpListener::bind("127.0.0.1:0").map(drop),
+                Command::new("true").status().map(drop),
+            ]
+            .map(|outcome| outcome.err().map(|error| error.kind()))
+        };
+        assert_eq!(attempts("canary"), [None; 6]);
+
+        let (_, audit) =
+            audit_log(&State::open(Some(state)).unwrap(), &Policy::default(), None).unwrap();
+        confine(audit).unwrap();
+        assert_eq!(attempts("changed"), [Some(io::ErrorKind::PermissionDenied); 6]);
+        TcpStream::connect(worker.as_ref().unwrap().local_addr().unwrap()).unwrap();
+        fs::write(state.join("gateway/audit/allowed"), "").unwrap();
+    }
 }
