@@ -1,24 +1,31 @@
-//! What hosting costs, on loopback: memory a tenant, time a call, and a busy neighbour.
+//! What hosting costs, on loopback: time a call, a busy neighbour, and memory a tenant.
 
-use std::collections::HashMap;
 use std::fs;
-use std::io::{BufRead, BufReader, Write};
-use std::process::Stdio;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{available_parallelism, scope, sleep};
 use std::time::{Duration, Instant};
 
-use serde_json::{Value, json};
+use serde_json::json;
 
+use crate::bench::{Bench, by_turns};
 use crate::harness::{Caller, Connection, Hosting, NEW, Request};
+use crate::processes::Family;
+use crate::row::{Row, Summary, Unit};
 
-const TENANTS: usize = 500;
-const CALLS: usize = 3000;
+const TENANTS: u32 = 500;
 /// The quiet tenant stays well inside its rate.
 const QUIET_PAUSE: Duration = Duration::from_millis(10);
-const QUIET_CALLS: usize = 500;
+const QUIET_CALLS: usize = 300;
 const ROUNDS: usize = 4;
+/// As many as a tenant may keep busy by default.
 const FLOOD_CONNECTIONS: usize = 32;
+const FLOOD_TIME: Duration = Duration::from_secs(60);
+
+pub fn measure(bench: &Bench) -> Vec<Row> {
+    let built = fs::canonicalize(Hosting::new().fixture.binary()).unwrap();
+    assert_eq!(bench.playground().get_program(), built, "this group can't take --binary");
+    vec![added_time(bench), busy_neighbour(), memory()]
+}
 
 /// One kept-alive connection that reads a 4 KiB file again and again.
 struct Reader {
@@ -30,112 +37,105 @@ fn contents() -> String {
     "sixteen bytes..\n".repeat(256)
 }
 
-fn read_arguments() -> Value {
-    json!({ "path": "file" })
-}
-
 impl Reader {
     fn new(caller: &Caller) -> Self {
         caller.call("write_file", json!({ "path": "file", "content": contents() })).ok();
-        let connection = Connection::open(caller.address).unwrap();
-        Self { connection, request: caller.tool("read_text_file", read_arguments()) }
+        let request = caller.tool("read_text_file", json!({ "path": "file" }));
+        Self { connection: Connection::open(caller.address).unwrap(), request }
     }
 
-    fn time(&mut self) -> Duration {
-        let start = Instant::now();
+    fn time(&mut self) -> f64 {
+        let started = Instant::now();
         let response = self.connection.exchange(&self.request).unwrap();
-        let took = start.elapsed();
+        let seconds = started.elapsed().as_secs_f64();
         assert_eq!(response.answer().ok(), contents());
-        took
+        seconds
     }
 
-    fn time_quietly(&mut self) -> Vec<Duration> {
-        (0..QUIET_CALLS).map(|_| (sleep(QUIET_PAUSE), self.time()).1).collect()
+    fn time_quietly(&mut self, samples: &mut Vec<f64>) {
+        for _ in 0..QUIET_CALLS {
+            sleep(QUIET_PAUSE);
+            samples.push(self.time());
+        }
     }
 }
 
-/// The same read over stdio, and through the gateway, by turns.
-pub fn direct_and_hosted() -> [Vec<Duration>; 2] {
+/// Each read through the gateway, less the median of the same read over stdio.
+fn added_time(bench: &Bench) -> Row {
     let hosting = Hosting::new();
     let token = hosting.tenant("a");
     let gateway = hosting.serve(&["--tenant-rate", "99999", "--rate", "100000"]);
     let mut hosted = Reader::new(&gateway.caller(&token, NEW));
-
-    hosting.fixture.write("file", contents());
-    let mut server = hosting.fixture.command();
-    let server = server.args(["mcp", "."]).stdin(Stdio::piped()).stdout(Stdio::piped());
-    let mut server = server.spawn().unwrap();
-    let (mut input, mut output) = (server.stdin.take().unwrap(), BufReader::new(server.stdout.take().unwrap()));
-    let request = format!("{}\n", hosted.request.clone().held_back().1);
-    let mut direct = || {
-        let (mut line, start) = (String::new(), Instant::now());
-        input.write_all(request.as_bytes()).unwrap();
-        output.read_line(&mut line).unwrap();
-        let took = start.elapsed();
-        assert_eq!(serde_json::from_str::<Value>(&line).unwrap()["result"]["content"][0]["text"], contents());
-        took
+    fs::write(bench.root.join("file"), contents()).unwrap();
+    let mut server = bench.serve(&bench.root);
+    let direct = || {
+        let reply = server.call("read_text_file", json!({ "path": "file" }));
+        assert_eq!(reply.text(), contents());
+        reply.seconds
     };
-    let times = (0..CALLS).map(|_| (direct(), hosted.time())).unzip();
-    drop(input);
-    server.wait().unwrap();
-    <[_; 2]>::from(times)
+    let [hosted, direct] = by_turns(20, 100, || hosted.time(), direct);
+    let direct = Summary::of(&direct).median;
+    let added = Vec::from_iter(hosted.iter().map(|seconds| seconds - direct));
+    Row::new("time that the gateway adds to a 4 KiB read", Unit::Seconds, &added).under(0.001)
 }
 
-/// A quiet tenant's reads: alone, and while a neighbour spins on every core and floods the gateway.
-pub fn alone_and_crowded() -> [Vec<Duration>; 2] {
+/// The neighbour spins on every core, and calls as fast as it gets answers. Limits are the defaults.
+fn busy_neighbour() -> Row {
     let hosting = Hosting::new();
-    let (tokens, gateway) = (["quiet", "noisy"].map(|name| hosting.tenant(name)), hosting.serve(&[]));
+    let (tokens, gateway) =
+        (["quiet", "noisy"].map(|name| hosting.tenant(name)), hosting.serve(&[]));
     let [quiet, noisy] = tokens.map(|token| gateway.caller(&token, NEW));
-    let (mut quiet, flood) = (Reader::new(&quiet), Reader::new(&noisy).request);
-    let cores = available_parallelism().unwrap();
-    let spin = format!("for _ in $(seq {cores}); do timeout 60 sh -c 'while :; do :; done' & done; wait");
+    let (mut quiet, read) = (Reader::new(&quiet), Reader::new(&noisy).request);
+    let (cores, seconds) = (available_parallelism().unwrap(), FLOOD_TIME.as_secs());
+    let spin = format!(
+        "for _ in $(seq {cores}); do timeout {seconds} sh -c 'while :; do :; done' & done; wait"
+    );
     let (mut alone, mut crowded) = (Vec::new(), Vec::new());
     for _ in 0..ROUNDS {
-        alone.extend(quiet.time_quietly());
-        let job = noisy.call("exec", json!({ "command": spin, "background": true })).data()["job"].take();
-        let (over, deadline) = (AtomicBool::new(false), Instant::now() + Duration::from_secs(60));
+        quiet.time_quietly(&mut alone);
+        let job =
+            noisy.call("exec", json!({ "command": spin, "background": true })).data()["job"].take();
+        let (over, started) = (AtomicBool::new(false), Instant::now());
         let flood = || {
             let mut connection = Connection::open(gateway.address).unwrap();
-            while !over.load(Ordering::Relaxed) && Instant::now() < deadline {
-                assert!([200, 429].contains(&connection.exchange(&flood).unwrap().status()));
+            while !over.load(Ordering::Relaxed) && started.elapsed() < FLOOD_TIME {
+                assert!([200, 429].contains(&connection.exchange(&read).unwrap().status()));
             }
         };
         scope(|scope| {
             (0..FLOOD_CONNECTIONS).for_each(|_| drop(scope.spawn(flood)));
-            crowded.extend(quiet.time_quietly());
+            quiet.time_quietly(&mut crowded);
             over.store(true, Ordering::Relaxed);
         });
-        sleep(Duration::from_secs(1));
-        assert_eq!(noisy.call("read_job", json!({ "job": job, "wait_ms": 0 })).data()["running"], true);
+        sleep(Duration::from_millis(100));
+        assert_eq!(
+            noisy.call("read_job", json!({ "job": job, "wait_ms": 0 })).data()["running"],
+            true
+        );
         noisy.call("kill_job", json!({ "job": job })).ok();
     }
-    [alone, crowded]
+    let p99s = [crowded, alone].map(|samples| vec![Summary::of(&samples).p99]);
+    Row::timed("a quiet tenant's p99, beside one that runs flat out", "alone", p99s).at_most(3.0)
 }
 
-/// The PSS, in bytes, of the gateway and all that it started, for each tenant with a live shell.
-pub fn memory_a_tenant() -> u64 {
+/// The gateway, the supervisor, and every tenant's provider with all that it started.
+fn memory() -> Row {
     let hosting = Hosting::new();
     let names: Vec<String> = (0..TENANTS).map(|number| format!("t{number}")).collect();
     let gateway = hosting.serve(&[]);
-    let callers = Vec::from_iter(names.iter().map(|name| gateway.caller(&hosting.tenant(name), NEW)));
+    let callers =
+        Vec::from_iter(names.iter().map(|name| gateway.caller(&hosting.tenant(name), NEW)));
     for (caller, name) in callers.iter().zip(&names) {
         caller.sh(&format!("mine={name}"));
     }
     for (caller, name) in callers.iter().zip(&names) {
         assert_eq!(caller.sh("echo -n $mine"), *name);
     }
-    let providers = names.iter().map(|name| hosting.provider_of(name).unwrap().as_raw_pid().cast_unsigned());
-    pss_with_descendants(providers.chain([gateway.child.id()]).collect()) / TENANTS as u64
-}
-
-fn pss_with_descendants(ancestors: Vec<u32>) -> u64 {
-    let field = |pid: u32, file: &str, name: &str| -> Option<u64> {
-        let text = fs::read_to_string(format!("/proc/{pid}/{file}")).ok()?;
-        text.lines().find_map(|line| line.strip_prefix(name))?.split_whitespace().next()?.parse().ok()
-    };
-    let pids = fs::read_dir("/proc").unwrap().filter_map(|it| it.ok()?.file_name().to_str()?.parse().ok());
-    let parents: HashMap<u32, u32> = pids.filter_map(|pid| Some((pid, field(pid, "status", "PPid:")? as u32))).collect();
-    let is_ours = |pid: &&u32| std::iter::successors(Some(*pid), |it| parents.get(it)).any(|it| ancestors.contains(it));
-    let pss = |pid: &u32| field(*pid, "smaps_rollup", "Pss:").expect("reading a confined process's PSS takes root");
-    parents.keys().filter(is_ours).map(pss).sum::<u64>() * 1024
+    let providers = names.iter().map(|name| hosting.provider_of(name).unwrap().as_raw_pid());
+    let family =
+        Family::of(&Vec::from_iter(providers.map(i32::cast_unsigned).chain([gateway.child.id()])));
+    assert!(family.processes() >= f64::from(2 * TENANTS), "the shells were not counted");
+    let each = family.pss() / f64::from(TENANTS);
+    Row::new("PSS a tenant, of 500 with a live shell each", Unit::Bytes, &[each])
+        .under(f64::from(6 << 20))
 }

@@ -5,6 +5,9 @@ mod bench;
 mod chart;
 mod checkpoints;
 mod files;
+#[path = "../gateway/harness/mod.rs"]
+mod harness;
+mod hosting;
 mod peers;
 mod processes;
 mod report;
@@ -12,6 +15,8 @@ mod row;
 mod server;
 mod shell;
 mod soak;
+#[path = "../support/mod.rs"]
+mod support;
 mod trees;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -38,6 +43,7 @@ const GROUPS: &[(&str, bool, Measure)] = &[
     ("build", true, shell::build),
     ("repository", true, shell::repository),
     ("checkpoint", true, checkpoints::measure),
+    ("hosting", false, hosting::measure),
     ("soak", false, soak::measure),
 ];
 

@@ -67,8 +67,10 @@ fn the_operators_changes_count_from_the_next_request() {
 fn a_body_that_is_held_back_does_not_reach_the_next_tenant_of_that_name() {
     let hosting = Hosting::new();
     let (token, gateway) = (hosting.tenant("a"), hosting.serve(&[]));
-    let write = gateway.caller(&token, NEW).tool("write_file", json!({ "path": "f", "content": "x" }));
-    let ((head, body), mut connection) = (write.held_back(), Connection::open(gateway.address).unwrap());
+    let write =
+        gateway.caller(&token, NEW).tool("write_file", json!({ "path": "f", "content": "x" }));
+    let ((head, body), mut connection) =
+        (write.held_back(), Connection::open(gateway.address).unwrap());
     assert_eq!(connection.exchange(&head).unwrap().status(), 100);
 
     hosting.run(&["user", "destroy", "a", "--yes"]);
