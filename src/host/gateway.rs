@@ -96,7 +96,9 @@ mod tests {
         let (_, audit) =
             audit_log(&State::open(Some(state)).unwrap(), &Policy::default(), None).unwrap();
         confine(audit).unwrap();
-        assert_eq!(attempts("changed"), [Some(io::ErrorKind::PermissionDenied); 6]);
+        let by_landlock = [Some(io::ErrorKind::PermissionDenied); 3];
+        let by_seccomp = [Some(io::ErrorKind::Unsupported); 3];
+        assert_eq!(attempts("changed")[..], [by_landlock, by_seccomp].concat());
         TcpStream::connect(worker.as_ref().unwrap().local_addr().unwrap()).unwrap();
         fs::write(state.join("gateway/audit/allowed"), "").unwrap();
     }
