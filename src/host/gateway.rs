@@ -1,13 +1,12 @@
 //! What the gateway takes from the host.
 
-use std::fs::File;
 use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::fs::fchown;
 
 use rustix::fs::{AtFlags, Gid, Uid, chownat};
 
-use super::network::RESOLVER_PATHS;
+use super::network::resolver_files;
 use super::state::{Folder, State, StateError};
 use crate::audit::Log;
 use crate::confine::{ConfineError, Role, confine_self};
@@ -41,7 +40,7 @@ fn give(folder: &Folder, owner: u32) -> io::Result<()> {
 /// Leaves this process its audit folder, what resolving a name takes, and the descriptors that it
 /// holds. Call it before the second thread.
 pub(crate) fn confine(audit: Folder) -> Result<(), ConfineError> {
-    let resolver: Vec<File> = RESOLVER_PATHS.iter().flat_map(File::open).collect();
+    let resolver = resolver_files();
     confine_self(&Role {
         read: resolver.iter().map(AsFd::as_fd).collect(),
         write: vec![audit.dir.as_fd()],
