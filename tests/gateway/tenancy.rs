@@ -59,6 +59,8 @@ fn furnish(hosting: &Hosting, victim: &Caller) -> Targets {
     let session =
         victim.call("open_session", json!({ "name": "private" })).data()["session"].take();
     victim.sh("for place in ~ /tmp /dev/shm; do cp secret $place/; done");
+    // Checkpoints are numbered, and the other tenant will have a first one of its own.
+    victim.call("create_checkpoint", json!({})).ok();
     let job = json!({ "command": "sh -c 'cat secret; sleep 300; : private'", "session": session, "background": true });
     Targets {
         folder: hosting.root_of("victim").to_str().unwrap().into(),
