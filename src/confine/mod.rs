@@ -11,6 +11,8 @@ mod launcher;
 mod link;
 mod plan;
 mod protocol;
+#[cfg(test)]
+pub(crate) mod race_rig;
 pub(crate) mod rename;
 mod role;
 mod sandbox;

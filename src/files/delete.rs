@@ -60,7 +60,7 @@ impl Deletion {
         let failed = |error: io::Error| FileError::from(self.place.error(error));
         progress.advance(1)?;
         // The shell may have put something here since the deletion was prepared.
-        if let Some(rule) = root.rule(&parent.path().join(name), kind.matches_as_folder()) {
+        if let Some(rule) = root.rule_for(&parent.path().join(name), kind) {
             let path = self.place.asked().to_owned();
             return Err(FileError::RuleBeneath { path, action: "deleted", rule });
         }

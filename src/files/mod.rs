@@ -13,6 +13,8 @@ mod list;
 mod media;
 mod progress;
 mod quota;
+#[cfg(test)]
+mod race_tests;
 mod read;
 mod rename;
 mod search_names;

@@ -58,7 +58,7 @@ impl Files {
         }
         each_beneath(&self.root, from, "moved", progress, |entry| {
             let moved = to.path().join(entry.relative());
-            match (entry.rule(), self.root.rule(&moved, entry.kind.matches_as_folder())) {
+            match (entry.rule(), self.root.rule_for(&moved, entry.kind)) {
                 (Some(before), Some(after)) if before.kind == after.kind => None,
                 (before, after) => before.or(after),
             }

@@ -44,7 +44,9 @@ pub fn policy(text: &str) {
             let written = policy.to_toml();
             let again = Policy::from_toml(&written).unwrap_or_else(|it| panic!("{it}\n{written}"));
             assert_eq!(again.to_toml(), written);
-            for path in ["a", "a/b", ".git/hooks/x", "conf/key"].map(Path::new) {
+            // Its own strings are the paths most likely to meet its patterns.
+            let strings = text.split(['"', '\'']).map(|it| it.trim_start_matches('/'));
+            for path in strings.chain([".git/hooks/x"]).take(16).map(Path::new) {
                 let [one, other] = [&policy, &again].map(|it| it.files.rules.decide(path, true));
                 assert_eq!(one, other);
             }

@@ -24,7 +24,7 @@ pub enum PathError {
     Missing { path: PathBuf },
     /// `pattern` forbids changing the path.
     #[error(
-        "{} is protected by the policy (files.protect: {pattern}). It can be read, but not created, changed, moved or removed",
+        "{} is protected by the policy (files.protect: {pattern}). It can be read, but not created, changed, moved or removed. The operator can lift that with files.unprotect",
         path.display()
     )]
     Protected { path: PathBuf, pattern: String },

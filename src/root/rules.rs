@@ -38,6 +38,13 @@ impl Root {
             .min_by_key(|rule| rule.kind)
     }
 
+    /// As [`Root::rule`]. A link can stand in for a file or a folder, so it gets the rules of both.
+    pub(crate) fn rule_for(&self, path: &Path, kind: Kind) -> Option<Rule> {
+        let as_file = (kind != Kind::Folder).then(|| self.rule(path, false));
+        let as_folder = kind.matches_as_folder().then(|| self.rule(path, true));
+        as_file.into_iter().chain(as_folder).flatten().min_by_key(|rule| rule.kind)
+    }
+
     /// The rule that hides an entry whose ancestors are known to be visible.
     /// Much cheaper than [`Root::rule`].
     pub(crate) fn hiding(&self, path: &Path, is_dir: bool) -> Option<Rule> {
@@ -55,7 +62,7 @@ impl Root {
             let path = place.asked().to_owned();
             return Err(PathError::ReadOnly { path });
         }
-        match self.rule(place.path(), kind.matches_as_folder()) {
+        match self.rule_for(place.path(), kind) {
             Some(rule) => Err(PathError::ruled(place.asked(), &rule)),
             None => Ok(()),
         }

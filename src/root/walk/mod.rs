@@ -127,7 +127,7 @@ impl Entry<'_> {
 
     /// The rule that governs this entry. It is worked out on each call.
     pub(crate) fn rule(&self) -> Option<Rule> {
-        self.walk.root.rule(self.path, self.kind.matches_as_folder())
+        self.walk.root.rule_for(self.path, self.kind)
     }
 
     pub(crate) fn metadata(&self) -> io::Result<Metadata> {
