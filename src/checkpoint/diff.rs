@@ -84,7 +84,9 @@ impl Checkpoints {
         let mut writer = Writer {
             root: &self.root,
             objects,
+            named,
             room,
+            is_full: false,
             deadline: Instant::now() + PATIENCE,
             counts_on_entering: Vec::new(),
             damage: Damage::default(),
@@ -116,7 +118,9 @@ impl Checkpoints {
 struct Writer<'a> {
     root: &'a Root,
     objects: &'a Objects,
+    named: &'a Selection,
     room: usize,
+    is_full: bool,
     deadline: Instant,
     counts_on_entering: Vec<u64>,
     damage: Damage,
@@ -141,9 +145,9 @@ impl Writer<'_> {
             }
             Step::Leaf(change) => {
                 self.list(change, short.display().to_string());
-                if !self.diff.is_patch_cut {
+                if !self.is_full {
                     let patch = self.patch(path, change)?;
-                    self.append(&patch);
+                    self.append(path, &patch);
                 }
             }
             Step::Skip(reason) => self.diff.skipped.add(short, reason),
@@ -166,11 +170,18 @@ impl Writer<'_> {
         }
     }
 
-    fn append(&mut self, patch: &str) {
-        let left = self.room / 2 - self.diff.patch.len();
-        let whole_lines = memchr::memrchr(b'\n', &patch.as_bytes()[..patch.len().min(left)]);
-        self.diff.patch.push_str(&patch[..whole_lines.map_or(0, |end| end + 1)]);
-        self.diff.is_patch_cut = patch.len() > left;
+    /// One long file mustn't crowd out the others, unless it was asked for by name.
+    fn append(&mut self, path: &Path, patch: &str) {
+        const CUT: &str = "[Cut]\n";
+        let left = (self.room / 2).saturating_sub(self.diff.patch.len());
+        let share = if self.named.names(path) { left } else { left.min(self.room / 8) };
+        if patch.len() <= share {
+            return self.diff.patch.push_str(patch);
+        }
+        let last_line_end = memchr::memrchr(b'\n', &patch.as_bytes()[..share]);
+        self.diff.patch.extend([&patch[..last_line_end.map_or(0, |end| end + 1)], CUT]);
+        self.diff.is_patch_cut = true;
+        self.is_full = share == left;
     }
 
     fn patch(&mut self, path: &Path, change: Change<&Node>) -> Result<String, CheckpointError> {

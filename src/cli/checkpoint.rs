@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, mpsc};
+use std::sync::mpsc;
 use std::time::Duration;
 
 use clap::builder::styling::{AnsiColor, Style};
@@ -12,7 +12,6 @@ use clap::builder::styling::{AnsiColor, Style};
 use super::Common;
 use crate::checkpoint::{CheckpointError, Checkpoints, Report, Watcher};
 use crate::files::shown;
-use crate::host;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -60,14 +59,13 @@ struct Target {
 }
 
 pub(super) fn run(Args { roots, action }: Args, common: &Common) -> anyhow::Result<ExitCode> {
-    let policy = host::policy::load(common.policy().as_deref().map(std::path::Path::as_os_str))?;
-    let state = host::state::State::open(common.state().as_deref())?;
-    let mut root = host::roots::open(&roots, &policy)?;
-    host::roots::conceal(&mut root, state.path(), "the state")?;
-    let paths: Vec<_> = root.dirs().iter().map(|it| it.path().to_owned()).collect();
-    let audit = host::audit::open(&state, &policy)?;
-    let checkpoints = Checkpoints::new(Arc::new(root), state.for_roots(&paths)?.child("checkpoints")?.dir, &policy);
-    let report = with_progress(|counter| -> Result<_, CheckpointError> {
+    let setup = common.setup(&roots)?;
+    let (is_terminal, shows_progress) = (io::stdout().is_terminal(), io::stderr().is_terminal());
+    // An agent made these trees, so they are walked with no more authority than a provider has.
+    setup.confine_provider()?;
+    let checkpoints =
+        Checkpoints::new(setup.root, setup.folder.child("checkpoints")?.dir, &setup.policy);
+    let report = with_progress(shows_progress, |counter| -> Result<_, CheckpointError> {
         Ok(match action {
             Action::Create { label } => Report::created(&checkpoints.create(label, counter)?, ROOM),
             Action::List => Report::listed(&checkpoints.list()?, ROOM),
@@ -76,19 +74,18 @@ pub(super) fn run(Args { roots, action }: Args, common: &Common) -> anyhow::Resu
             }
             Action::Restore(Target { id, paths }) => {
                 let restored = checkpoints.restore(&id, &paths, counter)?;
-                restored.record(&audit);
+                restored.record(&setup.audit);
                 Report::restored(&restored, ROOM)
             }
         })
     })?;
-    match print(&report, common.json) {
+    match print(&report, common.json, is_terminal) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(ExitCode::SUCCESS),
     }
 }
 
-fn print(report: &Report, json: bool) -> io::Result<()> {
-    let is_terminal = io::stdout().is_terminal();
+fn print(report: &Report, json: bool, is_terminal: bool) -> io::Result<()> {
     let mut out = io::BufWriter::new(io::stdout().lock());
     let gap = if report.patch.is_empty() { "" } else { "\n" };
     let text = [&report.summary, gap, &report.patch].concat();
@@ -134,9 +131,9 @@ impl Watcher for Counter {
 }
 
 /// Counts files on a terminal's last line while `work` takes long.
-fn with_progress<T>(work: impl FnOnce(&Counter) -> T) -> T {
+fn with_progress<T>(is_shown: bool, work: impl FnOnce(&Counter) -> T) -> T {
     let counter = &Counter::default();
-    if !io::stderr().is_terminal() {
+    if !is_shown {
         return work(counter);
     }
     std::thread::scope(|scope| {
