@@ -6,7 +6,7 @@ use rustix::process::{Pid, WaitOptions, waitpid};
 
 use super::link::Link;
 use super::protocol::ToLauncher;
-use super::{ConfineError, Moment, Plan, Report, Sandbox, Step, channel, system};
+use super::{ConfineError, Moment, Plan, Report, Sandbox, Step, channel, fork, system};
 
 pub(crate) struct Launcher {
     link: Link,
@@ -25,7 +25,7 @@ impl Launcher {
     ) -> Result<(Self, LauncherProcess), ConfineError> {
         let (ours, theirs) = channel::pair().step("make the launcher's channel")?;
         let keep = [keep, &[theirs.as_fd()]].concat();
-        let pid = system::fork(&keep, || system::launcher::serve(theirs.as_fd(), plan))
+        let pid = fork(&keep, || system::launcher::serve(theirs.as_fd(), plan))
             .step("start the launcher")?;
         Ok((Self { link: Link::new("the launcher", ours) }, LauncherProcess(vec![pid])))
     }

@@ -9,7 +9,10 @@ mod egress;
 mod error;
 mod launcher;
 mod link;
+#[cfg(any(target_os = "linux", target_os = "freebsd"))]
+mod native;
 mod plan;
+mod posix;
 mod protocol;
 #[cfg(test)]
 pub(crate) mod race_rig;
@@ -28,10 +31,11 @@ pub(crate) use error::{ConfineError, Fix, Step};
 pub(crate) use launcher::{Launcher, LauncherProcess};
 pub(crate) use link::polled_socket;
 pub(crate) use plan::{Access, Grant, HOME, Plan, User};
+pub(crate) use posix::{fork, leave_the_client};
 pub(crate) use protocol::{
     Finding, INTERRUPT, Launch, LimitHits, Moment, Program, Report, Stream, Surroundings,
     control_file,
 };
 pub(crate) use role::Role;
 pub(crate) use sandbox::{CommandFiles, Process, Sandbox};
-pub(crate) use system::{confine_self, fork, leave_the_client};
+pub(crate) use system::confine_self;

@@ -1,10 +1,10 @@
 //! Confines one of our own long-running processes to its role.
 
-use rustix::process::{self, DumpableBehavior, Resource, Rlimit, Signal};
+use rustix::process::{self, DumpableBehavior, Resource, Rlimit};
 use rustix::thread::CapabilitySet;
 
 use super::landlock::{Allow, Closes, Ruleset};
-use super::{identity, seccomp, sys};
+use super::{identity, seccomp};
 use crate::confine::{ConfineError, Role, Step};
 
 /// Call it before the second thread. The rest is enforced even if Landlock is missing, which is
@@ -32,17 +32,4 @@ fn restrict_files(role: &Role) -> Result<(), ConfineError> {
     role.read.iter().try_for_each(|fd| ruleset.allow(*fd, Allow::Read))?;
     role.write.iter().try_for_each(|fd| ruleset.allow(*fd, Allow::Store))?;
     ruleset.enforce()
-}
-
-/// A Ctrl-C or a service manager's SIGTERM is for the provider, which then ends its helpers in
-/// order. And a client waits for every holder of its pipes.
-pub(crate) fn leave_the_client() {
-    let _ = process::setsid();
-    sys::reset_signals();
-    sys::ignore_signals(&[Signal::INT, Signal::TERM, Signal::HUP, Signal::PIPE]);
-    if let Ok(null) = std::fs::File::options().read(true).write(true).open("/dev/null") {
-        let _ = rustix::stdio::dup2_stdin(&null);
-        let _ = rustix::stdio::dup2_stdout(&null);
-        let _ = rustix::stdio::dup2_stderr(&null);
-    }
 }

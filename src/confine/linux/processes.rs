@@ -1,21 +1,10 @@
-//! Finds and ends trees of processes, through /proc.
+//! Finds trees of processes, through /proc.
 
 use std::fs;
-use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, getpid, set_child_subreaper};
 
-/// Time to remove a lock file, not to finish the work.
-const GRACE: Duration = Duration::from_millis(300);
-/// A process in uninterruptible sleep dies when it wakes; nobody waits for that.
-const GIVE_UP: Duration = Duration::from_secs(5);
-
-/// A number can be reused; with its start time it names one process.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Known {
-    pub(crate) pid: Pid,
-    pub(crate) started: u64,
-}
+pub(crate) use crate::confine::native::processes::{Known, kill, signal};
 
 pub(crate) struct Stat {
     pub(crate) process: Known,
@@ -66,43 +55,7 @@ pub(crate) fn trees(mut tops: Vec<Pid>) -> Vec<Stat> {
     found
 }
 
-/// Asks the trees to end, and then makes them. `tops` is asked anew each round, so a process
-/// that is orphaned or forked meanwhile is found again.
-pub(crate) fn end(tops: impl Fn() -> Vec<Pid>) {
-    signal(&trees(tops()), Signal::TERM);
-    let start = Instant::now();
-    while start.elapsed() < GRACE && !trees(tops()).is_empty() {
-        std::thread::sleep(Duration::from_millis(2));
-    }
-    kill(tops);
-}
-
-pub(crate) fn kill(tops: impl Fn() -> Vec<Pid>) {
-    let start = Instant::now();
-    // A list of children can miss one while they change, so stop only after two empty rounds.
-    let mut empty_rounds = 0;
-    while empty_rounds < 2 && start.elapsed() < GIVE_UP {
-        let left = trees(tops());
-        empty_rounds = if left.is_empty() { empty_rounds + 1 } else { 0 };
-        signal(&left, Signal::KILL);
-        if !left.is_empty() {
-            std::thread::sleep(Duration::from_millis(1));
-        }
-    }
-}
-
-pub(crate) fn signal(processes: &[Stat], signal: Signal) {
-    for stat in processes {
-        let _ = kill_process(stat.process.pid, signal);
-    }
-}
-
-impl Known {
-    pub(crate) fn of(pid: Pid) -> Option<Self> {
-        Some(stat(pid)?.process)
-    }
-
-    pub(crate) fn exists(self) -> bool {
-        Self::of(self.pid) == Some(self)
-    }
+/// Makes this process the parent of every orphan below it, even after `exec`.
+pub(crate) fn adopt_orphans() -> rustix::io::Result<()> {
+    set_child_subreaper(Some(getpid()))
 }

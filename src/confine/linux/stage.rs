@@ -16,7 +16,7 @@ use rustix::thread::UnshareFlags;
 use super::{identity, mounts, sys};
 use crate::confine::{Access, ConfineError, Fix, HOME, Plan, Step, User};
 
-pub(super) struct Stage {
+pub(crate) struct Stage {
     path: PathBuf,
     /// The roots, in the order of [`Plan::trees`].
     pub(super) trees: Vec<Tree>,

@@ -1,24 +1,16 @@
-//! The calls that have no safe wrapper. This is the only `unsafe` on Linux.
+//! Linux's own calls that have no safe wrapper.
 #![allow(unsafe_code)]
 
-use std::ffi::{c_int, c_long, c_uint};
+use std::ffi::{c_long, c_uint};
 use std::io;
-use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::os::fd::{AsRawFd, BorrowedFd};
 
 use rustix::mount::MountAttrFlags;
-use rustix::process::{Pid, Signal};
+use rustix::process::Pid;
 use rustix::thread::UnshareFlags;
 
-/// Runs `child` in a new process, which keeps the standard streams and the descriptors in `keep`.
-///
-/// Call it only while this process has one thread: a lock that another holds would stay held.
-/// `child` must not use or drop a descriptor that it didn't keep.
-pub(crate) fn fork(keep: &[BorrowedFd], child: impl FnOnce() -> u8) -> io::Result<Pid> {
-    // SAFETY: the child gets its own copy of memory, and leaves only through `_exit`.
-    let pid = unsafe { libc::fork() };
-    finish_fork(pid.into(), keep, child)
-}
+use crate::confine::posix::{check, finish_fork};
+pub(crate) use crate::confine::posix::{close_inherited, fork};
 
 /// As [`fork`], with the child as the first process of new namespaces.
 pub(crate) fn fork_into(
@@ -34,40 +26,12 @@ pub(crate) fn fork_into(
     finish_fork(pid, keep, child)
 }
 
-fn finish_fork(pid: c_long, keep: &[BorrowedFd], child: impl FnOnce() -> u8) -> io::Result<Pid> {
-    if let Some(pid) = Pid::from_raw(check(pid)? as i32) {
-        return Ok(pid);
-    }
-    const PANICKED: u8 = 101;
-    // Unwinding out of here would run the parent's destructors a second time.
-    let status = match close_inherited(keep) {
-        Ok(()) => catch_unwind(AssertUnwindSafe(child)).unwrap_or(PANICKED),
-        Err(_) => PANICKED,
-    };
-    // SAFETY: it takes no pointer and never returns.
-    unsafe { libc::_exit(status.into()) }
-}
-
-/// For a forked child, which must own no descriptor of its own making yet, apart from `keep`.
-pub(crate) fn close_inherited(keep: &[BorrowedFd]) -> io::Result<()> {
-    let mut keep: Vec<c_uint> = keep.iter().map(|fd| fd.as_raw_fd().cast_unsigned()).collect();
-    keep.sort_unstable();
-    let mut first = 3;
-    for kept in keep.into_iter().chain([c_uint::MAX]) {
-        if kept > first {
-            // SAFETY: the owners of these descriptors live in frames that the child never
-            // returns to, so none is used or closed again.
-            check(unsafe { libc::syscall(libc::SYS_close_range, first, kept - 1, 0) })?;
-        }
-        first = first.max(kept.saturating_add(1));
-    }
-    Ok(())
-}
-
-/// Gives the program that this process is about to become `fd` under `number`.
-pub(crate) fn pass_on(fd: BorrowedFd, number: RawFd) -> io::Result<()> {
-    // SAFETY: whatever had that number is replaced, and only `exec` or `_exit` follows.
-    check(unsafe { libc::dup2(fd.as_raw_fd(), number) }.into()).map(drop)
+/// # Safety
+///
+/// Nothing may use or close a descriptor of that range afterwards.
+pub(crate) unsafe fn close_range(first: c_uint, last: c_uint) -> io::Result<()> {
+    // SAFETY: it takes no pointer, and the caller answers for the descriptors' owners.
+    check(unsafe { libc::syscall(libc::SYS_close_range, first, last, 0) }).map(drop)
 }
 
 pub(crate) fn unshare(namespaces: UnshareFlags) -> io::Result<()> {
@@ -103,8 +67,7 @@ pub(crate) fn raise_loopback(socket: BorrowedFd) -> io::Result<()> {
     };
     request.ifr_name[..2].copy_from_slice(&[b'l' as _, b'o' as _]);
     // SAFETY: SIOCSIFFLAGS reads one `ifreq`, of which it uses the name and the flags.
-    check(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &request) }.into())
-        .map(drop)
+    check(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &request) }).map(drop)
 }
 
 pub(crate) fn landlock_abi() -> io::Result<u32> {
@@ -112,26 +75,6 @@ pub(crate) fn landlock_abi() -> io::Result<u32> {
     // SAFETY: asked for its version, the kernel reads no attributes.
     check(unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0usize, 0usize, VERSION) })
         .map(|abi| abi as u32)
-}
-
-pub(crate) fn ignore_signals(signals: &[Signal]) {
-    signals.iter().for_each(|signal| set_disposition(signal.as_raw(), libc::SIG_IGN));
-}
-
-/// Ignored and blocked signals outlast `exec`, and a program expects neither.
-pub(crate) fn reset_signals() {
-    (1..=libc::SIGRTMAX()).for_each(|signal| set_disposition(signal, libc::SIG_DFL));
-    let mut none = std::mem::MaybeUninit::uninit();
-    // SAFETY: `sigemptyset` initialises the set before `sigprocmask` reads it.
-    unsafe {
-        libc::sigemptyset(none.as_mut_ptr());
-        libc::sigprocmask(libc::SIG_SETMASK, none.as_ptr(), std::ptr::null_mut());
-    }
-}
-
-fn set_disposition(signal: c_int, disposition: libc::sighandler_t) {
-    // SAFETY: both callers pass a constant of the kernel's, so no code of ours runs on a signal.
-    unsafe { libc::signal(signal, disposition) };
 }
 
 /// Blanks this process's command line and environment, which its forks would show in /proc.
@@ -164,8 +107,4 @@ pub(super) fn refused_call(number: c_long, arguments: [u64; 6]) -> Option<i32> {
     let [a, b, c, d, e, f] = arguments;
     // SAFETY: the caller has installed a filter that answers this call without running it.
     check(unsafe { libc::syscall(number, a, b, c, d, e, f) }).err()?.raw_os_error()
-}
-
-fn check(result: c_long) -> io::Result<c_long> {
-    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
 }

@@ -8,10 +8,11 @@ use std::io;
 use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
-use rustix::process::{Pid, Resource, Rlimit, getrlimit, setrlimit};
+use rustix::process::{Pid, Resource};
 
 use self::cgroup::{Cgroup, Controller};
 use self::supervision::Supervision;
+use crate::confine::native::rlimit::lower;
 use crate::confine::{LimitHits, Plan};
 use crate::policy::Isolation;
 
@@ -78,11 +79,4 @@ impl Limits {
             processes: counted.processes + self.cgroup.hits(Controller::Pids),
         }
     }
-}
-
-fn lower(resource: Resource, limit: u64, for_good: bool) -> io::Result<()> {
-    let now = getrlimit(resource);
-    let lowered = |value: Option<u64>| Some(value.map_or(limit, |value| value.min(limit)));
-    let maximum = if for_good { lowered(now.maximum) } else { now.maximum };
-    Ok(setrlimit(resource, Rlimit { current: lowered(now.current), maximum })?)
 }

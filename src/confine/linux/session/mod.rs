@@ -1,35 +1,23 @@
 //! Builds one session, from its first process to its confined init.
 
-mod init;
-mod keeper;
 mod unshared;
 mod view;
 mod without_namespaces;
 
-use std::collections::BTreeMap;
-use std::ffi::OsString;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use rustix::process::{DumpableBehavior, Pid, set_dumpable_behavior};
 use rustix::thread::CapabilitySet;
 
 use super::landlock::{self, Allow, Closes, Ruleset};
 use super::limits::Limits;
-use super::network::Door;
 use super::seccomp::{self, Circumstances};
 use super::stage::Stage;
 use super::{identity, mounts};
-use crate::confine::protocol::ToInit;
-use crate::confine::{Access, ConfineError, Plan, Step, link};
+use crate::confine::native::init::{World, serve_or_explain};
+use crate::confine::{Access, ConfineError, Plan, Step};
 use crate::policy::Isolation;
-
-/// What differs between a session that has namespaces and one that hasn't.
-struct World {
-    control: PathBuf,
-    environment: BTreeMap<OsString, OsString>,
-    door: Option<Door>,
-}
 
 /// Gives the session's first process. What goes wrong in it is told to whoever asks on `channel`.
 pub(super) fn start(
@@ -41,16 +29,6 @@ pub(super) fn start(
     match stage {
         Some(stage) => unshared::start(plan, stage, limits, channel),
         None => without_namespaces::start(plan, limits, channel),
-    }
-}
-
-fn serve_or_explain(plan: &Plan, channel: BorrowedFd, world: Result<World, ConfineError>) -> u8 {
-    match world {
-        Ok(world) => init::serve(plan, &world, channel),
-        Err(error) => {
-            let _ = link::answer_one(channel, |_: ToInit| Err(error));
-            1
-        }
     }
 }
 

@@ -9,10 +9,10 @@ use rustix::thread::UnshareFlags;
 
 use super::super::landlock::Allow;
 use super::super::limits::Limits;
-use super::super::network::Door;
 use super::super::stage::Stage;
 use super::super::{identity, sys};
 use super::{World, lock_down, ruleset, serve_or_explain, view};
+use crate::confine::native::door::Door;
 use crate::confine::{ConfineError, Fix, HOME, Plan, Step};
 
 pub(super) fn start(

@@ -9,7 +9,7 @@ use std::os::fd::BorrowedFd;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt, chown};
 use std::path::{Path, PathBuf};
 
-use rustix::process::{Pid, WaitOptions, getpid, set_child_subreaper, wait};
+use rustix::process::{Pid, WaitOptions, getpid, wait};
 
 use super::super::landlock::Allow;
 use super::super::limits::Limits;
@@ -33,7 +33,7 @@ pub(super) fn start(
         serve_or_explain(plan, channel, closed.and(world))
     };
     let reaper = || {
-        if set_child_subreaper(Some(getpid())).is_ok()
+        if processes::adopt_orphans().is_ok()
             && let Ok(init) = sys::fork(&keep, init)
             && sys::close_inherited(&[]).is_ok()
         {

@@ -1,21 +1,21 @@
 //! Holds `hide`, `protect` and `append_only` in the shell, with a mount on each path they name.
 //!
-//! The roots are scanned once. From then on inotify says what is new, so a command in a large
-//! tree costs no more than one in a small tree.
+//! The roots are scanned once. From then on the system's watcher says what is new, where it can,
+//! so a command in a large tree costs no more than one in a small tree.
 
-mod cover;
 mod redirect;
 mod survey;
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use self::survey::{Ruled, Survey};
-use super::stage::Stage;
+pub(crate) use self::survey::Ruled;
+use self::survey::Survey;
+use crate::confine::system::{Stage, cover};
 use crate::confine::{ConfineError, Finding, Moment, Plan, Report};
 use crate::policy::RuleKind;
 
-/// The kernel allows a namespace 100,000 mounts, and each path may need a few pins.
+/// Linux allows a namespace 100,000 mounts, and each path may need a few pins.
 const MAX_RULED_PATHS: usize = 20_000;
 const MAX_FINDINGS: usize = 16;
 const MAX_PATH_SHOWN: usize = 200;
@@ -86,6 +86,15 @@ impl Guard {
             .iter()
             .any(|it| self.seen.contains_key(&ruled.path.with_file_name(it)))
     }
+}
+
+/// Whether the folder has to keep its name for the rules below it to hold.
+pub(crate) fn needs_pin(plan: &Plan, folder: &Path) -> bool {
+    let roots = plan.root.dirs().iter().map(|root| root.path());
+    let literals = plan.root.literals().iter().map(|literal| literal.path.as_path());
+    let mut relative_forms = roots.clone().filter_map(|root| folder.strip_prefix(root).ok());
+    roots.chain(literals).any(|anchor| anchor.starts_with(folder))
+        || relative_forms.any(|relative| plan.policy.files.rules.pins(relative))
 }
 
 fn add_finding(report: &mut Report, ruled: &Ruled, moved_to: Option<String>) {

@@ -8,16 +8,14 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use rustix::io::fcntl_dupfd_cloexec;
-use rustix::process::{
-    Pid, Signal, WaitOptions, getpid, ioctl_tiocsctty, set_child_subreaper, setsid, wait,
-};
-use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
+use rustix::process::{Pid, Signal, WaitOptions, ioctl_tiocsctty, setsid, wait};
+use rustix::pty::{OpenptFlags, openpt, unlockpt};
 use rustix::termios::{Winsize, isatty, tcsetwinsize};
 
-use super::super::processes::Known;
-use super::super::sys;
-use super::World;
-use crate::confine::{Launch, Plan, Program, Stream};
+use super::init::World;
+use super::processes::{Known, adopt_orphans};
+use crate::confine::system::terminal_peer;
+use crate::confine::{Launch, Plan, Program, Stream, posix};
 
 pub(super) struct Kept {
     pub(super) keeper: Known,
@@ -42,7 +40,7 @@ pub(super) fn launch(
     let passed: Vec<BorrowedFd> = inner.iter().chain(scripts).map(AsFd::as_fd).collect();
     let become_program = || become_program(command(plan, world, launch), &passed);
     let keep = [&passed[..], &[status_writer.as_fd()]].concat();
-    let keeper = sys::fork(&keep, || keep_program(&status_writer, &passed, become_program))?;
+    let keeper = posix::fork(&keep, || keep_program(&status_writer, &passed, become_program))?;
     drop(status_writer);
 
     let mut number = [0; 4];
@@ -61,16 +59,16 @@ fn keep_program(
     passed: &[BorrowedFd],
     program: impl FnOnce() -> u8,
 ) -> u8 {
-    sys::reset_signals();
-    sys::ignore_signals(&[Signal::INT, Signal::TERM, Signal::HUP, Signal::PIPE]);
-    let _ = set_child_subreaper(Some(getpid()));
-    let program = sys::fork(passed, program);
+    posix::reset_signals();
+    posix::ignore_signals(&[Signal::INT, Signal::TERM, Signal::HUP, Signal::PIPE]);
+    let _ = adopt_orphans();
+    let program = posix::fork(passed, program);
     let number = match &program {
         Ok(pid) => pid.as_raw_pid(),
         Err(error) => -error.raw_os_error().unwrap_or(libc::EIO),
     };
     // The streams must end when their last user does.
-    let _ = sys::close_inherited(&[status.as_fd()]);
+    let _ = posix::close_inherited(&[status.as_fd()]);
     let _ = status.write_all(&number.to_ne_bytes());
     while let Ok(Some((pid, ended))) = wait(WaitOptions::empty()) {
         if pid.as_raw_pid() == number {
@@ -116,8 +114,8 @@ fn open_terminal((ws_row, ws_col): (u16, u16)) -> io::Result<(OwnedFd, OwnedFd)>
     let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
     let master = openpt(flags)?;
     unlockpt(&master)?;
+    let slave = terminal_peer(&master, flags)?;
     tcsetwinsize(&master, Winsize { ws_row, ws_col, ws_xpixel: 0, ws_ypixel: 0 })?;
-    let slave = ioctl_tiocgptpeer(&master, flags)?;
     Ok((master, slave))
 }
 
@@ -141,17 +139,17 @@ fn command(plan: &Plan, world: &World, launch: &Launch) -> Command {
 /// Returns only if the program can't be run, with the status that a shell would give.
 fn become_program(mut command: Command, passed: &[BorrowedFd]) -> u8 {
     let prepare = || -> io::Result<()> {
-        sys::reset_signals();
+        posix::reset_signals();
         setsid()?;
         // A shell then keeps its commands' orphans below itself.
-        set_child_subreaper(Some(getpid()))?;
+        adopt_orphans()?;
         if let Some(terminal) = passed.iter().find(|fd| isatty(fd)) {
             ioctl_tiocsctty(terminal)?;
         }
         // Lifted above their new numbers first, so that none overwrites another.
         let lifted = passed.iter().map(|fd| fcntl_dupfd_cloexec(fd, 10));
         let lifted = lifted.collect::<Result<Vec<_>, _>>()?;
-        (0..).zip(&lifted).try_for_each(|(number, fd)| sys::pass_on(fd.as_fd(), number))
+        (0..).zip(&lifted).try_for_each(|(number, fd)| posix::pass_on(fd.as_fd(), number))
     };
     let error = prepare().map_or_else(|error| error, |()| command.exec());
     let name = command.get_program().display();

@@ -2,24 +2,34 @@
 //! remembers which job each belongs to, and ends them.
 
 use std::collections::{BTreeMap, HashMap};
+use std::ffi::OsString;
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io::{self, Read, Seek};
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::path::PathBuf;
 
 use rustix::fs::{CWD, FileType, MemfdFlags, Mode, OFlags, memfd_create, mknodat};
 use rustix::process::{Pid, Signal, kill_process, kill_process_group, setsid};
 use serde_json::Value;
 
-use super::super::processes::{self, Known};
-use super::super::sys;
-use super::World;
+use super::door::Door;
 use super::keeper::{self, Kept};
+use super::processes::{self, Known};
 use crate::confine::link::{self, Answer};
 use crate::confine::protocol::ToInit;
-use crate::confine::{INTERRUPT, Launch, Plan, Program, Step, Surroundings, control_file};
+use crate::confine::{
+    ConfineError, INTERRUPT, Launch, Plan, Program, Step, Surroundings, control_file, posix,
+};
 
 const MAX_STATE: u64 = 16 << 20;
+
+/// What the system's part has built for init to work in.
+pub(crate) struct World {
+    pub(crate) control: PathBuf,
+    pub(crate) environment: BTreeMap<OsString, OsString>,
+    pub(crate) door: Option<Door>,
+}
 
 struct Init<'a> {
     plan: &'a Plan,
@@ -33,10 +43,24 @@ struct Init<'a> {
     apart: BTreeMap<u64, Kept>,
 }
 
-pub(super) fn serve(plan: &Plan, world: &World, channel: BorrowedFd) -> u8 {
+pub(crate) fn serve_or_explain(
+    plan: &Plan,
+    channel: BorrowedFd,
+    world: Result<World, ConfineError>,
+) -> u8 {
+    match world {
+        Ok(world) => serve(plan, &world, channel),
+        Err(error) => {
+            let _ = link::answer_one(channel, |_: ToInit| Err(error));
+            1
+        }
+    }
+}
+
+fn serve(plan: &Plan, world: &World, channel: BorrowedFd) -> u8 {
     let _ = setsid();
     // The kernel then reaps children and orphans by itself.
-    sys::ignore_signals(&[Signal::CHILD]);
+    posix::ignore_signals(&[Signal::CHILD]);
     let (leftovers, apart) = Default::default();
     let mut init = Init { plan, world, shell: None, current_job: 0, leftovers, apart };
     loop {
@@ -107,6 +131,8 @@ impl Init<'_> {
         if let Ok(state) = self.open(control_file::STATE) {
             io::copy(&mut state.take(MAX_STATE), &mut copy)?;
         }
+        // On FreeBSD, opening /dev/fd/3 shares this offset.
+        copy.rewind()?;
         Ok(copy.into())
     }
 

@@ -1,7 +1,7 @@
 //! A session's way to the egress proxy.
 //!
-//! The session's network namespace has only loopback. A socket stays in the namespace that it was
-//! made in, whoever holds it: so init makes sockets here, and the proxy, outside, uses them.
+//! The session's network has only loopback. A socket stays in the network that it was made in,
+//! whoever holds it: so init makes sockets here, and the proxy, outside, uses them.
 
 use std::io;
 use std::net::{IpAddr, TcpListener};
@@ -14,7 +14,7 @@ use rustix::net::{AddressFamily, SocketFlags, SocketType, socket_with};
 use crate::confine::{ConfineError, Egress, Step, channel};
 
 /// Held by init. When it closes, the proxy drops the session's listeners and connections.
-pub(super) struct Door {
+pub(crate) struct Door {
     line: OwnedFd,
     /// For the provider: why connections were turned away.
     pub(super) notices: OwnedFd,
@@ -22,7 +22,7 @@ pub(super) struct Door {
 
 impl Door {
     /// Call it once loopback is up, and while low ports can still be bound.
-    pub(super) fn open(egress: &Egress) -> Result<Self, ConfineError> {
+    pub(crate) fn open(egress: &Egress) -> Result<Self, ConfineError> {
         const STEP: &str = "connect the session to the egress proxy";
         let (line, proxy_line) = channel::pair().step(STEP)?;
         let (notices, proxy_notices) = channel::pair().step(STEP)?;
@@ -34,7 +34,7 @@ impl Door {
         Ok(Self { line, notices })
     }
 
-    pub(super) fn descriptors(&self) -> [BorrowedFd<'_>; 2] {
+    pub(crate) fn descriptors(&self) -> [BorrowedFd<'_>; 2] {
         [self.line.as_fd(), self.notices.as_fd()]
     }
 

@@ -8,14 +8,14 @@ use rustix::fs::{
     AtFlags, FileType, StatVfsMountFlags, StatxAttributes, StatxFlags, fstat, fstatvfs, statx,
 };
 
-use super::super::mounts;
-use super::super::stage::{Stage, Tree};
-use super::survey::Ruled;
+use super::mounts;
+use super::stage::{Stage, Tree};
+use crate::confine::native::guard::{Ruled, needs_pin};
 use crate::confine::{Access, ConfineError, Plan, Step};
 use crate::policy::RuleKind;
 
 /// Does nothing where the mounts are still in place.
-pub(super) fn apply(plan: &Plan, stage: &Stage, ruled: &Ruled) -> Result<(), ConfineError> {
+pub(crate) fn apply(plan: &Plan, stage: &Stage, ruled: &Ruled) -> Result<(), ConfineError> {
     let mut trees = stage.trees.iter();
     let within = trees.find_map(|it| Some((it, ruled.path.strip_prefix(&it.host_path).ok()?)));
     let Some((tree, relative)) = within else { return Ok(()) };
@@ -67,14 +67,6 @@ fn pin_parents(plan: &Plan, tree: &Tree, relative: &Path) -> io::Result<()> {
         folder = mounts::locate_at(&folder, Path::new(name))?;
     }
     Ok(())
-}
-
-fn needs_pin(plan: &Plan, folder: &Path) -> bool {
-    let roots = plan.root.dirs().iter().map(|root| root.path());
-    let literals = plan.root.literals().iter().map(|literal| literal.path.as_path());
-    let mut relative_forms = roots.clone().filter_map(|root| folder.strip_prefix(root).ok());
-    roots.chain(literals).any(|anchor| anchor.starts_with(folder))
-        || relative_forms.any(|relative| plan.policy.files.rules.pins(relative))
 }
 
 fn attributes_of(fd: &OwnedFd) -> io::Result<StatxAttributes> {

@@ -1,62 +1,45 @@
 //! Finds the paths that a rule names: all at first, and then those that have appeared since.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
-use std::mem::MaybeUninit;
-use std::os::fd::{AsRawFd, OwnedFd};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use cap_std::fs::MetadataExt;
-use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 
 use super::MAX_RULED_PATHS;
+use crate::confine::system::Watcher;
 use crate::confine::{ConfineError, Plan, Step};
 use crate::policy::{Rule, RuleKind};
 use crate::root::{Flow, Folder, Kind};
 
-/// Watches are shared with the user's editor, so a larger tree is scanned each time instead.
-const MAX_WATCHES: usize = 100_000;
-/// Past this many events, a scan is the quicker way to learn what is new.
-const MAX_EVENTS: usize = 16_384;
-
 #[derive(Clone)]
-pub(super) struct Ruled {
-    pub(super) path: PathBuf,
-    pub(super) rule: Rule,
+pub(crate) struct Ruled {
+    pub(crate) path: PathBuf,
+    pub(crate) rule: Rule,
     pub(super) inode: u64,
 }
 
 pub(super) struct Survey {
-    /// Absent until the first scan, and whenever events can't be trusted to be complete.
-    inotify: Option<OwnedFd>,
-    watched: HashMap<i32, PathBuf>,
-    out_of_watches: bool,
+    watcher: Watcher,
     /// Ordered, so that a folder is covered before what it holds.
     found: BTreeMap<PathBuf, Ruled>,
 }
 
 impl Survey {
     pub(super) fn new() -> Self {
-        Self {
-            inotify: None,
-            watched: HashMap::new(),
-            out_of_watches: false,
-            found: BTreeMap::new(),
-        }
+        Self { watcher: Watcher::default(), found: BTreeMap::new() }
     }
 
     /// Makes the next call of [`Self::changes`] give every ruled path.
     pub(super) fn forget(&mut self) {
-        self.inotify = None;
-        self.watched.clear();
+        self.watcher.forget();
     }
 
     pub(super) fn changes(&mut self, plan: &Plan) -> Result<Vec<Ruled>, ConfineError> {
         if plan.policy.files.rules.is_empty() && plan.root.literals().is_empty() {
             return Ok(Vec::new());
         }
-        match self.new_paths(plan) {
+        match self.watcher.new_paths(|name| could_be_ruled(plan, name)) {
             Some(paths) => paths.iter().for_each(|path| self.examine_path(plan, path)),
             None => self.scan_all(plan),
         }
@@ -70,38 +53,10 @@ impl Survey {
         Ok(found.into_values().collect())
     }
 
-    /// `None` if events were lost.
-    fn new_paths(&mut self, plan: &Plan) -> Option<Vec<PathBuf>> {
-        let mut buffer = [MaybeUninit::uninit(); 8192];
-        let mut events = inotify::Reader::new(self.inotify.as_ref()?, &mut buffer);
-        let mut paths = Vec::new();
-        for _ in 0..MAX_EVENTS {
-            let event = match events.next() {
-                Ok(event) if !event.events().contains(ReadFlags::QUEUE_OVERFLOW) => event,
-                Err(rustix::io::Errno::AGAIN) => return Some(paths),
-                _ => return None,
-            };
-            if event.events().contains(ReadFlags::IGNORED) {
-                self.watched.remove(&event.wd());
-            } else if let (Some(folder), Some(name)) =
-                (self.watched.get(&event.wd()), event.file_name())
-            {
-                let name = OsStr::from_bytes(name.to_bytes());
-                if event.events().contains(ReadFlags::ISDIR) || could_be_ruled(plan, name) {
-                    paths.push(folder.join(name));
-                }
-            }
-        }
-        None
-    }
-
     fn scan_all(&mut self, plan: &Plan) {
-        self.forget();
-        if !self.out_of_watches {
-            self.inotify = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok();
-        }
+        self.watcher.start();
         for tree in plan.trees() {
-            self.watch(tree, OsStr::new("."), tree.path());
+            self.watcher.watch(tree, OsStr::new("."), tree.path());
             self.scan(plan, tree);
         }
     }
@@ -155,7 +110,7 @@ impl Survey {
             }
         }
         if kind == Kind::Folder {
-            self.watch(parent, name, path);
+            self.watcher.watch(parent, name, path);
         }
         Flow::Continue
     }
@@ -165,29 +120,6 @@ impl Survey {
         if plan.policy.files.rules.has(RuleKind::Hide) {
             let rule = Rule { kind: RuleKind::Hide, pattern: "(too deep, or unreadable)".into() };
             self.found.insert(path.to_owned(), Ruled { path: path.to_owned(), rule, inode: 0 });
-        }
-    }
-
-    /// Watching a folder again gives its old number, which is how a renamed one gets its new path.
-    fn watch(&mut self, parent: &Folder, name: &OsStr, path: &Path) {
-        let Some(inotify) = &self.inotify else { return };
-        let by_descriptor =
-            Path::new(&format!("/proc/self/fd/{}", parent.dir().as_raw_fd())).join(name);
-        let events = WatchFlags::CREATE | WatchFlags::MOVED_TO;
-        match inotify::add_watch(
-            inotify,
-            by_descriptor,
-            events | WatchFlags::ONLYDIR | WatchFlags::DONT_FOLLOW,
-        ) {
-            Ok(number) if self.watched.len() < MAX_WATCHES => {
-                self.watched.insert(number, path.to_owned());
-            }
-            Ok(_) | Err(rustix::io::Errno::NOSPC | rustix::io::Errno::NOMEM) => {
-                self.out_of_watches = true;
-                self.forget();
-            }
-            // It has gone, or can't be read, which the walk reports.
-            Err(_) => {}
         }
     }
 }

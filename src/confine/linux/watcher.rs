@@ -1,0 +1,88 @@
+//! Learns from inotify which names have appeared in the roots.
+
+use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::mem::MaybeUninit;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
+
+use crate::root::Folder;
+
+/// Watches are shared with the user's editor, so a larger tree is scanned each time instead.
+const MAX_WATCHES: usize = 100_000;
+/// Past this many events, a scan is the quicker way to learn what is new.
+const MAX_EVENTS: usize = 16_384;
+
+#[derive(Default)]
+pub(crate) struct Watcher {
+    /// Absent until the first scan, and whenever events can't be trusted to be complete.
+    inotify: Option<OwnedFd>,
+    watched: HashMap<i32, PathBuf>,
+    out_of_watches: bool,
+}
+
+impl Watcher {
+    /// Starts afresh, with no folder watched.
+    pub(crate) fn start(&mut self) {
+        self.forget();
+        if !self.out_of_watches {
+            self.inotify = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok();
+        }
+    }
+
+    pub(crate) fn forget(&mut self) {
+        self.inotify = None;
+        self.watched.clear();
+    }
+
+    /// New folders, and new files with a `wanted` name. `None` if events were lost.
+    pub(crate) fn new_paths(&mut self, wanted: impl Fn(&OsStr) -> bool) -> Option<Vec<PathBuf>> {
+        let mut buffer = [MaybeUninit::uninit(); 8192];
+        let mut events = inotify::Reader::new(self.inotify.as_ref()?, &mut buffer);
+        let mut paths = Vec::new();
+        for _ in 0..MAX_EVENTS {
+            let event = match events.next() {
+                Ok(event) if !event.events().contains(ReadFlags::QUEUE_OVERFLOW) => event,
+                Err(rustix::io::Errno::AGAIN) => return Some(paths),
+                _ => return None,
+            };
+            if event.events().contains(ReadFlags::IGNORED) {
+                self.watched.remove(&event.wd());
+            } else if let (Some(folder), Some(name)) =
+                (self.watched.get(&event.wd()), event.file_name())
+            {
+                let name = OsStr::from_bytes(name.to_bytes());
+                if event.events().contains(ReadFlags::ISDIR) || wanted(name) {
+                    paths.push(folder.join(name));
+                }
+            }
+        }
+        None
+    }
+
+    /// Watching a folder again gives its old number, which is how a renamed one gets its new path.
+    pub(crate) fn watch(&mut self, parent: &Folder, name: &OsStr, path: &Path) {
+        let Some(inotify) = &self.inotify else { return };
+        let by_descriptor =
+            Path::new(&format!("/proc/self/fd/{}", parent.dir().as_raw_fd())).join(name);
+        let events = WatchFlags::CREATE | WatchFlags::MOVED_TO;
+        match inotify::add_watch(
+            inotify,
+            by_descriptor,
+            events | WatchFlags::ONLYDIR | WatchFlags::DONT_FOLLOW,
+        ) {
+            Ok(number) if self.watched.len() < MAX_WATCHES => {
+                self.watched.insert(number, path.to_owned());
+            }
+            Ok(_) | Err(rustix::io::Errno::NOSPC | rustix::io::Errno::NOMEM) => {
+                self.out_of_watches = true;
+                self.forget();
+            }
+            // It has gone, or can't be read, which the walk reports.
+            Err(_) => {}
+        }
+    }
+}
