@@ -129,6 +129,8 @@ impl Search<'_> {
             }
         }
         withhold_credentials(self.exposure, prefix);
+        // This hook of pyenv's rewrites its shims after `pip install`, and fails the install if it can't.
+        self.exposure.withhold(&prefix.join("pyenv.d/exec/pip-rehash"));
         for version in std::fs::read_dir(prefix.join("versions")).into_iter().flatten().flatten() {
             withhold_credentials(self.exposure, &version.path());
         }
