@@ -47,6 +47,8 @@ pub(crate) enum ShellError {
         "The shell can't be started. It may have hit limits.processes or limits.memory: end a job, or destroy the session."
     )]
     WontStart,
+    #[error("The job can't be started: {0}. It may have hit limits.processes.")]
+    JobWontStart(ConfineError),
     #[error("The command can't be handed to the shell: {0}. destroy_session gives a fresh start.")]
     Handover(#[from] io::Error),
 }

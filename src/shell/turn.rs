@@ -199,7 +199,7 @@ impl Run {
         if command.pty {
             launch.streams = [Stream::Terminal, Stream::Terminal, Stream::Same];
         }
-        let mut process = job.sandbox.launch(launch).await.map_err(|_| ShellError::WontStart)?;
+        let mut process = job.sandbox.launch(launch).await.map_err(ShellError::JobWontStart)?;
         let mut ends = std::mem::take(&mut process.streams).into_iter();
         let writer = streams::writer(ends.next().ok_or(ShellError::WontStart)?)?;
         *job.input.lock().await = Some(Input { writer, is_terminal: command.pty });

@@ -29,6 +29,8 @@ pub(crate) struct World {
     pub(crate) control: PathBuf,
     pub(crate) environment: BTreeMap<OsString, OsString>,
     pub(crate) door: Option<Door>,
+    /// Where to ask for terminals, if the session has none of its own.
+    pub(crate) terminals: Option<OwnedFd>,
 }
 
 struct Init<'a> {

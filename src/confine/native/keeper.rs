@@ -9,12 +9,11 @@ use std::process::Command;
 
 use rustix::io::fcntl_dupfd_cloexec;
 use rustix::process::{Pid, Signal, WaitOptions, ioctl_tiocsctty, setsid, wait};
-use rustix::pty::{OpenptFlags, openpt, unlockpt};
 use rustix::termios::{Winsize, isatty, tcsetwinsize};
 
 use super::init::World;
 use super::processes::{Known, adopt_orphans};
-use crate::confine::system::terminal_peer;
+use super::terminals;
 use crate::confine::{Launch, Plan, Program, Stream, posix};
 
 pub(super) struct Kept {
@@ -35,7 +34,7 @@ pub(super) fn launch(
     launch: &Launch,
     scripts: &[OwnedFd],
 ) -> io::Result<(Kept, Vec<OwnedFd>)> {
-    let (mut outer, inner) = make_streams(launch)?;
+    let (mut outer, inner) = make_streams(world, launch)?;
     let (mut status, status_writer) = UnixStream::pair()?;
     let passed: Vec<BorrowedFd> = inner.iter().chain(scripts).map(AsFd::as_fd).collect();
     let become_program = || become_program(command(plan, world, launch), &passed);
@@ -80,7 +79,7 @@ fn keep_program(
 }
 
 /// The provider's ends, and the program's three.
-fn make_streams(launch: &Launch) -> io::Result<(Vec<OwnedFd>, Vec<OwnedFd>)> {
+fn make_streams(world: &World, launch: &Launch) -> io::Result<(Vec<OwnedFd>, Vec<OwnedFd>)> {
     let (mut outer, mut inner) = (Vec::new(), Vec::<OwnedFd>::new());
     let mut terminal: Option<(OwnedFd, OwnedFd)> = None;
     for (number, stream) in launch.streams.into_iter().enumerate() {
@@ -99,7 +98,7 @@ fn make_streams(launch: &Launch) -> io::Result<(Vec<OwnedFd>, Vec<OwnedFd>)> {
             Stream::Terminal => {
                 let (master, slave) = match &terminal {
                     Some(terminal) => terminal,
-                    None => terminal.insert(open_terminal(launch.size)?),
+                    None => terminal.insert(open_terminal(world, launch.size)?),
                 };
                 (master.try_clone()?, slave.try_clone()?)
             }
@@ -110,11 +109,8 @@ fn make_streams(launch: &Launch) -> io::Result<(Vec<OwnedFd>, Vec<OwnedFd>)> {
     Ok((outer, inner))
 }
 
-fn open_terminal((ws_row, ws_col): (u16, u16)) -> io::Result<(OwnedFd, OwnedFd)> {
-    let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
-    let master = openpt(flags)?;
-    unlockpt(&master)?;
-    let slave = terminal_peer(&master, flags)?;
+fn open_terminal(world: &World, (ws_row, ws_col): (u16, u16)) -> io::Result<(OwnedFd, OwnedFd)> {
+    let [master, slave] = terminals::open(world.terminals.as_ref())?;
     tcsetwinsize(&master, Winsize { ws_row, ws_col, ws_xpixel: 0, ws_ypixel: 0 })?;
     Ok((master, slave))
 }

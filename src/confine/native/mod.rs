@@ -10,3 +10,4 @@ mod keeper;
 pub(crate) mod launcher;
 pub(super) mod processes;
 pub(super) mod rlimit;
+pub(super) mod terminals;

@@ -71,5 +71,10 @@ fn enter(plan: &Plan, stage: &Stage, limits: &Limits) -> Result<World, ConfineEr
     // After the change of user, which clears it. Init also ends when its channel closes.
     set_parent_process_death_signal(Some(Signal::KILL)).step("follow the launcher")?;
     lock_down(plan, ruleset)?;
-    Ok(World { control: view::CONTROL.into(), environment: plan.environment.clone(), door })
+    Ok(World {
+        control: view::CONTROL.into(),
+        environment: plan.environment.clone(),
+        door,
+        terminals: None,
+    })
 }

@@ -5,17 +5,18 @@
 
 use std::fs;
 use std::io;
-use std::os::fd::BorrowedFd;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt, chown};
 use std::path::{Path, PathBuf};
 
-use rustix::process::{Pid, WaitOptions, getpid, wait};
+use rustix::process::{Pid, Signal, getpid};
 
 use super::super::landlock::Allow;
 use super::super::limits::Limits;
 use super::super::{identity, processes, sys};
 use super::{World, lock_down, ruleset, serve_or_explain, view};
-use crate::confine::{ConfineError, Plan, Step};
+use crate::confine::native::terminals;
+use crate::confine::{ConfineError, Plan, Step, channel, posix};
 
 /// In the session's own folder, which lies in the host's /tmp.
 const PARTS: [&str; 4] = ["tmp", "shell", "home", "files"];
@@ -26,26 +27,30 @@ pub(super) fn start(
     channel: BorrowedFd,
 ) -> Result<Pid, ConfineError> {
     let folder = make_folder(plan).step("make the session's temporary folder")?;
-    let keep: Vec<_> = limits.descriptors().chain([channel]).collect();
+    let (to_init, to_reaper) = channel::pair().step("make the reaper's channel")?;
+    let for_init: Vec<_> = limits.descriptors().chain([channel, to_reaper.as_fd()]).collect();
     let init = || {
+        let closed = |world| {
+            sys::close_inherited(&[channel, to_reaper.as_fd()])?;
+            io::Result::Ok(World { terminals: Some(to_reaper.try_clone()?), ..world })
+        };
         let world = enter(plan, limits, &folder);
-        let closed = sys::close_inherited(&[channel]).step("close the set-up's descriptors");
-        serve_or_explain(plan, channel, closed.and(world))
+        let world = world.and_then(|it| closed(it).step("close the set-up's descriptors"));
+        serve_or_explain(plan, channel, world)
     };
     let reaper = || {
+        // The kernel then reaps orphans by itself.
+        posix::ignore_signals(&[Signal::CHILD]);
         if processes::adopt_orphans().is_ok()
-            && let Ok(init) = sys::fork(&keep, init)
-            && sys::close_inherited(&[]).is_ok()
+            && sys::fork(&for_init, init).is_ok()
+            && sys::close_inherited(&[to_init.as_fd()]).is_ok()
         {
-            while wait(WaitOptions::empty()).is_ok_and(|it| it.is_some_and(|(pid, _)| pid != init))
-            {
-            }
+            terminals::supply(&to_init);
             processes::kill(|| processes::children(getpid()));
-            while wait(WaitOptions::NOHANG).is_ok_and(|it| it.is_some()) {}
         }
         remove(plan, &folder)
     };
-    sys::fork(&keep, reaper).step("start a session")
+    sys::fork(&[&for_init[..], &[to_init.as_fd()]].concat(), reaper).step("start a session")
 }
 
 fn make_folder(plan: &Plan) -> io::Result<PathBuf> {
@@ -94,7 +99,7 @@ fn enter(plan: &Plan, limits: &Limits, folder: &Path) -> Result<World, ConfineEr
         identity::become_user(plan.user, None).step("leave root")?;
     }
     lock_down(plan, ruleset)?;
-    Ok(World { control, environment, door: None })
+    Ok(World { control, environment, door: None, terminals: None })
 }
 
 /// As the session's user, so that nothing the session left can lead to another's files.
