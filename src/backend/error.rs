@@ -19,6 +19,31 @@ pub(crate) enum BackendError {
     PolicyPath(PathBuf),
     #[error("tenant `{name}` did not start: {cause}")]
     Start { name: TenantName, cause: io::Error },
+    #[error(
+        "can't reach playground on {place}: {cause}. Nothing is lost: mend that, and try again"
+    )]
+    Unreachable { place: String, cause: String },
+    #[error("on {place}: {cause}")]
+    Far { place: String, cause: String },
+    #[error("the link failed: {0}")]
+    Link(io::Error),
+    #[error("the files of tenant `{0}` are gone; destroy it, and create it again")]
+    Gone(TenantName),
+    #[error("the record of tenant `{0}` doesn't say where it runs")]
+    Nowhere(TenantName),
+    #[error("tenant `{0}` exists, in another place; choose another with --tenant")]
+    Elsewhere(TenantName),
+    #[error("tenant `{0}` has a worker, which only `mcp-http` leads to")]
+    HasWorker(TenantName),
+    #[error("tenants of this backend share no filesystem: remove shared_pile from the policy")]
+    NoSharedPile,
+    #[error("can't read the output of `limactl list --json`: {0}")]
+    LimaListing(serde_json::Error),
+    #[error(
+        "this build has no kubernetes backend: in a checkout, run \
+         `cargo install --locked --features kubernetes --path .`"
+    )]
+    NoKubernetes,
     #[error(transparent)]
     Policy(#[from] PolicyError),
     #[error(transparent)]

@@ -41,7 +41,7 @@ impl Hosted {
         })
     }
 
-    pub(super) fn backend(&self) -> &'static dyn Backend {
+    pub(super) fn backend(&self) -> Result<&'static dyn Backend, BackendError> {
         backend(self.record.backend)
     }
 

@@ -8,14 +8,14 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::{BackendError, Hosted, backend, hosting_policy};
+use super::{BackendError, Hosted, backend, bridge, hosting_policy};
 use crate::confine::hosting::remove_abandoned_cgroups;
-use crate::host::tenants::{BackendKind, Folder, Hosting, Lock, Program, Record, Stage};
+use crate::host::tenants::{BackendKind, Folder, Hosting, Lock, Program, Record, Remote, Stage};
 use crate::tenant::{Secret, Store, StoreError, Tenant, TenantName, now};
 
 /// The operator's view of the tenants.
 pub(crate) struct Tenants {
-    hosting: Hosting,
+    pub(crate) hosting: Hosting,
     pub(crate) store: Store,
 }
 
@@ -23,7 +23,23 @@ pub(crate) struct Status {
     pub(crate) tenant: Tenant,
     /// Missing only if the folder was removed by hand.
     pub(crate) record: Option<Record>,
-    pub(crate) live: bool,
+    /// Unknown if the backend can't be reached.
+    pub(crate) live: Option<bool>,
+}
+
+/// Where a new tenant is to run.
+#[derive(Clone)]
+pub(crate) struct Placement {
+    pub(crate) kind: BackendKind,
+    pub(crate) remote: Option<Remote>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Removal {
+    /// The pile goes too.
+    pub(crate) purge: bool,
+    /// Whatever is on another machine stays there.
+    pub(crate) forget: bool,
 }
 
 /// What `clean` found.
@@ -35,6 +51,8 @@ pub(crate) struct Cleaned {
     pub(crate) tidied: Vec<TenantName>,
     /// Folders that the database doesn't know. They are kept.
     pub(crate) unlisted: Vec<TenantName>,
+    /// What stood in the way, for each tenant that is left as it was.
+    pub(crate) failed: Vec<String>,
     /// How many invites and OAuth tokens had expired.
     pub(crate) expired: usize,
     /// How many cgroups had outlived their processes.
@@ -50,7 +68,7 @@ impl Tenants {
     pub(crate) fn create(
         &self,
         name: &TenantName,
-        kind: BackendKind,
+        placement: Option<Placement>,
         policy: Option<&str>,
     ) -> Result<Secret, BackendError> {
         let policy = policy.map(lasting_name).transpose()?;
@@ -60,16 +78,17 @@ impl Tenants {
         if self.store.tenant(name)?.is_some() {
             return Err(StoreError::Exists(name.clone()).into());
         }
-        let record = match folder.record()? {
-            Some(found) => Record { policy: policy.or(found.policy), ..found },
-            None => {
-                let uid = self.hosting.fresh_uid(&lock)?;
-                Record { backend: kind, policy, uid, stage: Stage::Serving }
-            }
-        };
+        let mut record = folder.record()?.unwrap_or(Record::LOCAL);
+        if let Some(Placement { kind, remote }) = placement {
+            (record.backend, record.remote) = (kind, remote);
+        }
+        record.policy = policy.or(record.policy);
+        if record.backend == BackendKind::Local && record.uid.is_none() {
+            record.uid = self.hosting.fresh_uid(&lock)?;
+        }
+        let backend = backend(record.backend)?;
         folder.write_record(&record, &lock)?;
-        let tenant = Hosted::load(&self.hosting, name, None)?;
-        tenant.backend().provision(&tenant)?;
+        backend.provision(&Hosted::load(&self.hosting, name, None)?)?;
         Ok(self.store.add_tenant(name)?)
     }
 
@@ -77,8 +96,10 @@ impl Tenants {
         let status = |tenant: Tenant| {
             let folder = self.hosting.folder(&tenant.name);
             let record = folder.record()?;
-            let live = record.as_ref().map(|record| backend(record.backend).is_live(&folder));
-            Ok(Status { tenant, record, live: live.transpose()?.unwrap_or(false) })
+            let ask = |record: &Record| backend(record.backend)?.is_live(&folder);
+            let live = record.as_ref().map_or(Ok(false), ask);
+            let live = live.inspect_err(|error| tracing::warn!("{}: {error}", tenant.name)).ok();
+            Ok(Status { tenant, record, live })
         };
         self.store.tenants()?.into_iter().map(status).collect()
     }
@@ -90,7 +111,30 @@ impl Tenants {
         command: &[OsString],
     ) -> Result<Program, BackendError> {
         let tenant = Hosted::load(&self.hosting, name, fallback)?;
-        Ok(tenant.backend().attach(&tenant, command))
+        tenant.backend()?.attach(&tenant, command)
+    }
+
+    /// Serves a tenant on stdio, and first creates it if need be.
+    pub(crate) fn serve_on_stdio(
+        self,
+        name: &TenantName,
+        placement: Option<Placement>,
+        fallback: Option<&str>,
+    ) -> Result<(), BackendError> {
+        let wanted = placement.clone();
+        match self.create(name, placement, None) {
+            Ok(_) | Err(BackendError::Store(StoreError::Exists(_))) => drop(self.store),
+            Err(error) => return Err(error),
+        }
+        let tenant = Hosted::load(&self.hosting, name, fallback)?;
+        let Record { backend, remote, .. } = &tenant.record;
+        if wanted.is_some_and(|it| it.kind != *backend || it.remote != *remote) {
+            return Err(BackendError::Elsewhere(name.clone()));
+        }
+        if tenant.policy.tenant.worker.is_some() {
+            return Err(BackendError::HasWorker(name.clone()));
+        }
+        bridge::serve(&tenant)
     }
 
     pub(crate) fn kept_pile(&self, name: &TenantName) -> Option<PathBuf> {
@@ -105,19 +149,19 @@ impl Tenants {
         known.then_some(()).ok_or_else(|| StoreError::Unknown(name.clone()).into())
     }
 
-    pub(crate) fn destroy(&self, name: &TenantName, purge: bool) -> Result<(), BackendError> {
+    pub(crate) fn destroy(&self, name: &TenantName, how: Removal) -> Result<(), BackendError> {
         let lock = self.hosting.lock()?;
         let folder = self.hosting.folder(name);
-        if let Some(record) = folder.record()? {
-            let stage = if purge { Stage::Purging } else { Stage::Destroying };
-            folder.write_record(&Record { stage, ..record }, &lock)?;
-        } else {
-            self.store.remove_tenant(name)?;
-            if purge {
-                self.hosting.pile(name).purge()?;
+        folder.mark(if how.purge { Stage::Purging } else { Stage::Destroying }, &lock)?;
+        self.store.remove_tenant(name)?;
+        match folder.record()? {
+            Some(record) if record.backend == BackendKind::Local || !how.forget => {
+                backend(record.backend)?.destroy(&self.hosting, &folder, how.purge)?;
             }
+            _ if how.purge => self.hosting.pile(name).purge()?,
+            _ => {}
         }
-        self.finish_destroying(&folder, &lock).map(drop)
+        remove_folder(&self.hosting, &folder, &lock)
     }
 
     /// Safe beside a running gateway: it touches nothing that is in use.
@@ -125,19 +169,31 @@ impl Tenants {
         let lock = self.hosting.lock()?;
         let mut cleaned = Cleaned { expired: self.store.prune(now())?, ..Cleaned::default() };
         for folder in self.hosting.folders()? {
-            let name = folder.name();
-            if self.finish_destroying(&folder, &lock)? {
-                cleaned.destroyed.push(name.clone());
-            } else if let Some(record) = folder.record()? {
-                if backend(record.backend).tidy(&folder)? {
-                    cleaned.tidied.push(name.clone());
-                }
-                if self.store.tenant(name)?.is_none() {
-                    cleaned.unlisted.push(name.clone());
-                }
+            if let Err(error) = self.clean_one(&folder, &lock, &mut cleaned) {
+                cleaned.failed.push(format!("{}: {error}", folder.name()));
             }
         }
         Ok(Cleaned { cgroups: remove_abandoned_cgroups(), ..cleaned })
+    }
+
+    fn clean_one(
+        &self,
+        folder: &Folder,
+        lock: &Lock,
+        cleaned: &mut Cleaned,
+    ) -> Result<(), BackendError> {
+        let name = folder.name();
+        if self.finish_destroying(folder, lock)? {
+            cleaned.destroyed.push(name.clone());
+        } else if let Some(record) = folder.record()? {
+            if self.store.tenant(name)?.is_none() {
+                cleaned.unlisted.push(name.clone());
+            }
+            if backend(record.backend)?.tidy(folder)? {
+                cleaned.tidied.push(name.clone());
+            }
+        }
+        Ok(())
     }
 
     /// Removes the folder if it is marked for that, and says whether it was.
@@ -146,18 +202,26 @@ impl Tenants {
             Some(Record { stage: Stage::Serving, .. }) => return Ok(false),
             Some(Record { backend: kind, stage, .. }) => {
                 self.store.remove_tenant(folder.name())?;
-                backend(kind).destroy(&self.hosting, folder, stage == Stage::Purging)?;
+                backend(kind)?.destroy(&self.hosting, folder, stage == Stage::Purging)?;
             }
             // The record is the first thing in a folder, so this one was being removed.
             None if folder.exists() && self.store.tenant(folder.name())?.is_none() => {}
             None => return Ok(false),
         }
-        folder.remove(lock)?;
-        if self.hosting.folders()?.is_empty() {
-            self.hosting.shared_pile().release()?;
-        }
-        Ok(true)
+        remove_folder(&self.hosting, folder, lock).map(|()| true)
     }
+}
+
+pub(super) fn remove_folder(
+    hosting: &Hosting,
+    folder: &Folder,
+    lock: &Lock,
+) -> Result<(), BackendError> {
+    folder.remove(lock)?;
+    if hosting.folders()?.is_empty() {
+        hosting.shared_pile().release()?;
+    }
+    Ok(())
 }
 
 /// Checks the policy, and gives a name that finds it again from any directory.

@@ -4,10 +4,14 @@
 //! and `tests/tenants` is the suite that each must pass.
 #![forbid(unsafe_code)]
 
+mod bridge;
 mod error;
 mod hosted;
 mod lifecycle;
+mod lima;
 pub(crate) mod local;
+pub(crate) mod remote;
+mod ssh;
 pub(crate) mod supervisor;
 
 use std::ffi::OsString;
@@ -15,7 +19,7 @@ use std::os::unix::net::UnixStream;
 
 pub(crate) use error::BackendError;
 pub(crate) use hosted::{Hosted, hosting_policy};
-pub(crate) use lifecycle::{Status, Tenants};
+pub(crate) use lifecycle::{Placement, Removal, Status, Tenants};
 pub(crate) use supervisor::{Link, LinkError, Supervisor};
 
 use crate::host::tenants::{BackendKind, Folder, Hosting, Program};
@@ -34,10 +38,10 @@ trait Backend {
 
     /// A program that runs `command` in the tenant's sandbox, on its own stdio, in place of any
     /// earlier worker.
-    fn worker(&self, tenant: &Hosted, command: &[String]) -> Program;
+    fn worker(&self, tenant: &Hosted, command: &[String]) -> Result<Program, BackendError>;
 
     /// A program that runs `command`, or a shell if it is empty, in the tenant's sandbox.
-    fn attach(&self, tenant: &Hosted, command: &[OsString]) -> Program;
+    fn attach(&self, tenant: &Hosted, command: &[OsString]) -> Result<Program, BackendError>;
 
     /// Whether anything runs for the tenant.
     fn is_live(&self, folder: &Folder) -> Result<bool, BackendError>;
@@ -50,8 +54,11 @@ trait Backend {
     fn destroy(&self, hosting: &Hosting, folder: &Folder, purge: bool) -> Result<(), BackendError>;
 }
 
-fn backend(kind: BackendKind) -> &'static dyn Backend {
+fn backend(kind: BackendKind) -> Result<&'static dyn Backend, BackendError> {
     match kind {
-        BackendKind::Local => &local::Local,
+        BackendKind::Local => Ok(&local::Local),
+        BackendKind::Ssh => Ok(&ssh::Ssh),
+        BackendKind::Lima => Ok(&lima::Lima),
+        BackendKind::Kubernetes => Err(BackendError::NoKubernetes),
     }
 }

@@ -11,10 +11,11 @@ pub(super) struct Args {}
 
 pub(super) fn run(_: Args, common: &Common) -> anyhow::Result<ExitCode> {
     let cleaned = Operator::open(common)?.tenants.clean()?;
+    let status = if cleaned.failed.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE };
     let mut stdout = std::io::stdout();
     if common.json {
         writeln!(stdout, "{:#}", serde_json::json!(cleaned))?;
-        return Ok(ExitCode::SUCCESS);
+        return Ok(status);
     }
     let mut lines = Vec::new();
     lines.extend(cleaned.destroyed.iter().map(|name| format!("Finished destroying {name}.")));
@@ -25,6 +26,7 @@ pub(super) fn run(_: Args, common: &Common) -> anyhow::Result<ExitCode> {
              them over, and `playground user destroy {name}` deletes them."
         )
     }));
+    lines.extend(cleaned.failed.iter().map(|failure| format!("Could not clean {failure}")));
     if cleaned.expired > 0 {
         lines.push(format!("Expired invites and OAuth tokens deleted: {}.", cleaned.expired));
     }
@@ -35,5 +37,5 @@ pub(super) fn run(_: Args, common: &Common) -> anyhow::Result<ExitCode> {
         lines.push("Nothing to clean.".to_owned());
     }
     writeln!(stdout, "{}", lines.join("\n"))?;
-    Ok(ExitCode::SUCCESS)
+    Ok(status)
 }

@@ -8,7 +8,7 @@ use anyhow::anyhow;
 
 use super::{Common, runtime};
 use crate::audit::{Event, Log};
-use crate::backend::{Tenants, local, supervisor};
+use crate::backend::{Tenants, local, remote, supervisor};
 use crate::host;
 use crate::host::state::State;
 use crate::host::tenants::{Hosting, Role};
@@ -28,6 +28,7 @@ enum Process {
     Provider { name: TenantName },
     Worker(Run),
     Attach(Run),
+    Remote { request: String },
 }
 
 #[derive(clap::Args)]
@@ -38,9 +39,10 @@ struct Run {
 }
 
 pub(super) fn run(args: Args, common: &Common) -> anyhow::Result<ExitCode> {
-    let hosting = Hosting::open(State::open(common.state().as_deref())?.path())?;
+    let hosting = || anyhow::Ok(Hosting::open(State::open(common.state().as_deref())?.path())?);
     let fallback = chosen_policy(common)?;
-    let announce = |name, role| local::announce(&hosting, &name, fallback.as_deref(), role);
+    let announce =
+        |name, role| anyhow::Ok(local::announce(&hosting()?, &name, fallback.as_deref(), role)?);
     let run_as = |role, Run { name, command }| {
         let (setup, _presence) = announce(name, role)?.enter()?;
         super::run::in_sandbox(setup, command)
@@ -48,14 +50,17 @@ pub(super) fn run(args: Args, common: &Common) -> anyhow::Result<ExitCode> {
     match args.process {
         Process::Supervisor => {
             let gateway = std::io::stdin().as_fd().try_clone_to_owned()?.into();
-            supervisor::serve(&gateway, &hosting, fallback.as_deref())?;
+            supervisor::serve(&gateway, &hosting()?, fallback.as_deref())?;
             Ok(ExitCode::SUCCESS)
         }
-        Process::Provider { name } => (announce(name, Role::Provider).map_err(Into::into))
+        Process::Provider { name } => announce(name, Role::Provider)
             .and_then(provide)
             .inspect_err(|error| local::report_start(&Err(format!("{error:#}")))),
         Process::Worker(run) => run_as(Role::Worker, run),
         Process::Attach(run) => run_as(Role::Attach, run),
+        Process::Remote { request } => {
+            Ok(remote::answer(&State::open(common.state().as_deref())?, &request)?)
+        }
     }
 }
 

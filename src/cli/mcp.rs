@@ -4,26 +4,44 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use super::demo::DemoFlags;
+use super::hosted::{Operator, chosen_policy};
+use super::placement::PlacementFlags;
 use super::{Common, runtime};
 use crate::provider::{HangUp, Running, stdio};
+use crate::tenant::TenantName;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
   playground mcp ~/project
-  playground mcp --policy read-only ~/project ~/notes")]
+  playground mcp --policy read-only ~/project ~/notes
+  playground mcp --backend ssh --host me@build-host")]
 pub(super) struct Args {
     /// The directories to grant [default: $PLAYGROUND_ROOT, the policy's, or the current one]
-    #[arg(value_name = "DIR", conflicts_with = "demo")]
+    #[arg(value_name = "DIR", conflicts_with_all = ["demo", "backend"])]
     dirs: Vec<std::ffi::OsString>,
 
     #[command(flatten)]
     demo: DemoFlags,
+
+    /// With --backend: the tenant to serve, which is made on first use
+    #[arg(long, default_value = "default", requires = "backend", help_heading = "Backend")]
+    tenant: TenantName,
+
+    #[command(flatten)]
+    placement: PlacementFlags,
 }
 
 pub(super) fn run(args: Args, common: &Common) -> anyhow::Result<ExitCode> {
     if args.demo.demo {
+        anyhow::ensure!(args.placement.backend.is_none(), "--demo takes no --backend");
         return args.demo.run_in_fixture();
+    }
+    if args.placement.backend.is_some() {
+        let tenants = Operator::open(common)?.tenants;
+        let placement = args.placement.resolve(&tenants.hosting, &args.tenant)?;
+        tenants.serve_on_stdio(&args.tenant, placement, chosen_policy(common)?.as_deref())?;
+        return Ok(ExitCode::SUCCESS);
     }
     let dirs: Vec<PathBuf> = args.dirs.into_iter().map(PathBuf::from).collect();
     let running = Running::start(common.setup(&dirs)?, "mcp")?;

@@ -12,6 +12,7 @@ mod invite;
 mod manual;
 mod mcp;
 mod mcp_http;
+mod placement;
 mod policy;
 mod run;
 mod runtime;

@@ -11,8 +11,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::{HangUp, Provider, Running};
 
-/// A gateway holds one. During an upgrade there are two gateways.
-const MOST_LINKS: usize = 16;
+/// A gateway holds one, but one that drops without a word stays until sshd notices.
+const MOST_LINKS: usize = 256;
 /// How often a provider with no link looks whether its jobs have ended.
 const LOOK_EVERY: Duration = Duration::from_secs(30);
 

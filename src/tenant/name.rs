@@ -4,10 +4,11 @@ use std::fmt;
 use std::str::FromStr;
 
 use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ToSql, ValueRef};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// A name that is safe as a file name, an argument, a label and a word in a remote shell.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String")]
 pub(crate) struct TenantName(String);
 
 #[derive(Debug, thiserror::Error)]
@@ -36,6 +37,14 @@ impl FromStr for TenantName {
             && name.ends_with(plain)
             && name.chars().all(|c| plain(c) || c == '-' || c == '_');
         valid.then(|| Self(name.to_owned())).ok_or(InvalidName)
+    }
+}
+
+impl TryFrom<String> for TenantName {
+    type Error = InvalidName;
+
+    fn try_from(name: String) -> Result<Self, InvalidName> {
+        name.parse()
     }
 }
 

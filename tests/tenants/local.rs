@@ -7,7 +7,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
 use crate::harness::{Hosting, NEW};
-use crate::support::{Fixture, assert_has, assert_lacks, eventually, is_root};
+use crate::support::{Fixture, assert_has, assert_lacks, cannot_run, eventually, is_root};
 
 fn proc_file(pid: Pid, name: &str) -> String {
     fs::read_to_string(format!("/proc/{pid}/{name}")).unwrap()
@@ -29,6 +29,7 @@ fn a_crashed_provider_takes_its_jobs_along_and_the_next_call_starts_another() {
 
     kill_provider(&hosting, "a");
     eventually("the job is gone", || !is_held());
+    eventually("the gateway has noticed", || gateway.metric("links") == 0);
     assert_eq!(caller.sh("ls"), "held\n");
 }
 
@@ -165,4 +166,24 @@ fn a_long_state_path_with_spaces_and_accents_works() {
     let hosting = Hosting { fixture };
     let (token, gateway) = (hosting.tenant("a"), hosting.serve(&[]));
     assert_eq!(gateway.caller(&token, NEW).sh("pwd"), "/playground\n");
+}
+
+#[test]
+fn the_shell_appends_only_where_the_kernel_has_the_flag() {
+    let ordinary = Hosting { fixture: Fixture::ordinary() };
+    ordinary.create("a", "");
+    let append = ["user", "attach", "a", "--", "sh", "-c", "echo line >> $PILE"];
+    assert_has(ordinary.refuses(&append), "Read-only file system");
+
+    if !is_root() {
+        return eprintln!("only root can set the flag");
+    }
+    let root = Hosting::new();
+    root.create("a", "");
+    let pile = std::fs::File::open(root.fixture.state.join("hosting/piles/a.pile")).unwrap();
+    if !rustix::fs::ioctl_getflags(pile).is_ok_and(|it| it.contains(rustix::fs::IFlags::APPEND)) {
+        return cannot_run("the temporary folder's filesystem takes no append flag");
+    }
+    root.run(&append);
+    assert_eq!(root.inside("a", "cat $PILE"), "line");
 }

@@ -1,6 +1,4 @@
 //! Hosting below HTTP, as an operator and a tenant meet it.
-//!
-//! Every backend must pass all but `local` and `formats`. `PLAYGROUND_TEST_BACKEND` chooses which.
 #![allow(clippy::disallowed_methods, clippy::disallowed_types, clippy::unwrap_used)]
 
 #[path = "../gateway/harness/mod.rs"]
@@ -8,11 +6,21 @@ mod harness;
 #[path = "../support/mod.rs"]
 mod support;
 
-mod commands;
 mod formats;
-mod lifetime;
 mod local;
-mod operator;
-mod piles;
-mod sandbox;
-mod workers;
+mod suite;
+
+mod backend {
+    use crate::harness::Hosting;
+    use crate::support::Fixture;
+
+    pub const SHARES_PILES: bool = true;
+
+    pub fn flags(_: &Hosting) -> Vec<String> {
+        vec!["--backend=local".into()]
+    }
+
+    pub fn fixtures() -> Vec<Fixture> {
+        Fixture::for_each_user()
+    }
+}

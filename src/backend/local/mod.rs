@@ -38,12 +38,12 @@ impl Backend for Local {
         link.ok_or_else(|| tenant.did_not_start(io::Error::other("its provider ended at once")))
     }
 
-    fn worker(&self, tenant: &Hosted, command: &[String]) -> Program {
-        program(tenant, Role::Worker).args(["--"]).args(command)
+    fn worker(&self, tenant: &Hosted, command: &[String]) -> Result<Program, BackendError> {
+        Ok(program(tenant, Role::Worker)?.args(["--"]).args(command))
     }
 
-    fn attach(&self, tenant: &Hosted, command: &[OsString]) -> Program {
-        program(tenant, Role::Attach).args(["--"]).args(command)
+    fn attach(&self, tenant: &Hosted, command: &[OsString]) -> Result<Program, BackendError> {
+        Ok(program(tenant, Role::Attach)?.args(["--"]).args(command))
     }
 
     fn is_live(&self, folder: &Folder) -> Result<bool, BackendError> {
@@ -51,6 +51,9 @@ impl Backend for Local {
     }
 
     fn tidy(&self, folder: &Folder) -> Result<bool, BackendError> {
+        if !folder.exists() {
+            return Ok(false);
+        }
         let _nobody_starts = folder.lock()?;
         if folder.has_processes()? {
             return Ok(false);
@@ -66,13 +69,13 @@ impl Backend for Local {
     }
 }
 
-fn program(tenant: &Hosted, role: Role) -> Program {
+fn program(tenant: &Hosted, role: Role) -> Result<Program, BackendError> {
     let name = tenant.folder.name().as_str();
     // Still this program after an upgrade has replaced its file.
     let executable = Path::new("/proc/self/exe");
-    Program::hosted(executable, role.as_str(), &tenant.hosting, tenant.fallback.as_deref())
+    Ok(Program::hosted(executable, role.as_str(), &tenant.hosting, tenant.fallback.as_deref())
         .args([name])
+        .envs(tenant.folder.credentials()?)
         // A session takes on its user's name and git identity, which must not be the operator's.
-        .env("USER", name)
-        .env("GIT_CONFIG_GLOBAL", "/dev/null")
+        .envs([("USER", name), ("GIT_CONFIG_GLOBAL", "/dev/null")]))
 }

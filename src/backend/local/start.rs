@@ -26,12 +26,11 @@ pub(crate) fn report_start(report: &Report) {
 }
 
 pub(super) fn start_provider(tenant: &Hosted) -> Result<(), BackendError> {
-    let log = tenant.folder.new_log()?;
+    let (program, log) = (program(tenant, Role::Provider)?, tenant.folder.new_log()?);
     let start = || {
         let (reports, its_stdout) = UnixStream::pair()?;
         let its_stdout = OwnedFd::from(its_stdout).into();
-        let mut provider =
-            program(tenant, Role::Provider).spawn(Stdio::null(), its_stdout, log.into())?;
+        let mut provider = program.spawn(Stdio::null(), its_stdout, log.into())?;
         let started = await_report(&reports);
         if started.is_err() {
             provider.kill()?;

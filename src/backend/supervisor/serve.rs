@@ -98,7 +98,7 @@ impl Context<'_> {
         let tenant = Hosted::load(self.hosting, name, self.fallback)?;
         match &tenant.policy.tenant.worker {
             None => {
-                let stream = Some(tenant.backend().connect(&tenant)?);
+                let stream = Some(tenant.backend()?.connect(&tenant)?);
                 Ok(Outcome { answer: Answer::Provider, stream, worker: None })
             }
             Some(Worker::Url { url, token_file }) => {

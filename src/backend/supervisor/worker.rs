@@ -42,12 +42,12 @@ impl RunningWorker {
         tenant: &Hosted,
         command: &[String],
     ) -> Result<(UnixStream, Self), BackendError> {
+        let program = tenant.backend()?.worker(tenant, command)?;
         let log = tenant.folder.new_log()?;
         let start = || {
             let (link, stdio) = UnixStream::pair()?;
             let (stderr, its_stderr) = io::pipe()?;
             let copy = || stdio.try_clone().map(OwnedFd::from).map(Stdio::from);
-            let program = tenant.backend().worker(tenant, command);
             let process = program.spawn(copy()?, copy()?, its_stderr.into())?;
             Ok((link, Self { process, stdio, stderr, log, logged: 0 }))
         };

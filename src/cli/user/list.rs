@@ -12,7 +12,7 @@ pub(super) fn tenants(tenants: &[Status], as_json: bool) -> io::Result<()> {
         let record = record.as_ref();
         [
             tenant.name.as_str().into(),
-            if *live { "live" } else { "down" }.into(),
+            live.map_or("unreachable", |live| if live { "live" } else { "down" }).into(),
             serde_json::json!(record.map(|record| record.backend)),
             record.and_then(|record| record.uid).into(),
             timestamp(tenant.created).into(),

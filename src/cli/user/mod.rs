@@ -11,7 +11,8 @@ use serde_json::json;
 
 use super::Common;
 use super::hosted::{Operator, chosen_policy};
-use crate::host::tenants::BackendKind;
+use super::placement::PlacementFlags;
+use crate::backend::Removal;
 use crate::tenant::{Secret, TenantName};
 
 const EXAMPLES: &str = "\
@@ -34,9 +35,8 @@ enum Action {
     Create {
         /// Lower-case letters, digits, `-` and `_`
         name: TenantName,
-        /// Where its provider runs
-        #[arg(long, value_enum, default_value = "local")]
-        backend: BackendKind,
+        #[command(flatten)]
+        placement: PlacementFlags,
     },
     /// List the tenants, and whether each is live or down
     List,
@@ -55,6 +55,9 @@ enum Action {
         /// Delete its pile too
         #[arg(long)]
         purge: bool,
+        /// For a host that is gone for good: leave whatever is there, the pile included
+        #[arg(long)]
+        forget: bool,
         /// Don't ask
         #[arg(long, short)]
         yes: bool,
@@ -82,8 +85,9 @@ pub(super) fn run(args: Args, common: &Common) -> anyhow::Result<ExitCode> {
     let operator = Operator::open(common)?;
     let tenants = &operator.tenants;
     match args.action {
-        Action::Create { name, backend } => {
-            let token = tenants.create(&name, backend, chosen_policy(common)?.as_deref())?;
+        Action::Create { name, placement } => {
+            let placement = placement.resolve(&tenants.hosting, &name)?;
+            let token = tenants.create(&name, placement, chosen_policy(common)?.as_deref())?;
             operator.record("tenant_created", &name);
             print_token(&name, &token, common)?;
         }
@@ -94,12 +98,12 @@ pub(super) fn run(args: Args, common: &Common) -> anyhow::Result<ExitCode> {
             drop(operator);
             return Err(program.exec()).context("can't enter the tenant's sandbox");
         }
-        Action::Destroy { name, purge, yes } => {
+        Action::Destroy { name, purge, forget, yes } => {
             tenants.ensure_known(&name, purge)?;
             if !yes {
                 confirm(&name, purge)?;
             }
-            tenants.destroy(&name, purge)?;
+            tenants.destroy(&name, Removal { purge, forget })?;
             operator.record(if purge { "tenant_purged" } else { "tenant_destroyed" }, &name);
             let pile = tenants.kept_pile(&name);
             if common.json {

@@ -20,6 +20,8 @@ pub(crate) enum HostingError {
          host it as the user who created it"
     )]
     ChangedHands(TenantName),
+    #[error("{} failed: {complaint}", program.display())]
+    Failed { program: PathBuf, complaint: String },
     #[error("{} must hold the worker's token alone, in printable ASCII", .0.display())]
     BadBearer(PathBuf),
     #[error("a process of tenant `{0}` won't end, or runs in another PID namespace; end it there")]

@@ -7,6 +7,7 @@
 //!   piles/NAME.pile  apart from the folder, which it outlives
 //!   shared.pile
 //!   last-uid
+//!   site
 //! ```
 //!
 //! All of it is closed to other users. The gateway holds the database by descriptor, and can open
@@ -17,6 +18,7 @@ mod folder;
 mod pile;
 mod presence;
 mod program;
+mod record;
 
 use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io::{self, ErrorKind, Write};
@@ -28,9 +30,10 @@ use rustix::process::geteuid;
 
 use error::Doing;
 pub(crate) use error::HostingError;
-pub(crate) use folder::{BackendKind, Folder, Record, Stage};
+pub(crate) use folder::Folder;
 pub(crate) use presence::{Presence, Role};
 pub(crate) use program::Program;
+pub(crate) use record::{BackendKind, LimaVm, Record, Remote, SshHost, Stage};
 
 use crate::confine::hosting::is_root;
 use crate::tenant::{Store, StoreError, TenantName};
@@ -104,6 +107,16 @@ impl Hosting {
             folders.extend(name.map(|name| self.folder(&name)));
         }
         Ok(folders)
+    }
+
+    /// The random name under which other machines know this state directory.
+    pub(crate) fn site(&self) -> Result<String, HostingError> {
+        let (_lock, path) = (lock(&self.path())?, self.path().join("site"));
+        if !path.exists() {
+            let site = getrandom::u64().map_err(StoreError::Random)?;
+            replace(&path, |file| writeln!(file, "{site:016x}"))?;
+        }
+        Ok(fs::read_to_string(&path).doing("read", &path)?.trim().to_owned())
     }
 
     /// A uid that no tenant here has had, if we are root and so can give one.

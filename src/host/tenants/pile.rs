@@ -1,7 +1,7 @@
 //! Piles: files that only grow, and outlive their tenant.
 
 use std::fs::{self, File, Permissions};
-use std::io;
+use std::io::{self, Read};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
@@ -26,8 +26,8 @@ impl Hosting {
 }
 
 impl Pile {
-    pub(crate) fn existing(self) -> Option<PathBuf> {
-        self.path.exists().then_some(self.path)
+    pub(crate) fn existing(&self) -> Option<PathBuf> {
+        self.path.exists().then(|| self.path.clone())
     }
 
     /// Makes the pile from its seed unless it is there, gives it to `uid`, and sets the kernel's
@@ -37,9 +37,7 @@ impl Pile {
         seed: Option<&Path>,
         uid: Option<u32>,
     ) -> Result<PathBuf, HostingError> {
-        if !self.path.exists() {
-            self.create(seed)?;
-        }
+        self.create(seed)?;
         let file = File::open(&self.path).doing("open", &self.path)?;
         let owner = file.metadata().doing("inspect", &self.path)?.uid();
         if uid.is_some_and(|uid| uid != owner) {
@@ -54,19 +52,42 @@ impl Pile {
         Ok(self.path)
     }
 
-    fn create(&self, seed: Option<&Path>) -> Result<(), HostingError> {
-        let seed =
-            seed.map(|seed| File::open(seed).doing("read the pile_seed", seed)).transpose()?;
-        let _lock = self.path.parent().map(lock).transpose()?;
+    /// Makes the pile from its seed, unless it is there.
+    pub(crate) fn create(&self, seed: Option<&Path>) -> Result<(), HostingError> {
         if self.path.exists() {
             return Ok(());
         }
+        let Some(path) = seed else { return self.adopt(io::empty(), 0) };
+        let seed = whole(path).doing("read the pile_seed", path)?;
+        let length = seed.limit();
+        self.adopt(seed, length)
+    }
+
+    /// Makes the pile from `length` bytes of `contents`, unless it is there.
+    pub(crate) fn adopt(&self, contents: impl Read, length: u64) -> Result<(), HostingError> {
+        let _lock = self.path.parent().map(lock).transpose()?;
+        if self.path.exists() { Ok(()) } else { self.write(contents, length) }
+    }
+
+    /// Replaces our copy of a pile that has grown elsewhere.
+    pub(crate) fn fill(&self, contents: impl Read, length: u64) -> Result<(), HostingError> {
+        let _lock = self.path.parent().map(lock).transpose()?;
+        self.release()?;
+        self.write(contents, length)
+    }
+
+    fn write(&self, contents: impl Read, length: u64) -> Result<(), HostingError> {
         replace(&self.path, |file| {
-            if let Some(mut seed) = seed {
-                io::copy(&mut seed, file)?;
+            if io::copy(&mut contents.take(length), file)? < length {
+                return Err(io::ErrorKind::UnexpectedEof.into());
             }
             file.set_permissions(Permissions::from_mode(self.mode))
         })
+    }
+
+    /// The pile as long as it is now, if there is one.
+    pub(crate) fn open(&self) -> Result<Option<io::Take<File>>, HostingError> {
+        if_present(whole(&self.path)).doing("read", &self.path)
     }
 
     /// Clears the append flag of a pile that no tenant reaches, so that the operator can move it.
@@ -79,4 +100,13 @@ impl Pile {
         self.release()?;
         if_present(fs::remove_file(&self.path)).map(drop).doing("remove", &self.path)
     }
+}
+
+fn whole(path: &Path) -> io::Result<io::Take<File>> {
+    // Opening a FIFO would wait for ever.
+    let found = fs::metadata(path)?;
+    if !found.is_file() {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    Ok(File::open(path)?.take(found.len()))
 }

@@ -1,17 +1,23 @@
 //! The programs that hosting starts.
 
 use std::ffi::OsStr;
+use std::fs::File;
 use std::io;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
-use super::Hosting;
+use super::{Doing, Hosting, HostingError};
 
 /// A command that is ready to run.
 pub(crate) struct Program(Command);
 
 impl Program {
+    /// One that is found on the PATH.
+    pub(crate) fn new(name: &str) -> Self {
+        Self(Command::new(name))
+    }
+
     /// `playground hosted ROLE`, from `executable`, on this state directory.
     pub(crate) fn hosted(
         executable: &Path,
@@ -31,14 +37,32 @@ impl Program {
         self
     }
 
-    pub(crate) fn env(mut self, name: &str, value: &str) -> Self {
-        self.0.env(name, value);
+    pub(crate) fn envs<N: AsRef<OsStr>, V: AsRef<OsStr>>(
+        mut self,
+        variables: impl IntoIterator<Item = (N, V)>,
+    ) -> Self {
+        self.0.envs(variables);
         self
     }
 
     /// Starts it in a process group of its own, which the terminal's Ctrl-C doesn't reach.
     pub(crate) fn spawn(mut self, stdin: Stdio, stdout: Stdio, stderr: Stdio) -> io::Result<Child> {
         self.0.stdin(stdin).stdout(stdout).stderr(stderr).process_group(0).spawn()
+    }
+
+    /// Runs it to its end, on the file `input` or on nothing, and gives its stdout.
+    pub(crate) fn output(mut self, input: Option<&Path>) -> Result<Vec<u8>, HostingError> {
+        let input = input.map(|path| File::open(path).doing("read", path)).transpose()?;
+        let program = PathBuf::from(self.0.get_program());
+        let output = self.0.stdin(input.map_or(Stdio::null(), Stdio::from)).output();
+        let output = output.doing("run", &program)?;
+        if output.status.success() {
+            return Ok(output.stdout);
+        }
+        // It may quote a tenant's file names.
+        let complaints = String::from_utf8_lossy(&output.stderr);
+        let last = complaints.trim().lines().last().map(|it| it.replace(char::is_control, " "));
+        Err(HostingError::Failed { program, complaint: last.unwrap_or(output.status.to_string()) })
     }
 
     /// Turns this process into it. Returns only on failure.

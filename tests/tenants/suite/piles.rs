@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::harness::{Caller, Hosting, NEW};
-use crate::support::{assert_has, cannot_run, is_root};
+use crate::support::assert_has;
 
 const PILE: &str = "/pile/self.pile";
 const SHARED: &str = "/pile/shared.pile";
@@ -53,26 +53,6 @@ fn a_pile_takes_appends_and_no_other_change() {
 }
 
 #[test]
-fn the_shell_appends_only_where_the_kernel_has_the_flag() {
-    let ordinary = Hosting { fixture: crate::support::Fixture::ordinary() };
-    ordinary.create("a", "");
-    let append = ["user", "attach", "a", "--", "sh", "-c", "echo line >> $PILE"];
-    assert_has(ordinary.refuses(&append), "Read-only file system");
-
-    if !is_root() {
-        return eprintln!("only root can set the flag");
-    }
-    let root = Hosting::new();
-    root.create("a", "");
-    let pile = std::fs::File::open(root.fixture.state.join("hosting/piles/a.pile")).unwrap();
-    if !rustix::fs::ioctl_getflags(pile).is_ok_and(|it| it.contains(rustix::fs::IFlags::APPEND)) {
-        return cannot_run("the temporary folder's filesystem takes no append flag");
-    }
-    root.run(&append);
-    assert_eq!(root.inside("a", "cat $PILE"), "line");
-}
-
-#[test]
 fn a_pile_outlives_destroy_unless_it_is_purged() {
     for hosting in Hosting::for_each_user() {
         let gateway = hosting.serve(&[]);
@@ -95,6 +75,18 @@ fn a_pile_outlives_destroy_unless_it_is_purged() {
 #[test]
 fn the_shared_pile_is_for_those_whose_policy_grants_it() {
     for hosting in Hosting::for_each_user() {
+        if !crate::backend::SHARES_PILES {
+            let policy = hosting.write_policy("a", "tenant.shared_pile = true");
+            let mut create = hosting.fixture.command();
+            create
+                .args(["user", "create", "a", "--policy", &policy])
+                .args(crate::backend::flags(&hosting));
+            assert_has(
+                String::from_utf8_lossy(&create.output().unwrap().stderr),
+                "remove shared_pile",
+            );
+            continue;
+        }
         let gateway = hosting.serve(&[]);
         let [a, b, outsider] = [("a", true), ("b", true), ("outsider", false)].map(|(name, on)| {
             gateway.caller(&hosting.create(name, &format!("tenant.shared_pile = {on}")), NEW)

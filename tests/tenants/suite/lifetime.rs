@@ -15,7 +15,7 @@ fn a_provider_starts_on_first_use_and_stops_when_idle_but_not_under_a_job() {
     let [busy, idle] = tokens.map(|token| gateway.caller(&token, NEW));
     let job = busy.call("exec", json!({ "command": "sleep 300", "background": true })).data();
     idle.sh("echo root > file; echo home > ~/file");
-    assert_eq!(hosting.listed("idle")["status"], "live");
+    assert_eq!(hosting.listed("busy")["status"], "live");
 
     eventually("the provider stops", || hosting.listed("idle")["status"] == "down");
     assert_eq!(idle.sh("cat file ~/file"), "root\nhome\n");

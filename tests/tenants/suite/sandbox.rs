@@ -30,11 +30,13 @@ fn the_root_is_playground_to_the_file_tools_and_the_shell() {
 fn a_tenants_own_policy_wins_and_the_gateways_is_for_the_rest() {
     let hosting = Hosting::new();
     let own = hosting.create("own", "shell.env = { FROM = \"own\" }");
-    let plain = hosting.tenant("plain");
-    let fallback = hosting.write_policy("fallback", "shell.env = { FROM = \"gateway\" }");
+    let plain = hosting.create_plain("plain");
+    let fallback = hosting
+        .write_policy("fallback", "shell.env = { FROM = 'gateway' }\ntenant.pile_seed = 'seed'");
+    std::fs::write(hosting.fixture.base.join("seed"), "seeded").unwrap();
     let gateway = hosting.serve(&["--policy", &fallback]);
-    assert_eq!(gateway.caller(&own, NEW).sh("echo $FROM"), "own\n");
-    assert_eq!(gateway.caller(&plain, NEW).sh("echo $FROM"), "gateway\n");
+    assert_eq!(gateway.caller(&own, NEW).sh("echo $FROM $(cat $PILE)"), "own\n");
+    assert_eq!(gateway.caller(&plain, NEW).sh("echo $FROM $(cat $PILE)"), "gateway seeded\n");
 }
 
 #[test]

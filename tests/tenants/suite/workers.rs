@@ -5,10 +5,13 @@ use serde_json::json;
 use crate::harness::{Caller, Hosting, NEW};
 use crate::support::{assert_has, eventually};
 
-fn create(hosting: &Hosting, tables: &str) -> String {
+fn policy(tables: &str) -> String {
     let script = include_str!("worker.sh");
-    hosting
-        .create("a", &format!("{tables}\ntenant.worker.command = ['bash', '-c', '''{script}''']"))
+    format!("{tables}\ntenant.worker.command = ['bash', '-c', '''{script}''']")
+}
+
+fn create(hosting: &Hosting, tables: &str) -> String {
+    hosting.create("a", &policy(tables))
 }
 
 fn eval(caller: &Caller, script: &str) -> String {
@@ -69,6 +72,7 @@ fn a_worker_ends_when_idle_and_with_the_gateway_even_if_it_would_rather_not() {
     eval(&caller, "true");
     eventually("it ends for idleness", || hosting.listed("a")["status"] == "down");
 
+    hosting.write_policy("a", &policy(""));
     eval(&caller, "touch stubborn");
     assert_eq!(hosting.listed("a")["status"], "live");
     drop(gateway);
@@ -80,10 +84,8 @@ fn a_worker_ends_when_idle_and_with_the_gateway_even_if_it_would_rather_not() {
 fn a_workers_stderr_is_kept_within_a_bound() {
     let hosting = Hosting::new();
     let (token, gateway) = (create(&hosting, ""), hosting.serve(&[]));
-    eval(&gateway.caller(&token, NEW), "true");
-    let log = std::fs::read_to_string(hosting.root_of("a").with_file_name("log")).unwrap();
-    assert_has(log, "worker's own log");
-
     eval(&gateway.caller(&token, NEW), "head -c 3000000 /dev/zero >&9");
-    assert_eq!(hosting.root_of("a").with_file_name("log").metadata().unwrap().len(), 1 << 20);
+    let log = || std::fs::read_to_string(hosting.root_of("a").with_file_name("log")).unwrap();
+    eventually("the log has stopped at its bound", || log().len() == 1 << 20);
+    assert!(log().contains("worker's own log"));
 }

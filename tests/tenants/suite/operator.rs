@@ -4,13 +4,13 @@ use std::process::Output;
 
 use serde_json::Value;
 
+use crate::backend;
 use crate::harness::Hosting;
-use crate::support::Fixture;
 
 impl Hosting {
     /// One for each kind of operator that the tests can be.
     pub fn for_each_user() -> impl Iterator<Item = Self> {
-        Fixture::for_each_user().into_iter().map(|fixture| Self { fixture })
+        backend::fixtures().into_iter().map(|fixture| Self { fixture })
     }
 
     /// Writes `NAME.toml`: the shipped `tenant` policy and `tables`.
@@ -22,9 +22,23 @@ impl Hosting {
 
     /// Creates a tenant on the backend under test, and gives its token.
     pub fn create(&self, name: &str, tables: &str) -> String {
-        let backend = std::env::var("PLAYGROUND_TEST_BACKEND").unwrap_or("local".into());
-        let policy = self.write_policy(name, tables);
-        self.run(&["user", "create", name, "--backend", &backend, "--policy", &policy])
+        let (policy, flags) = (self.write_policy(name, tables), backend::flags(self));
+        let flags = flags.iter().map(String::as_str);
+        self.run(
+            &["user", "create", name, "--policy", &policy]
+                .into_iter()
+                .chain(flags)
+                .collect::<Vec<_>>(),
+        )
+    }
+
+    /// The same, with no policy of its own.
+    pub fn create_plain(&self, name: &str) -> String {
+        let mut command = self.fixture.command();
+        let output =
+            command.args(["user", "create", name]).args(backend::flags(self)).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8(output.stdout).unwrap().trim_end().to_owned()
     }
 
     pub fn output(&self, arguments: &[&str]) -> Output {

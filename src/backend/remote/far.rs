@@ -1,0 +1,136 @@
+//! `playground hosted remote`: carries out one request on a `local` tenant of this machine.
+//!
+//! Whoever can run this is the operator here. There is no database: the near side authenticates.
+
+use std::io::{self, BufRead, Read, Write};
+use std::net::Shutdown;
+use std::os::unix::net::UnixStream;
+use std::process::{ExitCode, Stdio};
+use std::thread;
+use std::time::Duration;
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde::Serialize;
+
+use super::wire::{Order, Request, Terms, write_reply};
+use crate::backend::local::Local;
+use crate::backend::{Backend, BackendError, Hosted, lifecycle};
+use crate::host::state::State;
+use crate::host::tenants::{Folder, Hosting, HostingError, Program, Record, Stage};
+
+const MOST_TERMS: u64 = 4 << 20;
+/// How long a worker has to end after its input has.
+const GRACE: Duration = Duration::from_secs(2);
+
+/// A failure goes to the near side as a reply, or as stderr where stdout is a command's.
+pub(crate) fn answer(state: &State, request: &str) -> Result<ExitCode, BackendError> {
+    let Request { site, name, order } = Request::parse(request).map_err(BackendError::Link)?;
+    let hosting = far_hosting(state, site.as_str())?;
+    let folder = hosting.folder(&name);
+    let load = || Hosted::load(&hosting, &name, None);
+    let done = match order {
+        Order::Worker(command) => {
+            return run_worker(Local.worker(&load()?, &command)?).map_err(BackendError::Link);
+        }
+        Order::Attach(command) => {
+            return Err(BackendError::Link(Local.attach(&load()?, &command)?.exec()));
+        }
+        Order::Provision => install(&hosting, &folder, true).and_then(|_| reply(())),
+        Order::Update => install(&hosting, &folder, false).and_then(|_| reply(())),
+        Order::Connect => install(&hosting, &folder, false).and_then(|tenant| {
+            let link = Local.connect(&tenant)?;
+            reply(())?;
+            relay(link).map_err(BackendError::Link)
+        }),
+        Order::Status => Local.is_live(&folder).and_then(reply),
+        Order::Tidy => Local.tidy(&folder).and_then(reply),
+        Order::Retire => retire(&hosting, &folder),
+        Order::Remove => remove(&hosting, &folder).and_then(reply),
+    };
+    let Err(error) = done else { return Ok(ExitCode::SUCCESS) };
+    write_reply(io::stdout(), Err::<(), _>(error.to_string())).map_err(BackendError::Link)?;
+    Ok(ExitCode::FAILURE)
+}
+
+/// Where this machine keeps the tenants of one near side.
+pub(in crate::backend) fn far_hosting(state: &State, site: &str) -> Result<Hosting, HostingError> {
+    Hosting::open(&state.path().join("remote").join(site))
+}
+
+fn reply(value: impl Serialize) -> Result<(), BackendError> {
+    write_reply(io::stdout(), Ok(value)).map_err(BackendError::Link)
+}
+
+/// Only `may_create` makes a tenant, so a link that races with `destroy` brings none back.
+fn install(hosting: &Hosting, folder: &Folder, may_create: bool) -> Result<Hosted, BackendError> {
+    reply(())?;
+    let mut line = String::new();
+    let terms: Terms = (io::stdin().lock().take(MOST_TERMS).read_line(&mut line))
+        .and_then(|_| Ok(serde_json::from_str(&line)?))
+        .map_err(BackendError::Link)?;
+    {
+        let lock = hosting.lock()?;
+        let record = match folder.record()? {
+            Some(record) if record.stage == Stage::Serving => record,
+            None if may_create => Record { uid: hosting.fresh_uid(&lock)?, ..Record::LOCAL },
+            _ => return Err(BackendError::Gone(folder.name().clone())),
+        };
+        let policy = Some(folder.write_terms(&terms.policy, &terms.credentials, &lock)?);
+        folder.write_record(&Record { policy, ..record }, &lock)?;
+        folder.make_own_folders(record.uid)?;
+    }
+    let pile = hosting.pile(folder.name());
+    let wanted = terms.pile.filter(|_| pile.existing().is_none());
+    reply(wanted.is_some())?;
+    if let Some(length) = wanted {
+        pile.adopt(io::stdin(), length)?;
+    }
+    Hosted::load(hosting, folder.name(), None)
+}
+
+fn retire(hosting: &Hosting, folder: &Folder) -> Result<(), BackendError> {
+    folder.mark(Stage::Destroying, &hosting.lock()?)?;
+    Local.destroy(hosting, folder, false)?;
+    let pile = hosting.pile(folder.name()).open()?;
+    reply(pile.as_ref().map(io::Take::limit))?;
+    pile.map_or(Ok(()), |pile| carry(pile, io::stdout()).map_err(BackendError::Link))
+}
+
+fn remove(hosting: &Hosting, folder: &Folder) -> Result<(), BackendError> {
+    let lock = hosting.lock()?;
+    folder.mark(Stage::Purging, &lock)?;
+    Local.destroy(hosting, folder, true)?;
+    lifecycle::remove_folder(hosting, folder, &lock)
+}
+
+/// Until the provider closes the link, which it does once our input has ended and all is answered.
+fn relay(link: UnixStream) -> io::Result<()> {
+    let inward = link.try_clone()?;
+    thread::Builder::new()
+        .spawn(move || (carry(io::stdin(), &inward), inward.shutdown(Shutdown::Write)))?;
+    carry(link, io::stdout())
+}
+
+/// The supervisor's kill reaches only its own end of the route, so it is repeated here.
+fn run_worker(program: Program) -> io::Result<ExitCode> {
+    let (its_stdin, input) = io::pipe()?;
+    let mut worker = program.spawn(its_stdin.into(), Stdio::inherit(), Stdio::inherit())?;
+    let pid = Pid::from_child(&worker);
+    thread::Builder::new().spawn(move || {
+        let _ = carry(io::stdin(), input);
+        thread::sleep(GRACE);
+        kill_process(pid, Signal::KILL)
+    })?;
+    let code = worker.wait()?.code().and_then(|code| u8::try_from(code).ok());
+    Ok(code.map_or(ExitCode::FAILURE, ExitCode::from))
+}
+
+/// `io::copy`, but with nothing held back in a buffer.
+fn carry(mut from: impl Read, mut to: impl Write) -> io::Result<()> {
+    let mut buffer = vec![0; 64 * 1024];
+    while let length @ 1.. = from.read(&mut buffer)? {
+        to.write_all(&buffer[..length])?;
+        to.flush()?;
+    }
+    Ok(())
+}

@@ -1,0 +1,162 @@
+//! How a tenant is run: all that the supervisor takes on trust about it.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+
+use super::{Doing, Folder, HostingError, Lock, if_present, make_private, replace, sync_parent};
+use crate::confine::hosting::is_root;
+
+const VERSION: u32 = 1;
+const RECORD: &str = "record.json";
+const CREDENTIALS: &str = "credentials.json";
+
+/// Where a tenant's provider runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum BackendKind {
+    /// On this host
+    Local,
+    /// On another host, over ssh
+    Ssh,
+    /// In a Lima VM of its own
+    Lima,
+    /// A pod and a volume claim in a cluster
+    Kubernetes,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Record {
+    pub(crate) backend: BackendKind,
+    /// What the backend needs to find the tenant.
+    pub(crate) remote: Option<Remote>,
+    /// A shipped policy's name, or an absolute path. Without one, the gateway's applies.
+    pub(crate) policy: Option<String>,
+    /// Of a local tenant. Without one, it runs as the operator.
+    pub(crate) uid: Option<u32>,
+    pub(crate) stage: Stage,
+}
+
+impl Record {
+    pub(crate) const LOCAL: Self = Self {
+        backend: BackendKind::Local,
+        remote: None,
+        policy: None,
+        uid: None,
+        stage: Stage::Serving,
+    };
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Remote {
+    Ssh(SshHost),
+    Lima(LimaVm),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct SshHost {
+    pub(crate) destination: String,
+    pub(crate) config: Option<PathBuf>,
+    /// The far host's playground, as one plain word for its shell.
+    pub(crate) program: String,
+    pub(crate) site: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct LimaVm {
+    pub(crate) instance: String,
+    pub(crate) template: String,
+    /// A Linux build of playground, on this host.
+    pub(crate) binary: PathBuf,
+}
+
+/// Recorded before `destroy` touches anything, so that one that is cut short can be finished.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Stage {
+    Serving,
+    Destroying,
+    Purging,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    version: u32,
+    #[serde(flatten)]
+    rest: T,
+}
+
+impl Folder {
+    pub(crate) fn record(&self) -> Result<Option<Record>, HostingError> {
+        let record: Option<Record> = read(&self.path.join(RECORD))?;
+        // Or a tenant would run as root, in a state directory that changed hands.
+        let is_local = |record: &&Record| record.backend == BackendKind::Local;
+        if record.as_ref().filter(is_local).is_some_and(|it| it.uid.is_some() != is_root()) {
+            return Err(HostingError::ChangedHands(self.name().clone()));
+        }
+        Ok(record)
+    }
+
+    pub(crate) fn write_record(&self, record: &Record, _: &Lock) -> Result<(), HostingError> {
+        self.write(RECORD, &versioned(record))
+    }
+
+    /// Does nothing to a tenant without a record.
+    pub(crate) fn mark(&self, stage: Stage, lock: &Lock) -> Result<(), HostingError> {
+        self.record()?.map_or(Ok(()), |record| self.write_record(&Record { stage, ..record }, lock))
+    }
+
+    /// Keeps what a near side has sent, and gives the policy's path.
+    pub(crate) fn write_terms(
+        &self,
+        policy: &str,
+        credentials: &BTreeMap<String, String>,
+        _: &Lock,
+    ) -> Result<String, HostingError> {
+        self.write(CREDENTIALS, &versioned(Credentials { variables: credentials.clone() }))?;
+        self.write("policy.toml", policy)?;
+        let path = self.path.join("policy.toml");
+        let text = path.to_str().ok_or_else(|| io::Error::other("its path is not UTF-8"));
+        text.map(str::to_owned).doing("use", &path)
+    }
+
+    /// The variables that a near side has sent for the tenant's proxy.
+    pub(crate) fn credentials(&self) -> Result<BTreeMap<String, String>, HostingError> {
+        Ok(read::<Credentials>(&self.path.join(CREDENTIALS))?.unwrap_or_default().variables)
+    }
+
+    fn write(&self, name: &str, text: &str) -> Result<(), HostingError> {
+        let path = self.path.join(name);
+        if fs::read(&path).is_ok_and(|found| found == text.as_bytes()) {
+            return Ok(());
+        }
+        make_private(&self.path)?;
+        replace(&path, |file| file.write_all(text.as_bytes()))?;
+        sync_parent(&self.path).doing("write", &self.path)
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Credentials {
+    variables: BTreeMap<String, String>,
+}
+
+fn versioned(rest: impl Serialize) -> String {
+    format!("{:#}\n", serde_json::json!(Versioned { version: VERSION, rest }))
+}
+
+fn read<T: serde::de::DeserializeOwned>(path: &Path) -> Result<Option<T>, HostingError> {
+    let Some(json) = if_present(fs::read(path)).doing("read", path)? else {
+        return Ok(None);
+    };
+    let head: Versioned<IgnoredAny> = serde_json::from_slice(&json).doing("read", path)?;
+    if head.version != VERSION {
+        return Err(HostingError::TooNew { path: path.to_owned(), found: head.version });
+    }
+    serde_json::from_slice(&json).doing("read", path)
+}
