@@ -119,7 +119,8 @@ pub(super) fn run(Args { action, tenant }: Args, common: &Common) -> anyhow::Res
         }
         Action::Verify { head } => {
             chains.retain(|chain| wanted.as_ref().is_none_or(|wanted| *wanted == chain.owner));
-            ensure!(!chains.is_empty(), "there is no such audit log in {}", state.display());
+            chains.retain(|chain| !chain.is_empty());
+            ensure!(!chains.is_empty(), "there are no such audit records in {}", state.display());
             verify(&chains, head, common.json)
         }
     }
@@ -179,13 +180,8 @@ fn describe(chain: &Chain, verdict: io::Result<Verdict>) -> (String, Value) {
     let (text, mut report) = match verdict {
         Ok(Verdict::Intact { first, head, torn, .. }) => {
             let (last, head) = (head.seq, head.hash.to_string());
-            let text = match (last, torn) {
-                (0, _) => "no records".to_owned(),
-                (_, false) => format!("records {first} to {last} are intact; head {head}"),
-                (_, true) => format!(
-                    "records {first} to {last} are intact, and an unfinished one follows; head {head}"
-                ),
-            };
+            let fragment = if torn { ", and an unfinished one follows" } else { "" };
+            let text = format!("records {first} to {last} are intact{fragment}; head {head}");
             (
                 text,
                 json!({ "intact": true, "first": first, "last": last, "head": head, "unfinished": torn }),

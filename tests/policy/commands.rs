@@ -10,10 +10,12 @@ use crate::{policy, report};
 
 #[test]
 fn every_shipped_policy_passes_the_check_by_name_and_as_a_file() {
-    let fixture = Fixture::new();
+    let fixture = Fixture::ordinary();
     for file in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/policies")).unwrap() {
         let file = file.unwrap().path();
-        for name in [file.to_str().unwrap(), file.file_stem().unwrap().to_str().unwrap()] {
+        let copy = fixture.base.join("copy.toml");
+        fs::copy(&file, &copy).unwrap();
+        for name in [copy.to_str().unwrap(), file.file_stem().unwrap().to_str().unwrap()] {
             assert_eq!(policy(&fixture, &["check", name]), (true, format!("{name}: ok\n")));
         }
     }
@@ -73,6 +75,34 @@ fn a_file_that_is_no_policy_gets_its_cause() {
         assert!(!ok, "{name}");
         assert_has(text, cause);
     }
+}
+
+#[test]
+fn check_fails_where_this_host_can_not_enforce_the_policy() {
+    let fixture = Fixture::ordinary();
+    fixture.policy("shell.read = ['sdk']");
+    let refused = report(&fixture, &["check"]);
+    assert_eq!(refused["ok"], false);
+    assert_has(refused["error"].to_string(), fixture.base.join("sdk").to_str().unwrap());
+    fs::create_dir(fixture.base.join("sdk")).unwrap();
+    assert_eq!(report(&fixture, &["check"])["ok"], true);
+
+    fixture.write("inside.toml", "version = 1\nextends = 'no-namespaces'");
+    let (ok, text) = policy(&fixture, &["check", "inside.toml"]);
+    assert!(!ok);
+    assert_has(text, "nothing under a root or a grant can be hidden");
+}
+
+#[test]
+fn check_fails_for_a_credential_that_the_server_lacks() {
+    let fixture = Fixture::new();
+    let file = fixture
+        .policy("[network]\nallow = ['a.test']\ncredentials = [{ host = 'a.test', env = 'KEY' }]");
+    assert_has(report(&fixture, &["check"])["error"].to_string(), "KEY");
+    let mut check = fixture.command();
+    let checked =
+        check.args(["policy", "check"]).arg(file).env("KEY", "a-dummy-value").output().unwrap();
+    assert!(checked.status.success(), "{checked:?}");
 }
 
 #[test]

@@ -93,7 +93,7 @@ fn of_host(target: &Target, policy: &Policy) -> Explanation {
     }
 }
 
-fn of_path(asked: &Path, policy: &Policy, root: &Root) -> Result<Explanation, PathError> {
+fn of_path(asked: &Path, policy: &Policy, root: &Root) -> anyhow::Result<Explanation> {
     let path = match root.validate_path(asked, "") {
         Ok(path) => path,
         Err(PathError::OutsidePlayground { .. }) => return Ok(outside(asked, policy)),
@@ -101,7 +101,7 @@ fn of_path(asked: &Path, policy: &Policy, root: &Root) -> Result<Explanation, Pa
             let rule = Rule { kind: RuleKind::Hide, pattern: pattern.into() };
             return Ok(ruled(asked, &rule, policy));
         }
-        Err(error) => return Err(error),
+        Err(error) => anyhow::bail!("{error}"),
     };
     let kind = root.resolve(&path, Lookup::Exact).ok().and_then(|place| place.kind());
     let is_dir =
@@ -114,6 +114,11 @@ fn of_path(asked: &Path, policy: &Policy, root: &Root) -> Result<Explanation, Pa
             key: Some("files.read_only"),
             ..Explanation::path(&path, "read_only", "It can be read, but not changed.")
         },
+        _ if is_dir && policy.files.rules.pins(root.shorten(&path)) => Explanation::path(
+            &path,
+            "allowed",
+            "No rule names it, but it can't be moved or removed while a ruled path is in it.",
+        ),
         _ => Explanation::path(&path, "allowed", "No rule names it: it can be read and changed."),
     })
 }

@@ -7,11 +7,14 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use anyhow::Context;
 use serde_json::{Value, json};
 
 use super::Common;
+use super::doctor::try_shell;
 use crate::host::policy::{load, review::review};
 use crate::host::roots;
+use crate::host::setup::{self, Setup};
 use crate::host::state::State;
 use crate::policy::{Policy, PolicyError};
 use crate::root::Root;
@@ -72,12 +75,7 @@ pub(super) fn run(Args { action, root: dirs }: Args, common: &Common) -> anyhow:
 
 /// The roots as a provider would have them.
 fn open_root(policy: &Policy, dirs: &[PathBuf], common: &Common) -> anyhow::Result<Root> {
-    let mut root = roots::open(dirs, policy)?;
-    for source in policy.sources() {
-        roots::conceal(&mut root, source, "the policy")?;
-    }
-    roots::conceal(&mut root, &State::locate(common.state().as_deref())?, "the state")?;
-    Ok(root)
+    Ok(setup::open_root(dirs, policy, &State::locate(common.state().as_deref())?)?)
 }
 
 fn with_context(policy: &Policy, dirs: &[PathBuf]) -> anyhow::Result<Value> {
@@ -94,30 +92,49 @@ fn check(
     dirs: &[PathBuf],
     common: &Common,
 ) -> anyhow::Result<ExitCode> {
+    let outcome = loaded.map_err(anyhow::Error::from).and_then(|policy| {
+        let name = policy.name().to_owned();
+        Ok((name, try_out(policy, dirs, common)?))
+    });
     let mut out = std::io::stdout().lock();
-    let policy = match loaded {
+    match outcome {
+        Ok((name, warnings)) if common.json => {
+            writeln!(out, "{:#}", json!({ "ok": true, "policy": name, "warnings": warnings }))?;
+        }
+        Ok((name, warnings)) => {
+            warnings.iter().try_for_each(|warning| writeln!(out, "warning: {warning}"))?;
+            writeln!(out, "{name}: ok")?;
+        }
         Err(error) if common.json => {
-            let (file, line) = (&*error.place.file, error.place.line);
-            let error = json!({ "file": file, "line": line, "message": error.problem.to_string() });
+            let error = match error.downcast_ref() {
+                Some(PolicyError { place, problem }) => {
+                    json!({ "file": *place.file, "line": place.line, "message": problem.to_string() })
+                }
+                None => json!({ "message": format!("{error:#}") }),
+            };
             writeln!(out, "{:#}", json!({ "ok": false, "error": error }))?;
             return Ok(ExitCode::FAILURE);
         }
-        loaded => loaded?,
-    };
-    let warnings: Vec<String> = match open_root(&policy, dirs, common) {
-        Ok(root) => review(&policy, &root).iter().map(ToString::to_string).collect(),
-        Err(error) if dirs.is_empty() => vec![format!("no root was checked: {error}")],
         Err(error) => return Err(error),
-    };
-    if common.json {
-        writeln!(
-            out,
-            "{:#}",
-            json!({ "ok": true, "policy": policy.name(), "warnings": warnings })
-        )?;
-    } else {
-        warnings.iter().try_for_each(|warning| writeln!(out, "warning: {warning}"))?;
-        writeln!(out, "{}: ok", policy.name())?;
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// Opens the roots and a session under `policy`, and gives the warnings.
+fn try_out(policy: Policy, dirs: &[PathBuf], common: &Common) -> anyhow::Result<Vec<String>> {
+    let root = match open_root(&policy, dirs, common) {
+        // The file may be meant for another directory, or another machine.
+        Err(error) if dirs.is_empty() => {
+            return Ok(vec![format!("it was not tried on this host (pass --root DIR): {error}")]);
+        }
+        root => root?,
+    };
+    let warnings = review(&policy, &root).iter().map(ToString::to_string).collect();
+    let setup = Setup::from_parts(policy, root, &State::open(common.state().as_deref())?)?;
+    if setup.policy.shell.enabled {
+        let root = setup.root.playground_root().display();
+        let here = format!("the policy can't be enforced here, on {root} (--root names another)");
+        try_shell(setup).context(here)?;
+    }
+    Ok(warnings)
 }

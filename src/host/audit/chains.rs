@@ -48,6 +48,11 @@ impl Chain {
         self.state.join(self.relative_path())
     }
 
+    /// Whether it is known to have no line at all.
+    pub(crate) fn is_empty(&self) -> bool {
+        self.open().and_then(|dir| Lines::open(&dir)).is_ok_and(|mut lines| lines.next().is_none())
+    }
+
     /// Follows no link, since a tenant's provider owns the end of the path.
     pub(crate) fn open(&self) -> io::Result<Dir> {
         let state = Dir::open_ambient_dir(&self.state, cap_std::ambient_authority())?;

@@ -17,7 +17,7 @@ const MOST_REPOSITORIES: usize = 100;
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Warning {
     #[error(
-        "{path:?} is hidden ({rule}), but git tracks it, so the shell can read it from the history"
+        "{path:?} is hidden ({rule}), but git tracks it: the shell can read it from the history, and `git add -A` fails there; untrack it with `git rm --cached`"
     )]
     Tracked { path: PathBuf, rule: Rule },
     #[error(

@@ -213,11 +213,6 @@ pub(super) fn names(path: &Path) -> impl Iterator<Item = &OsStr> {
 pub(crate) struct Patterns(pub(super) Vec<Pattern>);
 
 impl Patterns {
-    /// Whether a pattern names `path`, or a folder above it.
-    pub(crate) fn covers(&self, path: &Path, is_dir: bool) -> bool {
-        self.covering(&names(path).collect::<Vec<_>>(), is_dir).is_some()
-    }
-
     /// Whether a pattern names `path` itself: for walks, which have seen the folders above.
     pub(crate) fn matches_entry(&self, path: &Path, is_dir: bool) -> bool {
         self.matching(path, is_dir).is_some()

@@ -22,7 +22,7 @@ enum Middle {
     Nothing,
     Star,
     /// Compiled when a name first passes the prefix and the suffix, never at start-up.
-    Glob(Glob, OnceLock<GlobMatcher>),
+    Glob(Box<Glob>, OnceLock<Box<GlobMatcher>>),
 }
 
 impl PartialEq for Name {
@@ -67,7 +67,7 @@ impl Name {
             _ => {
                 let glob = GlobBuilder::new(text).backslash_escape(true).build();
                 let glob = glob.map_err(|_| PatternError::Class)?;
-                (prefix, plain, Middle::Glob(glob, OnceLock::new()))
+                (prefix, plain, Middle::Glob(glob.into(), OnceLock::new()))
             }
         };
         Ok(Self { prefix, suffix, middle })
@@ -84,7 +84,8 @@ impl Name {
             Middle::Nothing => name.as_bytes() == self.prefix.as_bytes(),
             Middle::Star => has_both_ends(),
             Middle::Glob(glob, matcher) => {
-                has_both_ends() && matcher.get_or_init(|| glob.compile_matcher()).is_match(name)
+                has_both_ends()
+                    && matcher.get_or_init(|| glob.compile_matcher().into()).is_match(name)
             }
         }
     }
