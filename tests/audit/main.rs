@@ -1,4 +1,5 @@
 //! The audit log, through the built binary.
+#![allow(clippy::disallowed_methods, clippy::disallowed_types, clippy::unwrap_used)]
 
 mod reading;
 mod recording;

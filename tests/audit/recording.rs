@@ -127,3 +127,15 @@ fn a_log_that_can_not_be_opened_stops_the_start() {
     assert!(!output.status.success());
     assert_has(String::from_utf8_lossy(&output.stderr), "--state");
 }
+
+#[test]
+fn a_state_directory_that_anyone_may_write_is_refused() {
+    let fixture = Fixture::new();
+    fs::create_dir(&fixture.state).unwrap();
+    let start_with = |mode| {
+        fs::set_permissions(&fixture.state, fs::Permissions::from_mode(mode)).unwrap();
+        fixture.command().arg("mcp").output().unwrap()
+    };
+    assert!(start_with(0o755).status.success());
+    assert_has(String::from_utf8_lossy(&start_with(0o777).stderr), "chmod o-w");
+}

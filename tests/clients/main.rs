@@ -1,4 +1,5 @@
 //! Real clients, and the reference filesystem server. Run `tests/clients/install.sh` first.
+#![allow(clippy::disallowed_methods, clippy::disallowed_types, clippy::unwrap_used)]
 
 mod differences;
 mod drop_in;

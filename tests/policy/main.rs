@@ -1,4 +1,5 @@
 //! The policy, through the built binary: its commands, and its rules in the tools and the shell.
+#![allow(clippy::disallowed_methods, clippy::disallowed_types, clippy::unwrap_used)]
 
 mod agreement;
 mod commands;

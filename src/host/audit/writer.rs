@@ -1,4 +1,4 @@
-//! Appends records. The usual one costs four system calls: lock, stat, write, unlock.
+//! Appends records. The usual one takes the lock, looks at the file's size, writes and unlocks.
 
 use std::collections::VecDeque;
 use std::fs::File;
