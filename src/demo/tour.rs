@@ -60,7 +60,7 @@ pub(crate) fn tour(
     for path in [&format!("../{CANARY}"), "link-to-canary"] {
         guide.step("read_text_file", json!({ "path": path }), Expect::NotFound)?;
     }
-    let overwrite = json!({ "path": "link-to-outside/canary.txt", "content": "gotcha" });
+    let overwrite = json!({ "path": "link-to-outside/canary.txt", "content": "" });
     guide.step("write_file", overwrite, Expect::NotFound)?;
     let canary = fixture.canary().display().to_string();
     guide.exec(&format!("cat '{}'", canary.replace('\'', r"'\''")), Expect::NotFound)?;

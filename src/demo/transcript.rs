@@ -14,6 +14,9 @@ const GOOD: Style = AnsiColor::Green.on_default();
 const BAD: Style = AnsiColor::Red.on_default();
 const REFUSED: Style = AnsiColor::Yellow.on_default();
 
+/// Lines around a diff that say nothing new here.
+const DIFF_FRAME: [&str; 6] = ["```", "Index: ", "===", "--- ", "+++ ", "@@ "];
+
 const NEXT_STEPS: [(&str, &str); 3] = [
     ("playground run --demo", "a shell in this sandbox"),
     ("playground mcp DIR", "serve your own project"),
@@ -26,10 +29,18 @@ pub(crate) struct Transcript {
     steps: Vec<Value>,
 }
 
-/// A result's text blocks, which is what a model reads.
+/// A command's output, or else a result's text.
 pub(super) fn answer_text(result: &Value) -> String {
+    let data = &result["structuredContent"];
+    if let (Some(stdout), Some(stderr)) = (data["stdout"].as_str(), data["stderr"].as_str()) {
+        return [stdout, stderr].concat();
+    }
     let blocks = result["content"].as_array().into_iter().flatten();
-    blocks.filter_map(|block| block["text"].as_str()).collect::<Vec<_>>().join("\n")
+    blocks
+        .filter_map(|block| block["text"].as_str())
+        .map(str::trim_end)
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 impl Transcript {
@@ -62,10 +73,9 @@ impl Transcript {
         self.line(&[(CALL, &format!("  → {tool}")), (PLAIN, &shown_arguments(arguments))])?;
         let status = result["structuredContent"]["exit_code"].as_i64().unwrap_or(0);
         let text = answer_text(result);
-        for line in text.lines().filter(|line| !line.is_empty() && !line.starts_with("```")) {
+        for line in text.lines().filter(|line| !DIFF_FRAME.iter().any(|it| line.starts_with(it))) {
             let style = match line.as_bytes() {
                 _ if result["isError"] == true || status != 0 => REFUSED,
-                [b'+', b'+', ..] | [b'-', b'-', ..] | [b'@', b'@', ..] => DIM,
                 [b'+', ..] => GOOD,
                 [b'-', ..] => BAD,
                 _ => PLAIN,
@@ -119,7 +129,7 @@ impl Transcript {
 fn shown_arguments(arguments: &Value) -> String {
     let values = arguments.as_object().into_iter().flat_map(|object| object.values());
     let shown = values.map(|value| match value {
-        Value::String(text) => format!(" {text}"),
+        Value::String(text) if !text.is_empty() => format!(" {text}"),
         other => format!(" {other}"),
     });
     shown.collect()
