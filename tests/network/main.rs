@@ -1,5 +1,6 @@
 //! A session's network, through the built binary. Every server is one that a test starts on
 //! loopback, and the clients are bash and git.
+#![allow(clippy::disallowed_methods, clippy::disallowed_types, clippy::unwrap_used)]
 
 mod allow;
 mod credentials;
