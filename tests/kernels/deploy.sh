@@ -36,11 +36,11 @@ wait_for_gateway
 deploy/smoke-test.sh >/dev/null
 echo "ok      an upgrade ends no job"
 
-tar --numeric-owner -C /var/lib -cf /var/backups/playground.tar playground
 systemctl stop playground-tenants
-[ "$(pgrep -cx 'playground|sleep' || true)" = 0 ]
+[ -z "$(pgrep -x playground || true)$(pgrep -x sleep || true)" ]
 echo "ok      stopping the tenants' unit leaves no process"
 
+tar --numeric-owner -C /var/lib -cf /var/backups/playground.tar playground
 mv /var/lib/playground /var/lib/playground.old
 tar --numeric-owner -C /var/lib -xf /var/backups/playground.tar
 systemctl start playground

@@ -6,10 +6,11 @@ use serde_json::json;
 
 use crate::support::{Fixture, assert_has, eventually};
 
-/// Ports that were free a moment ago.
+/// Below the ephemeral range, from which parallel tests take theirs.
 fn free_ports<const N: usize>() -> [u16; N] {
-    let listeners = [(); N].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
-    listeners.map(|listener| listener.local_addr().unwrap().port())
+    let first = 20_000 + (std::process::id() % 1000) as u16 * 10;
+    let mut free = (first..).filter(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok());
+    [(); N].map(|()| free.next().unwrap())
 }
 
 #[test]
