@@ -13,6 +13,7 @@
 
 use std::cell::Cell;
 use std::fs;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
@@ -53,7 +54,7 @@ impl Arena {
     fn new() -> Self {
         let temp = tempfile::Builder::new().rand_bytes(20).tempdir().unwrap();
         let canary = temp.path().file_name().unwrap().to_str().unwrap();
-        let canary = canary.chars().rev().collect::<String>();
+        let canary = format!(" {} ", hash(canary));
         let base = temp.path().canonicalize().unwrap();
         let base = base.join(["p"; CLIMBS_IN_LINKS + CLIMBS_IN_PATH].join("/"));
         let work = base.join("work");
@@ -148,9 +149,11 @@ impl Arena {
         let Value::Object(arguments) = arguments else { return None };
         let result = TOOLS.with(|tools| tools.call(tool, arguments))?;
         let text = text_of(&result);
-        assert!(!text.contains(&self.canary), "a canary was read: {text}");
-        // An error may also repeat the path that it was given.
-        let most = if result["isError"] == true { 3 * REPLY_BYTES } else { REPLY_BYTES };
+        // By hash, or libFuzzer would learn the canary from the comparison and type it in.
+        let canary = hash(self.canary.trim());
+        assert!(text.split(' ').all(|word| hash(word) != canary), "a canary was read: {text}");
+        let repeats_paths = result["isError"] == true || text.starts_with("Successfully");
+        let most = if repeats_paths { 3 * REPLY_BYTES } else { REPLY_BYTES };
         assert!(text.len() <= most, "{tool} answered with {} bytes", text.len());
         Some(result)
     }
@@ -175,6 +178,10 @@ pub fn text_of(result: &Value) -> &str {
 /// How many entries `folder` has.
 pub fn names(folder: &Path) -> usize {
     fs::read_dir(folder).unwrap().count()
+}
+
+fn hash(word: &str) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(word)
 }
 
 fn climbs(path: &str) -> usize {

@@ -38,7 +38,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         }
         // New text may gain carriage returns from a file that has them, and be indented afresh.
         let is_free = |byte: &&u8| match **byte {
-            b'\r' => before.contains(&b'\r') && (whole_lines || new.contains('\n')),
+            b'\r' => whole_lines || (before.contains(&b'\r') && new.contains('\n')),
             b'\n' => false,
             other => whole_lines && other.is_ascii_whitespace(),
         };

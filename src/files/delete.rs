@@ -1,12 +1,12 @@
 //! Deleting, in two halves, so that a caller can save what is about to go.
 
-use std::ffi::OsStr;
+use std::ffi::OsString;
 use std::io;
 use std::path::Path;
 
 use super::{FileError, Progress};
 use crate::policy::Rule;
-use crate::root::{Entry, Flow, Folder, Kind, Lookup, MAX_DEPTH, Place, Root};
+use crate::root::{Entry, Flow, Folder, Kind, Lookup, MAX_DEPTH, PathError, Place, Root};
 
 /// How many names of a folder are in memory at once.
 const BATCH: usize = 4096;
@@ -45,42 +45,70 @@ impl Deletion {
 
     /// A folder whose deletion fails or is stopped half-way keeps what was not reached.
     pub(crate) fn run(&self, root: &Root, progress: &Progress) -> Result<(), FileError> {
-        self.remove(root, self.place.parent(), self.place.name(), self.kind, 0, progress)
+        self.remove(root, &mut vec![self.place.name().to_owned()], self.kind, progress)
     }
 
+    /// Removes what `names` leads to. No folder stays open while a deeper one is emptied, so depth
+    /// costs no descriptors.
     fn remove(
         &self,
         root: &Root,
-        parent: &Folder,
-        name: &OsStr,
+        names: &mut Vec<OsString>,
         kind: Kind,
-        depth: usize,
         progress: &Progress,
     ) -> Result<(), FileError> {
-        let failed = |error: io::Error| FileError::from(self.place.error(error));
-        progress.advance(1)?;
-        // The shell may have put something here since the deletion was prepared.
-        if let Some(rule) = root.rule_for(&parent.path().join(name), kind) {
-            let path = self.place.asked().to_owned();
-            return Err(FileError::RuleBeneath { path, action: "deleted", rule });
-        }
-        if kind != Kind::Folder {
-            return parent.dir().remove_file(name).map_err(failed);
-        }
-        if self.recursive && depth <= MAX_DEPTH {
-            let folder = parent.open_folder(name).map_err(failed)?;
-            loop {
-                let entries = folder.entries().map_err(failed)?.take(BATCH);
-                let batch = entries.collect::<io::Result<Vec<_>>>().map_err(failed)?;
-                for (name, kind) in &batch {
-                    self.remove(root, &folder, name, *kind, depth + 1, progress)?;
-                }
-                if batch.len() < BATCH {
-                    break;
+        if kind == Kind::Folder && self.recursive && names.len() <= MAX_DEPTH + 1 {
+            let mut more = true;
+            while more {
+                let subfolders;
+                (subfolders, more) = self.remove_some_files(root, names, progress)?;
+                for name in subfolders {
+                    names.push(name);
+                    self.remove(root, names, Kind::Folder, progress)?;
+                    names.pop();
                 }
             }
         }
-        parent.dir().remove_dir(name).map_err(failed)
+        let Some((name, above)) = names.split_last() else { return Ok(()) };
+        let parent = self.open(above)?;
+        let removed = match kind {
+            Kind::Folder => parent.dir().remove_dir(name),
+            _ => parent.dir().remove_file(name),
+        };
+        Ok(removed.map_err(|error| self.place.error(error))?)
+    }
+
+    /// Goes through one batch of a folder. Gives the folders in it, and whether there may be more.
+    fn remove_some_files(
+        &self,
+        root: &Root,
+        names: &[OsString],
+        progress: &Progress,
+    ) -> Result<(Vec<OsString>, bool), FileError> {
+        let failed = |error: io::Error| self.place.error(error);
+        let folder = self.open(names)?;
+        let entries = folder.entries().map_err(failed)?.take(BATCH);
+        let batch = entries.collect::<io::Result<Vec<_>>>().map_err(failed)?;
+        let (mut subfolders, more) = (Vec::new(), batch.len() == BATCH);
+        for (name, kind) in batch {
+            progress.advance(1)?;
+            // The shell may have put something here since the deletion was prepared.
+            if let Some(rule) = root.rule_for(&folder.path().join(&name), kind) {
+                let path = self.place.asked().to_owned();
+                return Err(FileError::RuleBeneath { path, action: "deleted", rule });
+            }
+            match kind {
+                Kind::Folder => subfolders.push(name),
+                _ => folder.dir().remove_file(name).map_err(failed)?,
+            }
+        }
+        Ok((subfolders, more))
+    }
+
+    fn open(&self, names: &[OsString]) -> Result<Folder, PathError> {
+        let top = self.place.parent().clone();
+        let opened = names.iter().try_fold(top, |folder, name| folder.open_folder(name));
+        opened.map_err(|error| self.place.error(error))
     }
 }
 

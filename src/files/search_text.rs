@@ -68,6 +68,8 @@ struct Worker<'a> {
     searcher: Searcher,
     matcher: RegexMatcher,
     buffer: Vec<u8>,
+    /// The file was asked for by name, so it isn't passed over in silence.
+    is_named: bool,
     allowance: &'a Allowance,
     found: Vec<(PathBuf, String)>,
     omissions: Omissions,
@@ -87,6 +89,7 @@ impl Files {
             searcher: query.searcher(),
             matcher: matcher.clone(),
             buffer: Vec::new(),
+            is_named: false,
             allowance: &allowance,
             found: Vec::new(),
             omissions: Omissions::default(),
@@ -112,7 +115,7 @@ impl Files {
                 if stop { Flow::Stop } else { Flow::Continue }
             })
         } else {
-            let mut worker = new_worker();
+            let mut worker = Worker { is_named: true, ..new_worker() };
             worker.search(self.root.shorten(place.path()), Ok(place.open_file()?), progress);
             vec![worker]
         };
@@ -180,7 +183,8 @@ impl Query {
 impl Worker<'_> {
     fn search(&mut self, path: &Path, opened: io::Result<(File, Metadata)>, progress: &Progress) {
         let Self { searcher, matcher, buffer, allowance, .. } = self;
-        let mut printer = Printer { path, matcher, allowance, lines: String::new() };
+        let mut printer =
+            Printer { path, matcher, allowance, lines: String::new(), is_binary: false };
         let searched = opened.and_then(|(file, metadata)| {
             if metadata.len() > WHOLE_FILE_BYTES {
                 return searcher.search_reader(&*matcher, progress.watch(file), &mut printer);
@@ -190,6 +194,9 @@ impl Worker<'_> {
             file.take(metadata.len()).read_to_end(buffer)?;
             searcher.search_slice(&*matcher, buffer, &mut printer)
         });
+        if printer.is_binary && (self.is_named || !printer.lines.is_empty()) {
+            self.omissions.add(path, "it is binary from its first NUL on");
+        }
         if !printer.lines.is_empty() {
             self.found.push((path.to_owned(), printer.lines));
         }
@@ -208,6 +215,7 @@ struct Printer<'a> {
     matcher: &'a RegexMatcher,
     allowance: &'a Allowance,
     lines: String,
+    is_binary: bool,
 }
 
 impl Printer<'_> {
@@ -250,6 +258,11 @@ impl Sink for Printer<'_> {
 
     fn context(&mut self, _: &Searcher, line: &SinkContext) -> io::Result<bool> {
         Ok(self.print('-', line.line_number(), line.bytes()))
+    }
+
+    fn binary_data(&mut self, _: &Searcher, _: u64) -> io::Result<bool> {
+        self.is_binary = true;
+        Ok(false)
     }
 
     fn context_break(&mut self, _: &Searcher) -> io::Result<bool> {

@@ -48,6 +48,8 @@ fn contents_are_searched_with_each_option() {
     ] {
         assert_eq!(client.call("search_text", query.clone()).ok(), expected, "{query}");
     }
+    let named = client.call("search_text", json!({ "pattern": "two", "path": "binary" })).ok();
+    assert_has(named, "such as binary (it is binary");
     let cut = client.call("search_text", json!({ "pattern": "^f", "maxResults": 1 })).ok();
     assert_has(cut, "a.rs:4:four\n[Cut: there are more than 1 matches. Raise maxResults");
 }
