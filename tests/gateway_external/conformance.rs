@@ -22,7 +22,12 @@ const SCENARIOS: [(&str, &[&str]); 8] = [
 ];
 
 /// These call tools that only the suite's own example server has.
-const NOT_APPLICABLE: [&str; 0] = [];
+const NOT_APPLICABLE: [&str; 4] = [
+    "sep-2575-http-server-no-independent-requests-on-stream",
+    "sep-2575-missing-capability-http-400",
+    "sep-2575-server-no-log-without-loglevel",
+    "sep-2575-server-rejects-undeclared-capability",
+];
 
 fn runner(hosting: &Hosting, results: &Path, arguments: &[&str]) -> Command {
     let mut runner = script(hosting, "node", "target/tools/bin/conformance");
