@@ -39,11 +39,15 @@ pub(crate) enum BackendError {
     NoSharedPile,
     #[error("can't read the output of `limactl list --json`: {0}")]
     LimaListing(serde_json::Error),
+    #[cfg(not(feature = "kubernetes"))]
     #[error(
         "this build has no kubernetes backend: in a checkout, run \
          `cargo install --locked --features kubernetes --path .`"
     )]
     NoKubernetes,
+    #[cfg(feature = "kubernetes")]
+    #[error(transparent)]
+    Kubernetes(#[from] super::kubernetes::KubernetesError),
     #[error(transparent)]
     Policy(#[from] PolicyError),
     #[error(transparent)]

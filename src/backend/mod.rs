@@ -7,6 +7,8 @@
 mod bridge;
 mod error;
 mod hosted;
+#[cfg(feature = "kubernetes")]
+pub(crate) mod kubernetes;
 mod lifecycle;
 mod lima;
 pub(crate) mod local;
@@ -59,6 +61,9 @@ fn backend(kind: BackendKind) -> Result<&'static dyn Backend, BackendError> {
         BackendKind::Local => Ok(&local::Local),
         BackendKind::Ssh => Ok(&ssh::Ssh),
         BackendKind::Lima => Ok(&lima::Lima),
+        #[cfg(feature = "kubernetes")]
+        BackendKind::Kubernetes => Ok(&kubernetes::Kubernetes),
+        #[cfg(not(feature = "kubernetes"))]
         BackendKind::Kubernetes => Err(BackendError::NoKubernetes),
     }
 }

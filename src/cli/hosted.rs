@@ -1,5 +1,8 @@
 //! `playground hosted`: the processes that hosting starts for itself. Also what its commands share.
 
+#[cfg(feature = "kubernetes")]
+mod pod;
+
 use std::ffi::OsString;
 use std::os::fd::AsFd;
 use std::process::ExitCode;
@@ -29,6 +32,9 @@ enum Process {
     Worker(Run),
     Attach(Run),
     Remote { request: String },
+    #[cfg(feature = "kubernetes")]
+    #[command(flatten)]
+    Kubernetes(pod::Process),
 }
 
 #[derive(clap::Args)]
@@ -56,6 +62,8 @@ pub(super) fn run(args: Args, common: &Common) -> anyhow::Result<ExitCode> {
         Process::Provider { name } => announce(name, Role::Provider)
             .and_then(provide)
             .inspect_err(|error| local::report_start(&Err(format!("{error:#}")))),
+        #[cfg(feature = "kubernetes")]
+        Process::Kubernetes(process) => pod::run(process, common),
         Process::Worker(run) => run_as(Role::Worker, run),
         Process::Attach(run) => run_as(Role::Attach, run),
         Process::Remote { request } => {

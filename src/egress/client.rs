@@ -21,7 +21,7 @@ pub(super) const HANDSHAKE_TIME: Duration = Duration::from_secs(20);
 pub(super) const ALPN_HTTP1: &[u8] = b"http/1.1";
 
 #[expect(deprecated, reason = "for lack of post-quantum key exchange; see docs/network.md")]
-pub(super) fn cryptography() -> Arc<CryptoProvider> {
+pub(crate) fn cryptography() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 

@@ -30,6 +30,8 @@ mod upstream;
 
 pub(crate) use authority::Authority;
 pub(crate) use client::Trust;
+#[cfg(feature = "kubernetes")]
+pub(crate) use client::cryptography;
 pub(crate) use credentials::Secret;
 pub(crate) use fetch::Fetcher;
 pub(crate) use guard::{Guard, explain};

@@ -13,6 +13,8 @@ use std::io::{self, IsTerminal, Read};
 use std::os::unix::net::UnixStream;
 
 pub(crate) use far::answer;
+#[cfg(feature = "kubernetes")]
+pub(super) use far::far_hosting;
 
 use self::call::Call;
 use self::wire::{Order, Request, Terms};

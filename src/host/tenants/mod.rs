@@ -148,6 +148,11 @@ pub(crate) fn read_bearer(path: &Path) -> Result<String, HostingError> {
     Ok(bearer)
 }
 
+#[cfg(feature = "kubernetes")]
+pub(crate) fn read_key(path: &Path) -> io::Result<Vec<u8>> {
+    fs::read(path)
+}
+
 fn lock(folder: &Path) -> Result<Lock, HostingError> {
     let held = File::open(folder).doing("open", folder)?;
     held.lock().doing("lock", folder)?;

@@ -1,0 +1,37 @@
+//! The two ends of the link to a tenant's pod.
+
+use std::net::IpAddr;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use crate::backend::kubernetes;
+use crate::cli::{Common, runtime};
+use crate::host::state::State;
+use crate::tenant::TenantName;
+
+#[derive(clap::Subcommand)]
+pub(super) enum Process {
+    Pod {
+        name: TenantName,
+        #[arg(long)]
+        keys: PathBuf,
+        #[arg(long)]
+        address: IpAddr,
+    },
+    PodLink {
+        request: String,
+        #[arg(long)]
+        terminal: bool,
+    },
+}
+
+pub(super) fn run(process: Process, common: &Common) -> anyhow::Result<ExitCode> {
+    match process {
+        Process::Pod { name, keys, address } => runtime::block_on(async {
+            let (state, stop) = (State::open(common.state().as_deref())?, runtime::stop_signal()?);
+            kubernetes::pod::serve(&state, &name, &keys, address, &stop).await?;
+            Ok(ExitCode::SUCCESS)
+        })?,
+        Process::PodLink { request, terminal } => Ok(kubernetes::relay(request, terminal)?),
+    }
+}
