@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::{BackendError, Hosted, backend, bridge, hosting_policy};
-use crate::confine::hosting::remove_abandoned_cgroups;
+use crate::confine::hosting::remove_abandoned;
 use crate::host::tenants::{BackendKind, Folder, Hosting, Lock, Program, Record, Remote, Stage};
 use crate::tenant::{Secret, Store, StoreError, Tenant, TenantName, now};
 
@@ -55,7 +55,7 @@ pub(crate) struct Cleaned {
     pub(crate) failed: Vec<String>,
     /// How many invites and OAuth tokens had expired.
     pub(crate) expired: usize,
-    /// How many cgroups had outlived their processes.
+    /// How many cgroups, or views on FreeBSD, had outlived their processes.
     pub(crate) cgroups: usize,
 }
 
@@ -173,7 +173,7 @@ impl Tenants {
                 cleaned.failed.push(format!("{}: {error}", folder.name()));
             }
         }
-        Ok(Cleaned { cgroups: remove_abandoned_cgroups(), ..cleaned })
+        Ok(Cleaned { cgroups: remove_abandoned(), ..cleaned })
     }
 
     fn clean_one(

@@ -31,7 +31,7 @@ pub(super) fn run(_: Args, common: &Common) -> anyhow::Result<ExitCode> {
         lines.push(format!("Expired invites and OAuth tokens deleted: {}.", cleaned.expired));
     }
     if cleaned.cgroups > 0 {
-        lines.push(format!("Empty cgroups removed: {}.", cleaned.cgroups));
+        lines.push(format!("Abandoned cgroups or views removed: {}.", cleaned.cgroups));
     }
     if lines.is_empty() {
         lines.push("Nothing to clean.".to_owned());

@@ -22,6 +22,8 @@ pub(crate) enum Fix {
     ChangeOwner,
     ChangeGrant,
     Restart,
+    /// This system lacks the layer altogether.
+    UseAnotherSystem,
 }
 
 impl Fix {
@@ -44,6 +46,10 @@ impl Fix {
             }
             Self::ChangeGrant => ". Change the root, or `read` and `write` in the policy's [shell]",
             Self::Restart => ". Restart playground",
+            Self::UseAnotherSystem => {
+                ". Run the provider on Linux: `playground mcp --backend ssh` does so on another \
+                 host, and `playground mcp --backend lima` in a VM"
+            }
         }
     }
 }

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use serde::Serialize;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 use tokio::io::Interest;
 use tokio::net::UnixStream;
@@ -92,6 +92,12 @@ pub(super) fn answer_one<Request: DeserializeOwned>(
         Err(error) => (Err(error), Vec::new()),
     };
     channel::send(socket, &(number, answer), &descriptors)
+}
+
+/// Gives `error` as the answer to every request, and then the exit status of a failure.
+pub(super) fn refuse_all(socket: impl AsFd, error: &ConfineError) -> u8 {
+    while answer_one(&socket, |_: IgnoredAny| Err(error.clone())).is_ok() {}
+    1
 }
 
 pub(super) fn answer(value: impl Serialize, descriptors: Vec<OwnedFd>) -> Answer<Value> {

@@ -3,6 +3,10 @@
 //! The files here are plain data and plumbing. Each system has a module with the same few
 //! functions, chosen at compile time.
 #![allow(clippy::disallowed_methods, clippy::disallowed_types)]
+#![cfg_attr(
+    not(any(target_os = "linux", target_os = "freebsd")),
+    expect(dead_code, reason = "no session starts, so its side of all this is idle")
+)]
 
 pub(crate) mod channel;
 mod egress;
@@ -19,11 +23,28 @@ pub(crate) mod race_rig;
 pub(crate) mod rename;
 mod role;
 mod sandbox;
+pub(crate) mod spelling;
+#[cfg(not(target_os = "freebsd"))]
+pub(crate) mod volume;
 
 #[cfg(target_os = "linux")]
 pub(crate) mod linux;
 #[cfg(target_os = "linux")]
 pub(crate) use linux as system;
+
+#[cfg(target_os = "freebsd")]
+pub(crate) mod freebsd;
+#[cfg(target_os = "freebsd")]
+pub(crate) use freebsd::{self as system, hosting::volume};
+#[cfg(all(test, not(target_os = "freebsd")))]
+#[path = "freebsd/plan/mod.rs"]
+mod freebsd_plan;
+
+#[cfg(not(any(target_os = "linux", target_os = "freebsd")))]
+pub(crate) mod unsupported;
+#[cfg(not(any(target_os = "linux", target_os = "freebsd")))]
+pub(crate) use unsupported as system;
+
 pub(crate) use system::hosting;
 
 pub(crate) use egress::Egress;

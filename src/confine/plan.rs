@@ -1,7 +1,7 @@
 //! All that a session will be, as plain data. It is fixed when the launcher starts.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -34,6 +34,7 @@ pub(crate) struct Plan {
     /// The host folder behind [`HOME`].
     pub(crate) home: PathBuf,
     /// An empty host folder, on which the launcher may mount what only it sees.
+    #[cfg_attr(target_os = "freebsd", expect(dead_code, reason = "views lie outside the state"))]
     pub(crate) stage: PathBuf,
     pub(crate) environment: BTreeMap<OsString, OsString>,
     pub(crate) egress: Option<Egress>,
@@ -76,6 +77,13 @@ impl Plan {
         all.iter().filter(|tree| {
             !all.iter().any(|it| it.path() != tree.path() && tree.path().starts_with(it.path()))
         })
+    }
+
+    /// A quick test that most names fail.
+    pub(super) fn could_rule(&self, name: &OsStr) -> bool {
+        self.policy.files.rules.could_match_name(name)
+            || name == ".git"
+            || self.root.literals().iter().any(|it| it.path.file_name() == Some(name))
     }
 
     pub(super) fn tree_access(&self) -> Access {

@@ -51,10 +51,10 @@ struct Scratch(PathBuf);
 
 pub(crate) fn examine() -> io::Result<Diagnosis> {
     let scratch = Scratch::new()?;
-    let full = scratch.probe("default", None)?;
-    let alone =
-        scratch.probe("no-namespaces", rustix::process::geteuid().is_root().then_some(NOBODY))?;
-    let abi = system::landlock::abi();
+    let abi = system::landlock_abi();
+    let stranger = rustix::process::geteuid().is_root().then_some(NOBODY);
+    // Only Linux can show root's folder as another user's.
+    let full = scratch.probe("default", stranger.filter(|_| abi.is_none()))?;
 
     let saw = |facts: &Result<String, String>, wanted: &[&str]| {
         let facts = facts.as_ref().map_err(String::clone)?;
@@ -66,6 +66,14 @@ pub(crate) fn examine() -> io::Result<Diagnosis> {
         ok: outcome.is_ok(),
         detail: outcome.err().unwrap_or_else(|| seen.to_owned()),
     };
+    let Some(abi) = abi else {
+        let is_full = saw(&full, &["works", "absent", "protected"]);
+        let isolation = is_full.is_ok().then_some("full");
+        let seen = "outside files are absent, git's config is read-only";
+        let checks = vec![check("full isolation", is_full, seen)];
+        return Ok(Diagnosis { isolation, landlock_abi: None, checks });
+    };
+    let alone = scratch.probe("no-namespaces", stranger)?;
     let is_full = saw(&full, &["works", "absent", "protected", "offline", "seccomp", "powerless"]);
     let is_landlocked = saw(&alone, &["works", "denied", "seccomp", "powerless"]);
     let isolation = [("full", &is_full), ("landlock", &is_landlocked)].into_iter();

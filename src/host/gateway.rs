@@ -9,7 +9,7 @@ use rustix::fs::{AtFlags, Gid, Uid, chownat};
 use super::network::resolver_files;
 use super::state::{Folder, State, StateError};
 use crate::audit::Log;
-use crate::confine::{ConfineError, Role, confine_self};
+use crate::confine::{ConfineError, Fix, Role, confine_self};
 use crate::policy::Policy;
 
 /// The gateway's audit log and the folder that holds it, given to `owner` if there is one.
@@ -41,12 +41,20 @@ fn give(folder: &Folder, owner: u32) -> io::Result<()> {
 /// holds. Call it before the second thread.
 pub(crate) fn confine(audit: Folder) -> Result<(), ConfineError> {
     let resolver = resolver_files();
-    confine_self(&Role {
+    let confined = confine_self(&Role {
         read: resolver.iter().map(AsFd::as_fd).collect(),
         write: vec![audit.dir.as_fd()],
         dials: true,
         ..Role::default()
-    })
+    });
+    match confined {
+        // It holds no tenant's files or commands, and has given up root.
+        Err(error) if error.fix == Fix::UseAnotherSystem => {
+            tracing::warn!("on this system, only its user's permissions confine the gateway");
+            Ok(())
+        }
+        confined => confined,
+    }
 }
 
 #[cfg(test)]

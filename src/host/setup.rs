@@ -89,7 +89,13 @@ impl Setup {
         &self,
         command: Vec<OsString>,
     ) -> Result<(Launcher, LauncherProcess), ConfineError> {
-        let egress = network::start(&self.policy, &self.state_path)?;
+        let egress = match network::start(&self.policy, &self.state_path) {
+            // Only the shell needs the proxy, so the file tools serve.
+            Err(error) if error.fix == Fix::UseAnotherSystem => {
+                return Launcher::start(&[], || Err(error));
+            }
+            started => started?,
+        };
         let link = egress.as_ref().map(|egress| egress.link.clone());
         let proxy = egress.as_ref().map(|egress| egress.proxy);
         let others = [self.home.dir.as_fd()].into_iter().chain(link.as_ref().map(AsFd::as_fd));
@@ -107,8 +113,8 @@ impl Setup {
         role.read.extend(self.policy.limits.disk.map(|_| self.home.dir.as_fd()));
         match confine::confine_self(&role) {
             // The launcher refuses shells for the same reason, and `Root` holds by itself.
-            Err(error) if error.fix == Fix::EnableLandlock => {
-                tracing::warn!("serving files only, with no Landlock around them: {error}");
+            Err(error) if matches!(error.fix, Fix::EnableLandlock | Fix::UseAnotherSystem) => {
+                tracing::warn!("serving files only, with no kernel policy around them: {error}");
                 Ok(())
             }
             confined => confined,

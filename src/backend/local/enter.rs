@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::backend::{BackendError, Hosted};
 use crate::confine::hosting::View;
+use crate::confine::volume;
 use crate::host::setup::{Setup, SetupError};
 use crate::host::state::State;
 use crate::host::tenants::{Hosting, Presence, Role};
@@ -50,6 +51,7 @@ impl Announced {
         let Self { tenant, presence } = self;
         let piles = prepare_piles(&tenant)?;
         let Hosted { hosting, folder, record, mut policy, .. } = tenant;
+        volume::attach(hosting.state(), folder.name().as_str(), &folder.root())?;
 
         let mut mounts =
             vec![(folder.root(), Path::new(ROOT)), (folder.provider_state(), Path::new(STATE))];
@@ -61,7 +63,7 @@ impl Announced {
             mounts.push((pile.on_host.clone(), Path::new(pile.inside)));
             environment.insert(pile.variable.to_owned(), pile.inside.to_owned());
         }
-        View { cover: hosting.state(), mounts, uid: record.uid }.enter()?;
+        View { cover: hosting.state(), mounts, uid: record.uid }.enter(&policy)?;
         Ok((open_inside(policy, &piles, folder.name())?, presence))
     }
 }

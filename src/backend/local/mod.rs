@@ -7,22 +7,25 @@ mod start;
 use std::ffi::OsString;
 use std::io;
 use std::os::unix::net::UnixStream;
-use std::path::Path;
 
 pub(crate) use enter::{Announced, announce};
 pub(crate) use start::report_start;
 
 use super::{Backend, BackendError, Hosted};
-use crate::confine::hosting::remove_abandoned_cgroups;
+use crate::confine::hosting::remove_abandoned;
+use crate::confine::spelling::own_program;
+use crate::confine::volume;
 use crate::host::tenants::{Folder, Hosting, Program, Role};
 
 pub(super) struct Local;
 
 impl Backend for Local {
     fn provision(&self, tenant: &Hosted) -> Result<(), BackendError> {
-        tenant.folder.make_own_folders(tenant.record.uid)?;
+        let Hosted { hosting, folder, record, .. } = tenant;
+        volume::provide(hosting.state(), folder.name().as_str(), &folder.root(), record.uid)?;
+        folder.make_own_folders(record.uid)?;
         // Otherwise the seed is the gateway's to choose, at the first start.
-        if tenant.record.policy.is_some() {
+        if record.policy.is_some() {
             enter::prepare_piles(tenant)?;
         }
         Ok(())
@@ -63,7 +66,8 @@ impl Backend for Local {
 
     fn destroy(&self, hosting: &Hosting, folder: &Folder, purge: bool) -> Result<(), BackendError> {
         folder.end_processes()?;
-        remove_abandoned_cgroups();
+        remove_abandoned();
+        volume::destroy(hosting.state(), folder.name().as_str(), &folder.root())?;
         let pile = hosting.pile(folder.name());
         Ok(if purge { pile.purge() } else { pile.release() }?)
     }
@@ -71,9 +75,8 @@ impl Backend for Local {
 
 fn program(tenant: &Hosted, role: Role) -> Result<Program, BackendError> {
     let name = tenant.folder.name().as_str();
-    // Still this program after an upgrade has replaced its file.
-    let executable = Path::new("/proc/self/exe");
-    Ok(Program::hosted(executable, role.as_str(), &tenant.hosting, tenant.fallback.as_deref())
+    let executable = own_program().map_err(|cause| tenant.did_not_start(cause))?;
+    Ok(Program::hosted(&executable, role.as_str(), &tenant.hosting, tenant.fallback.as_deref())
         .args([name])
         .envs(tenant.folder.credentials()?)
         // A session takes on its user's name and git identity, which must not be the operator's.

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use super::program;
 use crate::backend::{BackendError, Hosted};
-use crate::confine::hosting::remove_abandoned_cgroups;
+use crate::confine::hosting::remove_abandoned;
 use crate::host::tenants::Role;
 use crate::tenant::TenantName;
 
@@ -71,7 +71,7 @@ fn reap(name: TenantName, mut provider: Child) -> io::Result<()> {
             Ok(status) if !status.success() => tracing::warn!("tenant {name}'s provider: {status}"),
             _ => tracing::debug!("tenant {name}'s provider has stopped"),
         }
-        remove_abandoned_cgroups();
+        remove_abandoned();
     })?;
     Ok(())
 }

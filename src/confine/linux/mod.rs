@@ -22,3 +22,16 @@ pub(super) use stage::Stage;
 pub(super) use watcher::Watcher;
 
 pub(super) use super::native::launcher;
+
+/// The parts of the system that a session sees.
+#[rustfmt::skip]
+pub(crate) const PROGRAMS: &[&str] = &[
+    "/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store", "/gnu/store",
+    // Runtimes count the processors here.
+    "/sys/devices/system/cpu",
+];
+
+/// `None` on a system that has no such thing.
+pub(crate) fn landlock_abi() -> Option<Result<u32, super::ConfineError>> {
+    Some(landlock::abi())
+}

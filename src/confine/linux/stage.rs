@@ -69,8 +69,8 @@ impl Stage {
     fn furnish(&self, copies: Vec<(OwnedFd, PathBuf)>) -> io::Result<()> {
         mounts::tmpfs(&self.path, "mode=0700")?;
         fs::create_dir(self.view())?;
-        fs::DirBuilder::new().mode(0).create(self.mask(true))?;
-        fs::OpenOptions::new().write(true).create_new(true).mode(0).open(self.mask(false))?;
+        fs::DirBuilder::new().mode(0o0).create(self.mask(true))?;
+        fs::OpenOptions::new().write(true).create_new(true).mode(0o0).open(self.mask(false))?;
         for (copy, place) in copies {
             if FileType::from_raw_mode(fstat(&copy)?.st_mode).is_dir() {
                 fs::create_dir(&place)?;

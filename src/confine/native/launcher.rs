@@ -30,10 +30,7 @@ pub(crate) fn serve(channel: BorrowedFd, plan: impl FnOnce() -> Result<Plan, Con
     leave_the_client();
     let mut launcher = match plan().and_then(Launcher::new) {
         Ok(launcher) => launcher,
-        Err(error) => {
-            while link::answer_one(channel, |_: ToLauncher| Err(error.clone())).is_ok() {}
-            return 1;
-        }
+        Err(error) => return link::refuse_all(channel, &error),
     };
     loop {
         launcher.supervise_until_readable(channel);

@@ -12,12 +12,12 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::chown;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::PathBuf;
 
 use super::{Doing, HostingError, Lock, Program, if_present, lock, make_private, private_file};
+use crate::confine::spelling::short_path;
 use crate::tenant::TenantName;
 
 const SOCKET: &str = "provider.sock";
@@ -103,8 +103,8 @@ impl Folder {
     }
 
     /// A socket's address holds about 100 bytes, so it is spelled through a descriptor.
-    fn at_socket<T>(&self, open: impl FnOnce(String) -> io::Result<T>) -> io::Result<T> {
+    fn at_socket<T>(&self, open: impl FnOnce(PathBuf) -> io::Result<T>) -> io::Result<T> {
         let folder = File::open(&self.path)?;
-        open(format!("/proc/self/fd/{}/{SOCKET}", folder.as_raw_fd()))
+        open(short_path(&self.path, &folder).join(SOCKET))
     }
 }

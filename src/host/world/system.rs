@@ -3,15 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use super::exposure::Exposure;
+use crate::confine::system::PROGRAMS;
 use crate::confine::{HOME, User};
 use crate::policy::Isolation;
-
-#[rustfmt::skip]
-const PROGRAMS: &[&str] = &[
-    "/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store", "/gnu/store",
-    // Runtimes count the processors here.
-    "/sys/devices/system/cpu",
-];
 
 /// What programs need from /etc, and what holds no secret. A last `*` stands for any ending.
 #[rustfmt::skip]

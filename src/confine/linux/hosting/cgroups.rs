@@ -18,7 +18,7 @@ const GATEWAY_LEAF: &str = "playground-gateway";
 
 /// Where this fails, the launcher holds the limits by supervision instead.
 pub(super) fn enter_own(uid: Option<u32>) {
-    remove_abandoned_cgroups();
+    remove_abandoned();
     for (controller, parent) in parents() {
         if let Err(error) = enter(controller, &parent, uid) {
             tracing::debug!("no {} cgroup for the tenant: {error}", controller.name());
@@ -50,7 +50,7 @@ fn parents() -> Vec<(Controller, Own)> {
 
 /// Removes the cgroups of tenants' processes that have ended, and counts them. A process can't
 /// remove the one that it is in.
-pub(crate) fn remove_abandoned_cgroups() -> usize {
+pub(crate) fn remove_abandoned() -> usize {
     let entries = parents().into_iter().flat_map(|(_, own)| subgroups(&own.path));
     entries.filter(|group| is_abandoned(group) && remove(group, 2).is_ok()).count()
 }

@@ -10,7 +10,7 @@ use rustix::fs::{IFlags, ioctl_getflags, ioctl_setflags};
 use rustix::process::{DumpableBehavior, set_dumpable_behavior};
 
 pub(crate) use super::identity::is_root;
-pub(crate) use cgroups::remove_abandoned_cgroups;
+pub(crate) use cgroups::remove_abandoned;
 pub(crate) use view::View;
 
 use super::identity;

@@ -20,6 +20,7 @@ use rustix::thread::{CapabilitySet, UnshareFlags};
 use super::super::{identity, landlock, mounts, sys};
 use super::{become_user, cgroups};
 use crate::confine::{ConfineError, Step};
+use crate::policy::Policy;
 
 const INERT: MountFlags = MountFlags::NOSUID.union(MountFlags::NODEV).union(MountFlags::NOEXEC);
 
@@ -41,7 +42,7 @@ enum Entry {
 
 impl View<'_> {
     /// Moves this process in, and leaves it no privilege. It must have one thread.
-    pub(crate) fn enter(&self) -> Result<(), ConfineError> {
+    pub(crate) fn enter(&self, _: &Policy) -> Result<(), ConfineError> {
         landlock::abi()?;
         cgroups::enter_own(self.uid);
         self.unshare()

@@ -39,7 +39,7 @@ impl Survey {
         if plan.policy.files.rules.is_empty() && plan.root.literals().is_empty() {
             return Ok(Vec::new());
         }
-        match self.watcher.new_paths(|name| could_be_ruled(plan, name)) {
+        match self.watcher.new_paths(|name| plan.could_rule(name)) {
             Some(paths) => paths.iter().for_each(|path| self.examine_path(plan, path)),
             None => self.scan_all(plan),
         }
@@ -96,7 +96,7 @@ impl Survey {
         if self.found.len() > MAX_RULED_PATHS {
             return Flow::Stop;
         }
-        if could_be_ruled(plan, name)
+        if plan.could_rule(name)
             && let Some(rule) = own_rule(plan, parent, path, kind)
             && let Ok(metadata) = parent.metadata(name)
         {
@@ -122,12 +122,6 @@ impl Survey {
             self.found.insert(path.to_owned(), Ruled { path: path.to_owned(), rule, inode: 0 });
         }
     }
-}
-
-fn could_be_ruled(plan: &Plan, name: &OsStr) -> bool {
-    plan.policy.files.rules.could_match_name(name)
-        || name == ".git"
-        || plan.root.literals().iter().any(|it| it.path.file_name() == Some(name))
 }
 
 /// The rule on a path, unless the mount on a folder above already holds it.

@@ -1,0 +1,22 @@
+//! FreeBSD 14 can't say which names are new in a tree, so every review is a scan.
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+
+use crate::root::Folder;
+
+#[derive(Default)]
+pub(crate) struct Watcher(());
+
+impl Watcher {
+    pub(crate) fn start(&mut self) {}
+
+    pub(crate) fn forget(&mut self) {}
+
+    pub(crate) fn watch(&mut self, _: &Folder, _: &OsStr, _: &Path) {}
+
+    /// `None` asks for a scan.
+    pub(crate) fn new_paths(&mut self, _: impl Fn(&OsStr) -> bool) -> Option<Vec<PathBuf>> {
+        None
+    }
+}

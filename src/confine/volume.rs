@@ -1,0 +1,17 @@
+//! Where there is no ZFS to clone, a tenant's root is a plain folder, and these have no work.
+
+use std::path::Path;
+
+use super::ConfineError;
+
+pub(crate) fn provide(_: &Path, _: &str, _: &Path, _: Option<u32>) -> Result<(), ConfineError> {
+    Ok(())
+}
+
+pub(crate) fn attach(_: &Path, _: &str, _: &Path) -> Result<(), ConfineError> {
+    Ok(())
+}
+
+pub(crate) fn destroy(_: &Path, _: &str, _: &Path) -> Result<(), ConfineError> {
+    Ok(())
+}
