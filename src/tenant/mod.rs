@@ -24,9 +24,7 @@ pub(crate) use tenants::{Tenant, TenantId};
 
 /// Seconds since the Unix epoch: the store's unit of time.
 pub(crate) fn now() -> i64 {
-    let since_epoch = SystemTime::now()
-        .duration_since(UNIX_EPOCH)
-        .unwrap_or_default();
+    let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
     i64::try_from(since_epoch.as_secs()).unwrap_or(i64::MAX)
 }
 

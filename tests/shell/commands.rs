@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Fixture, assert_has, assert_lacks};
+use crate::support::{Client, Fixture, assert_has, assert_lacks};
 use crate::{Sleeper, notes};
 
 const STATE: &str =
@@ -187,4 +187,25 @@ fn the_usual_devices_and_temporary_files_work() {
         assert_eq!((&result["stdout"], &result["stderr"]), (&json!("y\nz\n"), &json!("x\n")));
         assert_eq!(result["exit_code"], 0);
     }
+}
+
+#[test]
+fn a_host_without_bash_gets_a_lasting_sh() {
+    let fixture = Fixture::ordinary();
+    let binary = fixture.binary();
+    let mut server = fixture.program("unshare");
+    let hide_bash = r#"mount --bind /dev/null /bin/bash && exec "$0" mcp"#;
+    let mut client = Client::start(server.args(["-Urm", "sh", "-c", hide_bash]).arg(binary));
+    client.sh("mkdir sub; cd sub; plain='a b'; export shared=1; f() { echo f; }");
+    assert_eq!(client.sh("echo \"[$BASH_VERSION]\"; f"), "[]\nf\n");
+    assert_eq!(client.exec("set -e; (exit 3); echo not reached")["exit_code"], 3);
+    assert_ne!(client.exec("echo 'unclosed")["exit_code"], 0);
+    let stopped =
+        client.call("exec", json!({ "command": "sleep 100; touch ran", "timeout_ms": 300 }));
+    assert_eq!(stopped.data()["exit_code"], 124);
+    let show = r#"echo "${PWD##*/} $plain $(printenv shared) [$(ls)]""#;
+    assert_eq!(client.sh(show), "sub a b 1 []\n");
+    let job =
+        client.call("exec", json!({ "command": show, "background": true, "wait_ms": 50_000 }));
+    assert_eq!(job.data()["stdout"], "sub a b 1 []\n");
 }

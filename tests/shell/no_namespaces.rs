@@ -122,3 +122,24 @@ fn doctor_finds_what_each_host_enforces() {
     assert!(!is_well && diagnosis["isolation"] == "landlock", "{diagnosis:#}");
     assert_has(diagnosis["checks"][1]["detail"].to_string(), "no-namespaces");
 }
+
+#[test]
+fn without_landlock_there_is_no_shell_and_the_cause_is_named() {
+    use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
+    let fixture = Fixture::new();
+    fixture.write("file", "text");
+    // Stands in for a kernel without it. A filter binds only this thread, and what it starts.
+    let absent = SeccompAction::Errno(libc::ENOSYS.cast_unsigned());
+    let calls = [(libc::SYS_landlock_create_ruleset, Vec::new())].into();
+    let arch = std::env::consts::ARCH.try_into().unwrap();
+    let filter = SeccompFilter::new(calls, SeccompAction::Allow, absent, arch).unwrap();
+    let mut client = std::thread::scope(|scope| {
+        let start = || {
+            seccompiler::apply_filter(&BpfProgram::try_from(filter).unwrap()).unwrap();
+            fixture.serve()
+        };
+        scope.spawn(start).join().unwrap()
+    });
+    assert_has(client.call("exec", json!({ "command": "true" })).error(), "can't use Landlock");
+    assert_eq!(client.call("read_text_file", json!({ "path": "file" })).ok(), "text");
+}
