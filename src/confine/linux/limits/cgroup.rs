@@ -141,10 +141,12 @@ impl Cgroup {
             return Ok(());
         }
         let (provider, members) = (getppid(), members(own)?);
-        let is_ours = |pid: &Pid| {
-            Some(*pid) == provider
-                || processes::stat(*pid).is_some_and(|it| Pid::from_raw(it.parent) == provider)
-        };
+        let parent = |pid| Pid::from_raw(processes::stat(pid)?.parent);
+        let name = |pid: Pid| fs::read(format!("/proc/{pid}/comm")).ok();
+        // `doctor` and `--demo` run the provider as a child of their own.
+        let wrapper = provider.and_then(parent).filter(|it| name(*it) == name(getpid()));
+        let is_ours =
+            |pid: &Pid| [provider, wrapper].contains(&Some(*pid)) || parent(*pid) == provider;
         if !members.iter().all(is_ours) {
             return Err(io::ErrorKind::ResourceBusy.into());
         }
