@@ -47,7 +47,10 @@ pub(crate) fn open_root(
     state: &Path,
 ) -> Result<Root, RootError> {
     let mut root = roots::open(dirs, policy)?;
+    let writable = roots::writable_grants(policy);
+    roots::refuse_links_in(&writable, state)?;
     for source in policy.sources() {
+        roots::refuse_links_in(&writable, source)?;
         roots::conceal(&mut root, source, "(the policy)")?;
     }
     roots::conceal(&mut root, state, "(the state directory)")?;

@@ -194,3 +194,31 @@ fn the_provider_itself_is_confined() {
         );
     }
 }
+
+#[test]
+fn no_root_grant_or_policy_is_reached_through_a_link_of_the_agents() {
+    let fixture = Fixture::new();
+    let cache = fixture.base.join("cache");
+    fs::create_dir(&cache).unwrap();
+    let policy = fixture.policy("[shell]\nwrite = [\"cache\"]");
+    let (root, in_root, in_cache) = (&fixture.root, fixture.root.join("data"), cache.join("data"));
+    symlink(&fixture.out, &in_root).unwrap();
+    symlink(&fixture.out, &in_cache).unwrap();
+    symlink(&policy, cache.join("policy.toml")).unwrap();
+    let start = |policy: &std::path::Path, roots: [&std::path::Path; 2]| {
+        let output = fixture.command().args(["mcp", "--policy"]).arg(policy).args(roots).output();
+        String::from_utf8(output.unwrap().stderr).unwrap()
+    };
+    assert_eq!(start(&policy, [root, &fixture.out]), "");
+    assert_has(start(&policy, [&in_root, root]), "a link that the agent can change");
+    assert_has(start(&policy, [root, &in_cache]), "a link that the agent can change");
+    let absolute = fixture.policy(&format!("[shell]\nwrite = [{cache:?}]"));
+    assert_eq!(start(&absolute, [root, &fixture.out]), "");
+    assert_has(
+        start(&cache.join("policy.toml"), [root, &fixture.out]),
+        "a link that the agent can change",
+    );
+
+    let mut client = fixture.serve_with("[shell]\nwrite = [\"cache/data\", \"cache\"]");
+    assert_has(client.call("exec", json!({ "command": "true" })).error(), "agent can change");
+}

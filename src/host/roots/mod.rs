@@ -47,6 +47,13 @@ pub enum RootError {
         path.display()
     )]
     Concealed { path: PathBuf },
+    /// `path` leads through a `link` that the agent can change, and so choose what is opened next time.
+    #[error(
+        "{} leads through {}, a link that the agent can change; name its real path instead",
+        path.display(),
+        link.display()
+    )]
+    Redirectable { path: PathBuf, link: PathBuf },
 }
 
 /// What a choice of root depends on, besides the command line and the policy.
@@ -125,6 +132,9 @@ impl Environment {
             }
             folders.push(folder);
         }
+        let mut writable = writable_grants(policy);
+        writable.extend(folders.iter().map(|folder| folder.path().to_owned()));
+        dirs.iter().try_for_each(|dir| refuse_links_in(&writable, &self.absolute(dir.as_ref())))?;
         let mut folders = folders.into_iter();
         let first = folders.next().ok_or(RootError::NoDirectory)?;
         let home = self.home.clone();
@@ -144,27 +154,45 @@ pub(crate) fn open(arguments: &[PathBuf], policy: &Policy) -> Result<Root, RootE
 ///
 /// Links on the way to it are protected: whoever can redirect one chooses the next run's policy.
 pub(crate) fn conceal(root: &mut Root, path: &Path, label: &str) -> Result<(), RootError> {
+    let (real, links) = follow(path);
+    if root.dirs().iter().any(|dir| dir.path() == real) {
+        return Err(RootError::Concealed { path: real });
+    }
+    links.into_iter().for_each(|link| root.restrict(link, RuleKind::Protect, label));
+    root.restrict(real, RuleKind::Hide, label);
+    Ok(())
+}
+
+/// The real paths of `shell.write`.
+pub(super) fn writable_grants(policy: &Policy) -> Vec<PathBuf> {
+    policy.shell.write.iter().filter_map(|path| path.canonicalize().ok()).collect()
+}
+
+pub(super) fn refuse_links_in(writable: &[PathBuf], path: &Path) -> Result<(), RootError> {
+    let is_writable = |link: &PathBuf| writable.iter().any(|folder| link.starts_with(folder));
+    match follow(path).1.into_iter().find(is_writable) {
+        Some(link) => Err(RootError::Redirectable { path: path.to_owned(), link }),
+        None => Ok(()),
+    }
+}
+
+/// Where a path leads, whether or not that exists, and the links on the way.
+fn follow(path: &Path) -> (PathBuf, Vec<PathBuf>) {
     let mut at = env::current_dir().unwrap_or_default();
-    let mut pending = path.to_owned();
-    let mut links = 0;
+    let (mut pending, mut links) = (path.to_owned(), Vec::new());
     while let Some(next) = pending.components().next() {
         let rest: PathBuf = pending.components().skip(1).collect();
         at = without_dots(&at.join(next));
         pending = match at.read_link() {
-            Ok(target) if links < MAX_LINKS => {
-                links += 1;
-                root.restrict(at.clone(), RuleKind::Protect, label);
+            Ok(target) if links.len() < MAX_LINKS => {
+                links.push(at.clone());
                 at.pop();
                 target.join(rest)
             }
             _ => rest,
         };
     }
-    if root.dirs().iter().any(|dir| dir.path() == at) {
-        return Err(RootError::Concealed { path: at });
-    }
-    root.restrict(at, RuleKind::Hide, label);
-    Ok(())
+    (at, links)
 }
 
 impl Root {

@@ -27,12 +27,19 @@ pub(crate) fn plan(
 ) -> Result<Plan, ConfineError> {
     let policy = &setup.policy;
     let identity = git::Identity::ask(&setup.root);
-    let root = worktree::with_its_repository(&setup.root, policy);
     let user = choose_user(setup)?;
 
     let own_files = policy.sources().iter().filter_map(|source| source.canonicalize().ok());
-    let mut exposure = Exposure::new(&root, own_files.chain([setup.state_path.clone()]).collect())?;
-    policy.shell.write.iter().try_for_each(|path| exposure.grant(path, Access::Write))?;
+    let own_files: Vec<PathBuf> = own_files.chain([setup.state_path.clone()]).collect();
+    let root = worktree::with_its_repository(&setup.root, policy, &own_files);
+    let mut exposure = Exposure::new(&root, own_files)?;
+    let writable = super::roots::writable_grants(policy);
+    for path in &policy.shell.write {
+        // Against all of them, since a later one may hold a link on the way to an earlier.
+        super::roots::refuse_links_in(&writable, path)
+            .step_or("grant a path to the shell", Fix::ChangeGrant)?;
+        exposure.grant(path, Access::Write)?;
+    }
     policy.shell.read.iter().try_for_each(|path| exposure.grant(path, Access::Read))?;
     setup.spellings.iter().for_each(|path| drop(exposure.offer(path)));
     system::offer(&mut exposure, policy.shell.isolation);

@@ -15,9 +15,15 @@ const RUNS_CODE: [&str; 4] = ["hooks", "config", "config.worktree", "commondir"]
 const NOT_OURS: [&str; 3] = ["HEAD", "index", "modules"];
 
 /// The roots as the shell has them: with each linked worktree's repository as one more.
-pub(super) fn with_its_repository(root: &Root, policy: &Policy) -> Root {
-    let links: Vec<_> =
-        root.dirs().iter().filter_map(|dir| Some((dir, repository_of(root, dir)?))).collect();
+pub(super) fn with_its_repository(root: &Root, policy: &Policy, own_files: &[PathBuf]) -> Root {
+    // The agent could have forged a repository in any of these, or would reach our files in it.
+    let writable = crate::host::roots::writable_grants(policy);
+    let is_apart = |repository: &Path| {
+        let overlaps = |it: &PathBuf| it.starts_with(repository) || repository.starts_with(it);
+        !own_files.iter().chain(&writable).any(overlaps)
+    };
+    let links = root.dirs().iter().filter_map(|dir| Some((dir, repository_of(root, dir)?)));
+    let links: Vec<_> = links.filter(|(_, (repository, _))| is_apart(repository.path())).collect();
     let repositories = links.iter().map(|(_, (repository, _))| repository.clone());
     let others = root.dirs().iter().skip(1).cloned().chain(repositories).collect();
     let mut wider = Root::new(root.dirs()[0].clone(), others, Vec::new(), None, policy);
@@ -33,8 +39,10 @@ pub(super) fn with_its_repository(root: &Root, policy: &Policy) -> Root {
             std::fs::read_dir(repository.path().join("worktrees")).into_iter().flatten();
         let others = worktrees.flatten().map(|entry| entry.path());
         let others = others.filter(|path| links.iter().all(|(_, (_, own))| own != path));
-        let fixed =
-            NOT_OURS.iter().map(|name| repository.path().join(name)).chain([own.join("gitdir")]);
+        let fixed = NOT_OURS
+            .iter()
+            .map(|name| repository.path().join(name))
+            .chain([own.join("gitdir"), own.join("modules")]);
         for path in code.chain(others).chain(fixed) {
             wider.restrict(path, RuleKind::Protect, LABEL);
         }
@@ -60,7 +68,10 @@ fn repository_of(root: &Root, worktree: &Folder) -> Option<(Folder, PathBuf)> {
     let named_back = own.join(first_line(&open(&own)?, "gitdir")?);
     let is_ours = named_back.ends_with(".git")
         && named_back.parent()?.canonicalize().ok()? == worktree.path();
-    let is_repository = ["HEAD", "objects", "config"].iter().all(|it| repository.join(it).exists());
+    // By its name too: an earlier, wider run could have dressed up any folder as one.
+    let name = repository.file_name()?.as_encoded_bytes();
+    let is_repository = (name.ends_with(b".git") || name == b".bare")
+        && ["HEAD", "objects", "config"].iter().all(|it| repository.join(it).exists());
     (is_ours && is_repository).then_some((open(repository)?, own))
 }
 
