@@ -97,3 +97,24 @@ fn a_read_only_policy_holds_in_the_shell_and_is_named() {
         assert_has(notes(&refused), "files.read_only");
     }
 }
+
+#[test]
+fn a_flood_of_protected_paths_leaves_no_redirect_in_place() {
+    let fixture = Fixture::new();
+    fixture.git(&["init", "-q"]);
+    let mut client = fixture.serve_with("[files]\nprotect = [\"*.lock\"]");
+    let flooded = client.exec("touch {1..20001}.lock; echo /tmp >.git/commondir");
+    assert_has(notes(&flooded), "over 20000 paths");
+    assert!(!fixture.root.join(".git/commondir").exists());
+    assert_has(client.call("exec", json!({ "command": "true" })).error(), "over 20000 paths");
+}
+
+#[test]
+fn a_worktrees_submodule_is_protected() {
+    let fixture = Fixture::new();
+    let module = ".git/worktrees/tree/modules/lib";
+    fixture.write(format!("{module}/config"), "");
+    let mut client = fixture.serve();
+    client.sh(&format!("touch {module}/index"));
+    assert_has(client.sh_fails(&format!("echo >>{module}/config")), "Read-only file system");
+}

@@ -22,16 +22,20 @@ const MAX_PATH_SHOWN: usize = 200;
 
 pub(super) struct Guard {
     survey: Survey,
-    /// The inode last seen at each ruled path, to tell what is new from what has only moved.
-    seen: HashMap<PathBuf, u64>,
+    seen: Seen,
+    /// Kept until a review succeeds, so that a failed one loses none.
+    unreported: Report,
 }
+
+/// The inode last seen at each ruled path, to tell what is new from what has only moved.
+#[derive(Default)]
+struct Seen(HashMap<PathBuf, u64>);
 
 impl Guard {
     pub(super) fn start(plan: &Plan, stage: &Stage) -> Result<Self, ConfineError> {
-        let mut guard = Self { survey: Survey::new(), seen: HashMap::new() };
-        for ruled in guard.survey.changes(plan)? {
-            guard.hold(plan, stage, ruled)?;
-        }
+        let (seen, unreported) = Default::default();
+        let mut guard = Self { survey: Survey::new(), seen, unreported };
+        guard.catch_up(plan, stage, None)?;
         Ok(guard)
     }
 
@@ -42,21 +46,34 @@ impl Guard {
         moment: Moment,
         report: &mut Report,
     ) -> Result<(), ConfineError> {
-        let mut changes = self.survey.changes(plan)?;
-        // Judged first, against what was known before any of these changes.
-        changes.retain(|ruled| {
-            let in_protected_repository = self.had_config_beside(ruled);
-            let moved_to = (ruled.rule.kind == RuleKind::Protect
-                && self.seen.get(&ruled.path) != Some(&ruled.inode)
-                && redirect::is_planted(plan, &ruled.path, in_protected_repository, moment))
-            .then(|| redirect::move_aside(plan, &ruled.path))
-            .flatten();
+        self.catch_up(plan, stage, Some(moment))?;
+        *report = std::mem::take(&mut self.unreported);
+        Ok(())
+    }
+
+    /// With no `moment` this is the first look, at which nothing counts as new.
+    fn catch_up(
+        &mut self,
+        plan: &Plan,
+        stage: &Stage,
+        moment: Option<Moment>,
+    ) -> Result<(), ConfineError> {
+        let Self { survey, seen, unreported } = self;
+        // Redirects go as they are met, so that no later failure or flood can leave one in place.
+        let changes = survey.changes(plan, &mut |ruled| {
+            if ruled.rule.kind != RuleKind::Protect || seen.0.get(&ruled.path) == Some(&ruled.inode)
+            {
+                return true;
+            }
+            let is_planted =
+                redirect::is_planted(plan, &ruled.path, seen.has_config_beside(ruled), moment);
+            let moved_to = is_planted.then(|| redirect::move_aside(plan, &ruled.path)).flatten();
             let stays = moved_to.is_none();
-            if !stays || self.is_new(ruled) {
-                add_finding(report, ruled, moved_to);
+            if !stays || (moment.is_some() && seen.is_new(ruled)) {
+                add_finding(unreported, ruled, moved_to);
             }
             stays
-        });
+        })?;
         let held: Vec<_> = changes.into_iter().map(|ruled| self.hold(plan, stage, ruled)).collect();
         // The next review tries everything again, and no command starts until one succeeds.
         held.into_iter().collect::<Result<(), _>>().inspect_err(|_| self.survey.forget())
@@ -64,27 +81,25 @@ impl Guard {
 
     fn hold(&mut self, plan: &Plan, stage: &Stage, ruled: Ruled) -> Result<(), ConfineError> {
         cover::apply(plan, stage, &ruled)?;
-        if self.seen.len() >= 2 * MAX_RULED_PATHS {
-            self.seen.retain(|path, _| path.symlink_metadata().is_ok());
+        if self.seen.0.len() >= 2 * MAX_RULED_PATHS {
+            self.seen.0.retain(|path, _| path.symlink_metadata().is_ok());
         }
-        self.seen.insert(ruled.path, ruled.inode);
+        self.seen.0.insert(ruled.path, ruled.inode);
         Ok(())
     }
+}
 
+impl Seen {
     /// A path that the host has replaced isn't new, nor one whose folder was renamed.
     fn is_new(&self, ruled: &Ruled) -> bool {
         let has_moved_from = |(path, inode): (&PathBuf, &u64)| {
             *inode == ruled.inode && path.file_name() == ruled.path.file_name()
         };
-        ruled.rule.kind == RuleKind::Protect
-            && !self.seen.contains_key(&ruled.path)
-            && !self.seen.iter().any(has_moved_from)
+        !self.0.contains_key(&ruled.path) && !self.0.iter().any(has_moved_from)
     }
 
-    fn had_config_beside(&self, ruled: &Ruled) -> bool {
-        ["config", "commondir"]
-            .iter()
-            .any(|it| self.seen.contains_key(&ruled.path.with_file_name(it)))
+    fn has_config_beside(&self, ruled: &Ruled) -> bool {
+        ["config", "commondir"].iter().any(|it| self.0.contains_key(&ruled.path.with_file_name(it)))
     }
 }
 

@@ -3,34 +3,39 @@
 //! A mount can protect only what exists, and these usually don't.
 
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::survey::open_parent;
 use crate::confine::{Moment, Plan};
 
+/// `moment` is absent at the first look, when what is there may well be the user's.
 pub(super) fn is_planted(
     plan: &Plan,
     path: &Path,
     in_protected_repository: bool,
-    moment: Moment,
+    moment: Option<Moment>,
 ) -> bool {
     if path.ends_with("commondir") {
-        return !is_a_worktrees_own(plan, path);
+        let is_a_worktrees = path.ancestors().nth(2).is_some_and(|it| it.ends_with("worktrees"));
+        return !is_a_worktrees || (moment.is_some() && !leads_to_its_own_repository(plan, path));
     }
     // Between commands it is the user's own `git sparse-checkout` that makes this file.
-    path.ends_with("config.worktree") && in_protected_repository && moment == Moment::AfterCommand
+    path.ends_with("config.worktree")
+        && in_protected_repository
+        && moment == Some(Moment::AfterCommand)
 }
 
-/// `git worktree add` writes one that leads to the repository which holds it.
-fn is_a_worktrees_own(plan: &Plan, path: &Path) -> bool {
-    let contents = || {
+/// Git writes the relative path, and libgit2 the absolute one.
+fn leads_to_its_own_repository(plan: &Plan, path: &Path) -> bool {
+    const LONGEST_PATH: u64 = 4096;
+    let target = || {
         let (parent, name) = open_parent(plan, path)?;
-        let mut contents = Vec::new();
-        parent.open_file(name).ok()?.0.take(16).read_to_end(&mut contents).ok()?;
-        Some(contents)
+        let file = parent.open_file(name).ok().filter(|(_, found)| found.len() < LONGEST_PATH)?.0;
+        let mut contents = String::new();
+        file.take(LONGEST_PATH).read_to_string(&mut contents).ok()?;
+        Some(PathBuf::from(contents.trim_end_matches('\n')))
     };
-    path.ancestors().nth(2).is_some_and(|folder| folder.ends_with("worktrees"))
-        && contents().is_some_and(|it| it == b"../..\n")
+    target().is_some_and(|it| it == Path::new("../..") || path.ancestors().nth(3) == Some(&it))
 }
 
 /// Gives the new name. It is random, so that no folder can be put in its way beforehand.

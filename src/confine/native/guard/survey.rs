@@ -19,6 +19,9 @@ pub(crate) struct Ruled {
     pub(super) inode: u64,
 }
 
+/// Sees each ruled path as it is met, however many there are, and says whether it is still there.
+type Judge<'a> = &'a mut dyn FnMut(&Ruled) -> bool;
+
 pub(super) struct Survey {
     watcher: Watcher,
     /// Ordered, so that a folder is covered before what it holds.
@@ -35,13 +38,17 @@ impl Survey {
         self.watcher.forget();
     }
 
-    pub(super) fn changes(&mut self, plan: &Plan) -> Result<Vec<Ruled>, ConfineError> {
+    pub(super) fn changes(
+        &mut self,
+        plan: &Plan,
+        judge: Judge,
+    ) -> Result<Vec<Ruled>, ConfineError> {
         if plan.policy.files.rules.is_empty() && plan.root.literals().is_empty() {
             return Ok(Vec::new());
         }
         match self.watcher.new_paths(|name| plan.could_rule(name)) {
-            Some(paths) => paths.iter().for_each(|path| self.examine_path(plan, path)),
-            None => self.scan_all(plan),
+            Some(paths) => paths.iter().for_each(|path| self.examine_path(plan, judge, path)),
+            None => self.scan_all(plan, judge),
         }
         let found = std::mem::take(&mut self.found);
         if found.len() > MAX_RULED_PATHS {
@@ -53,31 +60,35 @@ impl Survey {
         Ok(found.into_values().collect())
     }
 
-    fn scan_all(&mut self, plan: &Plan) {
+    fn scan_all(&mut self, plan: &Plan, judge: Judge) {
         self.watcher.start();
         for tree in plan.trees() {
             self.watcher.watch(tree, OsStr::new("."), tree.path());
-            self.scan(plan, tree);
+            self.scan(plan, judge, tree);
         }
     }
 
     /// A path that has gone again is no matter: if it was renamed, there is an event for that.
-    fn examine_path(&mut self, plan: &Plan, path: &Path) {
+    fn examine_path(&mut self, plan: &Plan, judge: Judge, path: &Path) {
         let Some((parent, name)) = open_parent(plan, path) else { return };
         let Ok(metadata) = parent.metadata(name) else { return };
         let kind = Kind::of(&metadata);
-        if self.examine(plan, &parent, name, path, kind) == Flow::Continue && kind == Kind::Folder {
+        if self.examine(plan, judge, &parent, name, path, kind) == Flow::Continue
+            && kind == Kind::Folder
+        {
             match parent.open_folder(name) {
-                Ok(folder) => self.scan(plan, &folder),
+                Ok(folder) => self.scan(plan, judge, &folder),
                 Err(error) if error.kind() == std::io::ErrorKind::NotFound => {}
                 Err(_) => self.mask_unseen(plan, path),
             }
         }
     }
 
-    fn scan(&mut self, plan: &Plan, folder: &Folder) {
+    fn scan(&mut self, plan: &Plan, judge: Judge, folder: &Folder) {
         plan.root.walk(folder).show_hidden().run_serial(|found| match found {
-            Ok(entry) => self.examine(plan, entry.parent, entry.name, entry.path, entry.kind),
+            Ok(entry) => {
+                self.examine(plan, judge, entry.parent, entry.name, entry.path, entry.kind)
+            }
             Err(skipped) => {
                 self.mask_unseen(plan, skipped.path);
                 Flow::Continue
@@ -88,23 +99,21 @@ impl Survey {
     fn examine(
         &mut self,
         plan: &Plan,
+        judge: Judge,
         parent: &Folder,
         name: &OsStr,
         path: &Path,
         kind: Kind,
     ) -> Flow {
-        if self.found.len() > MAX_RULED_PATHS {
-            return Flow::Stop;
-        }
         if plan.could_rule(name)
             && let Some(rule) = own_rule(plan, parent, path, kind)
             && let Ok(metadata) = parent.metadata(name)
         {
             let is_hidden = rule.kind == RuleKind::Hide;
-            self.found.insert(
-                path.to_owned(),
-                Ruled { path: path.to_owned(), rule, inode: metadata.ino() },
-            );
+            let ruled = Ruled { path: path.to_owned(), rule, inode: metadata.ino() };
+            if judge(&ruled) {
+                self.keep(ruled);
+            }
             if is_hidden {
                 return Flow::Prune;
             }
@@ -119,7 +128,14 @@ impl Survey {
     fn mask_unseen(&mut self, plan: &Plan, path: &Path) {
         if plan.policy.files.rules.has(RuleKind::Hide) {
             let rule = Rule { kind: RuleKind::Hide, pattern: "(too deep, or unreadable)".into() };
-            self.found.insert(path.to_owned(), Ruled { path: path.to_owned(), rule, inode: 0 });
+            self.keep(Ruled { path: path.to_owned(), rule, inode: 0 });
+        }
+    }
+
+    /// One past the bound is enough to know that there are too many.
+    fn keep(&mut self, ruled: Ruled) {
+        if self.found.len() <= MAX_RULED_PATHS {
+            self.found.insert(ruled.path.clone(), ruled);
         }
     }
 }
