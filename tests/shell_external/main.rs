@@ -136,3 +136,22 @@ print(reach('own', True), reach('\\0own' + sys.argv[1], True), reach('../socket'
     assert!(landlocked.sh(&command).ends_with(" PermissionError PermissionError\n"));
     landlocked.sh("python3 -c 'import asyncio; asyncio.run(asyncio.to_thread(print))'");
 }
+
+#[test]
+fn memory_is_limited_in_a_process_whose_first_thread_has_ended() {
+    let program = "
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+char *volatile held;
+void *hold(void *unused) { sleep(1); held = memset(malloc(300 << 20), 1, 300 << 20); sleep(30); return unused; }
+int main(void) { pthread_t thread; pthread_create(&thread, 0, hold, 0); pthread_exit(0); }
+";
+    let fixture = Fixture::ordinary();
+    fixture.write("hold.c", program);
+    let mut client = fixture.serve_with("[limits]\nmemory = \"200MiB\"");
+    let result = client.exec("cc -pthread hold.c && ulimit -d unlimited && ./a.out");
+    assert_eq!(result["exit_code"], 137, "{result}");
+    assert_has(result["notes"].to_string(), "limits.memory");
+}

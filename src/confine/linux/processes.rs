@@ -22,16 +22,22 @@ pub(crate) fn stat(pid: Pid) -> Option<Stat> {
     let after_name = std::str::from_utf8(line.rsplit(|byte| *byte == b')').next()?).ok()?;
     let fields: Vec<&str> = after_name.split_whitespace().collect();
     let number = |field: usize| fields.get(field - 3)?.parse::<u64>().ok();
-    let threads = number(20)?;
+    // A process whose first thread has ended looks like an empty zombie while the others run.
+    let (threads, looks_dead) = (number(20)?, matches!(*fields.first()?, "Z" | "X"));
     Some(Stat {
         process: Known { pid, started: number(22)? },
         parent: number(4)?.try_into().ok()?,
         threads,
         cpu_ticks: (14..=17).filter_map(number).sum(),
-        resident_pages: number(24)?,
-        // A process whose first thread has ended looks like a zombie while the others run.
-        is_dead: matches!(*fields.first()?, "Z" | "X") && threads <= 1,
+        resident_pages: if looks_dead { resident_pages_by_thread(pid) } else { number(24)? },
+        is_dead: looks_dead && threads <= 1,
     })
+}
+
+fn resident_pages_by_thread(pid: Pid) -> u64 {
+    let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    let sizes = threads.filter_map(|it| fs::read_to_string(it.path().join("statm")).ok());
+    sizes.filter_map(|it| it.split(' ').nth(1)?.parse().ok()).find(|pages| *pages > 0).unwrap_or(0)
 }
 
 pub(crate) fn children(pid: Pid) -> Vec<Pid> {
