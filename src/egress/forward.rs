@@ -130,6 +130,9 @@ impl Link {
         let path = head.uri.path_and_query().map_or("/", |path| path.as_str());
         let mut uri = Uri::builder().path_and_query(path);
         if let Some(proxy) = &self.upstream {
+            if head.method == http::Method::TRACE {
+                return Err(Refusal::Trace);
+            }
             uri = uri.scheme("http").authority(authority.as_str());
             upstream::authorise(proxy, &mut head.headers);
         }

@@ -28,7 +28,9 @@ pub(crate) enum Refusal {
          or give the credential a port other than 443 in the policy"
     )]
     Cleartext { env: String, target: Target },
-    #[error("network.credentials puts no secret into a TRACE request, which would echo it")]
+    #[error(
+        "no secret of network.credentials, and no proxy login, goes into a TRACE request, which would echo it"
+    )]
     Trace,
     #[error("the session has {0} connections open, which is the limit")]
     TooManyConnections(usize),
