@@ -3,8 +3,11 @@
 
 use libc::*;
 
-use super::Argument::{Has, Is, Lacks};
+use super::Argument::{Has, Is, IsNot, Lacks};
 use super::Rule;
+
+/// F_SETOWN_EX, which the libc crate lacks.
+const SET_OWNER_EXTENDED: u32 = 15;
 
 #[rustfmt::skip]
 pub(super) const ALWAYS: &[Rule] = &[
@@ -12,11 +15,16 @@ pub(super) const ALWAYS: &[Rule] = &[
         reason: "work on descriptors that are already open",
         calls: &[
             SYS_read, SYS_readv, SYS_pread64, SYS_write, SYS_writev, SYS_pwrite64, SYS_lseek,
-            SYS_close, SYS_dup, SYS_fcntl, SYS_flock, SYS_fstat, SYS_fstatfs, SYS_getdents64,
+            SYS_close, SYS_dup, SYS_flock, SYS_fstat, SYS_fstatfs, SYS_getdents64,
             SYS_ftruncate, SYS_fsync, SYS_fdatasync, SYS_fchmod, SYS_fchown, SYS_copy_file_range,
             SYS_sendfile, SYS_splice,
         ],
         when: &[],
+    },
+    Rule {
+        reason: "control descriptors; giving one an owner would send that process signals",
+        calls: &[SYS_fcntl],
+        when: &[IsNot(1, F_SETOWN as u32), IsNot(1, SET_OWNER_EXTENDED)],
     },
     Rule {
         reason: "open and change files, where Landlock allows it",

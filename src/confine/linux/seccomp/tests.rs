@@ -91,7 +91,9 @@ fn x32_and_unreviewed_calls_are_absent() {
 #[test]
 fn a_server_can_not_run_fork_signal_or_listen() {
     let as_provider = || allow_only_what_servers_need(&Role::default());
-    assert_eq!(error_under(as_provider, libc::SYS_read, [0; 6]), LET_THROUGH);
+    let fcntl =
+        |command: i32| error_under(as_provider, libc::SYS_fcntl, [0, command as u64, 0, 0, 0, 0]);
+    assert_eq!((fcntl(libc::F_GETFL), fcntl(libc::F_SETOWN)), (LET_THROUGH, libc::ENOSYS));
     use libc::{
         SYS_bind, SYS_clone, SYS_connect, SYS_execve, SYS_execveat, SYS_kill, SYS_listen,
         SYS_ptrace, SYS_socket,
