@@ -19,6 +19,7 @@ use tokio_util::sync::CancellationToken;
 use super::Gateway;
 use super::connections::{Connection, Working};
 use super::front::{credentials, read_body};
+use super::limits::{MAX_JSON_VALUES, has_too_many_values};
 use super::refusal::Refusal;
 use super::relay::Relay;
 use super::seat::{Seat, Slot};
@@ -128,6 +129,10 @@ impl Endpoint {
         let is_small = body.size_hint().upper().is_some_and(|bytes| bytes <= SMALL_BODY);
         let mut slot = if is_small { None } else { Some(seats.slot(seat)?) };
         let body = read_body(body, self.gateway.limits.body_bytes).await?;
+        if has_too_many_values(&body) {
+            let message = format!("The body has over {MAX_JSON_VALUES} values. Nothing was done.");
+            return Err(Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, "body_too_large", message));
+        }
         // A client can hold its body back until its token has been revoked.
         if self.authenticate(&parts.headers)?.is_none() {
             return Ok(self.challenge(&parts.headers));

@@ -26,6 +26,8 @@ use crate::backend::LinkError;
 
 /// So that a worker that never answers doesn't keep its tenant's slots for ever.
 const CALL_TIME: Duration = Duration::from_secs(3600);
+const MAX_NAME_LOGGED: usize = 64;
+const MAX_CAUSE_LOGGED: usize = 1024;
 const CANCELLED: ErrorCode = ErrorCode(-32800);
 
 type Context = rmcp::service::RequestContext<RoleServer>;
@@ -72,7 +74,8 @@ impl ServerHandler for Relay {
         let admitted = admitted(&context)?;
         if self.link(admitted).await?.native {
             let tenant = Some(&admitted.seat.tenant.name);
-            self.0.record(tenant, admitted.peer, "worker_call", Some(&call.name));
+            let name = printable(&call.name, MAX_NAME_LOGGED);
+            self.0.record(tenant, admitted.peer, "worker_call", Some(&name));
         }
         Ok(self.forward::<CallToolResult>("tools/call", &call, &context).await?.into())
     }
@@ -124,7 +127,11 @@ impl ServerHandler for Relay {
 impl Relay {
     async fn link(&self, admitted: &Admitted) -> Reply<Arc<Link>> {
         admitted.seat.link(&self.0).await.map_err(|cause| {
-            tracing::error!("can't reach the server of {}: {cause}", admitted.seat.tenant.name);
+            // A worker words its own refusal, and a tenant can ask for it again and again.
+            if admitted.seat.records.take() {
+                let cause = printable(&cause.to_string(), MAX_CAUSE_LOGGED);
+                tracing::error!("can't reach the server of {}: {cause}", admitted.seat.tenant.name);
+            }
             self.0.metrics.count_link_failure();
             if let OpenError::Backend(LinkError::Supervisor(cause)) = &cause {
                 self.0.supervisor_lost.fetch_or(cause.kind() == BrokenPipe, Ordering::Relaxed);
@@ -201,6 +208,10 @@ async fn exchange<T: DeserializeOwned>(
     };
     call.cancel().await;
     Err(failure)
+}
+
+fn printable(text: &str, most: usize) -> String {
+    text.chars().take(most).map(|it| if it.is_control() { ' ' } else { it }).collect()
 }
 
 fn admitted(context: &Context) -> Reply<&Admitted> {

@@ -18,7 +18,12 @@ fn an_oversized_body_gets_413_and_the_file_is_kept() {
     let fits = (4 << 20) - 1024;
     write(fits).send(gateway.address).answer().ok();
 
-    for request in [write(4 << 20), write(4 << 20).chunked(), write(20 << 20)] {
+    let commas = json!({ "path": "commas", "content": "\",[\\".repeat(110_000) });
+    caller.tool("write_file", commas).send(gateway.address).answer().ok();
+    let values =
+        caller.tool("write_file", json!({ "path": "f", "content": "", "x": vec![0; 110_000] }));
+
+    for request in [write(4 << 20), write(4 << 20).chunked(), write(20 << 20), values] {
         request.send(gateway.address).assert_refused(413, "body_too_large");
     }
     assert_eq!(fs::metadata(hosting.root_of("a").join("f")).unwrap().len(), fits as u64);

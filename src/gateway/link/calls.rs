@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
+use crate::gateway::limits::has_too_many_values;
 use crate::gateway::lock;
 
 const OUTGOING_QUEUE: usize = 4;
@@ -131,6 +132,9 @@ impl Calls {
     /// Never waits, so that one slow client holds up no other. What isn't JSON-RPC is dropped:
     /// servers do print banners.
     pub(super) fn receive(&self, message: &[u8]) {
+        if has_too_many_values(message) {
+            return self.close(None);
+        }
         let Ok(message) = serde_json::from_slice::<Incoming>(message) else { return };
         match (message.method.as_deref(), message.id) {
             (None, Some(id)) => {
