@@ -28,10 +28,14 @@ pub(super) struct Args {
 #[derive(clap::Subcommand)]
 enum Process {
     Supervisor,
-    Provider { name: TenantName },
+    Provider {
+        name: TenantName,
+    },
     Worker(Run),
     Attach(Run),
-    Remote { request: String },
+    Remote {
+        request: String,
+    },
     #[cfg(feature = "kubernetes")]
     #[command(flatten)]
     Kubernetes(pod::Process),

@@ -31,9 +31,11 @@ pub(super) struct Seen {
     pub(super) heads: Vec<(String, bool)>,
 }
 
+/// Answers a name, given how many look-ups came before.
+type Answer = dyn Fn(&str, usize) -> Vec<IpAddr> + Send + Sync;
+
 pub(super) struct StandIn {
-    /// Answers a name, given how many look-ups came before.
-    answer: Box<dyn Fn(&str, usize) -> Vec<IpAddr> + Send + Sync>,
+    answer: Box<Answer>,
     seen: Arc<Mutex<Seen>>,
 }
 

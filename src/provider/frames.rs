@@ -83,8 +83,8 @@ where
                     self.track(&message, line.len());
                     return Some(message);
                 }
-                Err((error, id)) => {
-                    let refusal = self.send(JsonRpcMessage::error(error, id));
+                Err(refusal) => {
+                    let refusal = self.send(*refusal);
                     self.refusal = Some(tokio::spawn(refusal));
                 }
             }
@@ -180,13 +180,17 @@ fn forget(in_flight: &InFlight, id: Option<&RequestId>) {
     in_flight.send_if_modified(|requests| id.and_then(|id| requests.remove(id)).is_some());
 }
 
-type Refusal = (ErrorData, Option<RequestId>);
+type Refusal = Box<ServerJsonRpcMessage>;
+
+fn refusal(error: ErrorData, id: Option<RequestId>) -> Refusal {
+    Box::new(JsonRpcMessage::error(error, id))
+}
 
 fn parse(line: &[u8]) -> Result<ClientJsonRpcMessage, Refusal> {
     let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
     let mut frame: Value = serde_json::from_slice(line).map_err(|cause| {
         let message = format!("Not JSON: {cause}. Send one JSON-RPC message a line.");
-        (ErrorData::parse_error(message, None), id_near_an_end(line))
+        refusal(ErrorData::parse_error(message, None), id_near_an_end(line))
     })?;
     let id = frame.get("id").and_then(|id| RequestId::deserialize(id).ok());
     if frame["method"] == "tools/call"
@@ -197,12 +201,12 @@ fn parse(line: &[u8]) -> Result<ClientJsonRpcMessage, Refusal> {
             .map_err(|cause| {
                 let message =
                     format!("tools/call takes a `name` and an `arguments` object: {cause}");
-                (ErrorData::invalid_params(message, None), Some(id))
+                refusal(ErrorData::invalid_params(message, None), Some(id))
             });
     }
     serde_json::from_value(frame).map_err(|_| {
         let message = "Not a JSON-RPC 2.0 request, notification or response.";
-        (ErrorData::invalid_request(message, None), id)
+        refusal(ErrorData::invalid_request(message, None), id)
     })
 }
 
@@ -227,7 +231,7 @@ fn too_large(line: &[u8]) -> Refusal {
         "The message is larger than {} MiB. Send a large file in pieces, with append_file.",
         MAX_FRAME >> 20
     );
-    (ErrorData::invalid_request(message, None), id_near_an_end(line))
+    refusal(ErrorData::invalid_request(message, None), id_near_an_end(line))
 }
 
 const ID_WINDOW: usize = 256;

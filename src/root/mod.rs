@@ -21,7 +21,7 @@ pub(crate) use self::folder::{Folder, Kind};
 pub(crate) use self::place::Place;
 pub(crate) use self::resolve::Lookup;
 pub(crate) use self::rules::Literal;
-pub(crate) use self::walk::{Entry, Flow, Skipped, Walk};
+pub(crate) use self::walk::{Entry, Flow};
 use crate::policy::{Policy, Rules};
 
 /// How many folders deep a walk goes below its start.

@@ -1,4 +1,5 @@
 //! The gateway, as its clients and its operator meet it.
+#![allow(clippy::disallowed_methods, clippy::disallowed_types, clippy::unwrap_used)]
 
 mod harness;
 #[path = "../support/mod.rs"]

@@ -1,5 +1,6 @@
 //! The gateway with others' programs: the official clients, Chromium, the conformance runner and a
 //! third-party server. `tests/clients/install.sh` installs all but Chromium.
+#![allow(clippy::disallowed_methods, clippy::disallowed_types, clippy::unwrap_used)]
 
 #[path = "../gateway/harness/mod.rs"]
 mod harness;

@@ -21,6 +21,7 @@ pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
 }
 
 /// Says that a test can't run here, past the harness's capture. In CI that is a failure.
+#[allow(clippy::explicit_write, reason = "the harness captures `eprintln!`")]
 pub fn cannot_run(why: &str) {
     use std::io::Write;
     let test = std::thread::current().name().unwrap_or("a test").to_owned();
