@@ -8,6 +8,7 @@
     expect(dead_code, reason = "no session starts, so its side of all this is idle")
 )]
 
+pub(crate) mod attributes;
 pub(crate) mod channel;
 mod egress;
 mod error;

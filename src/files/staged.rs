@@ -9,6 +9,7 @@ use cap_std::fs::{File, FileExt, Metadata, MetadataExt, Permissions, Permissions
 use cap_tempfile::TempFile;
 
 use super::{FileError, Progress};
+use crate::confine::attributes;
 use crate::confine::rename::rename_new;
 use crate::root::{Folder, Place};
 
@@ -26,7 +27,7 @@ pub(super) struct Staged<'a> {
 }
 
 impl<'a> Staged<'a> {
-    /// Takes the mode and owner of the file at `place` before any byte is written.
+    /// Takes the mode, attributes and owner of the file at `place` before any byte is written.
     pub(super) fn new(place: &'a Place, sync: bool) -> Result<Self, FileError> {
         if let Some(old) = place.metadata() {
             require_writable(place, old)?;
@@ -45,6 +46,10 @@ impl<'a> Staged<'a> {
         let new = file.metadata().map_err(|error| self.place.error(error))?;
         if new.mode() & KEPT_MODE != old.mode() & KEPT_MODE {
             self.set_mode(old.mode())?;
+        }
+        // The attributes of a file that may only be written can't be read.
+        if let Ok((original, _)) = self.place.open_file() {
+            attributes::copy(&original, file).map_err(|error| self.place.error(error))?;
         }
         if (new.uid(), new.gid()) != (old.uid(), old.gid()) {
             let path = self.place.asked().to_owned();

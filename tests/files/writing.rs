@@ -65,6 +65,34 @@ fn a_file_whose_owner_can_not_be_kept_is_left_alone() {
 }
 
 #[test]
+fn an_access_list_and_user_attributes_stay() {
+    use rustix::fs::{XattrFlags, getxattr, setxattr};
+
+    // Version 2; then owner rw, user 77 rw, group none, mask rw, others none.
+    let entries = [(1_u16, 6_u16, !0), (2, 6, 77_u32), (4, 0, !0), (16, 6, !0), (32, 0, !0)];
+    let mut list = 2_u32.to_le_bytes().to_vec();
+    for (tag, rights, id) in entries {
+        list.extend([&tag.to_le_bytes()[..], &rights.to_le_bytes(), &id.to_le_bytes()].concat());
+    }
+    let attributes = [("system.posix_acl_access", &list[..]), ("user.origin", b"here")];
+    for fixture in Fixture::for_each_user() {
+        let path = fixture.write("f", "a");
+        if attributes
+            .iter()
+            .any(|(name, it)| setxattr(&path, *name, it, XattrFlags::empty()).is_err())
+        {
+            return cannot_run("the temporary folder's filesystem has no extended attributes");
+        }
+        fixture.serve().edit("f", "a", "b").ok();
+        for (name, expected) in attributes {
+            let mut value = [0; 100];
+            let length = getxattr(&path, name, &mut value[..]).unwrap();
+            assert_eq!(&value[..length], expected);
+        }
+    }
+}
+
+#[test]
 fn a_hard_link_outside_keeps_its_contents() {
     let fixture = Fixture::new();
     let mut client = fixture.serve();

@@ -17,7 +17,7 @@ pub(super) const ALWAYS: &[Rule] = &[
             SYS_read, SYS_readv, SYS_pread64, SYS_write, SYS_writev, SYS_pwrite64, SYS_lseek,
             SYS_close, SYS_dup, SYS_flock, SYS_fstat, SYS_fstatfs, SYS_getdents64,
             SYS_ftruncate, SYS_fsync, SYS_fdatasync, SYS_fchmod, SYS_fchown, SYS_copy_file_range,
-            SYS_sendfile, SYS_splice,
+            SYS_sendfile, SYS_splice, SYS_flistxattr, SYS_fgetxattr, SYS_fsetxattr,
         ],
         when: &[],
     },
