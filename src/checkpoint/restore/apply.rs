@@ -6,7 +6,7 @@ use std::os::fd::AsFd;
 use std::path::Path;
 
 use cap_std::fs::{OpenOptions, OpenOptionsExt};
-use rustix::fs::{AtFlags, Gid, Mode, RawMode, Uid};
+use rustix::fs::{AtFlags, Gid, Mode, RawMode, Uid, chownat, fchown};
 use rustix::io::Errno;
 
 use super::Restored;
@@ -120,7 +120,7 @@ impl<'a> Apply<'a> {
         let is_changed = change.now.is_none_or(|now| !self.checkpoints.is_same_access(now, wanted));
         if is_changed || wanted.mode & OWNER_ALL != OWNER_ALL {
             let folder = folder.reopen()?;
-            self.set_owner(&folder, wanted)?;
+            self.give(wanted, |uid, gid| fchown(&folder, uid, gid))?;
             set_mode(&folder, wanted.mode)?;
         }
         self.result.written += u64::from(is_changed);
@@ -152,17 +152,8 @@ impl<'a> Apply<'a> {
             Node::File(file) => self.stage_file(parent, file),
             Node::Link(access, target) => {
                 rustix::fs::symlinkat(target, parent.dir(), STAGING)?;
-                if self.checkpoints.sets_owners {
-                    let (uid, gid) = owner(*access);
-                    rustix::fs::chownat(
-                        parent.dir(),
-                        STAGING,
-                        uid,
-                        gid,
-                        AtFlags::SYMLINK_NOFOLLOW,
-                    )?;
-                }
-                Ok(())
+                let flags = AtFlags::SYMLINK_NOFOLLOW;
+                self.give(*access, |uid, gid| chownat(parent.dir(), STAGING, uid, gid, flags))
             }
             Node::Folder(..) | Node::LeftOut(_) => Err(io::ErrorKind::InvalidInput.into()),
         }
@@ -173,7 +164,7 @@ impl<'a> Apply<'a> {
         options.write(true).create_new(true).mode(0o600);
         let file = parent.open_file_with(STAGING.as_ref(), &mut options)?.0.into_std();
         self.objects.extract(stored.content, &file, stored.sparse)?;
-        self.set_owner(&file, stored.access)?;
+        self.give(stored.access, |uid, gid| fchown(&file, uid, gid))?;
 
         // A set-id bit comes back only with the id that it had, and never for root.
         let Access { mut mode, uid, gid } = stored.access;
@@ -190,24 +181,23 @@ impl<'a> Apply<'a> {
         Ok(())
     }
 
-    /// An ordinary user can't give a file away, but may be in its group.
-    fn set_owner(&self, file: impl AsFd, access: Access) -> io::Result<()> {
-        let (uid, gid) = owner(access);
-        if self.checkpoints.sets_owners {
-            rustix::fs::fchown(file, uid, gid)?;
-        } else {
-            _ = rustix::fs::fchown(file, None, gid);
+    /// An ordinary user can't give a file away, but may be in its group. Even root can be refused,
+    /// by NFS or a user namespace, and the contents matter more than the owner.
+    fn give(
+        &self,
+        to: Access,
+        chown: impl FnOnce(Option<Uid>, Option<Gid>) -> Result<(), Errno>,
+    ) -> io::Result<()> {
+        let uid = self.checkpoints.sets_owners.then(|| Uid::from_raw_unchecked(to.uid));
+        match chown(uid, Some(Gid::from_raw_unchecked(to.gid))) {
+            Ok(()) | Err(Errno::PERM | Errno::INVAL | Errno::OPNOTSUPP) => Ok(()),
+            Err(errno) => Err(errno.into()),
         }
-        Ok(())
     }
 
     fn sync(&self, folder: &Folder) -> io::Result<()> {
         if self.checkpoints.sync { folder.reopen()?.sync_all() } else { Ok(()) }
     }
-}
-
-fn owner(access: Access) -> (Option<Uid>, Option<Gid>) {
-    (Some(Uid::from_raw_unchecked(access.uid)), Some(Gid::from_raw_unchecked(access.gid)))
 }
 
 fn set_mode(file: impl AsFd, mode: u32) -> io::Result<()> {
