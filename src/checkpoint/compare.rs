@@ -142,10 +142,7 @@ impl Comparison<'_> {
             (Some(Node::Folder(a, x)), Some(Node::Folder(b, y))) => {
                 x.digest == y.digest && same_access(*a, *b)
             }
-            // Paths compare by components, and `a/` is not the same target as `a`.
-            (Some(Node::Link(a, x)), Some(Node::Link(b, y))) => {
-                x.as_os_str() == y.as_os_str() && same_access(*a, *b)
-            }
+            (Some(Node::Link(a, x)), Some(Node::Link(b, y))) => x == y && same_access(*a, *b),
             (then, now) => then == now,
         }
     }

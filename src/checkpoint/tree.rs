@@ -3,7 +3,6 @@
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
 
 use cap_std::fs::{Metadata, MetadataExt};
 use serde::{Deserialize, Serialize};
@@ -29,7 +28,8 @@ pub(super) struct Entry {
 pub(super) enum Node {
     File(File),
     Folder(Access, Tree),
-    Link(Access, PathBuf),
+    /// The target is bytes: as paths, `a/` and `a` would be equal.
+    Link(Access, OsString),
     /// Something was here. Knowing that keeps a restore from taking it for new, and removing it.
     LeftOut(Gap),
 }
@@ -140,7 +140,7 @@ fn encode(entries: &[Entry], with_stamps: bool) -> Vec<u8> {
             }
             Node::Link(access, target) => {
                 head(&mut out, b'l', *access);
-                text(&mut out, target.as_os_str());
+                text(&mut out, target);
             }
             Node::LeftOut(gap) => out.extend([b'-', *gap as u8]),
         }

@@ -27,6 +27,10 @@ struct Killer<'a> {
 }
 
 impl Killer<'_> {
+    fn total(&self) -> usize {
+        self.kills.values().sum()
+    }
+
     /// The command's result, if it was acknowledged.
     fn run(&mut self, arguments: &[&str]) -> Option<Value> {
         let catalog = self.operator.store().join("catalog.json");
@@ -66,8 +70,8 @@ impl Killer<'_> {
 
 #[test]
 fn two_hundred_kills_lose_no_acknowledged_checkpoint() {
-    // The budget is small enough for most commits to be followed by a sweep.
-    let operator = Operator::under("[checkpoints]\nkeep = 6\nbudget = \"1MiB\"");
+    // The budget holds about four of these trees, so a sweep follows every few commits.
+    let operator = Operator::under("[checkpoints]\nkeep = 6\nbudget = \"1536KiB\"");
     let rng = &mut Rng::with_seed(7);
     let mut killer = Killer {
         operator: &operator,
@@ -81,9 +85,14 @@ fn two_hundred_kills_lose_no_acknowledged_checkpoint() {
         operator.run(&["restore", id]);
         assert_eq!(&operator.tree(), expected, "{id}");
     };
-    while killer.kills.values().sum::<usize>() < KILLS {
+    // Both commands must have been killed on both sides of their commit.
+    while killer.total() < KILLS || killer.kills.len() < 4 || half_restored == 0 {
+        assert!(killer.total() < 10 * KILLS, "{:?}, {half_restored}", killer.kills);
         let shake = |rng: &mut Rng| {
             (0..6).for_each(|_| tree::change(rng, &operator.root));
+            // Just one large file, so that two checkpoints always fit in the budget.
+            operator.sh("find . -type f -size +20k -delete");
+            operator.write("churn/large", random_bytes(rng, 140_000));
             (0..20).for_each(|number| {
                 _ = operator.write(format!("churn/{number}"), random_bytes(rng, 6000))
             });
@@ -106,7 +115,6 @@ fn two_hundred_kills_lose_no_acknowledged_checkpoint() {
         let oldest = operator.ids().into_iter().find(|id| acknowledged.contains_key(id)).unwrap();
         restores(&oldest, &acknowledged[&oldest]);
     }
-    assert!(killer.kills.len() == 4 && half_restored > 0, "{:?}, {half_restored}", killer.kills);
 }
 
 /// A small filesystem, mounted in a namespace of its own.

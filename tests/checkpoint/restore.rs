@@ -43,6 +43,16 @@ fn a_change_that_keeps_size_and_mtime_is_noticed() {
 }
 
 #[test]
+fn a_link_whose_target_only_gains_a_slash_has_changed() {
+    let operator = Operator::new();
+    operator.sh("ln -s a link");
+    let id = operator.create();
+    operator.sh("ln -sfn a/ link");
+    operator.run(&["restore", &id]);
+    assert_eq!(operator.sh("readlink link"), "a\n");
+}
+
+#[test]
 fn links_planted_since_are_replaced_and_not_followed() {
     let operator = Operator::new();
     operator.sh("mkdir dir; echo mine | tee dir/canary dir/other file hard");

@@ -292,5 +292,5 @@ impl<'a> Pass<'a> {
 }
 
 fn link(parent: &Folder, name: &OsStr) -> Result<Node, Miss> {
-    Ok(Node::Link(Access::of(&parent.metadata(name)?), parent.read_link(name)?))
+    Ok(Node::Link(Access::of(&parent.metadata(name)?), parent.read_link(name)?.into()))
 }
