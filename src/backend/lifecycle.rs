@@ -150,6 +150,8 @@ impl Tenants {
     }
 
     pub(crate) fn destroy(&self, name: &TenantName, how: Removal) -> Result<(), BackendError> {
+        // Before the lock, which a slow far side may hold, and again after a `create` that held it.
+        self.store.remove_tenant(name)?;
         let lock = self.hosting.lock()?;
         let folder = self.hosting.folder(name);
         folder.mark(if how.purge { Stage::Purging } else { Stage::Destroying }, &lock)?;

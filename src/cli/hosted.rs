@@ -23,6 +23,9 @@ use crate::tenant::TenantName;
 pub(super) struct Args {
     #[command(subcommand)]
     process: Process,
+    /// On a far side: whose tenant this is
+    #[arg(long, global = true)]
+    site: Option<TenantName>,
 }
 
 #[derive(clap::Subcommand)]
@@ -49,7 +52,9 @@ struct Run {
 }
 
 pub(super) fn run(args: Args, common: &Common) -> anyhow::Result<ExitCode> {
-    let hosting = || anyhow::Ok(Hosting::open(State::open(common.state().as_deref())?.path())?);
+    let site = args.site.as_ref().map(TenantName::as_str);
+    let hosting =
+        || anyhow::Ok(Hosting::open_for(State::open(common.state().as_deref())?.path(), site)?);
     let fallback = chosen_policy(common)?;
     let announce =
         |name, role| anyhow::Ok(local::announce(&hosting()?, &name, fallback.as_deref(), role)?);

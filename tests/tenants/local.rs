@@ -39,7 +39,7 @@ fn under_root_each_tenant_has_a_uid_of_its_own_and_no_provider_keeps_root() {
         return eprintln!("only root has uids to give");
     }
     let hosting = Hosting::new();
-    let gateway = hosting.serve(&[]);
+    let gateway = crate::harness::Gateway::start(hosting.command(&[]).env("KEY", "dummy-secret"));
     let uid_of_new = |name: &str| {
         let caller = gateway.caller(&hosting.tenant(name), NEW);
         caller.call("write_file", json!({ "path": "by-tool", "content": "" })).ok();
@@ -49,6 +49,9 @@ fn under_root_each_tenant_has_a_uid_of_its_own_and_no_provider_keeps_root() {
             assert_eq!(u64::from(hosting.root_of(name).join(file).metadata().unwrap().uid()), uid);
         }
         let status = proc_file(hosting.provider_of(name).unwrap(), "status");
+        let environment = proc_file(hosting.provider_of(name).unwrap(), "environ");
+        assert_has(&environment, "PATH=");
+        assert_lacks(&environment, "dummy-secret");
         for ids in ["Uid", "Gid"] {
             assert_has(&status, format!("{ids}:\t{uid}\t{uid}\t{uid}\t{uid}\n"));
         }

@@ -1,6 +1,7 @@
 //! What is particular to the ssh backend: links that drop, and hosts that are down.
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::sync::atomic::Ordering::SeqCst;
 
 use serde_json::json;
@@ -128,6 +129,14 @@ fn two_operators_tenants_of_one_name_stay_apart_on_one_host() {
     let arguments = ["user", "create", "a"].into_iter().chain(flags.iter().map(String::as_str));
     second.run(&arguments.collect::<Vec<_>>());
     assert_eq!(second.inside("a", "ls"), "");
+    let far = &Sshd::of(&first).home;
+    for folder in [".local", ".local/state", ".local/state/playground"] {
+        fs::set_permissions(far.join(folder), fs::Permissions::from_mode(0o755)).unwrap();
+    }
+    first.write_policy("a", &format!("shell.read = [{:?}]", far.join(".local")));
+    let seen = first.inside("a", &format!("find {far:?}"));
+    assert_has(&seen, ".local/state");
+    assert_lacks(&seen, "remote");
     second.run(&["user", "destroy", "a", "--yes", "--purge"]);
     assert_eq!(first.inside("a", "ls"), "mine");
 }

@@ -63,7 +63,7 @@ impl Announced {
             mounts.push((pile.on_host.clone(), Path::new(pile.inside)));
             environment.insert(pile.variable.to_owned(), pile.inside.to_owned());
         }
-        View { cover: hosting.state(), mounts, uid: record.uid }.enter(&policy)?;
+        View { cover: hosting.whole_state(), mounts, uid: record.uid }.enter(&policy)?;
         Ok((open_inside(policy, &piles, folder.name())?, presence))
     }
 }

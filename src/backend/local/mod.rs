@@ -16,6 +16,7 @@ use crate::confine::hosting::remove_abandoned;
 use crate::confine::spelling::own_program;
 use crate::confine::volume;
 use crate::host::tenants::{Folder, Hosting, Program, Role};
+use crate::policy::Policy;
 
 pub(super) struct Local;
 
@@ -78,7 +79,32 @@ fn program(tenant: &Hosted, role: Role) -> Result<Program, BackendError> {
     let executable = own_program().map_err(|cause| tenant.did_not_start(cause))?;
     Ok(Program::hosted(&executable, role.as_str(), &tenant.hosting, tenant.fallback.as_deref())
         .args([name])
+        .inherit_only(|variable| is_needed(variable, &tenant.policy))
         .envs(tenant.folder.credentials()?)
         // A session takes on its user's name and git identity, which must not be the operator's.
         .envs([("USER", name), ("GIT_CONFIG_GLOBAL", "/dev/null")]))
+}
+
+/// The gateway's environment holds every tenant's credentials; a provider gets only its own.
+fn is_needed(variable: &str, policy: &Policy) -> bool {
+    const OURS: [&str; 10] = [
+        "PATH",
+        "HOME",
+        "LANG",
+        "LC_ALL",
+        "LC_CTYPE",
+        "TERM",
+        "PLAYGROUND_LOG",
+        "SSL_CERT_FILE",
+        "SSL_CERT_DIR",
+        "RUST_BACKTRACE",
+    ];
+    const PROXIES: [&str; 4] = ["http_proxy", "https_proxy", "all_proxy", "no_proxy"];
+    const TOOLCHAIN_ENDINGS: [&str; 7] =
+        ["_HOME", "ROOT", "_DIR", "_PREFIX", "_ENV", "_VERSION", "_TOOLCHAIN"];
+    OURS.contains(&variable)
+        || policy.shell.pass_env.iter().any(|name| name == variable)
+        || policy.network.credentials.iter().any(|credential| credential.env == variable)
+        || (!policy.network.allow.is_empty() && PROXIES.contains(&&*variable.to_lowercase()))
+        || (policy.shell.toolchains && TOOLCHAIN_ENDINGS.iter().any(|it| variable.ends_with(it)))
 }

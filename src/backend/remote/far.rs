@@ -54,7 +54,7 @@ pub(crate) fn answer(state: &State, request: &str) -> Result<ExitCode, BackendEr
 
 /// Where this machine keeps the tenants of one near side.
 pub(in crate::backend) fn far_hosting(state: &State, site: &str) -> Result<Hosting, HostingError> {
-    Hosting::open(&state.path().join("remote").join(site))
+    Hosting::open_for(state.path(), Some(site))
 }
 
 fn reply(value: impl Serialize) -> Result<(), BackendError> {
@@ -69,7 +69,8 @@ fn install(hosting: &Hosting, folder: &Folder, may_create: bool) -> Result<Hoste
         .and_then(|_| Ok(serde_json::from_str(&line)?))
         .map_err(BackendError::Link)?;
     {
-        let lock = hosting.lock()?;
+        // A link waits only for its own tenant: removing another may take minutes.
+        let lock = if may_create || !folder.exists() { hosting.lock() } else { folder.lock() }?;
         let record = match folder.record()? {
             Some(record) if record.stage == Stage::Serving => record,
             None if may_create => Record { uid: hosting.fresh_uid(&lock)?, ..Record::LOCAL },
@@ -88,8 +89,12 @@ fn install(hosting: &Hosting, folder: &Folder, may_create: bool) -> Result<Hoste
     Hosted::load(hosting, folder.name(), None)
 }
 
+fn mark(folder: &Folder, stage: Stage) -> Result<(), HostingError> {
+    if folder.exists() { folder.mark(stage, &folder.lock()?) } else { Ok(()) }
+}
+
 fn retire(hosting: &Hosting, folder: &Folder) -> Result<(), BackendError> {
-    folder.mark(Stage::Destroying, &hosting.lock()?)?;
+    mark(folder, Stage::Destroying)?;
     Local.destroy(hosting, folder, false)?;
     let pile = hosting.pile(folder.name()).open()?;
     reply(pile.as_ref().map(io::Take::limit))?;
@@ -98,7 +103,7 @@ fn retire(hosting: &Hosting, folder: &Folder) -> Result<(), BackendError> {
 
 fn remove(hosting: &Hosting, folder: &Folder) -> Result<(), BackendError> {
     let lock = hosting.lock()?;
-    folder.mark(Stage::Purging, &lock)?;
+    mark(folder, Stage::Purging)?;
     Local.destroy(hosting, folder, true)?;
     lifecycle::remove_folder(hosting, folder, &lock)
 }

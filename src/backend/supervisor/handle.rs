@@ -1,6 +1,7 @@
 //! The gateway's end of the supervisor.
 
 use std::io::{self, Read, Write};
+use std::net::Shutdown;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::process::Stdio;
@@ -53,6 +54,7 @@ impl Supervisor {
     /// Starts the supervisor. `policy` is for the tenants that have none of their own.
     pub(crate) fn start(hosting: &Hosting, policy: Option<&str>) -> io::Result<Self> {
         let (ours, theirs) = UnixStream::pair()?;
+        ours.set_read_timeout(Some(ANSWER_WAIT))?;
         Program::hosted(&std::env::current_exe()?, "supervisor", hosting, policy).spawn(
             OwnedFd::from(theirs).into(),
             Stdio::null(),
@@ -78,7 +80,9 @@ impl Supervisor {
         let reply = {
             let mut requests = self.requests.lock().unwrap_or_else(PoisonError::into_inner);
             requests.write_all(format!("{name}\n").as_bytes())?;
-            receive_stream(&requests)?.ok_or_else(lost)?
+            // A socket that came late would be taken for the next tenant's.
+            let hang_up = |_: &io::Error| drop(requests.shutdown(Shutdown::Both));
+            receive_stream(&requests).inspect_err(hang_up)?.ok_or_else(lost)?
         };
         reply.set_read_timeout(Some(ANSWER_WAIT))?;
         let stream = receive_stream(&reply)?;

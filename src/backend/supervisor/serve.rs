@@ -1,6 +1,7 @@
 //! The supervisor's own process.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
+use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 use std::thread;
 
@@ -46,23 +47,38 @@ pub(crate) fn serve(
     let pending = Semaphore::new(MOST_PENDING);
     let mut requests = BufReader::new(gateway);
     thread::scope(|scope| {
-        while let Some(name) = next_name(&mut requests)? {
-            let (reply, theirs) = UnixStream::pair()?;
-            send_stream(gateway, Some(&theirs))?;
-            let Ok(place) = pending.try_acquire() else {
-                send(reply, &Answer::Failed("too many tenants are starting at once".into()), None);
-                continue;
-            };
-            thread::Builder::new().spawn_scoped(scope, move || {
-                let Outcome { answer, stream, worker } = context.answer(&name);
-                send(reply, &answer, stream);
-                drop(place);
-                if let Some(worker) = worker {
-                    worker.watch(|ending| context.backoffs.note(&name, ending));
+        let mut answer_all = || {
+            while let Some(name) = next_name(&mut requests)? {
+                // Out of descriptors or threads, one request fails and the rest go on.
+                let pair = UnixStream::pair().ok();
+                send_stream(gateway, pair.as_ref().map(|(_, theirs)| theirs))?;
+                let Some((reply, _)) = pair else { continue };
+                let Ok(place) = pending.try_acquire() else {
+                    send(
+                        reply,
+                        &Answer::Failed("too many tenants are starting at once".into()),
+                        None,
+                    );
+                    continue;
+                };
+                let started = thread::Builder::new().spawn_scoped(scope, move || {
+                    let Outcome { answer, stream, worker } = context.answer(&name);
+                    send(reply, &answer, stream);
+                    drop(place);
+                    if let Some(worker) = worker {
+                        worker.watch(|ending| context.backoffs.note(&name, ending));
+                    }
+                });
+                if let Err(error) = started {
+                    tracing::warn!("the supervisor can't start a thread: {error}");
                 }
-            })?;
-        }
-        Ok(())
+            }
+            Ok(())
+        };
+        let ended = answer_all();
+        // The scope goes on to wait for the workers, and the gateway must not wait with it.
+        let _ = gateway.shutdown(Shutdown::Both);
+        ended
     })
 }
 

@@ -45,6 +45,9 @@ const FIRST_UID: u32 = 0x7000_0000;
 #[derive(Clone, Debug)]
 pub(crate) struct Hosting {
     state: PathBuf,
+    /// The whole state directory. On a far side, `state` is one site's part of it.
+    top: PathBuf,
+    near_site: Option<String>,
 }
 
 /// The right to change a folder, until this is dropped.
@@ -55,7 +58,13 @@ pub(crate) struct Lock {
 impl Hosting {
     /// Opens the hosting folder of a state directory, given by its absolute path.
     pub(crate) fn open(state: &Path) -> Result<Self, HostingError> {
-        let hosting = Self { state: state.to_owned() };
+        Self::open_for(state, None)
+    }
+
+    /// The same, or the folder that a far side keeps for the tenants of `near_site`.
+    pub(crate) fn open_for(top: &Path, near_site: Option<&str>) -> Result<Self, HostingError> {
+        let state = near_site.map_or(top.to_owned(), |site| top.join("remote").join(site));
+        let hosting = Self { state, top: top.to_owned(), near_site: near_site.map(str::to_owned) };
         let path = hosting.path();
         make_private(&path)?;
         // Records here choose the policy and the uid of what the supervisor starts.
@@ -72,9 +81,13 @@ impl Hosting {
         &self.state
     }
 
+    pub(crate) fn whole_state(&self) -> &Path {
+        &self.top
+    }
+
     /// Whether the state directory is `folder`, or lies in it.
     pub(crate) fn lies_in(&self, folder: &Path) -> bool {
-        folder.canonicalize().is_ok_and(|folder| self.state.starts_with(folder))
+        folder.canonicalize().is_ok_and(|folder| self.top.starts_with(folder))
     }
 
     fn path(&self) -> PathBuf {

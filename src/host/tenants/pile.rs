@@ -71,7 +71,6 @@ impl Pile {
 
     /// Replaces our copy of a pile that has grown elsewhere.
     pub(crate) fn fill(&self, contents: impl Read, length: u64) -> Result<(), HostingError> {
-        let _lock = self.path.parent().map(lock).transpose()?;
         self.release()?;
         self.write(contents, length)
     }

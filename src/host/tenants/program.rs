@@ -26,7 +26,8 @@ impl Program {
         policy: Option<&str>,
     ) -> Self {
         let mut command = Command::new(executable);
-        command.arg0("playground").args(["hosted", role, "--state"]).arg(hosting.state());
+        command.arg0("playground").args(["hosted", role, "--state"]).arg(&hosting.top);
+        command.args(hosting.near_site.iter().map(|site| format!("--site={site}")));
         command.env_remove("PLAYGROUND_POLICY");
         command.args(policy.map(|policy| format!("--policy={policy}")));
         Self(command)
@@ -42,6 +43,13 @@ impl Program {
         variables: impl IntoIterator<Item = (N, V)>,
     ) -> Self {
         self.0.envs(variables);
+        self
+    }
+
+    /// Leaves it only those of our variables that `keep` accepts. Call it before `envs`.
+    pub(crate) fn inherit_only(mut self, keep: impl Fn(&str) -> bool) -> Self {
+        let kept = std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(&keep));
+        self.0.env_clear().envs(kept);
         self
     }
 
