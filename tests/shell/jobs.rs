@@ -157,10 +157,10 @@ fn long_output_is_cut_in_the_middle_and_can_be_paged_whole() {
 fn a_flood_keeps_its_head_and_tail_and_counts_the_rest() {
     let fixture = Fixture::new();
     let mut client = fixture.serve_with("[limits]\njob_output = \"1MiB\"");
-    let result = client.exec("echo first; yes | head -c 100M; echo last");
+    let result = client.exec("echo first; yes | head -c 48M; echo last");
     let output = result["stdout"].as_str().unwrap();
     assert!(output.starts_with("first\ny\n") && output.ends_with("y\nlast\n"));
-    assert_eq!(result["cursor"], (100 << 20) + 11);
+    assert_eq!(result["cursor"], (48 << 20) + 11);
     assert_has(notes(&result), "limits.job_output");
     let missed = client.call("read_job", json!({ "job": result["job"], "cursor": 5 << 20 })).data();
     assert_has(notes(&missed), "were dropped");
