@@ -62,8 +62,8 @@ struct Options {
     /// Leave out the ten-times sizes
     #[arg(long)]
     quick: bool,
-    /// Write each group's latest results, and their chart, into docs/
-    #[arg(long)]
+    /// Measure nothing, and write each group's latest results, with their chart, into docs/
+    #[arg(long, conflicts_with = "groups")]
     publish: bool,
 }
 
@@ -71,6 +71,11 @@ fn main() -> ExitCode {
     let options = Options::parse();
     std::fs::create_dir_all(&options.cache).unwrap();
     let [cache, binary] = [&options.cache, &options.binary].map(|it| it.canonicalize().unwrap());
+    let latest = cache.join("results.json");
+    if options.publish {
+        Results::load(&latest).publish(&Path::new(env!("CARGO_MANIFEST_DIR")).join("docs"));
+        return ExitCode::SUCCESS;
+    }
     let (mut results, mut failed) = (Results::default(), Vec::new());
     for &(name, has_size, measure) in GROUPS {
         if !options.groups.is_empty() && !options.groups.iter().any(|it| it == name) {
@@ -86,14 +91,10 @@ fn main() -> ExitCode {
         }
     }
     println!("{}", results.tables());
-    let latest =
-        results.merge_into(&cache.join("results.json"), GROUPS.iter().map(|group| group.0));
+    results.merge_into(&latest, GROUPS.iter().map(|group| group.0));
     if !failed.is_empty() {
         eprintln!("not measured, because of the errors above: {}", failed.join(", "));
         return ExitCode::FAILURE;
-    }
-    if options.publish {
-        latest.publish(&Path::new(env!("CARGO_MANIFEST_DIR")).join("docs"));
     }
     ExitCode::SUCCESS
 }

@@ -26,19 +26,17 @@ impl Results {
         self.0.push(Measured { group: group.into(), scale, rows: rows.to_vec() });
     }
 
-    /// Replaces these groups in `file`, and gives all that it then holds.
-    pub fn merge_into<'a>(
-        mut self,
-        file: &Path,
-        order: impl Iterator<Item = &'a str> + Clone,
-    ) -> Self {
-        let earlier = fs::read(file).ok().and_then(|it| serde_json::from_slice(&it).ok());
-        let Self(mut all) = earlier.unwrap_or_default();
+    pub fn load(file: &Path) -> Self {
+        serde_json::from_slice(&fs::read(file).expect("nothing has been measured yet")).unwrap()
+    }
+
+    /// Replaces these groups in `file`.
+    pub fn merge_into<'a>(mut self, file: &Path, order: impl Iterator<Item = &'a str> + Clone) {
+        let Self(mut all) = if file.exists() { Self::load(file) } else { Self::default() };
         all.retain(|old| self.0.iter().all(|new| new.group != old.group));
         all.append(&mut self.0);
         all.sort_by_key(|it| order.clone().position(|name| name == it.group));
         fs::write(file, serde_json::to_vec(&all).unwrap()).unwrap();
-        Self(all)
     }
 
     pub fn publish(&self, docs: &Path) {

@@ -58,8 +58,9 @@ pub fn repository(bench: &Bench) -> Vec<Row> {
         .collect();
     let warm = inside_and_outside(bench, &top, (10, 20 / bench.scale), "/bin/true", "");
     fs::write(top.join(trees::path_of(2)), "changed").unwrap();
-    let (rounds, expected) = (60 / bench.scale, format!(" M {}\n", trees::path_of(2)));
-    let status = inside_and_outside(bench, &top, (rounds, 1), "git status --porcelain", &expected);
+    // In blocks: under root the owners differ inside, so each change of sides refreshes the index.
+    let (rounds, expected) = (6_usize.div_ceil(bench.scale), format!(" M {}\n", trees::path_of(2)));
+    let status = inside_and_outside(bench, &top, (rounds, 10), "git status --porcelain", &expected);
     vec![
         Row::timed("`git status`, 50,000 files", OUTSIDE, status).at_most(1.03),
         Row::new("first `exec`, 50,000 files", Unit::Seconds, &first),

@@ -68,14 +68,17 @@ pub fn repository(bench: &Bench) -> PathBuf {
             "maintenance.auto=false",
             "core.bigFileThreshold=1",
         ];
-        for step in [
-            &["init", "-q"][..],
-            &["add", "-A"],
-            &["commit", "-qm", "Generate"],
-            &["repack", "-qd"],
-        ] {
-            time(git(draft.path()).args(settings.iter().flat_map(|it| ["-c", it])).args(step));
+        let step = |arguments: &[&str]| {
+            time(git(draft.path()).args(settings.iter().flat_map(|it| ["-c", it])).args(arguments))
+        };
+        step(&["init", "-q"]);
+        // That way of adding takes quadratic time, so it gets a few folders at once.
+        let crates: Vec<_> = (0..files / 2000).map(|number| format!("crate{number}")).collect();
+        for batch in crates.chunks(5) {
+            step(&Vec::from_iter(["add"].into_iter().chain(batch.iter().map(String::as_str))));
         }
+        step(&["commit", "-qm", "Generate"]);
+        step(&["repack", "-qd"]);
         fs::rename(draft.keep(), &top).unwrap();
     }
     time(git(&top).args(["reset", "-q", "--hard"]));
