@@ -2,6 +2,7 @@
 //!
 //! A line builds the tree (`mkdir`, `touch`, `ln`), or names a tool and one or two words for it.
 #![no_main]
+#![allow(clippy::disallowed_methods, reason = "libFuzzer's macro writes its own files")]
 
 use playground_fuzz::{ARENA, Arena, TOOLS, names};
 use serde_json::json;
