@@ -1,6 +1,6 @@
 //! Confines one of our own long-running processes to its role, with Capsicum.
 
-use rustix::process::{self, DumpableBehavior, Resource, Rlimit};
+use rustix::process::{self, Resource, Rlimit};
 
 use super::sys::{self, capsicum};
 use crate::confine::{ConfineError, Fix, Role, Step};
@@ -24,7 +24,7 @@ pub(crate) fn confine_self(role: &Role) -> Result<(), ConfineError> {
     // A tenant's process has kept the way back to root until now, for its launcher.
     let uid = process::geteuid().as_raw();
     sys::set_user(uid, uid).step("give up root")?;
-    process::set_dumpable_behavior(None, DumpableBehavior::NotDumpable).step("forbid tracing")?;
+    sys::forbid_tracing().step("forbid tracing")?;
     process::set_no_new_privs(None).step("forbid new privileges")?;
     // Each job that is still writing holds two descriptors.
     let most = process::getrlimit(Resource::Nofile).maximum;

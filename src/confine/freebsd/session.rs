@@ -10,9 +10,7 @@ use std::os::unix::fs::chown;
 use std::path::{Path, PathBuf};
 
 use rustix::net::{AddressFamily, SocketType, socket};
-use rustix::process::{
-    DumpableBehavior, Pid, Resource, WaitOptions, set_dumpable_behavior, set_no_new_privs, wait,
-};
+use rustix::process::{Pid, Resource, WaitOptions, set_no_new_privs, wait};
 
 use super::plan::jail::{Network, parameters};
 use super::plan::layout::{CONTROL, Source};
@@ -105,7 +103,7 @@ impl Session<'_> {
         identity::become_user(plan.user.uid, plan.user.gid).step("leave root")?;
         set_no_new_privs(None).step("forbid new privileges")?;
         // Commands run as the same user, and must not reach init's memory or its channel.
-        set_dumpable_behavior(None, DumpableBehavior::NotDumpable).step("forbid tracing")?;
+        sys::forbid_tracing().step("forbid tracing")?;
         let (control, environment) = (self.control.clone(), plan.environment.clone());
         Ok(World { control, environment, door, terminals: None })
     }

@@ -35,6 +35,16 @@ pub(super) fn set_group(gid: u32) -> io::Result<()> {
     check(unsafe { libc::setresgid(gid, gid, gid) }).map(drop)
 }
 
+/// Until the next `exec`. rustix's call for this passes the value where the kernel takes its address.
+pub(super) fn forbid_tracing() -> io::Result<()> {
+    const THIS_PROCESS: libc::id_t = 0;
+    let mut state = libc::PROC_TRACE_CTL_DISABLE;
+    let state = (&raw mut state).cast();
+    // SAFETY: this command reads one `int`.
+    check(unsafe { libc::procctl(libc::P_PID, THIS_PROCESS, libc::PROC_TRACE_CTL, state) })
+        .map(drop)
+}
+
 /// Replaces the command line that `ps` shows for this process and its forks.
 pub(super) fn erase_command_line() {
     // SAFETY: the format has no conversion, so no argument is read.
