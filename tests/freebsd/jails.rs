@@ -10,7 +10,7 @@ use crate::host;
 use crate::support::{Fixture, ORDINARY_USER, assert_has, assert_lacks, eventually};
 
 /// A repository of an ordinary user's, which root serves.
-fn project() -> Fixture {
+pub fn project() -> Fixture {
     let fixture = Fixture::new();
     fixture.git(&["init", "-q"]);
     host(

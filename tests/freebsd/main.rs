@@ -1,4 +1,6 @@
 //! The backend suite, and the jails, on FreeBSD. For root; `.ci/freebsd` sets the host up.
+//!
+//! These tests have been compiled, and never run.
 #![cfg(target_os = "freebsd")]
 #![allow(clippy::disallowed_methods, clippy::disallowed_types, clippy::unwrap_used)]
 
@@ -11,6 +13,7 @@ mod support;
 
 mod datasets;
 mod jails;
+mod mounts;
 
 mod backend {
     use crate::harness::Hosting;
