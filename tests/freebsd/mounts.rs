@@ -21,3 +21,19 @@ fn move_file_takes_no_folder_out_of_a_root_or_a_pin() {
     assert!(!in_other_root.exists() && !fixture.root.join("unpinned").exists());
     go("folder", "renamed").ok();
 }
+
+#[test]
+fn a_new_repository_is_pinned_only_once_every_session_has_ended() {
+    let fixture = project();
+    let mut client = fixture.serve();
+    let session = client.call("open_session", json!({})).data()["session"].clone();
+    let exec = |command: &str| json!({ "command": command, "session": session });
+    assert_has(client.call("exec", exec("git init -q new")).text(), "destroy_session");
+    assert_has(client.call("exec", exec("touch ran")).error(), "no session is open");
+    assert!(!fixture.root.join("ran").exists());
+
+    client.call("destroy_session", json!({ "session": session })).ok();
+    client.sh("git -C new status");
+    assert_has(client.sh_fails("echo >> new/.git/config"), "Read-only file system");
+    assert_has(client.sh_fails("mv new/.git moved"), "mount point");
+}

@@ -20,6 +20,8 @@ use crate::confine::{Access, ConfineError, Plan, Step};
 use crate::policy::RuleKind;
 
 const AS_IT_IS: OFlags = OFlags::NOFOLLOW.union(OFlags::NONBLOCK).union(OFlags::CLOEXEC);
+const NOT_WHILE_OPEN: &str = "its folder is new, and FreeBSD can pin that only while no session \
+    is open. End each with destroy_session; the next command then runs";
 
 /// Does nothing where the mounts are still in place.
 pub(crate) fn apply(plan: &Plan, stage: &Stage, ruled: &Ruled) -> Result<(), ConfineError> {
@@ -49,6 +51,11 @@ fn pin_parents(plan: &Plan, stage: &Stage, tree: &Path, ruled: &Path) -> io::Res
         let mut next = openat(&folder, name, flags, Mode::empty())?;
         let is_pinned = fstat(&next)?.st_dev != fstat(&folder)?.st_dev || is_read_only(&next)?;
         if !is_pinned && needs_pin(plan, &path) {
+            // A descriptor from before the pin still leads beneath it. Through that, a folder could
+            // be moved out of the pin, and `..` would then give the root without its mounts.
+            if stage.has_sessions {
+                return Err(io::Error::other(NOT_WHILE_OPEN));
+            }
             mount_on_itself(&next, Path::new("."), Access::Write)?;
             next = openat(&folder, name, flags, Mode::empty())?;
         }

@@ -50,16 +50,21 @@ impl Site {
 
     /// Gives the child of ours whose end is the session's.
     pub(crate) fn start(&mut self, plan: &Plan, channel: BorrowedFd) -> Result<Pid, ConfineError> {
-        let view = &self.stage.as_ref().ok_or("it has no view").step("start a session")?.view;
+        let stage = self.stage.as_mut().ok_or("it has no view").step("start a session")?;
         self.last_jail += 1;
-        let reaper = session::start(plan, view, self.last_jail, channel)?;
-        self.jails.insert(reaper, view.maker.jail(self.last_jail));
+        let reaper = session::start(plan, &stage.view, self.last_jail, channel)?;
+        self.jails.insert(reaper, stage.view.maker.jail(self.last_jail));
+        stage.has_sessions = true;
         Ok(reaper)
     }
 
+    /// The launcher then waits for the reaper, which outlasts every process of the session.
     pub(crate) fn end(&mut self, session: Pid) {
         if let Some(jail) = self.jails.remove(&session) {
             sweep::remove_jails(|name| name == jail);
+        }
+        if let Some(stage) = &mut self.stage {
+            stage.has_sessions = !self.jails.is_empty();
         }
     }
 

@@ -21,6 +21,8 @@ const PASSWD: &str = "/etc/passwd";
 
 pub(crate) struct Stage {
     pub(super) view: View,
+    /// Whether anything of the agent's may be running in the view.
+    pub(super) has_sessions: bool,
 }
 
 impl Stage {
@@ -37,7 +39,8 @@ impl Stage {
         let mount_points: Vec<PathBuf> =
             table.into_iter().filter(|it| !it.is_ignored).map(|it| it.at).collect();
         let layout = Layout::for_sessions(&wanted, &mount_points)?;
-        let stage = Self { view: View::build(layout, |view| furnish(view, plan))? };
+        let view = View::build(layout, |view| furnish(view, plan))?;
+        let stage = Self { view, has_sessions: false };
         plan.trees().try_for_each(|tree| stage.check(tree))?;
         for rule in limits(stage.view.maker, &plan.policy) {
             add_limit(&rule).map_err(explain).step("set the limits with rctl")?;
