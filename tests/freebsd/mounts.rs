@@ -37,3 +37,14 @@ fn a_new_repository_is_pinned_only_once_every_session_has_ended() {
     assert_has(client.sh_fails("echo >> new/.git/config"), "Read-only file system");
     assert_has(client.sh_fails("mv new/.git moved"), "mount point");
 }
+
+#[test]
+fn a_redirect_is_moved_aside_whatever_its_flags() {
+    let fixture = project();
+    let mut client = fixture.serve();
+    let plant = "echo ../other > .git/commondir && chflags uchg .git/commondir .git";
+    let planted = client.call("exec", json!({ "command": plant }));
+    assert_eq!(planted.data()["exit_code"], 0);
+    assert_has(planted.text(), "was moved aside");
+    assert!(!fixture.root.join(".git/commondir").exists());
+}

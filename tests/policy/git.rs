@@ -129,6 +129,30 @@ fn a_planted_redirect_is_moved_aside() {
 }
 
 #[test]
+fn a_redirect_that_can_not_be_moved_stops_the_shell_until_it_can() {
+    use rustix::fs::{IFlags, ioctl_getflags, ioctl_setflags};
+
+    let fixture = repository();
+    let mut client = fixture.serve();
+    client.sh("true");
+    let redirect = fixture.write(".git/commondir", "../other\n");
+    let file = std::fs::File::open(&redirect).unwrap();
+    let usual = ioctl_getflags(&file).unwrap_or(IFlags::empty());
+    if ioctl_setflags(&file, usual | IFlags::IMMUTABLE).is_err() {
+        return crate::support::cannot_run("it takes root, and a filesystem with file flags");
+    }
+    let refused = [(); 2].map(|()| client.call("exec", json!({ "command": "touch ran" })));
+    ioctl_setflags(&file, usual).unwrap();
+    for answer in refused {
+        assert_has(answer.error(), "commondir\", which redirects git");
+    }
+    assert!(!fixture.root.join("ran").exists());
+
+    assert_has(client.call("exec", json!({ "command": "true" })).text(), "was moved aside");
+    assert!(!redirect.exists());
+}
+
+#[test]
 fn a_worktrees_pointer_can_not_be_turned_to_another_repository() {
     let fixture = repository();
     fixture.git(&["worktree", "add", "-q", "tree"]);

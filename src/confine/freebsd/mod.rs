@@ -4,6 +4,7 @@
 //! named after the process that made it, and `sweep` removes those whose maker has gone.
 
 pub(super) mod cover;
+pub(super) mod flags;
 pub(crate) mod hosting;
 pub(crate) mod identity;
 mod mounts;

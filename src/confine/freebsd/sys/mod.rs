@@ -51,9 +51,11 @@ pub(super) fn erase_command_line() {
     unsafe { libc::setproctitle(c"-playground".as_ptr()) }
 }
 
+/// Unlike `fchflags`, this takes a descriptor that was opened with `O_PATH` too.
 pub(super) fn set_file_flags(file: BorrowedFd, flags: u32) -> io::Result<()> {
-    // SAFETY: it takes no pointer.
-    check(unsafe { libc::fchflags(file.as_raw_fd(), flags.into()) }).map(drop)
+    let (file, itself) = (file.as_raw_fd(), c"".as_ptr());
+    // SAFETY: it reads one terminated string.
+    check(unsafe { libc::chflagsat(file, itself, flags.into(), libc::AT_EMPTY_PATH) }).map(drop)
 }
 
 pub(super) fn has_sysctl(name: &CStr) -> bool {

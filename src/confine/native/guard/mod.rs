@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 pub(crate) use self::survey::Ruled;
 use self::survey::Survey;
 use crate::confine::system::{Stage, cover};
-use crate::confine::{ConfineError, Finding, Moment, Plan, Report};
+use crate::confine::{ConfineError, Finding, Moment, Plan, Report, Step};
 use crate::policy::RuleKind;
 
 /// Linux allows a namespace 100,000 mounts, and each path may need a few pins.
@@ -23,6 +23,8 @@ const MAX_PATH_SHOWN: usize = 200;
 pub(super) struct Guard {
     survey: Survey,
     seen: Seen,
+    /// Redirects that could not be moved aside, and why. Each review tries again.
+    stuck: HashMap<PathBuf, std::io::Error>,
     /// Kept until a review succeeds, so that a failed one loses none.
     unreported: Report,
 }
@@ -33,8 +35,8 @@ struct Seen(HashMap<PathBuf, u64>);
 
 impl Guard {
     pub(super) fn start(plan: &Plan, stage: &Stage) -> Result<Self, ConfineError> {
-        let (seen, unreported) = Default::default();
-        let mut guard = Self { survey: Survey::new(), seen, unreported };
+        let (seen, stuck, unreported) = Default::default();
+        let mut guard = Self { survey: Survey::new(), seen, stuck, unreported };
         guard.catch_up(plan, stage, None)?;
         Ok(guard)
     }
@@ -58,23 +60,39 @@ impl Guard {
         stage: &Stage,
         moment: Option<Moment>,
     ) -> Result<(), ConfineError> {
-        let Self { survey, seen, unreported } = self;
+        let Self { survey, seen, stuck, unreported } = self;
+        let were_stuck = std::mem::take(stuck);
         // Redirects go as they are met, so that no later failure or flood can leave one in place.
         let changes = survey.changes(plan, &mut |ruled| {
             if ruled.rule.kind != RuleKind::Protect || seen.0.get(&ruled.path) == Some(&ruled.inode)
             {
                 return true;
             }
-            let is_planted =
-                redirect::is_planted(plan, &ruled.path, seen.has_config_beside(ruled), moment);
-            let moved_to = is_planted.then(|| redirect::move_aside(plan, &ruled.path)).flatten();
+            let is_planted = were_stuck.contains_key(&ruled.path)
+                || redirect::is_planted(plan, &ruled.path, seen.has_config_beside(ruled), moment);
+            let moved_to = match is_planted.then(|| redirect::move_aside(plan, &ruled.path)) {
+                None => None,
+                Some(Ok(moved_to)) => moved_to,
+                Some(Err(cause)) => {
+                    stuck.insert(ruled.path.clone(), cause);
+                    return false;
+                }
+            };
             let stays = moved_to.is_none();
             if !stays || (moment.is_some() && seen.is_new(ruled)) {
                 add_finding(unreported, ruled, moved_to);
             }
             stays
         })?;
-        let held: Vec<_> = changes.into_iter().map(|ruled| self.hold(plan, stage, ruled)).collect();
+        let mut held: Vec<_> = stuck
+            .iter()
+            .map(|(path, cause)| {
+                Err(cause).step(format_args!(
+                    "move aside {path:?}, which redirects git outside the sandbox"
+                ))
+            })
+            .collect();
+        held.extend(changes.into_iter().map(|ruled| self.hold(plan, stage, ruled)));
         // The next review tries everything again, and no command starts until one succeeds.
         held.into_iter().collect::<Result<(), _>>().inspect_err(|_| self.survey.forget())
     }

@@ -2,7 +2,7 @@
 //!
 //! A mount can protect only what exists, and these usually don't.
 
-use std::io::Read;
+use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
 use super::survey::open_parent;
@@ -39,9 +39,24 @@ fn leads_to_its_own_repository(plan: &Plan, path: &Path) -> bool {
 }
 
 /// Gives the new name. It is random, so that no folder can be put in its way beforehand.
-pub(super) fn move_aside(plan: &Plan, path: &Path) -> Option<String> {
-    let (parent, name) = open_parent(plan, path)?;
-    let aside = format!("{}.moved-aside-{:08x}", name.display(), getrandom::u32().ok()?);
-    parent.dir().rename(name, parent.dir(), &aside).ok()?;
-    Some(aside)
+///
+/// `None` if the file has gone, or is where no session could have put it.
+pub(super) fn move_aside(plan: &Plan, path: &Path) -> io::Result<Option<String>> {
+    let Some((parent, name)) = open_parent(plan, path) else { return Ok(None) };
+    let unique = getrandom::u32().map_err(io::Error::other)?;
+    let aside = format!("{}.moved-aside-{unique:08x}", name.display());
+    #[cfg(target_os = "freebsd")]
+    crate::confine::system::flags::unlock(parent.dir(), name);
+    match parent.dir().rename(name, parent.dir(), &aside) {
+        Ok(()) => Ok(Some(aside)),
+        Err(error) if is_no_sessions_doing(&error) => Ok(None),
+        Err(error) => Err(error),
+    }
+}
+
+/// One that is busy has our own mount on it, from before its folder was renamed.
+fn is_no_sessions_doing(error: &io::Error) -> bool {
+    use ErrorKind::{NotFound, ReadOnlyFilesystem, ResourceBusy};
+    matches!(error.kind(), NotFound | ReadOnlyFilesystem | ResourceBusy)
+        || error.raw_os_error() == Some(libc::EACCES)
 }
