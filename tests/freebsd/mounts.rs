@@ -2,15 +2,15 @@
 
 use serde_json::json;
 
+use crate::host;
 use crate::jails::project;
-use crate::support::assert_has;
+use crate::support::{Client, Fixture, ORDINARY_USER, assert_has};
 
 #[test]
 fn move_file_takes_no_folder_out_of_a_root_or_a_pin() {
     let fixture = project();
-    let mut client = crate::support::Client::start(
-        fixture.command().arg("mcp").args([&fixture.root, &fixture.out]),
-    );
+    let mut client =
+        Client::start(fixture.command().arg("mcp").args([&fixture.root, &fixture.out]));
     client.sh("mkdir folder .git/folder");
     let mut go = |source: &str, destination: &str| {
         client.call("move_file", json!({ "source": source, "destination": destination }))
@@ -47,4 +47,20 @@ fn a_redirect_is_moved_aside_whatever_its_flags() {
     assert_eq!(planted.data()["exit_code"], 0);
     assert_has(planted.text(), "was moved aside");
     assert!(!fixture.root.join(".git/commondir").exists());
+}
+
+#[test]
+fn a_root_in_which_setuid_works_gets_no_shell() {
+    for (option, is_refused) in [("suid", true), ("nosuid", false)] {
+        let fixture = Fixture::new();
+        let root = fixture.root.to_str().unwrap();
+        host(
+            "mount",
+            &["-t", "tmpfs", "-o", &format!("{option},uid={ORDINARY_USER}"), "none", root],
+        );
+        let output = fixture.command().args(["run", "--", "true"]).output().unwrap();
+        host("umount", &["-f", root]);
+        assert_eq!(output.status.success(), !is_refused, "{output:?}");
+        assert_eq!(String::from_utf8_lossy(&output.stderr).contains("setuid"), is_refused);
+    }
 }

@@ -5,12 +5,12 @@ use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, symlink};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::Mode;
+use rustix::fs::{Mode, StatVfsMountFlags, statvfs};
 use rustix::process::umask;
 
 use super::plan::layout::{Layout, Source};
 use super::plan::names::{Maker, VIEWS};
-use super::plan::{Value, text};
+use super::plan::{Value, sources, text};
 use super::sweep;
 use super::sys::mount::mount;
 use crate::confine::{Access, ConfineError, Step};
@@ -31,6 +31,8 @@ impl View {
         layout: Layout,
         furnish: impl FnOnce(&Self) -> Result<(), ConfineError>,
     ) -> Result<Self, ConfineError> {
+        let is_nosuid = |path: &Path| Ok(statvfs(path)?.f_flag.contains(StatVfsMountFlags::NOSUID));
+        sources::refuse_setuid(&layout, is_nosuid)?;
         sweep::remove_abandoned();
         let view = Self { maker: Maker(std::process::id()), layout };
         let users_umask = umask(Mode::WGRP | Mode::WOTH);

@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 use super::jail::{self, Network};
 use super::layout::{Layout, Source, Wanted};
 use super::names::{self, Datasets, Maker};
-use super::{Value, text};
+use super::{Value, sources, text};
 use crate::confine::{Access, ConfineError, Grant};
 use crate::policy::{Policy, RuleKind};
 use crate::root::Root;
@@ -193,4 +193,19 @@ fn users_get_the_fields_of_the_master_file() {
         jail::master_passwd("agent:x:7:8:Agent:/home:/bin/sh\n"),
         "agent:*:7:8::0:0:Agent:/home:/bin/sh\n"
     );
+}
+
+#[test]
+fn the_shell_writes_only_where_the_host_ignores_setuid() {
+    let refusal = |access, honoured_in: &str| {
+        let layout = sessions("/work", access, &["/work/data"]).unwrap();
+        sources::refuse_setuid(&layout, |path| Ok(path != honoured_in)).err()
+    };
+    for writable in ["/work", "/work/data", "/cache"] {
+        let refusal = refusal(Access::Write, writable).unwrap().to_string();
+        assert!(refusal.contains(&format!("-o nosuid {writable} {writable}`")), "{refusal}");
+    }
+    for harmless in ["/work", "/usr/local", "/state/home"] {
+        assert!(refusal(Access::Read, harmless).is_none(), "{harmless}");
+    }
 }
