@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use crate::harness::Hosting;
 use crate::host;
 use crate::jails::project;
 use crate::support::{Client, Fixture, ORDINARY_USER, assert_has};
@@ -63,4 +64,14 @@ fn a_root_in_which_setuid_works_gets_no_shell() {
         assert_eq!(output.status.success(), !is_refused, "{output:?}");
         assert_eq!(String::from_utf8_lossy(&output.stderr).contains("setuid"), is_refused);
     }
+}
+
+#[test]
+fn a_tenant_gets_no_grant_that_another_could_swap() {
+    let hosting = Hosting::new();
+    let out = hosting.fixture.out.to_str().unwrap();
+    hosting.create("a", &format!("shell.read = [\"{out}/canary\"]"));
+    hosting.inside("a", &format!("test -r {out}/canary"));
+    host("chmod", &["777", out]);
+    assert_has(hosting.refuses(&["user", "attach", "a", "--", "true"]), "others than root");
 }

@@ -5,11 +5,13 @@
 //! limit. The provider goes on to enter Capsicum, and each session a jail.
 
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use rustix::process::{chdir, chroot};
 
 use super::super::plan::layout::Layout;
+use super::super::plan::sources::refuse_swappable;
 use super::super::{PROGRAMS, sys, view};
 use crate::confine::{Access, ConfineError, Fix, Grant, Step};
 use crate::policy::Policy;
@@ -57,6 +59,7 @@ fn shown(policy: &Policy) -> Result<Vec<Grant>, ConfineError> {
                 let cause = format!("on FreeBSD it must be spelled {}", real.display());
                 return Err(ConfineError::new(step, cause, Fix::ChangeGrant));
             }
+            refuse_swappable(&real, |it| it.symlink_metadata().map(|it| (it.uid(), it.mode())))?;
             shown.push(Grant { path: real, access });
         }
     }

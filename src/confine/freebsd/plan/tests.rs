@@ -209,3 +209,29 @@ fn the_shell_writes_only_where_the_host_ignores_setuid() {
         assert!(refusal(Access::Read, harmless).is_none(), "{harmless}");
     }
 }
+
+#[test]
+fn a_tenants_grant_is_one_that_only_root_can_redirect() {
+    let examine = |path: &Path| {
+        Ok(match path.file_name().and_then(|it| it.to_str()) {
+            Some("users") => (1000, 0o040_755),
+            Some("groups") => (0, 0o040_775),
+            Some("sticky") => (0, 0o041_777),
+            Some("link") => (0, 0o120_755),
+            _ => (0, 0o040_755),
+        })
+    };
+    for fixed in ["/srv/sdk", "/srv/users", "/srv/groups", "/sticky/sdk/lib"] {
+        sources::refuse_swappable(Path::new(fixed), examine).unwrap();
+    }
+    for (grant, cause) in [
+        ("/users/sdk/lib", "what is in /users."),
+        ("/srv/groups/sdk", "what is in /srv/groups."),
+        ("/sticky/users", "what is in /sticky."),
+        ("/srv/link/sdk", "/srv/link is a link"),
+        ("/srv/link", "/srv/link is a link"),
+    ] {
+        let refusal = sources::refuse_swappable(Path::new(grant), examine).unwrap_err().to_string();
+        assert!(refusal.contains(cause), "{refusal}");
+    }
+}
