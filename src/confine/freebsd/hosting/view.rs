@@ -31,7 +31,7 @@ impl View<'_> {
     /// launcher needs, until it confines itself. The view is swept once both have gone.
     pub(crate) fn enter(&self, policy: &Policy) -> Result<(), ConfineError> {
         let uid = self.uid.ok_or("only root can make a jail").step("host a tenant")?;
-        let layout = Layout::for_tenant(&self.mounts, &shown(policy)?, self.cover);
+        let layout = Layout::for_tenant(&self.mounts, &shown(policy)?, self.cover)?;
         let view = view::View::build(layout, |_| Ok(()))?;
         let enter = || -> io::Result<()> {
             chroot(view.maker.view())?;

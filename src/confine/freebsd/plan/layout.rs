@@ -79,7 +79,17 @@ impl Layout {
     }
 
     /// A tenant's provider gets its `own` paths, and those of `shown` that lie in no other.
-    pub(crate) fn for_tenant(own: &[(PathBuf, &Path)], shown: &[Grant], state: &Path) -> Self {
+    pub(crate) fn for_tenant(
+        own: &[(PathBuf, &Path)],
+        shown: &[Grant],
+        state: &Path,
+    ) -> Result<Self, ConfineError> {
+        // A mask would not do: a session's mount of the grant shows nothing that is mounted in it.
+        if let Some(above) = shown.iter().find(|it| state.starts_with(&it.path)) {
+            let step = format!("show {} to a tenant", above.path.display());
+            let cause = "FreeBSD can't keep the state directory in it masked. Keep the two apart";
+            return Err(ConfineError::new(step, cause, Fix::None));
+        }
         let lies_in = |inner: &Grant, outer: &Grant| {
             inner != outer && inner.path.starts_with(&outer.path) && inner.access <= outer.access
         };
@@ -89,10 +99,7 @@ impl Layout {
             own.iter().map(|(from, at)| (at.into(), Source::Host(from.clone(), Access::Write)));
         mounts.extend(own);
         mounts.push((VIEWS.into(), Source::Memory { mode: 0o700, size: 1 << 20 }));
-        if shown.iter().any(|it| state.starts_with(&it.path)) {
-            mounts.push((state.into(), Source::Mask));
-        }
-        Self::on_an_empty_root(mounts)
+        Ok(Self::on_an_empty_root(mounts))
     }
 
     fn on_an_empty_root(others: Vec<(PathBuf, Source)>) -> Self {

@@ -86,18 +86,19 @@ fn nothing_is_made_in_a_grant() {
 
 #[test]
 fn a_tenant_sees_its_own_folder_and_none_of_the_state() {
-    let own = [(PathBuf::from("/db/state/a/root"), Path::new("/playground"))];
+    let own = [(PathBuf::from("/state/a/root"), Path::new("/playground"))];
     let shown =
         [grant("/db", Access::Read), grant("/db/x", Access::Read), grant("/db/y", Access::Write)];
+    let refusal = Layout::for_tenant(&own, &shown, Path::new("/db/state")).unwrap_err().to_string();
+    assert!(refusal.starts_with("can't show /db to a tenant"), "{refusal}");
     assert_eq!(
-        calls(&Layout::for_tenant(&own, &shown, Path::new("/db/state"))),
+        calls(&Layout::for_tenant(&own, &shown, Path::new("/state")).unwrap()),
         [
             "nosuid / tmpfs size=16777216 mode=755",
             "nosuid /db nullfs ro target=/db",
-            "nosuid /db/state tmpfs ro mode=0",
             "nosuid /db/y nullfs rw target=/db/y",
             "nosuid /dev devfs ruleset=4",
-            "nosuid /playground nullfs rw target=/db/state/a/root",
+            "nosuid /playground nullfs rw target=/state/a/root",
             "nosuid /var/run/playground tmpfs size=1048576 mode=700",
         ]
     );
