@@ -75,3 +75,13 @@ fn a_tenant_gets_no_grant_that_another_could_swap() {
     host("chmod", &["777", out]);
     assert_has(hosting.refuses(&["user", "attach", "a", "--", "true"]), "others than root");
 }
+
+#[test]
+fn a_root_inside_another_providers_gets_no_shell() {
+    let fixture = project();
+    let mut outer = fixture.serve();
+    outer.sh("mkdir inner");
+    let mut inner = Client::start(fixture.command().arg("mcp").arg(fixture.root.join("inner")));
+    assert_has(inner.call("exec", json!({ "command": "true" })).error(), "above or below it");
+    assert_eq!(fixture.serve().sh("ls"), "inner\n");
+}

@@ -3,8 +3,10 @@
 use std::io;
 use std::path::Path;
 
-use super::plan::names::seen_from;
+use super::plan::names::{Maker, seen_from};
+use super::plan::overlap::{self, Alias};
 use super::sys::mount::{self, Mounted};
+use crate::confine::{Access, ConfineError, Step};
 
 /// Oldest first. A tenant's process has a view as its root, and gets only the mounts inside.
 pub(super) fn table() -> io::Result<Vec<Mounted>> {
@@ -12,6 +14,17 @@ pub(super) fn table() -> io::Result<Vec<Mounted>> {
     let mut table = mount::table()?;
     table.retain_mut(|mounted| seen_from(&root, &mounted.at).map(|at| mounted.at = at).is_some());
     Ok(table)
+}
+
+pub(super) fn refuse_overlap(own: Maker) -> Result<(), ConfineError> {
+    let (aliases, filesystems): (Vec<_>, Vec<_>) =
+        table().step("list the mounts")?.into_iter().partition(|it| it.kind == "nullfs");
+    let aliases = aliases.iter().map(|it| {
+        let access = if it.is_read_only { Access::Read } else { Access::Write };
+        Alias { at: &it.at, from: Path::new(&it.from), access }
+    });
+    let is_a_filesystem = |path: &Path| filesystems.iter().any(|it| it.at == path);
+    overlap::refuse(own, &aliases.collect::<Vec<_>>(), is_a_filesystem)
 }
 
 /// Unmounts all at and below `folder`, which is ours, and removes it. Says whether it had a mount.

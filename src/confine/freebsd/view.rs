@@ -11,8 +11,8 @@ use rustix::process::umask;
 use super::plan::layout::{Layout, Source};
 use super::plan::names::{Maker, VIEWS};
 use super::plan::{Value, sources, text};
-use super::sweep;
 use super::sys::mount::mount;
+use super::{mounts, sweep};
 use crate::confine::{Access, ConfineError, Step};
 
 /// The jails' ruleset also shows such devices as zfs and fuse.
@@ -75,6 +75,7 @@ impl View {
         for (path, source) in &self.layout.0 {
             self.mount(path, source).step(format_args!("mount {}", path.display()))?;
         }
+        mounts::refuse_overlap(self.maker)?;
         self.trim_devices().step("make a minimal /dev")
     }
 

@@ -3,6 +3,7 @@
 pub(super) mod jail;
 pub(super) mod layout;
 pub(super) mod names;
+pub(super) mod overlap;
 pub(super) mod sources;
 #[cfg(test)]
 mod tests;

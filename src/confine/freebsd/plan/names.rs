@@ -30,7 +30,7 @@ impl Maker {
     }
 
     /// The maker of the view that holds `path`, and the path as that view spells it.
-    fn of(path: &Path) -> Option<(Self, PathBuf)> {
+    pub(super) fn of(path: &Path) -> Option<(Self, PathBuf)> {
         let name = path.strip_prefix(VIEWS).ok()?.iter().next()?;
         let maker = Self(name.to_str()?.parse().ok()?);
         Some((maker, seen_from(&maker.view(), path)?))

@@ -3,6 +3,7 @@ use std::path::{Path, PathBuf};
 use super::jail::{self, Network};
 use super::layout::{Layout, Source, Wanted};
 use super::names::{self, Datasets, Maker};
+use super::overlap::{self, Alias};
 use super::{Value, sources, text};
 use crate::confine::{Access, ConfineError, Grant};
 use crate::policy::{Policy, RuleKind};
@@ -234,5 +235,33 @@ fn a_tenants_grant_is_one_that_only_root_can_redirect() {
     ] {
         let refusal = sources::refuse_swappable(Path::new(grant), examine).unwrap_err().to_string();
         assert!(refusal.contains(cause), "{refusal}");
+    }
+}
+
+#[test]
+fn no_view_is_writable_above_a_folder_of_another() {
+    use Access::{Read, Write};
+    let is_refused = |(our, our_access): (&str, Access),
+                      (at, from, access): (&str, &str, Access)| {
+        let (our_place, at) = (Maker(1).view().join("any"), Path::new(names::VIEWS).join(at));
+        let aliases = [
+            Alias { at: &our_place, from: Path::new(our), access: our_access },
+            Alias { at: &at, from: Path::new(from), access },
+        ];
+        overlap::refuse(Maker(1), &aliases, |path| path == "/work/dataset").is_err()
+    };
+    assert!(is_refused(("/work", Write), ("2/work/inner", "/work/inner", Read)));
+    assert!(is_refused(("/work/inner", Read), ("2/work", "/work", Write)));
+
+    assert!(!is_refused(("/work", Read), ("2/work/inner", "/work/inner", Write)));
+    for (at, from) in [
+        ("2/work", "/work"),
+        ("2/workshop", "/workshop"),
+        ("2/work/dataset", "/work/dataset"),
+        ("2/work/.git", "."),
+        ("2/var/run/playground/3/work/inner", "/work/inner"),
+        ("1/work/inner", "/work/inner"),
+    ] {
+        assert!(!is_refused(("/work", Write), (at, from, Write)), "{at}");
     }
 }

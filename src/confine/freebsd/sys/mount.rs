@@ -16,6 +16,7 @@ pub(crate) struct Mounted {
     pub(crate) from: OsString,
     /// `df` leaves it out, as it does a ZFS snapshot that somebody has looked into.
     pub(crate) is_ignored: bool,
+    pub(crate) is_read_only: bool,
     id: [i32; 2],
 }
 
@@ -52,6 +53,7 @@ impl From<&libc::statfs> for Mounted {
             kind: text(&raw.f_fstypename),
             from: text(&raw.f_mntfromname),
             is_ignored: raw.f_flags & libc::MNT_IGNORE != 0,
+            is_read_only: raw.f_flags & libc::MNT_RDONLY as u64 != 0,
             // SAFETY: `fsid_t` is these two numbers, in a field that the libc crate keeps private.
             id: unsafe { std::mem::transmute::<libc::fsid_t, [i32; 2]>(raw.f_fsid) },
         }
