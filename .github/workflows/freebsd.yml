@@ -9,24 +9,21 @@ jobs:
   jails:
     runs-on: ubuntu-latest
     timeout-minutes: 45
+    strategy:
+      fail-fast: false
+      matrix:
+        release: ["14", "15"]
     steps:
       - uses: actions/checkout@v4
-      - name: Start FreeBSD, and boot it again with resource accounting on
-        uses: vmactions/freebsd-vm@v1
+      - uses: vmactions/freebsd-vm@v1
         with:
+          release: ${{ matrix.release }}
           usesh: true
           copyback: false
+          # This also boots the VM again before `run`, which turns resource accounting on.
+          cache-after-prepare: true
           prepare: |
             pkg install -y curl
             curl -sSf https://sh.rustup.rs | sh -s -- -y --profile minimal
             echo kern.racct.enable=1 >>/boot/loader.conf
-          run: shutdown -r +1
-      - name: Wait for it
-        run: |
-          for _ in $(seq 60); do
-            sleep 5
-            if [ "$(ssh -o ConnectTimeout=5 freebsd sysctl -n kern.racct.enable)" = 1 ]; then exit 0; fi
-          done
-          exit 1
-      - name: Run the suite
-        run: git archive HEAD | ssh freebsd 'mkdir suite && tar -xf - -C suite && env PATH="$HOME/.cargo/bin:$PATH" suite/.ci/freebsd'
+          run: PATH="$HOME/.cargo/bin:$PATH" .ci/freebsd
