@@ -52,6 +52,8 @@ pub(crate) use egress::Egress;
 pub(crate) use error::{ConfineError, Fix, Step};
 pub(crate) use launcher::{Launcher, LauncherProcess};
 pub(crate) use link::polled_socket;
+#[cfg(feature = "kubernetes")]
+pub(crate) use native::terminals::open_here as open_terminal;
 pub(crate) use plan::{Access, Grant, HOME, Plan, User};
 pub(crate) use posix::{fork, leave_the_client};
 pub(crate) use protocol::{

@@ -13,11 +13,14 @@ use crate::confine::system::terminal_peer;
 
 /// The master and the slave, from `supplier` if there is one.
 pub(super) fn open(supplier: Option<&OwnedFd>) -> io::Result<[OwnedFd; 2]> {
-    if let Some(supplier) = supplier {
-        channel::send(supplier, &(), &[] as &[OwnedFd])?;
-        let ((), pair) = channel::receive(supplier)?;
-        return pair.try_into().map_err(|_| io::Error::other("no terminal is free"));
-    }
+    let Some(supplier) = supplier else { return open_here() };
+    channel::send(supplier, &(), &[] as &[OwnedFd])?;
+    let ((), pair) = channel::receive(supplier)?;
+    pair.try_into().map_err(|_| io::Error::other("no terminal is free"))
+}
+
+/// The master and the slave, from this process's own /dev/pts.
+pub(crate) fn open_here() -> io::Result<[OwnedFd; 2]> {
     let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
     let master = openpt(flags)?;
     unlockpt(&master)?;
@@ -29,7 +32,7 @@ pub(super) fn open(supplier: Option<&OwnedFd>) -> io::Result<[OwnedFd; 2]> {
 #[cfg(target_os = "linux")]
 pub(crate) fn supply(requests: &OwnedFd) {
     while channel::receive::<()>(requests).is_ok() {
-        let pair = open(None).map(Vec::from).unwrap_or_default();
+        let pair = open_here().map(Vec::from).unwrap_or_default();
         let _ = channel::send(requests, &(), &pair);
     }
 }

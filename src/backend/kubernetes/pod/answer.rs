@@ -10,7 +10,6 @@ use std::thread;
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process};
-use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
 use rustix::termios::{Winsize, tcsetwinsize};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::mpsc;
@@ -19,6 +18,7 @@ use tokio::time::{Instant, sleep, timeout};
 use crate::backend::kubernetes::THIS_PROGRAM;
 use crate::backend::kubernetes::frames::{self, Frame, Opening, Size};
 use crate::backend::kubernetes::keys::Link;
+use crate::confine::open_terminal;
 use crate::host::tenants::Program;
 
 /// While input waits for a program that doesn't read, only a write shows that the caller has gone.
@@ -65,7 +65,7 @@ fn start(
     let (stdin, terminal, its_own): (OwnedFd, _, [OwnedFd; 3]) = match opening.terminal {
         Some(wanted) => {
             program = program.envs(wanted.kind.map(|kind| ("TERM", kind)));
-            let (ours, its) = open_terminal()?;
+            let [ours, its] = open_terminal()?;
             resize(&ours, wanted.size)?;
             pump(ours.try_clone()?, frames::STDOUT)?;
             (ours.try_clone()?, Some(ours), [its.try_clone()?, its.try_clone()?, its])
@@ -84,15 +84,6 @@ fn start(
     })?;
     let [stdin, stdout, stderr] = its_own.map(Into::into);
     Ok((program.spawn(stdin, stdout, stderr)?, Input { bytes, terminal }))
-}
-
-/// Our end, and the program's.
-fn open_terminal() -> io::Result<(OwnedFd, OwnedFd)> {
-    let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
-    let ours = openpt(flags)?;
-    unlockpt(&ours)?;
-    let its = ioctl_tiocgptpeer(&ours, flags)?;
-    Ok((ours, its))
 }
 
 fn resize(terminal: &OwnedFd, (ws_row, ws_col): Size) -> io::Result<()> {
