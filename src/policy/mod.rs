@@ -22,6 +22,7 @@ pub(crate) use error::{Place, Problem};
 pub(crate) use pattern::Patterns;
 pub(crate) use resolve::{Host, resolve};
 pub(crate) use rules::{Rule, RuleKind, Rules};
+pub(crate) use setting::parse_size;
 pub(crate) use source::{Origin, SHIPPED, Source};
 pub(crate) use tables::{
     Audit, Checkpoints, Credential, Files, Isolation, Limits, Network, Shell, Tenant, Worker,

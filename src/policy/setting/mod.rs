@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use toml::Spanned;
 use toml::de::{DeString, DeTable, DeValue};
 
+pub(crate) use self::scalar::parse_size;
 use super::error::nearest;
 use super::pattern::Pattern;
 use super::{Patterns, Place, PolicyError, Problem, Source};

@@ -69,7 +69,7 @@ impl Item for u64 {
     }
 }
 
-fn parse_size(text: &str) -> Option<f64> {
+pub(crate) fn parse_size(text: &str) -> Option<f64> {
     let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.')?);
     let (_, size) = UNITS.iter().find(|(name, _)| name.eq_ignore_ascii_case(unit.trim_start()))?;
     Some(number.parse::<f64>().ok()? * *size as f64)
