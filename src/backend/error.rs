@@ -1,5 +1,6 @@
 use std::io;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use crate::confine::ConfineError;
 use crate::host::setup::SetupError;
@@ -25,6 +26,16 @@ pub(crate) enum BackendError {
     Unreachable { place: String, cause: String },
     #[error("on {place}: {cause}")]
     Far { place: String, cause: String },
+    #[error(
+        "the pile on {place} has {length} bytes, and the limit is {most}. The tenant's files stay: \
+         run `user destroy` with a higher --fetch-limit, or with --purge to give the pile up"
+    )]
+    PileTooBig { place: String, length: u64, most: u64 },
+    #[error(
+        "the pile on {place} did not arrive within {time:?}. The tenant's files stay: \
+         run `user destroy` with a longer --fetch-timeout, or with --purge to give the pile up"
+    )]
+    PileTooSlow { place: String, time: Duration },
     #[error("the link failed: {0}")]
     Link(io::Error),
     #[error("the files of tenant `{0}` are gone; destroy it, and create it again")]

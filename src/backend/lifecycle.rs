@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::{BackendError, Hosted, backend, bridge, hosting_policy};
+use super::{BackendError, Hosted, PileFate, backend, bridge, hosting_policy};
 use crate::confine::hosting::remove_abandoned;
 use crate::host::tenants::{BackendKind, Folder, Hosting, Lock, Program, Record, Remote, Stage};
 use crate::tenant::{Secret, Store, StoreError, Tenant, TenantName, now};
@@ -36,8 +36,7 @@ pub(crate) struct Placement {
 
 #[derive(Clone, Copy)]
 pub(crate) struct Removal {
-    /// The pile goes too.
-    pub(crate) purge: bool,
+    pub(crate) pile: PileFate,
     /// Whatever is on another machine stays there.
     pub(crate) forget: bool,
 }
@@ -154,13 +153,14 @@ impl Tenants {
         self.store.remove_tenant(name)?;
         let lock = self.hosting.lock()?;
         let folder = self.hosting.folder(name);
-        folder.mark(if how.purge { Stage::Purging } else { Stage::Destroying }, &lock)?;
+        let purge = how.pile == PileFate::Purge;
+        folder.mark(if purge { Stage::Purging } else { Stage::Destroying }, &lock)?;
         self.store.remove_tenant(name)?;
         match folder.record()? {
             Some(record) if record.backend == BackendKind::Local || !how.forget => {
-                backend(record.backend)?.destroy(&self.hosting, &folder, how.purge)?;
+                backend(record.backend)?.destroy(&self.hosting, &folder, how.pile)?;
             }
-            _ if how.purge => self.hosting.pile(name).purge()?,
+            _ if purge => self.hosting.pile(name).purge()?,
             _ => {}
         }
         remove_folder(&self.hosting, &folder, &lock)
@@ -204,7 +204,8 @@ impl Tenants {
             Some(Record { stage: Stage::Serving, .. }) => return Ok(false),
             Some(Record { backend: kind, stage, .. }) => {
                 self.store.remove_tenant(folder.name())?;
-                backend(kind)?.destroy(&self.hosting, folder, stage == Stage::Purging)?;
+                let fate = if stage == Stage::Purging { PileFate::Purge } else { PileFate::KEEP };
+                backend(kind)?.destroy(&self.hosting, folder, fate)?;
             }
             // The record is the first thing in a folder, so this one was being removed.
             None if folder.exists() && self.store.tenant(folder.name())?.is_none() => {}

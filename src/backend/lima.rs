@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use serde::Deserialize;
 
-use super::{Backend, BackendError, Hosted, remote};
+use super::{Backend, BackendError, Hosted, PileFate, remote};
 use crate::host::tenants::{Folder, Hosting, LimaVm, Program, Remote, SshHost};
 
 /// In the guest's home, where ssh starts. A running provider keeps the file that it started from.
@@ -117,12 +117,17 @@ impl Backend for Lima {
         running(folder)?.map_or(Ok(false), |host| remote::tidy(&host, folder))
     }
 
-    fn destroy(&self, hosting: &Hosting, folder: &Folder, purge: bool) -> Result<(), BackendError> {
-        let vm = vm(folder)?;
+    fn destroy(
+        &self,
+        hosting: &Hosting,
+        folder: &Folder,
+        fate: PileFate,
+    ) -> Result<(), BackendError> {
+        let (vm, purge) = (vm(folder)?, fate == PileFate::Purge);
         if find(&vm)?.is_some() {
             // A purge needs nothing from a VM that is down, which may be one that can't boot.
             let host = if purge { running(folder)? } else { Some(started(folder)?) };
-            match host.map(|host| remote::destroy(&host, hosting, folder, purge)) {
+            match host.map(|host| remote::destroy(&host, hosting, folder, fate)) {
                 Some(Err(error)) if !purge => return Err(error),
                 _ => limactl(&["delete", "--force", &vm.instance])?,
             };

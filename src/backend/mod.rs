@@ -12,6 +12,7 @@ pub(crate) mod kubernetes;
 mod lifecycle;
 mod lima;
 pub(crate) mod local;
+mod pile_fate;
 pub(crate) mod remote;
 mod ssh;
 pub(crate) mod supervisor;
@@ -22,6 +23,7 @@ use std::os::unix::net::UnixStream;
 pub(crate) use error::BackendError;
 pub(crate) use hosted::{Hosted, hosting_policy};
 pub(crate) use lifecycle::{Placement, Removal, Status, Tenants};
+pub(crate) use pile_fate::{FetchBounds, PileFate};
 pub(crate) use supervisor::{Link, LinkError, Supervisor};
 
 use crate::host::tenants::{BackendKind, Folder, Hosting, Program};
@@ -51,9 +53,14 @@ trait Backend {
     /// Removes what a killed process of the tenant left, and says whether there was any.
     fn tidy(&self, folder: &Folder) -> Result<bool, BackendError>;
 
-    /// Ends the tenant's processes, and removes all that is kept for it outside `folder`. Only
-    /// `purge` removes its pile.
-    fn destroy(&self, hosting: &Hosting, folder: &Folder, purge: bool) -> Result<(), BackendError>;
+    /// Ends the tenant's processes, and removes all that is kept for it outside `folder`, but
+    /// for a pile that is to stay.
+    fn destroy(
+        &self,
+        hosting: &Hosting,
+        folder: &Folder,
+        fate: PileFate,
+    ) -> Result<(), BackendError>;
 }
 
 fn backend(kind: BackendKind) -> Result<&'static dyn Backend, BackendError> {

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::os::unix::net::UnixStream;
 
 use super::remote::{self, Route};
-use super::{Backend, BackendError, Hosted};
+use super::{Backend, BackendError, Hosted, PileFate};
 use crate::host::tenants::{Folder, Hosting, Program, Remote, SshHost};
 
 /// These come before the operator's configuration, and so win over it.
@@ -84,7 +84,12 @@ impl Backend for Ssh {
         remote::tidy(&host(folder)?, folder)
     }
 
-    fn destroy(&self, hosting: &Hosting, folder: &Folder, purge: bool) -> Result<(), BackendError> {
-        remote::destroy(&host(folder)?, hosting, folder, purge)
+    fn destroy(
+        &self,
+        hosting: &Hosting,
+        folder: &Folder,
+        fate: PileFate,
+    ) -> Result<(), BackendError> {
+        remote::destroy(&host(folder)?, hosting, folder, fate)
     }
 }

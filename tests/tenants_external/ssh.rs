@@ -80,6 +80,39 @@ fn a_host_that_is_down_gives_a_clear_error_and_loses_nothing() {
 }
 
 #[test]
+fn a_pile_that_is_too_big_too_slow_or_cut_short_is_refused_and_nothing_is_lost() {
+    let hosting = Hosting::new();
+    let contents = "precious".repeat(512);
+    fs::write(hosting.fixture.base.join("seed"), "seed").unwrap();
+    hosting.create("default", "tenant.pile_seed = 'seed'");
+    let append = json!({ "path": "/pile/self.pile", "content": contents });
+    Client::start(&mut hosting.mcp()).call("append_file", append).ok();
+
+    let (piles, config) =
+        (hosting.fixture.state.join("hosting/piles"), Sshd::of(&hosting).home.join("sshd_config"));
+    let usual = fs::read_to_string(&config).unwrap();
+    let pass_reply = r#"| { read -r reply; echo "$reply";"#;
+    for (filter, flag, complaint) in [
+        (String::new(), "--fetch-limit=4KiB", "has 4100 bytes, and the limit is 4096"),
+        (
+            format!("{pass_reply} for _ in $(seq 100); do printf x; sleep 0.05; done; }}"),
+            "--fetch-timeout=300ms",
+            "did not arrive within 300ms",
+        ),
+        (format!("{pass_reply} head -c 100; }}"), "--fetch-limit=5kB", "can't reach playground"),
+    ] {
+        fs::write(&config, format!("{} {filter}\n", usual.trim_end())).unwrap();
+        assert_has(hosting.refuses(&["user", "destroy", "default", "--yes", flag]), complaint);
+        assert_eq!(fs::read_to_string(piles.join("default.pile")).unwrap(), "seed");
+        assert_eq!(fs::read_dir(&piles).unwrap().count(), 1, "a part of it was left");
+    }
+
+    fs::write(&config, usual).unwrap();
+    hosting.run(&["user", "destroy", "default", "--yes", "--fetch-limit=4100B"]);
+    assert_eq!(fs::read_to_string(piles.join("default.pile")).unwrap(), format!("seed{contents}"));
+}
+
+#[test]
 fn a_host_that_is_gone_can_be_forgotten() {
     let hosting = Hosting::new();
     hosting.create_plain("a");

@@ -29,7 +29,7 @@ use self::cluster::{Cluster, Kind};
 use self::keys::{Link, Ticket};
 use self::objects::{Needs, name_of};
 use super::remote::{self, Route};
-use super::{Backend, BackendError, Hosted};
+use super::{Backend, BackendError, Hosted, PileFate};
 use crate::host::tenants::{Folder, Hosting, Program};
 use crate::tenant::TenantName;
 
@@ -73,18 +73,23 @@ impl Backend for Kubernetes {
         Ok(false)
     }
 
-    fn destroy(&self, hosting: &Hosting, folder: &Folder, purge: bool) -> Result<(), BackendError> {
+    fn destroy(
+        &self,
+        hosting: &Hosting,
+        folder: &Folder,
+        fate: PileFate,
+    ) -> Result<(), BackendError> {
         let (tenant, _nobody_wakes_it) = (folder.name(), folder.lock()?);
         // The template shows that this is the tenants' namespace. In another there would be nothing
         // to delete, and the claim would be left behind unnoticed.
         let (template, claim) = in_cluster(async |cluster| claim::find(cluster, tenant).await)?;
-        if purge {
+        if fate == PileFate::Purge {
             hosting.pile(tenant).purge()?;
         } else if claim.is_some_and(|claim| !claim::is_blank(&claim)) {
             let woken =
                 in_cluster(async |it| wake::wake(it, tenant, &template, Needs::LEAST).await);
             (woken.map(|(ticket, link)| Awake::new(tenant, ticket, link)))
-                .and_then(|pod| remote::destroy(&pod, hosting, folder, false))
+                .and_then(|pod| remote::destroy(&pod, hosting, folder, fate))
                 .map_err(|cause| KubernetesError::PileNotSaved(cause.into()))?;
         }
         in_cluster(async |cluster| {

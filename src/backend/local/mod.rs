@@ -11,7 +11,7 @@ use std::os::unix::net::UnixStream;
 pub(crate) use enter::{Announced, announce};
 pub(crate) use start::report_start;
 
-use super::{Backend, BackendError, Hosted};
+use super::{Backend, BackendError, Hosted, PileFate};
 use crate::confine::hosting::remove_abandoned;
 use crate::confine::spelling::own_program;
 use crate::confine::volume;
@@ -65,12 +65,17 @@ impl Backend for Local {
         Ok(folder.remove_socket()?)
     }
 
-    fn destroy(&self, hosting: &Hosting, folder: &Folder, purge: bool) -> Result<(), BackendError> {
+    fn destroy(
+        &self,
+        hosting: &Hosting,
+        folder: &Folder,
+        fate: PileFate,
+    ) -> Result<(), BackendError> {
         folder.end_processes()?;
         remove_abandoned();
         volume::destroy(hosting.state(), folder.name().as_str(), &folder.root())?;
         let pile = hosting.pile(folder.name());
-        Ok(if purge { pile.purge() } else { pile.release() }?)
+        Ok(if fate == PileFate::Purge { pile.purge() } else { pile.release() }?)
     }
 }
 

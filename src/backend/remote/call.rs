@@ -1,6 +1,6 @@
 //! One request to a far side, from the near one. All that comes back is bounded, and is text.
 
-use std::io::{self, BufReader, Read};
+use std::io::{self, BufRead, BufReader, Read};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::process::{Child, Stdio};
@@ -9,11 +9,12 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 
 use super::Route;
+use super::deadline::Deadline;
 use super::wire::{Order, Request, read_reply};
 use crate::backend::BackendError;
 use crate::host::tenants::Folder;
 
-/// How long the far side may be silent. Removing a big tenant is its longest step.
+/// How long the far side may take to reply. Removing a big tenant is its longest step.
 const PATIENCE: Duration = Duration::from_secs(100);
 /// How long a program that has closed its output has to say why.
 const LAST_WORDS: Duration = Duration::from_secs(2);
@@ -21,7 +22,7 @@ const MOST_QUOTED: u64 = 4096;
 
 pub(super) struct Call {
     label: String,
-    stream: BufReader<UnixStream>,
+    stream: BufReader<Deadline>,
     /// The route's program and its stderr, for as long as they are this call's to end.
     program: Option<(Child, UnixStream)>,
 }
@@ -35,7 +36,7 @@ impl Call {
         let start = || {
             let ((stream, stdio), (stderr, its_stderr)) =
                 (UnixStream::pair()?, UnixStream::pair()?);
-            set_timeouts(&stream, Some(PATIENCE))?;
+            stream.set_write_timeout(Some(PATIENCE))?;
             let stream_of = |socket| Stdio::from(OwnedFd::from(socket));
             let program = route.program(&Request::word(route, folder, order), false);
             let child = program.spawn(
@@ -43,8 +44,8 @@ impl Call {
                 stream_of(stdio),
                 stream_of(its_stderr),
             )?;
-            let (stream, program) = (BufReader::new(stream), Some((child, stderr)));
-            io::Result::Ok(Self { label: route.label(), stream, program })
+            let stream = BufReader::new(Deadline::new(stream, PATIENCE));
+            io::Result::Ok(Self { label: route.label(), stream, program: Some((child, stderr)) })
         };
         start().map_err(|cause| BackendError::Unreachable {
             place: route.label(),
@@ -53,26 +54,29 @@ impl Call {
     }
 
     pub(super) fn send(&mut self, mut bytes: impl Read) -> Result<(), BackendError> {
-        io::copy(&mut bytes, self.stream.get_mut()).map(drop).map_err(|cause| self.broken(&cause))
+        let sent = io::copy(&mut bytes, &mut self.stream.get_mut().socket);
+        sent.map(drop).map_err(|cause| self.broken(&cause))
     }
 
     pub(super) fn reply<T: DeserializeOwned>(&mut self) -> Result<T, BackendError> {
-        let reply = read_reply(&mut self.stream).map_err(|cause| self.broken(&cause))?;
+        let reply = read_reply(self.input_within(PATIENCE)).map_err(|cause| self.broken(&cause))?;
         reply.map_err(|cause| BackendError::Far {
             place: self.label.clone(),
             cause: as_text(&cause),
         })
     }
 
-    pub(super) fn input(&mut self) -> impl Read {
+    pub(super) fn input_within(&mut self, time: Duration) -> impl BufRead {
+        self.stream.get_mut().restart(time);
         &mut self.stream
     }
 
     /// The program goes on until either end closes the link.
     pub(super) fn into_link(mut self) -> Result<UnixStream, BackendError> {
         let mut keep = || {
-            let link = self.stream.get_ref().try_clone()?;
-            set_timeouts(&link, None)?;
+            let link = self.stream.get_ref().socket.try_clone()?;
+            link.set_read_timeout(None)?;
+            link.set_write_timeout(None)?;
             if let Some((mut child, mut stderr)) = self.program.take() {
                 std::thread::Builder::new()
                     .spawn(move || (io::copy(&mut stderr, &mut io::sink()), child.wait()))?;
@@ -83,12 +87,12 @@ impl Call {
     }
 
     /// The program's own account, such as ssh's "Connection refused", says more than ours.
-    fn broken(&self, cause: &io::Error) -> BackendError {
+    pub(super) fn broken(&self, cause: &io::Error) -> BackendError {
         let mut said = Vec::new();
         if let Some((_, stderr)) = &self.program
-            && stderr.set_read_timeout(Some(LAST_WORDS)).is_ok()
+            && let Ok(stderr) = stderr.try_clone()
         {
-            let _ = stderr.take(MOST_QUOTED).read_to_end(&mut said);
+            let _ = Deadline::new(stderr, LAST_WORDS).take(MOST_QUOTED).read_to_end(&mut said);
         }
         let said = as_text(&String::from_utf8_lossy(&said));
         let cause = if said.is_empty() { cause.to_string() } else { said };
@@ -103,11 +107,6 @@ impl Drop for Call {
             let _ = child.wait();
         }
     }
-}
-
-fn set_timeouts(stream: &UnixStream, limit: Option<Duration>) -> io::Result<()> {
-    stream.set_read_timeout(limit)?;
-    stream.set_write_timeout(limit)
 }
 
 /// One line that can't drive a terminal.

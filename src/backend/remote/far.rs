@@ -14,7 +14,7 @@ use serde::Serialize;
 
 use super::wire::{Order, Request, Terms, write_reply};
 use crate::backend::local::Local;
-use crate::backend::{Backend, BackendError, Hosted, lifecycle};
+use crate::backend::{Backend, BackendError, Hosted, PileFate, lifecycle};
 use crate::host::state::State;
 use crate::host::tenants::{Folder, Hosting, HostingError, Program, Record, Stage};
 
@@ -95,7 +95,7 @@ fn mark(folder: &Folder, stage: Stage) -> Result<(), HostingError> {
 
 fn retire(hosting: &Hosting, folder: &Folder) -> Result<(), BackendError> {
     mark(folder, Stage::Destroying)?;
-    Local.destroy(hosting, folder, false)?;
+    Local.destroy(hosting, folder, PileFate::KEEP)?;
     let pile = hosting.pile(folder.name()).open()?;
     reply(pile.as_ref().map(io::Take::limit))?;
     pile.map_or(Ok(()), |pile| carry(pile, io::stdout()).map_err(BackendError::Link))
@@ -104,7 +104,7 @@ fn retire(hosting: &Hosting, folder: &Folder) -> Result<(), BackendError> {
 fn remove(hosting: &Hosting, folder: &Folder) -> Result<(), BackendError> {
     let lock = hosting.lock()?;
     mark(folder, Stage::Purging)?;
-    Local.destroy(hosting, folder, true)?;
+    Local.destroy(hosting, folder, PileFate::Purge)?;
     lifecycle::remove_folder(hosting, folder, &lock)
 }
 

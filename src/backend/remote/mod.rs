@@ -5,11 +5,12 @@
 //! and the pile until the tenant is destroyed.
 
 mod call;
+mod deadline;
 mod far;
 mod wire;
 
 use std::ffi::OsString;
-use std::io::{self, IsTerminal, Read};
+use std::io::{self, ErrorKind, IsTerminal, Read};
 use std::os::unix::net::UnixStream;
 
 pub(crate) use far::answer;
@@ -18,8 +19,8 @@ pub(super) use far::far_hosting;
 
 use self::call::Call;
 use self::wire::{Order, Request, Terms};
-use super::{BackendError, Hosted};
-use crate::host::tenants::{Folder, Hosting, Program};
+use super::{BackendError, FetchBounds, Hosted, PileFate};
+use crate::host::tenants::{Folder, Hosting, HostingError, Program};
 
 /// The way to one far side.
 pub(super) trait Route {
@@ -74,18 +75,36 @@ pub(super) fn destroy(
     route: &dyn Route,
     hosting: &Hosting,
     folder: &Folder,
-    purge: bool,
+    fate: PileFate,
 ) -> Result<(), BackendError> {
-    let pile = hosting.pile(folder.name());
-    if purge {
-        pile.purge()?;
-    } else {
-        let mut call = Call::start(route, folder, Order::Retire)?;
-        if let Some(length) = call.reply()? {
-            pile.fill(call.input(), length)?;
-        }
+    match fate {
+        PileFate::Purge => hosting.pile(folder.name()).purge()?,
+        PileFate::Keep(bounds) => fetch_pile(route, hosting, folder, bounds)?,
     }
     Call::start(route, folder, Order::Remove)?.reply()
+}
+
+/// Our copy is replaced by the whole pile, or not at all.
+fn fetch_pile(
+    route: &dyn Route,
+    hosting: &Hosting,
+    folder: &Folder,
+    FetchBounds { bytes: most, time }: FetchBounds,
+) -> Result<(), BackendError> {
+    let mut call = Call::start(route, folder, Order::Retire)?;
+    let Some(length) = call.reply()? else { return Ok(()) };
+    if length > most {
+        return Err(BackendError::PileTooBig { place: route.label(), length, most });
+    }
+    let filled = hosting.pile(folder.name()).fill(call.input_within(time), length);
+    filled.map_err(|error| match &error {
+        HostingError::Io { cause, .. } => match cause.kind() {
+            ErrorKind::TimedOut => BackendError::PileTooSlow { place: route.label(), time },
+            ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset => call.broken(cause),
+            _ => error.into(),
+        },
+        _ => error.into(),
+    })
 }
 
 /// A command has the route's stdio to itself, so the terms go ahead in a call of their own.

@@ -5,6 +5,7 @@ mod list;
 use std::ffi::OsString;
 use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::{Context, bail};
 use serde_json::json;
@@ -12,7 +13,8 @@ use serde_json::json;
 use super::Common;
 use super::hosted::{Operator, chosen_policy};
 use super::placement::PlacementFlags;
-use crate::backend::Removal;
+use crate::backend::{FetchBounds, PileFate, Removal};
+use crate::policy::parse_size;
 use crate::tenant::{Secret, TenantName};
 
 const EXAMPLES: &str = "\
@@ -58,6 +60,12 @@ enum Action {
         /// For a host that is gone for good: leave whatever is there, the pile included
         #[arg(long)]
         forget: bool,
+        /// The largest pile to fetch from another machine [default: 2GiB]
+        #[arg(long, value_name = "SIZE", value_parser = size)]
+        fetch_limit: Option<u64>,
+        /// How long fetching it may take [default: 10m]
+        #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+        fetch_timeout: Option<Duration>,
         /// Don't ask
         #[arg(long, short)]
         yes: bool,
@@ -81,6 +89,10 @@ enum TokenAction {
     },
 }
 
+fn size(text: &str) -> anyhow::Result<u64> {
+    Ok(parse_size(text).context("expected a size, such as 512MiB or 1.5GB")? as u64)
+}
+
 pub(super) fn run(args: Args, common: &Common) -> anyhow::Result<ExitCode> {
     let operator = Operator::open(common)?;
     let tenants = &operator.tenants;
@@ -98,12 +110,17 @@ pub(super) fn run(args: Args, common: &Common) -> anyhow::Result<ExitCode> {
             drop(operator);
             return Err(program.exec()).context("can't enter the tenant's sandbox");
         }
-        Action::Destroy { name, purge, forget, yes } => {
+        Action::Destroy { name, purge, forget, fetch_limit, fetch_timeout, yes } => {
             tenants.ensure_known(&name, purge)?;
             if !yes {
                 confirm(&name, purge)?;
             }
-            tenants.destroy(&name, Removal { purge, forget })?;
+            let bounds = FetchBounds {
+                bytes: fetch_limit.unwrap_or(FetchBounds::USUAL.bytes),
+                time: fetch_timeout.unwrap_or(FetchBounds::USUAL.time),
+            };
+            let pile = if purge { PileFate::Purge } else { PileFate::Keep(bounds) };
+            tenants.destroy(&name, Removal { pile, forget })?;
             operator.record(if purge { "tenant_purged" } else { "tenant_destroyed" }, &name);
             let pile = tenants.kept_pile(&name);
             if common.json {

@@ -195,7 +195,7 @@ fn replace(
         fs::rename(&draft, path)?;
         sync_parent(path)
     };
-    write().doing("write", path)
+    write().inspect_err(|_| drop(fs::remove_file(&draft))).doing("write", path)
 }
 
 fn sync_parent(path: &Path) -> io::Result<()> {
