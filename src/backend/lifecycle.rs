@@ -10,7 +10,9 @@ use serde::Serialize;
 
 use super::{BackendError, Hosted, PileFate, backend, bridge, hosting_policy};
 use crate::confine::hosting::remove_abandoned;
-use crate::host::tenants::{BackendKind, Folder, Hosting, Lock, Program, Record, Remote, Stage};
+use crate::host::tenants::{
+    BackendKind, Folder, Hosting, Lock, Program, Record, Remote, Stage, random_name,
+};
 use crate::tenant::{Secret, Store, StoreError, Tenant, TenantName, now};
 
 /// The operator's view of the tenants.
@@ -84,6 +86,9 @@ impl Tenants {
         record.policy = policy.or(record.policy);
         if record.backend == BackendKind::Local && record.uid.is_none() {
             record.uid = self.hosting.fresh_uid(&lock)?;
+        }
+        if record.backend != BackendKind::Local && record.id.is_none() {
+            record.id = Some(random_name()?);
         }
         let backend = backend(record.backend)?;
         folder.write_record(&record, &lock)?;

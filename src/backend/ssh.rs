@@ -6,7 +6,7 @@ use std::os::unix::net::UnixStream;
 
 use super::remote::{self, Route};
 use super::{Backend, BackendError, Hosted, PileFate};
-use crate::host::tenants::{Folder, Hosting, Program, Remote, SshHost};
+use crate::host::tenants::{Folder, Hosting, HostingError, Program, Remote, SshHost};
 
 /// These come before the operator's configuration, and so win over it.
 const OPTIONS: [&str; 10] = [
@@ -43,6 +43,10 @@ impl Route for SshHost {
 
     fn site(&self) -> &str {
         &self.site
+    }
+
+    fn id_of(&self, folder: &Folder) -> Result<Option<String>, HostingError> {
+        folder.id()
     }
 
     fn label(&self) -> String {

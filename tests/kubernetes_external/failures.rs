@@ -112,6 +112,25 @@ fn a_lost_claim_is_an_error_and_never_an_empty_root() {
 }
 
 #[test]
+fn a_forgotten_tenants_claim_goes_to_no_other_unless_it_is_handed_over() {
+    let hosting = Hosting::new();
+    hosting.create("a", "");
+    hosting.inside("a", "echo old > file");
+    hosting.run(&["user", "destroy", "a", "--yes", "--forget"]);
+
+    assert_has(hosting.refuses(&CREATE), "an earlier tenant of this name");
+    assert_has(hosting.refuses(&ATTACH), "has gone");
+    hosting.run(&["user", "destroy", "a", "--yes", "--purge"]);
+
+    let mut claim = hosting.object(CLAIMS, "a");
+    claim["metadata"]["annotations"].as_object_mut().unwrap().remove("playground/site").unwrap();
+    let url = hosting.url(&format!("{CLAIMS}/{}", crate::cluster::name(&claim)));
+    CLUSTER.admin.send("PUT", &url, &claim);
+    hosting.run(&CREATE);
+    assert_eq!(hosting.inside("a", "cat file"), "old");
+}
+
+#[test]
 fn an_awake_tenant_needs_no_api_server() {
     let hosting = Hosting::new();
     let (token, gateway) = (hosting.create("a", ""), hosting.serve(&[]));

@@ -41,6 +41,16 @@ fn version_1_still_serves() {
     assert_eq!(gateway.caller(TOKEN, NEW).sh("echo $PLAYGROUND_TENANT"), "sample\n");
 }
 
+/// Its ssh configuration can't be read, so nothing is dialled.
+#[test]
+fn version_1_of_a_far_tenant_keeps_its_host_and_its_id() {
+    let hosting = from_samples(DATABASE_1, include_str!("samples/record-1-ssh.json"));
+    assert_has(hosting.refuses(&["user", "destroy", "sample", "--yes"]), "reach playground on far");
+    let rewritten = fs::read_to_string(hosting.root_of("sample").with_file_name("record.json"));
+    let expected = include_str!("samples/record-1-ssh.json").replace("serving", "destroying");
+    assert_eq!(rewritten.unwrap(), expected);
+}
+
 #[test]
 fn a_newer_format_is_refused_with_the_fix() {
     let database = format!("{DATABASE_1} PRAGMA user_version = 99;");

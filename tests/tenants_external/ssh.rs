@@ -2,8 +2,10 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 use std::sync::atomic::Ordering::SeqCst;
 
+use rustix::process::{FlockType, fcntl_getlk};
 use serde_json::json;
 
 use crate::backend::{Sshd, flags};
@@ -113,12 +115,46 @@ fn a_pile_that_is_too_big_too_slow_or_cut_short_is_refused_and_nothing_is_lost()
 }
 
 #[test]
-fn a_host_that_is_gone_can_be_forgotten() {
+fn a_forgotten_tenants_files_are_set_aside_and_never_reach_the_next_of_its_name() {
     let hosting = Hosting::new();
+    let sshd = Sshd::of(&hosting);
     hosting.create_plain("a");
-    Sshd::of(&hosting).is_down.store(true, SeqCst);
+    let mut first = Client::start(hosting.mcp().args(["--tenant", "a"]));
+    first.sh("echo old | tee file ~/file");
+    first.call("append_file", json!({ "path": "/pile/self.pile", "content": "old" })).ok();
+    drop(first);
+    sshd.is_down.store(true, SeqCst);
     hosting.run(&["user", "destroy", "a", "--yes", "--forget"]);
     assert_eq!(hosting.json(&["clean"])["failed"], json!([]));
+
+    // A successor that never got there can neither enter nor remove them.
+    failed_creation(&hosting, &[]);
+    sshd.is_down.store(false, SeqCst);
+    assert_has(hosting.refuses(&["user", "attach", "a", "--", "cat", "file"]), "are gone");
+    hosting.run(&["user", "destroy", "a", "--yes"]);
+
+    let mut create = hosting.fixture.command();
+    let created = create.args(["user", "create", "a"]).args(flags(&hosting)).output().unwrap();
+    let notice = String::from_utf8(created.stderr).unwrap();
+    let aside = Path::new(notice.split_once("they are now in ").expect(&notice).1.trim());
+    let mut second = Client::start(hosting.mcp().args(["--tenant", "a"]));
+    assert_eq!(second.sh("find . ~ -name file; cat $PILE"), "");
+    for kept in ["root/file", "self.pile"] {
+        assert_has(fs::read_to_string(aside.join(kept)).unwrap(), "old");
+    }
+    let lock = fs::File::open(aside.join("provider.lock")).unwrap();
+    assert!(fcntl_getlk(&lock, &FlockType::WriteLock.into()).unwrap().is_none(), "it still runs");
+}
+
+#[test]
+fn a_create_that_was_cut_short_finds_its_own_files_again() {
+    let hosting = Hosting::new();
+    hosting.create_plain("a");
+    hosting.inside("a", "echo kept > file");
+    // The token is the last thing that `create` makes.
+    fs::remove_file(hosting.fixture.state.join("hosting/tenants.db")).unwrap();
+    hosting.create_plain("a");
+    assert_eq!(hosting.inside("a", "cat file"), "kept");
 }
 
 #[test]

@@ -4,7 +4,9 @@ use serde_json::{Value, json};
 
 use super::KubernetesError;
 use super::cluster::{Cluster, Kind, is_leaving, text};
-use super::objects::{self, BLANK, Needs, TEMPLATE, annotation, bytes_in, name_of};
+use super::objects::{
+    self, BLANK, ID, Needs, Owner, SITE, TEMPLATE, annotation, bytes_in, name_of,
+};
 use crate::tenant::TenantName;
 
 async fn template(cluster: &Cluster) -> Result<Value, KubernetesError> {
@@ -12,17 +14,33 @@ async fn template(cluster: &Cluster) -> Result<Value, KubernetesError> {
     found.ok_or_else(|| KubernetesError::NoTemplate(cluster.namespace.clone()))
 }
 
-/// Makes the claim, or takes over the one that is there, with its files.
+/// Makes the claim, or finds it. One that another state directory made is taken over with its files,
+/// which is how a gateway that has lost its state recovers.
 pub(super) async fn provision(
     cluster: &Cluster,
     tenant: &TenantName,
+    owner: &Owner,
     needs: Needs,
 ) -> Result<(), KubernetesError> {
-    let wanted = objects::claim(tenant, &template(cluster).await?, needs);
-    let is_there = cluster.create(Kind::Claim, &wanted).await?.is_some()
-        || find(cluster, tenant).await?.1.is_some();
+    let wanted = objects::claim(tenant, owner, &template(cluster).await?, needs);
+    if cluster.create(Kind::Claim, &wanted).await?.is_some() {
+        return Ok(());
+    }
     let name = name_of(tenant);
-    is_there.then_some(()).ok_or(KubernetesError::Lingers(format!("the volume claim {name}")))
+    let Some(found) = find(cluster, tenant).await?.1 else {
+        return Err(KubernetesError::Lingers(format!("the volume claim {name}")));
+    };
+    if is_anothers(&found, owner.id.as_deref()) && annotation(&found, SITE) == owner.site {
+        return Err(KubernetesError::Forgotten(name));
+    }
+    let change = json!({ "metadata": { "annotations": { SITE: owner.site, ID: owner.id } } });
+    cluster.merge(Kind::Claim, &name, change).await
+}
+
+/// A claim that was restored without its annotations goes by its name alone.
+pub(super) fn is_anothers(claim: &Value, id: Option<&str>) -> bool {
+    let found = annotation(claim, ID);
+    !found.is_empty() && Some(found) != id
 }
 
 /// The pod template, and the tenant's claim unless that has gone or is going.

@@ -25,6 +25,11 @@ pub(crate) enum KubernetesError {
         "the tenant's volume claim {0} has gone; restore it, or destroy the tenant and create it again"
     )]
     ClaimGone(String),
+    #[error(
+        "the volume claim {0} holds the files of an earlier tenant of this name. Delete it, choose \
+         another name, or hand the files over: `kubectl annotate pvc {0} playground/site-`"
+    )]
+    Forgotten(String),
     #[error("{0} is still being deleted; see `kubectl describe`, and then run this again")]
     Lingers(String),
     #[error("the pod of job {job} can't start: {cause}")]

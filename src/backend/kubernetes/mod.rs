@@ -27,10 +27,10 @@ pub(crate) use relay::relay;
 
 use self::cluster::{Cluster, Kind};
 use self::keys::{Link, Ticket};
-use self::objects::{Needs, name_of};
+use self::objects::{Needs, Owner, name_of};
 use super::remote::{self, Route};
 use super::{Backend, BackendError, Hosted, PileFate};
-use crate::host::tenants::{Folder, Hosting, Program};
+use crate::host::tenants::{Folder, Hosting, HostingError, Program};
 use crate::tenant::TenantName;
 
 /// A volume has one tenant, and is found again by a gateway that has lost its state.
@@ -48,7 +48,8 @@ impl Backend for Kubernetes {
         if tenant.record.policy.is_some() {
             tenant.hosting.pile(name).create(tenant.policy.tenant.pile_seed.as_deref())?;
         }
-        in_cluster(async |cluster| claim::provision(cluster, name, needs).await)
+        let owner = Owner { site: tenant.hosting.site()?, id: tenant.record.id.clone() };
+        in_cluster(async |cluster| claim::provision(cluster, name, &owner, needs).await)
     }
 
     fn connect(&self, tenant: &Hosted) -> Result<UnixStream, BackendError> {
@@ -85,7 +86,12 @@ impl Backend for Kubernetes {
         let (template, claim) = in_cluster(async |cluster| claim::find(cluster, tenant).await)?;
         if fate == PileFate::Purge {
             hosting.pile(tenant).purge()?;
-        } else if claim.is_some_and(|claim| !claim::is_blank(&claim)) {
+        }
+        let id = folder.id()?;
+        if claim.as_ref().is_some_and(|claim| claim::is_anothers(claim, id.as_deref())) {
+            return Ok(());
+        }
+        if fate != PileFate::Purge && claim.is_some_and(|claim| !claim::is_blank(&claim)) {
             let woken =
                 in_cluster(async |it| wake::wake(it, tenant, &template, Needs::LEAST).await);
             (woken.map(|(ticket, link)| Awake::new(tenant, ticket, link)))
@@ -129,6 +135,7 @@ impl Awake {
         let (claim, (ticket, link)) = in_cluster(async |cluster| {
             let (template, claim) = claim::find(cluster, name).await?;
             // A new claim would pass the loss off as an empty root.
+            let claim = claim.filter(|it| !claim::is_anothers(it, tenant.record.id.as_deref()));
             let claim = claim.ok_or_else(|| KubernetesError::ClaimGone(name_of(name)))?;
             claim::grow(cluster, &claim, needs).await;
             Ok((claim, wake::wake(cluster, name, &template, needs).await?))
@@ -152,6 +159,11 @@ impl Route for Awake {
 
     fn site(&self) -> &str {
         SITE
+    }
+
+    /// The claim has said whose it is.
+    fn id_of(&self, _: &Folder) -> Result<Option<String>, HostingError> {
+        Ok(None)
     }
 
     fn label(&self) -> String {

@@ -16,6 +16,9 @@ pub(super) const TEMPLATE: &str = "playground-tenant";
 pub(super) const PORT: u16 = 8378;
 /// On a claim that its tenant has never been let into, and that therefore holds nothing of value.
 pub(super) const BLANK: &str = "playground/blank";
+/// On a claim: the id in its tenant's record, and the site of the state directory that keeps that.
+pub(super) const ID: &str = "playground/id";
+pub(super) const SITE: &str = "playground/site";
 /// On a Job: the name of its Secret, and a digest of the pod that it was made for.
 pub(super) const SECRET: &str = "playground/secret";
 pub(super) const DIGEST: &str = "playground/digest";
@@ -65,12 +68,19 @@ fn labels(tenant: &TenantName) -> Value {
     json!({ "app.kubernetes.io/managed-by": "playground", "playground/tenant": tenant })
 }
 
-pub(super) fn claim(tenant: &TenantName, template: &Value, needs: Needs) -> Value {
+/// Whose a claim is.
+pub(super) struct Owner {
+    pub(super) site: String,
+    pub(super) id: Option<String>,
+}
+
+pub(super) fn claim(tenant: &TenantName, owner: &Owner, template: &Value, needs: Needs) -> Value {
     let name = name_of(tenant);
+    let annotations = json!({ BLANK: "true", SITE: owner.site, ID: owner.id });
     json!({
         "apiVersion": "v1",
         "kind": "PersistentVolumeClaim",
-        "metadata": { "name": name, "labels": labels(tenant), "annotations": { BLANK: "true" } },
+        "metadata": { "name": name, "labels": labels(tenant), "annotations": annotations },
         "spec": {
             "accessModes": ["ReadWriteOnce"],
             "storageClassName": template["metadata"]["annotations"][STORAGE_CLASS],

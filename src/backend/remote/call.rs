@@ -33,12 +33,13 @@ impl Call {
         folder: &Folder,
         order: Order,
     ) -> Result<Self, BackendError> {
+        let request = Request::word(route, folder, order)?;
         let start = || {
             let ((stream, stdio), (stderr, its_stderr)) =
                 (UnixStream::pair()?, UnixStream::pair()?);
             stream.set_write_timeout(Some(PATIENCE))?;
             let stream_of = |socket| Stdio::from(OwnedFd::from(socket));
-            let program = route.program(&Request::word(route, folder, order), false);
+            let program = route.program(&request, false);
             let child = program.spawn(
                 stream_of(stdio.try_clone()?),
                 stream_of(stdio),
@@ -110,6 +111,6 @@ impl Drop for Call {
 }
 
 /// One line that can't drive a terminal.
-fn as_text(foreign: &str) -> String {
+pub(super) fn as_text(foreign: &str) -> String {
     foreign.replace(char::is_control, " ").trim().to_owned()
 }

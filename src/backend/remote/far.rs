@@ -24,20 +24,28 @@ const GRACE: Duration = Duration::from_secs(2);
 
 /// A failure goes to the near side as a reply, or as stderr where stdout is a command's.
 pub(crate) fn answer(state: &State, request: &str) -> Result<ExitCode, BackendError> {
-    let Request { site, name, order } = Request::parse(request).map_err(BackendError::Link)?;
+    let Request { site, name, id, order } = Request::parse(request).map_err(BackendError::Link)?;
     let hosting = far_hosting(state, site.as_str())?;
     let folder = hosting.folder(&name);
     let load = || Hosted::load(&hosting, &name, None);
+    let update = || reply(None::<()>).and_then(|()| install(&hosting, &folder, id.as_deref()));
+    // To every order but the one that moves them, another tenant's files are absent.
+    let is_anothers = folder.record()?.is_some_and(|record| record.id != id);
     let done = match order {
+        Order::Provision => provision(&hosting, &folder, id.as_deref()).and_then(reply),
+        Order::Worker(_) | Order::Attach(_) if is_anothers => {
+            return Err(BackendError::Gone(name.clone()));
+        }
+        Order::Status | Order::Tidy if is_anothers => reply(false),
+        Order::Retire | Order::Remove if is_anothers => reply(()),
         Order::Worker(command) => {
             return run_worker(Local.worker(&load()?, &command)?).map_err(BackendError::Link);
         }
         Order::Attach(command) => {
             return Err(BackendError::Link(Local.attach(&load()?, &command)?.exec()));
         }
-        Order::Provision => install(&hosting, &folder, true).and_then(|_| reply(())),
-        Order::Update => install(&hosting, &folder, false).and_then(|_| reply(())),
-        Order::Connect => install(&hosting, &folder, false).and_then(|tenant| {
+        Order::Update => update().and_then(|_| reply(())),
+        Order::Connect => update().and_then(|tenant| {
             let link = Local.connect(&tenant)?;
             reply(())?;
             relay(link).map_err(BackendError::Link)
@@ -61,21 +69,40 @@ fn reply(value: impl Serialize) -> Result<(), BackendError> {
     write_reply(io::stdout(), Ok(value)).map_err(BackendError::Link)
 }
 
-/// Only `may_create` makes a tenant, so a link that races with `destroy` brings none back.
-fn install(hosting: &Hosting, folder: &Folder, may_create: bool) -> Result<Hosted, BackendError> {
-    reply(())?;
+/// Only this makes a tenant, so a link that races with `destroy` brings none back.
+fn provision(hosting: &Hosting, folder: &Folder, id: Option<&str>) -> Result<(), BackendError> {
+    let lock = hosting.lock()?;
+    let is_in_the_way = match folder.record()? {
+        Some(record) => record.id.as_deref() != id,
+        // These are made after the record, so they are left from a removal that was cut short.
+        None => folder.has_own_folders(),
+    };
+    let mut moved = None;
+    if is_in_the_way {
+        stop(hosting, folder)?;
+        moved = Some(hosting.set_aside(folder, &lock)?);
+    }
+    if folder.record()?.is_none() {
+        let (id, uid) = (id.map(str::to_owned), hosting.fresh_uid(&lock)?);
+        folder.write_record(&Record { id, uid, ..Record::LOCAL }, &lock)?;
+    }
+    drop(lock);
+    reply(moved.map(|place| place.display().to_string()))?;
+    install(hosting, folder, id).map(drop)
+}
+
+/// Takes the terms, and the pile if there is none.
+fn install(hosting: &Hosting, folder: &Folder, id: Option<&str>) -> Result<Hosted, BackendError> {
     let mut line = String::new();
     let terms: Terms = (io::stdin().lock().take(MOST_TERMS).read_line(&mut line))
         .and_then(|_| Ok(serde_json::from_str(&line)?))
         .map_err(BackendError::Link)?;
     {
         // A link waits only for its own tenant: removing another may take minutes.
-        let lock = if may_create || !folder.exists() { hosting.lock() } else { folder.lock() }?;
-        let record = match folder.record()? {
-            Some(record) if record.stage == Stage::Serving => record,
-            None if may_create => Record { uid: hosting.fresh_uid(&lock)?, ..Record::LOCAL },
-            _ => return Err(BackendError::Gone(folder.name().clone())),
-        };
+        let gone = || BackendError::Gone(folder.name().clone());
+        let lock = folder.exists().then(|| folder.lock()).ok_or_else(gone)??;
+        let is_ours = |it: &Record| it.stage == Stage::Serving && it.id.as_deref() == id;
+        let record = folder.record()?.filter(is_ours).ok_or_else(gone)?;
         let policy = Some(folder.write_terms(&terms.policy, &terms.credentials, &lock)?);
         folder.write_record(&Record { policy, ..record }, &lock)?;
         folder.make_own_folders(record.uid)?;
@@ -93,9 +120,14 @@ fn mark(folder: &Folder, stage: Stage) -> Result<(), HostingError> {
     if folder.exists() { folder.mark(stage, &folder.lock()?) } else { Ok(()) }
 }
 
-fn retire(hosting: &Hosting, folder: &Folder) -> Result<(), BackendError> {
+/// Ends the tenant's processes for good.
+fn stop(hosting: &Hosting, folder: &Folder) -> Result<(), BackendError> {
     mark(folder, Stage::Destroying)?;
-    Local.destroy(hosting, folder, PileFate::KEEP)?;
+    Local.destroy(hosting, folder, PileFate::KEEP)
+}
+
+fn retire(hosting: &Hosting, folder: &Folder) -> Result<(), BackendError> {
+    stop(hosting, folder)?;
     let pile = hosting.pile(folder.name()).open()?;
     reply(pile.as_ref().map(io::Take::limit))?;
     pile.map_or(Ok(()), |pile| carry(pile, io::stdout()).map_err(BackendError::Link))

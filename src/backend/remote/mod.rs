@@ -17,7 +17,7 @@ pub(crate) use far::answer;
 #[cfg(feature = "kubernetes")]
 pub(super) use far::far_hosting;
 
-use self::call::Call;
+use self::call::{Call, as_text};
 use self::wire::{Order, Request, Terms};
 use super::{BackendError, FetchBounds, Hosted, PileFate};
 use crate::host::tenants::{Folder, Hosting, HostingError, Program};
@@ -30,6 +30,9 @@ pub(super) trait Route {
 
     /// Keeps our tenants apart from those of others who use the same machine.
     fn site(&self) -> &str;
+
+    /// Keeps the tenant apart from earlier ones of its name, unless the route itself does.
+    fn id_of(&self, folder: &Folder) -> Result<Option<String>, HostingError>;
 
     /// For messages.
     fn label(&self) -> String;
@@ -115,7 +118,7 @@ fn run(
     terminal: bool,
 ) -> Result<Program, BackendError> {
     install(route, tenant, Order::Update, true)?;
-    Ok(route.program(&Request::word(route, &tenant.folder, order), terminal))
+    Ok(route.program(&Request::word(route, &tenant.folder, order)?, terminal))
 }
 
 /// Sends the terms, and the pile if the far side has none, and waits until `order` is carried out.
@@ -133,7 +136,10 @@ fn install(
     let terms = Terms::of(&tenant.policy, pile.as_ref().map(io::Take::limit));
 
     let mut call = Call::start(route, &tenant.folder, order)?;
-    call.reply::<()>()?;
+    if let Some(place) = call.reply::<Option<String>>()? {
+        let (name, host, place) = (tenant.folder.name(), route.label(), as_text(&place));
+        tracing::warn!("an earlier tenant `{name}` left files on {host}; they are now in {place}");
+    }
     call.send(format!("{}\n", serde_json::json!(terms)).as_bytes())?;
     if let (true, Some(mut pile)) = (call.reply()?, pile) {
         call.send(pile.by_ref())?;

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::Route;
-use crate::host::tenants::Folder;
+use crate::host::tenants::{Folder, HostingError};
 use crate::policy::Policy;
 use crate::tenant::TenantName;
 
@@ -23,13 +23,16 @@ const MOST_BEFORE_A_REPLY: u64 = 64 * 1024;
 pub(super) struct Request {
     pub(super) site: TenantName,
     pub(super) name: TenantName,
+    /// See [`Route::id_of`].
+    pub(super) id: Option<String>,
     pub(super) order: Order,
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(super) enum Order {
-    /// These three take [`Terms`]. Only the first makes a tenant.
+    /// These three take [`Terms`]. Only the first makes a tenant. Their first reply is where an
+    /// earlier tenant's files were moved, if any were in its way.
     Provision,
     Update,
     Connect,
@@ -54,10 +57,14 @@ pub(super) struct Terms {
 
 impl Request {
     /// One word, in which no shell and no option parser finds anything to interpret.
-    pub(super) fn word(route: &dyn Route, folder: &Folder, order: Order) -> String {
-        let request =
-            serde_json::json!({ "site": route.site(), "name": folder.name(), "order": order });
-        format!("v{VERSION}_{}", URL_SAFE_NO_PAD.encode(request.to_string()))
+    pub(super) fn word(
+        route: &dyn Route,
+        folder: &Folder,
+        order: Order,
+    ) -> Result<String, HostingError> {
+        let (site, name, id) = (route.site(), folder.name(), route.id_of(folder)?);
+        let request = serde_json::json!({ "site": site, "name": name, "id": id, "order": order });
+        Ok(format!("v{VERSION}_{}", URL_SAFE_NO_PAD.encode(request.to_string())))
     }
 
     pub(super) fn parse(word: &str) -> io::Result<Self> {
@@ -115,8 +122,11 @@ mod tests {
 
     #[test]
     fn a_request_of_version_1_is_read_and_names_no_path() {
-        let request = Request::parse(&word(r#"{"site":"s","name":"a","order":{"worker":["x"]}}"#));
-        assert!(matches!(request.unwrap().order, Order::Worker(command) if command == ["x"]));
+        let request =
+            Request::parse(&word(r#"{"site":"s","name":"a","id":"7","order":{"worker":["x"]}}"#));
+        let Request { id, order, .. } = request.unwrap();
+        assert_eq!(id.as_deref(), Some("7"));
+        assert!(matches!(order, Order::Worker(command) if command == ["x"]));
         for bad in [
             word(r#"{"site":"..","name":"a","order":"remove"}"#),
             word(r#"{"site":"s","name":"../a","order":"remove"}"#),

@@ -49,6 +49,10 @@ impl Folder {
         self.path.exists()
     }
 
+    pub(crate) fn has_own_folders(&self) -> bool {
+        self.root().exists() || self.provider_state().exists()
+    }
+
     /// Makes the two folders that the tenant's processes own.
     pub(crate) fn make_own_folders(&self, uid: Option<u32>) -> Result<(), HostingError> {
         for path in [self.root(), self.provider_state()] {

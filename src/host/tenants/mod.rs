@@ -5,6 +5,7 @@
 //!   tenants.db       the tenant store
 //!   tenants/NAME/    one `Folder` a tenant
 //!   piles/NAME.pile  apart from the folder, which it outlives
+//!   forgotten/       on a far side: folders that have made way for a new tenant of their name
 //!   shared.pile
 //!   last-uid
 //!   site
@@ -15,6 +16,7 @@
 
 mod error;
 mod folder;
+mod forgotten;
 mod pile;
 mod presence;
 mod program;
@@ -126,8 +128,8 @@ impl Hosting {
     pub(crate) fn site(&self) -> Result<String, HostingError> {
         let (_lock, path) = (lock(&self.path())?, self.path().join("site"));
         if !path.exists() {
-            let site = getrandom::u64().map_err(StoreError::Random)?;
-            replace(&path, |file| writeln!(file, "{site:016x}"))?;
+            let site = random_name()?;
+            replace(&path, |file| writeln!(file, "{site}"))?;
         }
         Ok(fs::read_to_string(&path).doing("read", &path)?.trim().to_owned())
     }
@@ -149,6 +151,10 @@ impl Hosting {
         replace(&path, |file| writeln!(file, "{uid}"))?;
         Ok(Some(uid))
     }
+}
+
+pub(crate) fn random_name() -> Result<String, HostingError> {
+    Ok(format!("{:016x}", getrandom::u64().map_err(StoreError::Random)?))
 }
 
 /// The bearer that a worker at a URL expects.

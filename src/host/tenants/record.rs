@@ -34,6 +34,9 @@ pub(crate) struct Record {
     pub(crate) backend: BackendKind,
     /// What the backend needs to find the tenant.
     pub(crate) remote: Option<Remote>,
+    /// Random. It tells a tenant that runs elsewhere from an earlier one of its name, whose files
+    /// `destroy --forget` has left there.
+    pub(crate) id: Option<String>,
     /// A shipped policy's name, or an absolute path. Without one, the gateway's applies.
     pub(crate) policy: Option<String>,
     /// Of a local tenant. Without one, it runs as the operator.
@@ -45,6 +48,7 @@ impl Record {
     pub(crate) const LOCAL: Self = Self {
         backend: BackendKind::Local,
         remote: None,
+        id: None,
         policy: None,
         uid: None,
         stage: Stage::Serving,
@@ -104,6 +108,10 @@ impl Folder {
 
     pub(crate) fn write_record(&self, record: &Record, _: &Lock) -> Result<(), HostingError> {
         self.write(RECORD, &versioned(record))
+    }
+
+    pub(crate) fn id(&self) -> Result<Option<String>, HostingError> {
+        Ok(self.record()?.and_then(|record| record.id))
     }
 
     /// Does nothing to a tenant without a record.
