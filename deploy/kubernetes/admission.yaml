@@ -53,3 +53,33 @@ spec:
     namespaceSelector:
       matchLabels:
         kubernetes.io/metadata.name: playground-tenants
+---
+# Without this, the right to create a Secret would fetch the token of any service account beside it.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: playground-tenant-secrets
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [secrets]
+        # A Secret's type can't be changed.
+        operations: [CREATE]
+  validations:
+    - message: a Secret among the tenants is Opaque, or an image's pull secret
+      expression: object.type in ['Opaque', 'kubernetes.io/dockerconfigjson']
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: playground-tenant-secrets
+spec:
+  policyName: playground-tenant-secrets
+  validationActions: [Deny]
+  matchResources:
+    namespaceSelector:
+      matchLabels:
+        kubernetes.io/metadata.name: playground-tenants

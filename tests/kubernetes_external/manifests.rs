@@ -93,6 +93,30 @@ fn the_tenants_namespace_admits_the_shipped_pod_and_no_stronger_one() {
     }
 }
 
+#[test]
+fn the_gateway_cannot_get_a_service_accounts_token_through_a_secret() {
+    let hosting = Hosting::new();
+    let (url, gateway) = (hosting.url("secrets?dryRun=All"), Api::new(&hosting.kubeconfig()));
+    let secret = |kind: Option<&str>| {
+        let annotations = json!({ "kubernetes.io/service-account.name": "default" });
+        json!({
+            "metadata": { "name": "trial", "annotations": annotations },
+            "type": kind,
+            "stringData": { ".dockerconfigjson": "{}", "username": "dummy" },
+        })
+    };
+    let refusal = |kind| gateway.try_send("POST", &url, &secret(kind)).err().map(|it| it.message);
+    let token = Some("kubernetes.io/service-account-token");
+    eventually("the policy is in force", || refusal(token).is_some());
+    for kind in [token, Some("kubernetes.io/basic-auth")] {
+        assert_has(refusal(kind).unwrap_or_default(), "is Opaque");
+    }
+    for kind in [None, Some("Opaque"), Some("kubernetes.io/dockerconfigjson")] {
+        assert_eq!(refusal(kind), None);
+    }
+    CLUSTER.admin.send("POST", &path("default", "secrets?dryRun=All"), &secret(token));
+}
+
 /// Nothing here enforces a network policy. This shows only that they fit the pods.
 #[test]
 fn the_network_policies_name_the_gateways_pod_and_the_links_port() {

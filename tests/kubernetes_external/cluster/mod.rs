@@ -80,7 +80,8 @@ impl Cluster {
         let is_theirs = |it: &&str| it.contains(SHIPPED_NAMESPACE) && !it.contains("StatefulSet");
         let theirs: Vec<_> = self.manifests.split("---\n").filter(is_theirs).collect();
         let renamed = (theirs.join("---\n").replace(SHIPPED_NAMESPACE, &namespace))
-            .replace("  name: playground-tenant-pods", &format!("  name: {namespace}"));
+            .replace("  name: playground-tenant-pods", &format!("  name: {namespace}-pods"))
+            .replace("  name: playground-tenant-secrets", &format!("  name: {namespace}-secrets"));
         self.apply(&renamed, &namespace);
         namespace
     }
