@@ -1,6 +1,6 @@
 //! The link, against the pod's own command.
 
-use std::io::{Read, Write};
+use std::io::{ErrorKind, Read, Write};
 use std::net::TcpStream;
 use std::process::Stdio;
 use std::sync::Arc;
@@ -74,6 +74,25 @@ fn each_end_takes_only_the_other_end_of_its_own_job() {
         let output = link.env("PLAYGROUND_POD_TICKET", ticket(expected).to_string()).output();
         assert_has(String::from_utf8_lossy(&output.unwrap().stderr), cause);
     }
+}
+
+#[test]
+fn silent_callers_keep_no_link_out() {
+    let hosting = Hosting::new();
+    hosting.create("a", "");
+    let _awake = hosting.wake("a");
+    let (pod, keys) = (hosting.object("pods", "a"), hosting.object("secrets", "a"));
+    let dial = |_| TcpStream::connect((text(&pod["status"]["podIP"]), PORT)).unwrap();
+    let silent: Vec<_> = (0..70).map(dial).collect();
+
+    assert_eq!(greeting(&pod, &keys, Some((&keys, "gateway"))), Ok(1));
+    let is_open = |mut stream: &TcpStream| {
+        stream.set_nonblocking(true).unwrap();
+        stream.read(&mut [0]).is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
+    };
+    // Had the link waited for a time-out, the first 64 would all be closed.
+    assert!(is_open(&silent[20]));
+    eventually("the oldest has made room", || !is_open(&silent[0]));
 }
 
 #[test]

@@ -6,13 +6,14 @@
 
 mod answer;
 
+use std::collections::VecDeque;
 use std::io;
 use std::net::IpAddr;
 use std::path::Path;
 use std::time::Duration;
 
 use tokio::net::TcpListener;
-use tokio::task::JoinSet;
+use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{Instant, interval, sleep};
 use tokio_util::sync::CancellationToken;
 
@@ -58,18 +59,23 @@ async fn admit_until_idle(
     folder: &Folder,
     stop: &CancellationToken,
 ) -> Result<(), BackendError> {
-    let mut handshakes = JoinSet::new();
+    let (mut handshakes, mut unproved) = (JoinSet::new(), VecDeque::new());
     let (mut earliest_end, mut looks) = (Instant::now() + FIRST_WAIT, interval(LOOK_EVERY));
     loop {
+        let has_room = links.len() < MOST_LINKS;
         tokio::select! {
-            accepted = listener.accept(), if handshakes.len() < MOST_HANDSHAKES => match accepted {
-                Ok((stream, _)) => drop(handshakes.spawn(door.clone().admit(stream))),
+            accepted = listener.accept(), if has_room => match accepted {
+                Ok((stream, _)) => {
+                    make_room(&mut unproved);
+                    unproved.push_back(handshakes.spawn(door.clone().admit(stream)));
+                }
                 // Most likely out of descriptors, which is no reason to end the jobs.
                 Err(_) => sleep(LOOK_EVERY).await,
             },
-            Some(Ok(shaken)) = handshakes.join_next(), if links.len() < MOST_LINKS => match shaken {
-                Ok(link) => drop(links.spawn(answer::answer(link, state.path().to_owned()))),
-                Err(error) => tracing::debug!("turned a caller away: {error}"),
+            Some(shaken) = handshakes.join_next(), if has_room => match shaken {
+                Ok(Ok(link)) => drop(links.spawn(answer::answer(link, state.path().to_owned()))),
+                Ok(Err(error)) => tracing::debug!("turned a caller away: {error}"),
+                Err(_) => tracing::debug!("turned a silent caller away to make room"),
             },
             Some(ended) = links.join_next() => {
                 tracing::debug!("a link has ended: {ended:?}");
@@ -82,5 +88,13 @@ async fn admit_until_idle(
             }
             () = stop.cancelled() => return Ok(()),
         }
+    }
+}
+
+/// Ends the oldest handshake if need be, so that callers who stay silent keep no other out.
+fn make_room(unproved: &mut VecDeque<AbortHandle>) {
+    unproved.retain(|handshake| !handshake.is_finished());
+    if unproved.len() >= MOST_HANDSHAKES {
+        unproved.pop_front().inspect(AbortHandle::abort);
     }
 }
