@@ -12,5 +12,6 @@ mod limits;
 mod oauth;
 mod operation;
 mod protocol;
+mod supervisor;
 mod tenancy;
 mod workers;

@@ -3,12 +3,12 @@
 use std::fs;
 use std::net::TcpStream;
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::Signal;
 use serde_json::json;
 
 use crate::harness::{Hosting, NEW, Request};
 use crate::protocol::{hold, release};
-use crate::support::{assert_has, assert_lacks, cannot_run, eventually, is_root};
+use crate::support::{assert_has, assert_lacks, eventually, is_root};
 
 #[test]
 fn unsafe_settings_are_refused_with_the_fix() {
@@ -53,23 +53,6 @@ fn health_is_open_and_metrics_are_on_their_own_listener_only() {
     }
     assert_lacks(gateway.metrics(), "some-name");
     eventually("the unused link is closed", || gateway.metric("links") == 0);
-}
-
-#[test]
-fn health_fails_once_the_supervisor_is_gone() {
-    let hosting = Hosting::new();
-    let (token, gateway) = (hosting.tenant("a"), hosting.serve(&[]));
-    let children = fs::read_to_string(format!("/proc/{0}/task/{0}/children", gateway.child.id()));
-    let Ok(supervisor) = children else { return cannot_run("/proc lists no children") };
-    let supervisor = Pid::from_raw(supervisor.trim().parse().unwrap()).unwrap();
-    kill_process(supervisor, Signal::KILL).unwrap();
-    eventually("the gateway says so", || {
-        assert_has(
-            gateway.caller(&token, NEW).send("tools/list", json!({})).body,
-            "can't be reached",
-        );
-        Request::new("GET", "/healthz").send(gateway.address).status() == 503
-    });
 }
 
 #[test]

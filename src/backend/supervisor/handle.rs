@@ -41,6 +41,9 @@ pub(crate) enum LinkError {
     /// The supervisor's account, for the operator: it may name the host's paths.
     #[error("{0}")]
     Failed(String),
+    /// The kernel drops a descriptor that its receiver has no room for.
+    #[error("the gateway or its supervisor is out of descriptors; raise the limit on open files")]
+    NoDescriptor,
     #[error("the supervisor doesn't answer ({0}); restart the gateway")]
     Supervisor(io::Error),
 }
@@ -65,10 +68,12 @@ impl Supervisor {
 
     /// Blocks while the tenant's server starts, if it is down.
     pub(crate) fn link(&self, name: &TenantName) -> Result<Link, LinkError> {
-        match self.ask(name).map_err(LinkError::Supervisor)? {
+        let reply =
+            self.ask(name).map_err(LinkError::Supervisor)?.ok_or(LinkError::NoDescriptor)?;
+        match read_answer(&reply).map_err(LinkError::Supervisor)? {
             (Answer::Provider, Some(stream)) => Ok(Link::Provider(stream)),
             (Answer::Worker { idle }, Some(stream)) => Ok(Link::Worker { stream, idle }),
-            (Answer::Provider | Answer::Worker { .. }, None) => Err(LinkError::Supervisor(lost())),
+            (Answer::Provider | Answer::Worker { .. }, None) => Err(LinkError::NoDescriptor),
             (Answer::Url { url, bearer }, _) => Ok(Link::Url { url, bearer }),
             (Answer::UnknownTenant, _) => Err(LinkError::UnknownTenant),
             (Answer::Resting { retry_after }, _) => Err(LinkError::Resting { retry_after }),
@@ -76,23 +81,20 @@ impl Supervisor {
         }
     }
 
-    fn ask(&self, name: &TenantName) -> io::Result<(Answer, Option<UnixStream>)> {
-        let reply = {
-            let mut requests = self.requests.lock().unwrap_or_else(PoisonError::into_inner);
-            requests.write_all(format!("{name}\n").as_bytes())?;
-            // A socket that came late would be taken for the next tenant's.
-            let hang_up = |_: &io::Error| drop(requests.shutdown(Shutdown::Both));
-            receive_stream(&requests).inspect_err(hang_up)?.ok_or_else(lost)?
-        };
-        reply.set_read_timeout(Some(ANSWER_WAIT))?;
-        let stream = receive_stream(&reply)?;
-        let mut answer = Vec::new();
-        reply.take(ANSWER_LIMIT).read_to_end(&mut answer)?;
-        Ok((serde_json::from_slice(&answer)?, stream))
+    /// Gives the socket on which the answer will come.
+    fn ask(&self, name: &TenantName) -> io::Result<Option<UnixStream>> {
+        let mut requests = self.requests.lock().unwrap_or_else(PoisonError::into_inner);
+        requests.write_all(format!("{name}\n").as_bytes())?;
+        // A socket that came late would be taken for the next tenant's.
+        let hang_up = |_: &io::Error| drop(requests.shutdown(Shutdown::Both));
+        receive_stream(&requests).inspect_err(hang_up)
     }
 }
 
-/// The kernel drops a descriptor that its receiver has no room for.
-fn lost() -> io::Error {
-    io::Error::other("out of descriptors: raise the limit on open files")
+fn read_answer(reply: &UnixStream) -> io::Result<(Answer, Option<UnixStream>)> {
+    reply.set_read_timeout(Some(ANSWER_WAIT))?;
+    let stream = receive_stream(reply)?;
+    let mut answer = Vec::new();
+    reply.take(ANSWER_LIMIT).read_to_end(&mut answer)?;
+    Ok((serde_json::from_slice(&answer)?, stream))
 }
