@@ -4,10 +4,12 @@
 use std::io::{BufReader, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 use serde_json::{Value, json};
 
 use crate::harness::{Caller, Gateway, Hosting, Message, NEW, OLD};
+use crate::supervisor::serve_logged;
 use crate::support::{assert_has, assert_lacks, eventually};
 
 #[derive(Default)]
@@ -16,6 +18,8 @@ struct Seen {
     /// Only the newest session is known, as after a restart.
     session: usize,
     unanswered: Vec<TcpStream>,
+    /// Its answer to everything, once there is one.
+    refusal: Option<String>,
 }
 
 struct Worker(Arc<Mutex<Seen>>);
@@ -49,7 +53,11 @@ fn serve(mut stream: TcpStream, seen: &mut Seen) {
             |n| json!({ "jsonrpc": "2.0", "method": "notifications/progress", "params": step(n) }),
         ));
     }
-    events.push(json!({ "jsonrpc": "2.0", "id": message["id"], "result": result }));
+    let (key, answer) = match &seen.refusal {
+        Some(refusal) => ("error", json!({ "code": -32603, "message": refusal })),
+        None => ("result", result),
+    };
+    events.push(json!({ "jsonrpc": "2.0", "id": message["id"], key: answer }));
     let body: String = events.iter().map(|event| format!("data: {event}\n\n")).collect();
     let head = format!("content-type: text/event-stream\r\nmcp-session-id: {}", seen.session);
     let _ =
@@ -148,4 +156,23 @@ fn only_a_call_that_did_not_run_is_sent_again() {
     worker.0.lock().unwrap().session += 1;
     assert_eq!(caller.call("work", json!({})).ok(), "done");
     assert_eq!(["crash", "work", "\"initialize\""].map(|it| worker.received(it).len()), [1, 1, 2]);
+}
+
+#[test]
+fn a_worker_can_neither_forge_nor_flood_the_gateways_log() {
+    let (worker, hosting, _, token) = Worker::behind_a_gateway();
+    worker.0.lock().unwrap().refusal = Some(format!("no\nforged\r{}", "é".repeat(5000)));
+    let ((gateway, log), start) = (serve_logged(&hosting), Instant::now());
+    let caller = gateway.caller(&token, NEW);
+    for _ in 0..200 {
+        assert_has(failure(&caller, "work"), "can't be reached");
+    }
+    let (log, allowed) = (log(), 101 + start.elapsed().as_secs() as usize);
+    let lines: Vec<_> = log.lines().filter(|line| line.contains("forged")).collect();
+    assert!((100..=allowed).contains(&lines.len()), "{} lines", lines.len());
+    for line in lines {
+        let cause = line.split_once("the server of a: ").expect(line).1;
+        assert_has(cause, "no forged é");
+        assert_eq!(cause.chars().count(), 1024);
+    }
 }

@@ -121,6 +121,24 @@ fn clean_mends_what_kills_left_and_spares_what_is_in_use() {
 }
 
 #[test]
+fn destroy_revokes_before_it_waits_for_its_turn() {
+    let hosting = Hosting::new();
+    let (token, gateway) = (hosting.tenant("a"), hosting.serve(&[]));
+    assert_eq!(gateway.status_for(&token), 200);
+    // As another command holds it while a far host is slow.
+    let turn = fs::File::open(hosting.fixture.state.join("hosting/tenants")).unwrap();
+    turn.lock().unwrap();
+
+    let mut destroy = hosting.fixture.command();
+    let mut destroy = destroy.args(["user", "destroy", "a", "--yes", "--purge"]).spawn().unwrap();
+    eventually("the token is revoked", || gateway.status_for(&token) == 401);
+    assert!(destroy.try_wait().unwrap().is_none() && hosting.root_of("a").exists());
+
+    turn.unlock().unwrap();
+    assert!(destroy.wait().unwrap().success() && !hosting.root_of("a").exists());
+}
+
+#[test]
 fn a_lost_database_loses_no_files() {
     let hosting = Hosting::new();
     hosting.create("a", "");
