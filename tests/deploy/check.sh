@@ -1,14 +1,17 @@
 #!/bin/bash
-# Verifies the systemd units, and runs the smoke test through real Caddy with the shipped Caddyfile.
+# Verifies the files in deploy/, and runs the smoke test through real Caddy with the shipped Caddyfile.
 #
 #   tests/deploy/check.sh [BINARY]      default: target/debug/playground
 #
-# Needs root, caddy, curl, ip and systemd-analyze. It has a network and mounts of its own.
+# Needs root on Debian 12, cargo, caddy, curl, ip and systemd-analyze. The servers get a network and
+# mounts of their own.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 binary=$(realpath "${1:-target/debug/playground}")
 
 if [ "${2:-}" != inside ]; then
+    tests/deploy/apparmor.sh
+    tests/deploy/containerfile.sh
     exec unshare --net --mount tests/deploy/check.sh "$binary" inside
 fi
 ip link set lo up
