@@ -1,5 +1,7 @@
 //! The figures of docs/scaling.md. Run it alone: it reads the API server's own counters.
 
+use std::fmt::Display;
+use std::fs;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
@@ -54,6 +56,18 @@ fn median(count: usize, sample: impl FnMut(usize) -> Duration) -> Duration {
     samples[count / 2]
 }
 
+fn only_child(parent: u32) -> u32 {
+    let threads = fs::read_dir(format!("/proc/{parent}/task")).unwrap();
+    let lists = threads.filter_map(|it| fs::read_to_string(it.ok()?.path().join("children")).ok());
+    lists.collect::<String>().trim().parse().unwrap()
+}
+
+fn print_memory(what: &str, pid: impl Display) {
+    let totals = fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).unwrap();
+    let own = totals.lines().find_map(|line| line.strip_prefix("Pss_Anon:")).unwrap();
+    println!("{what}: {}", own.trim());
+}
+
 /// The object as it was first sent, under another name.
 fn copy(object: &Value, name: String) -> Value {
     let own = &object["metadata"];
@@ -85,6 +99,8 @@ fn what_tenants_cost() {
     hosting.write_policy("a", "");
     call();
     println!("a call on an open link: {:.1?}", median(101, |_| timed(call)));
+    print_memory("hosted pod-link", only_child(only_child(gateway.child.id())));
+    print_memory("hosted pod", CLUSTER.node.process_of(&hosting.object("pods", "a")).unwrap());
     let unlinked = || eventually("the link closes", || gateway.metric("links") == 0);
     println!("a call after a pause: {:.0?}", median(5, |_| (unlinked(), timed(call)).1));
 

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs a control plane into target/tools, unless one is on PATH, and runs this suite against it.
-# Arguments go to the test binary.
+# Arguments go to the test binary. PROFILE=release is for measuring.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
@@ -12,4 +12,5 @@ if ! hash etcd kube-apiserver kube-controller-manager kubectl 2>/dev/null; then
 fi
 
 # The tests mostly wait for the cluster, so more of them run at once than there are cores.
-exec cargo test --locked --features kubernetes --test kubernetes_external -- --test-threads 8 "$@"
+exec cargo test --locked --profile "${PROFILE:-test}" --features kubernetes --test kubernetes_external \
+    -- --test-threads 8 "$@"
