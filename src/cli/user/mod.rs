@@ -127,7 +127,8 @@ pub(super) fn run(args: Args, common: &Common) -> anyhow::Result<ExitCode> {
                 let pile = pile.as_ref().map(|pile| pile.to_string_lossy());
                 writeln!(std::io::stdout(), "{}", json!({"destroyed": name, "pile": pile}))?;
             } else if let Some(pile) = pile {
-                eprintln!("Its pile stays in {}; --purge deletes it.", pile.display());
+                let what = if forget { "This machine's copy of its pile" } else { "Its pile" };
+                eprintln!("{what} stays in {}; --purge deletes it.", pile.display());
             }
         }
         Action::Token(TokenAction::List { name }) => {
