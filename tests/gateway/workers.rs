@@ -176,3 +176,15 @@ fn a_worker_can_neither_forge_nor_flood_the_gateways_log() {
         assert_eq!(cause.chars().count(), 1024);
     }
 }
+
+#[test]
+fn calls_to_a_worker_that_hangs_up_do_not_flood_the_gateways_log() {
+    let (_worker, hosting, _, token) = Worker::behind_a_gateway();
+    let ((gateway, log), start) = (serve_logged(&hosting), Instant::now());
+    let caller = gateway.caller(&token, NEW);
+    for _ in 0..150 {
+        assert_has(failure(&caller, "crash"), "may have run");
+    }
+    let warnings = log().matches("worker at").count();
+    assert!((100..=101 + start.elapsed().as_secs() as usize).contains(&warnings), "{warnings}");
+}

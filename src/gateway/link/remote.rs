@@ -5,7 +5,7 @@
 use std::error::Error;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::pin::pin;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -23,10 +23,15 @@ use url::{Host, Position, Url};
 
 use super::MAX_MESSAGE;
 use super::calls::{Calls, Failure, Outgoing};
+use crate::gateway::front::records_allowance;
+use crate::gateway::limits::Bucket;
 use crate::gateway::site::is_loopback;
 use crate::tenant::TenantName;
 
 const NOTICE_TIME: Duration = Duration::from_secs(10);
+
+/// While a worker is down, each call makes a new link and fails, as often as a tenant likes.
+static WARNINGS: LazyLock<Bucket> = LazyLock::new(records_allowance);
 
 pub(super) struct Worker {
     addresses: Vec<SocketAddr>,
@@ -96,9 +101,12 @@ impl Worker {
 
     async fn request(self: Arc<Self>, id: u64, line: Vec<u8>) {
         let outcome = self.exchange(Method::POST, line).await;
-        match outcome
-            .inspect_err(|cause| tracing::warn!("worker at {}: {cause}", self.addresses[0]))
+        if let Err(cause) = &outcome
+            && WARNINGS.take()
         {
+            tracing::warn!("worker at {}: {cause}", self.addresses[0]);
+        }
+        match outcome {
             // It is down, has forgotten the session or wants another token: start afresh.
             Err(
                 PostError::Connect(_)
