@@ -14,4 +14,5 @@ pub(crate) mod roots;
 pub(crate) mod setup;
 pub(crate) mod state;
 pub(crate) mod tenants;
+mod trail;
 pub(crate) mod world;

@@ -35,8 +35,6 @@ pub(crate) struct Setup {
     pub(crate) home: Folder,
     pub(crate) audit: Log,
     pub(super) state_path: PathBuf,
-    /// The roots as they were named, perhaps through symlinks.
-    pub(super) spellings: Vec<PathBuf>,
     pub(super) audit_folder: Folder,
 }
 
@@ -48,12 +46,10 @@ pub(crate) fn open_root(
 ) -> Result<Root, RootError> {
     let mut root = roots::open(dirs, policy)?;
     let writable = roots::writable_grants(policy);
-    roots::refuse_links_in(&writable, state)?;
     for source in policy.sources() {
-        roots::refuse_links_in(&writable, source)?;
-        roots::conceal(&mut root, source, "(the policy)")?;
+        roots::conceal(&mut root, &writable, source, "(the policy)")?;
     }
-    roots::conceal(&mut root, state, "(the state directory)")?;
+    roots::conceal(&mut root, &writable, state, "(the state directory)")?;
     Ok(root)
 }
 
@@ -65,8 +61,7 @@ impl Setup {
     ) -> Result<Self, SetupError> {
         let policy = super::policy::load(policy.map(Path::as_os_str))?;
         let root = open_root(dirs, &policy, &State::locate(state)?)?;
-        let setup = Self::from_parts(policy, root, &State::open(state)?)?;
-        Ok(Self { spellings: dirs.to_vec(), ..setup })
+        Self::from_parts(policy, root, &State::open(state)?)
     }
 
     pub(crate) fn from_parts(
@@ -74,14 +69,13 @@ impl Setup {
         root: Root,
         state: &State,
     ) -> Result<Self, SetupError> {
-        let paths: Vec<PathBuf> = root.dirs().iter().map(|dir| dir.path().to_owned()).collect();
+        let paths: Vec<PathBuf> = root.paths().map(Path::to_owned).collect();
         Ok(Self {
             folder: state.for_roots(&paths)?,
             home: state.home(&paths, &policy)?,
             audit: super::audit::open(state, &policy)?,
             audit_folder: state.audit()?,
             state_path: state.path().to_owned(),
-            spellings: Vec::new(),
             policy: Arc::new(policy),
             root: Arc::new(root),
         })
@@ -125,8 +119,7 @@ impl Setup {
     }
 
     pub(crate) fn record_start(&self, mode: &str) {
-        let roots: Vec<PathBuf> =
-            self.root.dirs().iter().map(|dir| dir.path().to_owned()).collect();
+        let roots: Vec<PathBuf> = self.root.paths().map(Path::to_owned).collect();
         self.audit.record(Event::Start { mode, policy: self.policy.name(), roots: &roots });
     }
 

@@ -98,6 +98,16 @@ impl Root {
         &self.dirs
     }
 
+    /// Their true paths.
+    pub(crate) fn paths(&self) -> impl Iterator<Item = &Path> + Clone {
+        self.dirs.iter().map(Folder::path)
+    }
+
+    /// Their other spellings, through symlinks.
+    pub(crate) fn aliases(&self) -> impl Iterator<Item = &Path> {
+        self.aliases.iter().map(|alias| alias.given.as_path())
+    }
+
     pub(crate) fn is_read_only(&self) -> bool {
         self.read_only
     }

@@ -94,4 +94,7 @@ fn several_roots_and_a_root_behind_a_link_keep_their_paths() {
     let mut client = Client::start(fixture.command().arg("mcp").arg(&link).arg(&fixture.out));
     client.sh(&format!("cp {}/canary {}/copy", fixture.out.display(), link.display()));
     assert!(fixture.root.join("copy").exists());
+
+    let mut by_variable = Client::start(fixture.command().arg("mcp").env("PLAYGROUND_ROOT", &link));
+    assert_eq!(by_variable.sh(&format!("cd {} && ls copy", link.display())), "copy\n");
 }

@@ -43,7 +43,7 @@ pub(crate) fn review(policy: &Policy, root: &Root) -> Vec<Warning> {
     let rules = &policy.files.rules;
     let can_protect = policy.shell.isolation == Isolation::Full && !policy.files.read_only;
     let in_repository = |path: &&Path| path.ancestors().any(|it| it.join(".git").exists());
-    let tops = root.dirs().iter().map(|dir| dir.path());
+    let tops = root.paths();
     let mut repositories: BTreeSet<_> = tops.filter(in_repository).map(Path::to_owned).collect();
     if can_protect
         && !repositories.is_empty()

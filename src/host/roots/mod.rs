@@ -7,12 +7,12 @@ use std::path::{Component, Path, PathBuf};
 
 use cap_std::fs::Dir;
 
+use super::trail::Trail;
 use crate::policy::{Policy, RuleKind};
 use crate::root::{Alias, Folder, Root};
 
 /// In order of precedence.
 const VARIABLES: [&str; 2] = ["PLAYGROUND_ROOT", "TRUMAN_PLAYGROUND_ROOT"];
-const MAX_LINKS: usize = 40;
 
 /// Why the playground can't be opened.
 #[derive(Debug, thiserror::Error)]
@@ -134,7 +134,9 @@ impl Environment {
         }
         let mut writable = writable_grants(policy);
         writable.extend(folders.iter().map(|folder| folder.path().to_owned()));
-        dirs.iter().try_for_each(|dir| refuse_links_in(&writable, &self.absolute(dir.as_ref())))?;
+        for dir in dirs {
+            refuse_links_in(&writable, &self.absolute(dir.as_ref()))?;
+        }
         let mut folders = folders.into_iter();
         let first = folders.next().ok_or(RootError::NoDirectory)?;
         let home = self.home.clone();
@@ -153,12 +155,18 @@ pub(crate) fn open(arguments: &[PathBuf], policy: &Policy) -> Result<Root, RootE
 /// Hides a policy file or the state if it lies under a root, whether or not it exists yet.
 ///
 /// Links on the way to it are protected: whoever can redirect one chooses the next run's policy.
-pub(crate) fn conceal(root: &mut Root, path: &Path, label: &str) -> Result<(), RootError> {
-    let (real, links) = follow(path);
-    if root.dirs().iter().any(|dir| dir.path() == real) {
+/// In `writable` no link can be protected, so one there is refused.
+pub(super) fn conceal(
+    root: &mut Root,
+    writable: &[PathBuf],
+    path: &Path,
+    label: &str,
+) -> Result<(), RootError> {
+    let Trail { real, links, .. } = refuse_links_in(writable, path)?;
+    if root.paths().any(|dir| dir == real) {
         return Err(RootError::Concealed { path: real });
     }
-    links.into_iter().for_each(|link| root.restrict(link, RuleKind::Protect, label));
+    links.into_iter().for_each(|(link, _)| root.restrict(link, RuleKind::Protect, label));
     root.restrict(real, RuleKind::Hide, label);
     Ok(())
 }
@@ -168,31 +176,12 @@ pub(super) fn writable_grants(policy: &Policy) -> Vec<PathBuf> {
     policy.shell.write.iter().filter_map(|path| path.canonicalize().ok()).collect()
 }
 
-pub(super) fn refuse_links_in(writable: &[PathBuf], path: &Path) -> Result<(), RootError> {
-    let is_writable = |link: &PathBuf| writable.iter().any(|folder| link.starts_with(folder));
-    match follow(path).1.into_iter().find(is_writable) {
-        Some(link) => Err(RootError::Redirectable { path: path.to_owned(), link }),
-        None => Ok(()),
+pub(super) fn refuse_links_in(writable: &[PathBuf], path: &Path) -> Result<Trail, RootError> {
+    let trail = Trail::of(path);
+    match trail.link_that(|link| writable.iter().any(|folder| link.starts_with(folder))) {
+        Some(link) => Err(RootError::Redirectable { path: path.to_owned(), link: link.to_owned() }),
+        None => Ok(trail),
     }
-}
-
-/// Where a path leads, whether or not that exists, and the links on the way.
-fn follow(path: &Path) -> (PathBuf, Vec<PathBuf>) {
-    let mut at = env::current_dir().unwrap_or_default();
-    let (mut pending, mut links) = (path.to_owned(), Vec::new());
-    while let Some(next) = pending.components().next() {
-        let rest: PathBuf = pending.components().skip(1).collect();
-        at = without_dots(&at.join(next));
-        pending = match at.read_link() {
-            Ok(target) if links.len() < MAX_LINKS => {
-                links.push(at.clone());
-                at.pop();
-                target.join(rest)
-            }
-            _ => rest,
-        };
-    }
-    (at, links)
 }
 
 impl Root {

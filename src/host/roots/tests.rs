@@ -192,15 +192,15 @@ fn a_concealed_path_is_hidden_and_links_to_it_are_protected() {
     let work = host.top.join("work");
     symlink("src", work.join("link")).unwrap();
     let mut root = host.open(&[], None).unwrap();
-    conceal(&mut root, &work.join("link/state"), "the state").unwrap();
-    conceal(&mut root, &host.top, "above the root").unwrap();
+    conceal(&mut root, &[], &work.join("link/state"), "the state").unwrap();
+    conceal(&mut root, &[], &host.top, "above the root").unwrap();
 
     let hidden = root.validate_path("src/state/audit", "");
     assert!(matches!(hidden, Err(PathError::Hidden { .. })));
     assert!(root.validate_path("src/state2", "").is_ok());
     let rule = root.rule(&work.join("link"), false).unwrap();
     assert_eq!(rule.kind, RuleKind::Protect);
-    let clash = conceal(&mut root, &work, "the state");
+    let clash = conceal(&mut root, &[], &work, "the state");
     assert!(matches!(clash, Err(RootError::Concealed { .. })));
 }
 

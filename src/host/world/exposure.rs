@@ -3,35 +3,40 @@
 //! A path is followed one name at a time. If it passes through a place that the agent can write,
 //! the agent could choose where it ends, so it is never granted.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::io;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use crate::confine::{Access, ConfineError, Fix, Grant, HOME};
+use crate::host::trail::Tracker;
 use crate::policy::Isolation;
-use crate::root::Root;
-
-const MAX_LINKS: usize = 40;
+use crate::root::{Root, beneath};
 
 type Links = BTreeMap<PathBuf, PathBuf>;
 
 pub(super) struct Exposure {
     roots: Vec<PathBuf>,
+    /// The roots, and the grants that can be written.
+    writable: Vec<PathBuf>,
     /// The state and the policy's files.
     own_files: Vec<PathBuf>,
     credentials: Vec<PathBuf>,
-    grants: BTreeMap<PathBuf, Access>,
+    /// By their bytes, which compare far faster than paths do.
+    grants: BTreeMap<OsString, Access>,
     links: Links,
+    tracker: RefCell<Tracker>,
 }
 
 impl Exposure {
     pub(super) fn new(root: &Root, own_files: Vec<PathBuf>) -> Result<Self, ConfineError> {
-        let roots: Vec<PathBuf> = root.dirs().iter().map(|dir| dir.path().to_owned()).collect();
+        let roots: Vec<PathBuf> = root.paths().map(Path::to_owned).collect();
         if let Some(root) = roots.iter().find(|root| displaces_the_sessions_own(root)) {
             return Err(refusal(root, "a session has its own /proc, /dev and /run"));
         }
-        let (credentials, grants, links) = Default::default();
-        Ok(Self { roots, own_files, credentials, grants, links })
+        let (credentials, grants, links, tracker) = Default::default();
+        Ok(Self { writable: roots.clone(), roots, own_files, credentials, grants, links, tracker })
     }
 
     /// For a path that the policy names: it is granted as asked, or refused with the cause.
@@ -51,7 +56,8 @@ impl Exposure {
             return Err(refusal(path, "a root, the state or the policy in it could be swapped"));
         }
         self.links.extend(links);
-        self.grants.insert(real, access);
+        self.writable.extend((access == Access::Write).then(|| real.clone()));
+        self.grants.insert(real.into(), access);
         Ok(())
     }
 
@@ -63,7 +69,7 @@ impl Exposure {
             if is_own || displaces_the_sessions_own(&real) {
                 return None;
             }
-            self.grants.insert(real.clone(), Access::Read);
+            self.grants.insert(real.clone().into(), Access::Read);
         }
         self.links.extend(links);
         Some(real)
@@ -76,12 +82,13 @@ impl Exposure {
 
     /// Whether a session would find something at `path`, by now or once the agent makes it.
     pub(super) fn reaches(&self, path: &Path) -> bool {
-        self.is_writable(path) || self.follow(path).is_ok_and(|(real, _)| self.shows(&real))
+        self.writable.iter().any(|folder| path.starts_with(folder))
+            || self.follow(path).is_ok_and(|(real, _)| self.shows(&real))
     }
 
     /// Whether the folder is, or lies above, a root or the user's home.
     pub(super) fn is_too_broad(&self, real: &Path) -> bool {
-        let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
+        let home = std::env::home_dir().map(|home| self.tracker.borrow_mut().follow(&home).real);
         self.roots.iter().chain(&home).any(|private| private.starts_with(real))
     }
 
@@ -103,49 +110,31 @@ impl Exposure {
             return Err(ConfineError::new(step, cause, Fix::ChangeGrant));
         }
         let covered = self.own_files.iter().chain(&self.credentials).filter(is_granted).cloned();
-        let adds_something = |(path, access): &(&PathBuf, &Access)| {
-            path.ancestors().skip(1).all(|above| self.grants.get(above) < Some(access))
+        let adds_something = |(path, access): &(&OsString, &Access)| {
+            let mut above = Path::new(path).ancestors().skip(1);
+            above.all(|above| self.grants.get(above.as_os_str()) < Some(access))
         };
         let grants = self.grants.iter().filter(adds_something);
-        let grants = grants.map(|(path, access)| Grant { path: path.clone(), access: *access });
+        let grants = grants.map(|(path, access)| Grant { path: path.into(), access: *access });
         Ok((grants.collect(), self.links.clone(), covered.collect()))
     }
 
     pub(super) fn shows(&self, real: &Path) -> bool {
-        self.is_writable(real) || real.ancestors().any(|above| self.grants.contains_key(above))
+        self.is_writable(real)
+            || real.ancestors().any(|above| self.grants.contains_key(above.as_os_str()))
     }
 
     fn is_writable(&self, real: &Path) -> bool {
-        self.roots.iter().any(|root| real.starts_with(root))
-            || real.ancestors().any(|above| self.grants.get(above) == Some(&Access::Write))
+        self.writable.iter().any(|folder| beneath(real, folder).is_some())
     }
 
     /// The real path, and the links on the way to it.
-    fn follow(&self, path: &Path) -> io::Result<(PathBuf, Links)> {
-        let (mut at, mut links) = (PathBuf::from("/"), Links::new());
-        let mut pending = std::path::absolute(path)?;
-        for _ in 0..MAX_LINKS {
-            let mut names = pending.components();
-            let target = loop {
-                match names.next() {
-                    None => return Ok((at, links)),
-                    Some(Component::ParentDir) => drop(at.pop()),
-                    Some(name) => at.push(name),
-                }
-                match at.read_link() {
-                    Ok(target) => break target,
-                    Err(error) if error.kind() == io::ErrorKind::InvalidInput => {}
-                    Err(error) => return Err(error),
-                }
-            };
-            if self.is_writable(&at) {
-                return Err(io::Error::other("it leads through a link that the agent can change"));
-            }
-            pending = target.join(names.as_path());
-            links.insert(at.clone(), target);
-            at.pop();
+    fn follow(&self, path: &Path) -> io::Result<(PathBuf, Vec<(PathBuf, PathBuf)>)> {
+        let trail = self.tracker.borrow_mut().follow(path);
+        if trail.link_that(|link| self.is_writable(link)).is_some() {
+            return Err(io::Error::other("it leads through a link that the agent can change"));
         }
-        Err(rustix::io::Errno::LOOP.into())
+        trail.obstacle.map_or(Ok((trail.real, trail.links)), Err)
     }
 }
 

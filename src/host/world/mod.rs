@@ -31,9 +31,9 @@ pub(crate) fn plan(
 
     let own_files = policy.sources().iter().filter_map(|source| source.canonicalize().ok());
     let own_files: Vec<PathBuf> = own_files.chain([setup.state_path.clone()]).collect();
-    let root = worktree::with_its_repository(&setup.root, policy, &own_files);
-    let mut exposure = Exposure::new(&root, own_files)?;
     let writable = super::roots::writable_grants(policy);
+    let root = worktree::with_its_repository(&setup.root, policy, &own_files, &writable);
+    let mut exposure = Exposure::new(&root, own_files)?;
     for path in &policy.shell.write {
         // Against all of them, since a later one may hold a link on the way to an earlier.
         super::roots::refuse_links_in(&writable, path)
@@ -41,7 +41,7 @@ pub(crate) fn plan(
         exposure.grant(path, Access::Write)?;
     }
     policy.shell.read.iter().try_for_each(|path| exposure.grant(path, Access::Read))?;
-    setup.spellings.iter().for_each(|path| drop(exposure.offer(path)));
+    setup.root.aliases().for_each(|path| drop(exposure.offer(path)));
     system::offer(&mut exposure, policy.shell.isolation);
 
     let mut environment = environment::base();

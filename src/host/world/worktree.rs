@@ -15,12 +15,16 @@ const RUNS_CODE: [&str; 4] = ["hooks", "config", "config.worktree", "commondir"]
 const NOT_OURS: [&str; 3] = ["HEAD", "index", "modules"];
 
 /// The roots as the shell has them: with each linked worktree's repository as one more.
-pub(super) fn with_its_repository(root: &Root, policy: &Policy, own_files: &[PathBuf]) -> Root {
+pub(super) fn with_its_repository(
+    root: &Root,
+    policy: &Policy,
+    own_files: &[PathBuf],
+    writable: &[PathBuf],
+) -> Root {
     // The agent could have forged a repository in any of these, or would reach our files in it.
-    let writable = crate::host::roots::writable_grants(policy);
     let is_apart = |repository: &Path| {
         let overlaps = |it: &PathBuf| it.starts_with(repository) || repository.starts_with(it);
-        !own_files.iter().chain(&writable).any(overlaps)
+        !own_files.iter().chain(writable).any(overlaps)
     };
     let links = root.dirs().iter().filter_map(|dir| Some((dir, repository_of(root, dir)?)));
     let links: Vec<_> = links.filter(|(_, (repository, _))| is_apart(repository.path())).collect();

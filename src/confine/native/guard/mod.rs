@@ -123,7 +123,7 @@ impl Seen {
 
 /// Whether the folder has to keep its name for the rules below it to hold.
 pub(crate) fn needs_pin(plan: &Plan, folder: &Path) -> bool {
-    let roots = plan.root.dirs().iter().map(|root| root.path());
+    let roots = plan.root.paths();
     let literals = plan.root.literals().iter().map(|literal| literal.path.as_path());
     let mut relative_forms = roots.clone().filter_map(|root| folder.strip_prefix(root).ok());
     roots.chain(literals).any(|anchor| anchor.starts_with(folder))
