@@ -63,14 +63,17 @@ fn describe_commands(parent: &Command, path: &str, page: &mut Vec<u8>) -> io::Re
         let about = command.get_about().map(ToString::to_string).unwrap_or_default();
         Roff::new().control("SH", [path.as_str()]).text([roman(about)]).to_writer(page)?;
 
-        let mut sections = Vec::new();
-        let man = Man::new(command.clone().bin_name(&path).disable_help_flag(true));
+        let mut command =
+            command.clone().bin_name(&path).disable_help_flag(true).disable_help_subcommand(true);
+        // A command's arguments and examples are made only on demand.
+        command.build();
+        let (man, mut sections) = (Man::new(command.clone()), Vec::new());
         man.render_synopsis_section(&mut sections)?;
         man.render_options_section(&mut sections)?;
         let sections = String::from_utf8_lossy(&sections).replace("\n.SH ", "\n.SS ");
         page.write_all(sections.as_bytes())?;
-        examples(command).to_writer(page)?;
-        describe_commands(command, &path, page)?;
+        examples(&command).to_writer(page)?;
+        describe_commands(&command, &path, page)?;
     }
     Ok(())
 }

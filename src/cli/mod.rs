@@ -46,6 +46,7 @@ struct Cli {
 }
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 enum Command {
     /// Serve file tools and a shell on directories, over MCP on stdio
     Mcp(mcp::Args),

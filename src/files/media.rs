@@ -32,11 +32,8 @@ impl Files {
         let file_size = metadata.len();
         // Base64 takes four bytes for three. Whole groups let a client join the pieces as text.
         let piece = self.room as u64 / 4 * 3;
-        let mime_type = mime_guess::from_path(place.path()).first_raw().filter(|mime| {
-            (mime.starts_with("image/") || mime.starts_with("audio/"))
-                && offset.is_none()
-                && file_size <= piece.saturating_mul(WHOLE_MEDIA_FACTOR)
-        });
+        let is_whole = offset.is_none() && file_size <= piece.saturating_mul(WHOLE_MEDIA_FACTOR);
+        let mime_type = media_type(place.path()).filter(|_| is_whole);
         let start = offset.unwrap_or(0).min(file_size);
         let length = if mime_type.is_some() { file_size } else { piece.min(file_size - start) };
         progress.advance_bytes(length as usize)?;
@@ -45,4 +42,26 @@ impl Files {
         let next_offset = Some(start + length).filter(|end| *end < file_size);
         Ok(Media { path: place.path().to_owned(), bytes, mime_type, next_offset, file_size })
     }
+}
+
+/// The pictures and sounds that clients can show a model.
+fn media_type(path: &Path) -> Option<&'static str> {
+    Some(match path.extension()?.to_str()?.to_ascii_lowercase().as_str() {
+        "png" => "image/png",
+        "jpg" | "jpeg" => "image/jpeg",
+        "gif" => "image/gif",
+        "webp" => "image/webp",
+        "bmp" => "image/bmp",
+        "svg" => "image/svg+xml",
+        "avif" => "image/avif",
+        "heic" => "image/heic",
+        "tif" | "tiff" => "image/tiff",
+        "mp3" => "audio/mpeg",
+        "wav" => "audio/wav",
+        "ogg" | "opus" => "audio/ogg",
+        "flac" => "audio/flac",
+        "aac" => "audio/aac",
+        "m4a" => "audio/mp4",
+        _ => return None,
+    })
 }

@@ -60,7 +60,7 @@ pub(super) struct Progress(u64);
 pub(super) struct Pattern {
     pub(super) text: Arc<str>,
     pub(super) place: Place,
-    segments: Vec<Segment>,
+    segments: Arc<[Segment]>,
     folders_only: bool,
 }
 
@@ -91,7 +91,12 @@ impl Pattern {
         if segments.last() == Some(&Segment::AnyDepth) {
             segments.push(Segment::Name(Name::parse("*")?));
         }
-        Ok(Self { text: text.into(), place, segments, folders_only: body.len() < text.len() })
+        Ok(Self {
+            text: text.into(),
+            place,
+            segments: segments.into(),
+            folders_only: body.len() < text.len(),
+        })
     }
 
     /// The same pattern with its accents composed and decomposed: macOS and Linux differ, and a
