@@ -116,7 +116,9 @@ impl Exposure {
         };
         let grants = self.grants.iter().filter(adds_something);
         let grants = grants.map(|(path, access)| Grant { path: path.into(), access: *access });
-        Ok((grants.collect(), self.links.clone(), covered.collect()))
+        // A link that lies in a grant comes with it.
+        let links = self.links.clone().into_iter().filter(|(link, _)| !self.shows(link));
+        Ok((grants.collect(), links.collect(), covered.collect()))
     }
 
     pub(super) fn shows(&self, real: &Path) -> bool {

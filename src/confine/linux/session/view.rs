@@ -1,10 +1,12 @@
 //! Builds a session's filesystem on an empty tmpfs, and makes it the only one.
 
+use std::collections::HashSet;
+use std::ffi::OsString;
 use std::fs;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::symlink;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use rustix::fs::{FileType, Mode, fstat};
 use rustix::mount::{
@@ -31,7 +33,12 @@ const DEVICE_LINKS: [(&str, &str); 5] = [
 /// Room for a command, its input and the shell's state, at the largest that a frame can carry.
 const CONTROL_SIZE: u64 = 64 << 20;
 
-struct View(PathBuf);
+/// The session's root while it is built, as the current directory.
+#[derive(Default)]
+struct View {
+    /// The folders made so far, many of which hold several grants.
+    folders: HashSet<OsString>,
+}
 
 pub(super) fn enter(plan: &Plan, stage: &Stage) -> Result<(), ConfineError> {
     // Masks go on arriving from the launcher, and nothing that happens here goes back.
@@ -40,18 +47,19 @@ pub(super) fn enter(plan: &Plan, stage: &Stage) -> Result<(), ConfineError> {
     let users_umask = umask(Mode::WGRP | Mode::WOTH);
     let granted = copy_granted(plan, stage)?;
 
-    let view = View(stage.view());
-    view.make_own(plan).step_or("make the session's own filesystems", Fix::AllowNamespaces)?;
+    let mut view = View::default();
+    view.make_own(plan, stage)
+        .step_or("make the session's own filesystems", Fix::AllowNamespaces)?;
     // All places first, while only our own filesystems are here: nothing is ever made in a grant.
     view.make_places(plan, &granted).step("make the session's folders")?;
     for (path, tree) in &granted {
-        view.attach(tree, path).step(format_args!("mount {}", path.display()))?;
+        attach(tree, path).step(format_args!("mount {}", path.display()))?;
     }
     for path in &plan.covered {
-        view.cover(stage, path).step(format_args!("cover {}", path.display()))?;
+        cover(stage, path).step(format_args!("cover {}", path.display()))?;
     }
     umask(users_umask);
-    view.make_it_the_root().step_or("change the root", Fix::AllowNamespaces)
+    make_it_the_root().step_or("change the root", Fix::AllowNamespaces)
 }
 
 /// Each host tree with the path that it gets, parents first.
@@ -74,36 +82,39 @@ fn copy_granted<'p>(
         });
         granted.push((path, copy.step(format_args!("copy the mount of {}", path.display()))?));
     }
-    granted.sort_by_key(|(path, _)| *path);
+    granted.sort_by_key(|(path, _)| path.as_os_str());
     Ok(granted)
 }
 
 impl View {
-    fn at(&self, path: impl AsRef<Path>) -> PathBuf {
-        self.0.join(path.as_ref().strip_prefix("/").unwrap_or(path.as_ref()))
-    }
-
-    fn folder(&self, path: impl AsRef<Path>) -> io::Result<PathBuf> {
-        let folder = self.at(path);
-        fs::create_dir_all(&folder).map(|()| folder)
+    fn folder<'p>(&mut self, path: &'p (impl AsRef<Path> + ?Sized)) -> io::Result<&'p Path> {
+        let (path, place) = (path.as_ref(), in_view(path.as_ref()));
+        if let Some(parent) = path.parent()
+            && self.folders.insert(path.into())
+        {
+            self.folder(parent)?;
+            unless_there(fs::create_dir(place))?;
+        }
+        Ok(place)
     }
 
     /// The place for a new file or link.
-    fn vacancy(&self, path: &Path) -> io::Result<PathBuf> {
-        self.folder(path.parent().unwrap_or(path)).map(|_| self.at(path))
+    fn vacancy<'p>(&mut self, path: &'p Path) -> io::Result<&'p Path> {
+        self.folder(path.parent().unwrap_or(path)).map(|_| in_view(path))
     }
 
-    fn make_own(&self, plan: &Plan) -> io::Result<()> {
-        mounts::tmpfs(&self.0, "mode=0755")?;
+    fn make_own(&mut self, plan: &Plan, stage: &Stage) -> io::Result<()> {
+        mounts::tmpfs(&stage.view(), "mode=0755")?;
+        chdir(stage.view())?;
         // These are memory, so they share its limit even where no cgroup counts them.
         let share =
             |parts: u64| format!("mode=1777,size={}", plan.policy.limits.memory.div_ceil(parts));
-        mounts::tmpfs(&self.folder("/tmp")?, &share(2))?;
-        mounts::tmpfs(&self.folder("/var/tmp")?, &share(8))?;
-        mounts::tmpfs(&self.folder("/dev/shm")?, &share(4))?;
+        mounts::tmpfs(self.folder("/tmp")?, &share(2))?;
+        mounts::tmpfs(self.folder("/var/tmp")?, &share(8))?;
+        mounts::tmpfs(self.folder("/dev/shm")?, &share(4))?;
         let (uid, gid) = (plan.user.uid, plan.user.gid);
         mounts::tmpfs(
-            &self.folder(CONTROL)?,
+            self.folder(CONTROL)?,
             &format!("mode=0700,uid={uid},gid={gid},size={CONTROL_SIZE}"),
         )?;
         let inert = MountFlags::NOSUID | MountFlags::NOEXEC;
@@ -113,7 +124,7 @@ impl View {
         Ok(mount("proc", self.folder("/proc")?, "proc", inert | MountFlags::NODEV, None)?)
     }
 
-    fn make_places(&self, plan: &Plan, granted: &[(&Path, OwnedFd)]) -> io::Result<()> {
+    fn make_places(&mut self, plan: &Plan, granted: &[(&Path, OwnedFd)]) -> io::Result<()> {
         for (path, tree) in granted {
             if FileType::from_raw_mode(fstat(tree)?.st_mode).is_dir() {
                 self.folder(path)?;
@@ -131,37 +142,42 @@ impl View {
         let links: Vec<_> = devices.chain(planned).collect();
         let places: Vec<_> = links.iter().map(|(link, _)| self.vacancy(link)).collect();
         for (place, (_, target)) in places.into_iter().zip(links) {
-            match symlink(target, place?) {
-                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
-                made => made?,
-            }
+            unless_there(symlink(target, place?))?;
         }
         Ok(())
     }
+}
 
-    fn attach(&self, tree: impl AsFd, path: &Path) -> io::Result<()> {
-        mounts::attach(tree, mounts::locate(&self.at(path))?)
+/// A grant, or a link on the way to one, may have the path of something that is there anyway.
+fn unless_there(made: io::Result<()>) -> io::Result<()> {
+    match made {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+        made => made,
     }
+}
 
-    fn cover(&self, stage: &Stage, path: &Path) -> io::Result<()> {
-        let target = match mounts::locate(&self.at(path)) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
-            target => target?,
-        };
-        let is_folder = FileType::from_raw_mode(fstat(&target)?.st_mode).is_dir();
-        mounts::attach(
-            mounts::copy_for(Access::Read, mounts::locate(&stage.mask(is_folder))?)?,
-            target,
-        )
-    }
+fn in_view(path: &Path) -> &Path {
+    path.strip_prefix("/").unwrap_or(path)
+}
 
-    fn make_it_the_root(self) -> rustix::io::Result<()> {
-        let sealed = MountFlags::BIND | MountFlags::RDONLY | MountFlags::NOSUID | MountFlags::NODEV;
-        mount_remount(&self.0, sealed, "")?;
-        chdir(&self.0)?;
-        // The old root ends up on top of the new one, from where it can be taken off whole.
-        pivot_root(".", ".")?;
-        unmount(".", UnmountFlags::DETACH)?;
-        chdir("/")
-    }
+fn attach(tree: impl AsFd, path: &Path) -> io::Result<()> {
+    mounts::attach(tree, mounts::locate(in_view(path))?)
+}
+
+fn cover(stage: &Stage, path: &Path) -> io::Result<()> {
+    let target = match mounts::locate(in_view(path)) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
+        target => target?,
+    };
+    let is_folder = FileType::from_raw_mode(fstat(&target)?.st_mode).is_dir();
+    mounts::attach(mounts::copy_for(Access::Read, mounts::locate(&stage.mask(is_folder))?)?, target)
+}
+
+fn make_it_the_root() -> rustix::io::Result<()> {
+    let sealed = MountFlags::BIND | MountFlags::RDONLY | MountFlags::NOSUID | MountFlags::NODEV;
+    mount_remount(".", sealed, "")?;
+    // The old root ends up on top of the new one, from where it can be taken off whole.
+    pivot_root(".", ".")?;
+    unmount(".", UnmountFlags::DETACH)?;
+    chdir("/")
 }
