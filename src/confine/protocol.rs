@@ -60,6 +60,7 @@ pub(super) enum ToInit {
     /// Makes fresh [`control_file`]s, and takes what the shell starts from now on to be `job`'s.
     Prepare {
         job: u64,
+        with_stdin: bool,
     },
     /// Ends every process of a job. If it is the shell's current one, the shell is interrupted.
     Kill {

@@ -25,7 +25,7 @@ pub(crate) struct Sandbox {
 /// Our ends of the files through which the shell runs one command.
 pub(crate) struct CommandFiles {
     pub(crate) command: File,
-    pub(crate) stdin: File,
+    pub(crate) stdin: Option<File>,
     pub(crate) stdout: OwnedFd,
     pub(crate) stderr: OwnedFd,
 }
@@ -67,11 +67,20 @@ impl Sandbox {
         Ok(Process { status, streams })
     }
 
-    pub(crate) async fn prepare(&self, job: u64) -> Result<CommandFiles, ConfineError> {
-        let ((), files) = self.link.ask(&ToInit::Prepare { job }).await?;
-        let files: Result<[OwnedFd; 4], _> = files.try_into().or(Err("no descriptor is free"));
-        let [command, stdin, stdout, stderr] = files.step("prepare a command")?;
-        Ok(CommandFiles { command: command.into(), stdin: stdin.into(), stdout, stderr })
+    pub(crate) async fn prepare(
+        &self,
+        job: u64,
+        with_stdin: bool,
+    ) -> Result<CommandFiles, ConfineError> {
+        let ((), files) = self.link.ask(&ToInit::Prepare { job, with_stdin }).await?;
+        let mut files = files.into_iter();
+        let mut next = || files.next().ok_or("no descriptor is free").step("prepare a command");
+        Ok(CommandFiles {
+            command: next()?.into(),
+            stdout: next()?,
+            stderr: next()?,
+            stdin: with_stdin.then(next).transpose()?.map(File::from),
+        })
     }
 
     pub(crate) async fn kill(&self, job: u64) {

@@ -10,8 +10,13 @@ __pg_end() {
     PS0='' PS1='' PS2=''
     [[ -z ${__pg_back-} ]] || \builtin cd "$__pg_back" || \builtin :
     __pg_back=
-    # Could the next command be started? Not after `ulimit -n 3`, say.
-    { \builtin . /dev/null && __pg_sound=1; } </dev/null >/dev/null 2>&1
+    # Could the next command be started? Not after `ulimit -n 3`, say. Trying takes time, so a
+    # harmless command that succeeded is spared it; the save that follows tries.
+    if [[ ${2-}$__pg_status == harmless0 ]]; then
+        __pg_sound=1
+    else
+        { \builtin . /dev/null && __pg_sound=1; } </dev/null >/dev/null 2>&1
+    fi
     \builtin printf '\0%s:%s:%s:%s\0' "$1" "$__pg_status" "$__pg_sound" "${PWD-}"
 }
 

@@ -1,6 +1,7 @@
 //! Shell sessions and their jobs.
 #![forbid(unsafe_code)]
 
+mod command;
 mod error;
 mod job;
 mod notes;
@@ -15,12 +16,12 @@ mod streams;
 pub(crate) mod terminal;
 mod turn;
 
+pub(crate) use command::Command;
 pub(crate) use error::ShellError;
 pub(crate) use job::{Job, Reading, Snapshot};
 pub(crate) use oversight::Oversight;
 pub(crate) use session::Session;
 pub(crate) use sessions::{Opening, Sessions};
-pub(crate) use turn::Command;
 
 /// A panic elsewhere must not take every later call with it, and no lock here guards an
 /// invariant that spans two statements.

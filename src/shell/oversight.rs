@@ -1,5 +1,6 @@
 //! What all sessions share: the launcher, and the records of what it finds.
 
+use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock};
@@ -42,7 +43,7 @@ impl Oversight {
 
     /// A handle from before a restart must not name something else after it.
     pub(super) fn handle(&self, kind: &str, number: u64) -> String {
-        static RUN: LazyLock<u32> = LazyLock::new(|| getrandom::u32().unwrap_or_default() >> 8);
+        static RUN: LazyLock<u64> = LazyLock::new(|| RandomState::new().hash_one(()) >> 40);
         format!("{kind}-{:06x}-{number}", *RUN)
     }
 

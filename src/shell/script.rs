@@ -5,6 +5,7 @@
 
 use std::path::Path;
 
+use super::Command;
 use crate::confine::control_file::{COMMAND, STATE, STDERR, STDIN, STDOUT};
 use crate::confine::{INTERRUPT, Surroundings};
 
@@ -36,12 +37,13 @@ impl Script<'_> {
         )
     }
 
-    pub(super) fn run(&self, directory: Option<&Path>, has_stdin: bool, nonce: &str) -> String {
+    pub(super) fn run(&self, command: &Command, directory: Option<&Path>, nonce: &str) -> String {
         let builtin = self.builtin();
+        let hint = if is_risky(&command.text) { "" } else { " harmless" };
         let visit = directory.map(|it| format!("__pg_back=$PWD; {builtin} cd {} && ", quote(it)));
-        let stdin = if has_stdin { self.file(STDIN) } else { "/dev/null".into() };
+        let stdin = if command.stdin.is_some() { self.file(STDIN) } else { "/dev/null".into() };
         format!(
-            "__pg_status=; {{ __pg_busy=1; {}{builtin} . {}; }} <{stdin} >|{} 2>|{}; __pg_end {nonce}\n",
+            "__pg_status=; {{ __pg_busy=1; {}{builtin} . {}; }} <{stdin} >|{} 2>|{}; __pg_end {nonce}{hint}\n",
             visit.unwrap_or_default(),
             self.file(COMMAND),
             self.file(STDOUT),

@@ -81,20 +81,22 @@ impl Seat {
         &mut self,
         session: &Session,
         sandbox: &Sandbox,
+        with_stdin: bool,
     ) -> Result<Prepared, ShellError> {
-        if let Some((prepared, _)) =
-            self.prepared.take().filter(|(_, at)| at.elapsed() < PREPARED_FOR)
+        if let Some((prepared, at)) = self.prepared.take()
+            && at.elapsed() < PREPARED_FOR
+            && !with_stdin
         {
             return Ok(prepared);
         }
         let job = session.oversight.next_number();
-        Ok(Prepared { job, files: sandbox.prepare(job).await? })
+        Ok(Prepared { job, files: sandbox.prepare(job, with_stdin).await? })
     }
 
-    /// Done after a reply has gone, so that the next command doesn't wait for it.
+    /// Done as a command ends, so that the next one doesn't wait for it.
     pub(super) async fn prepare_ahead(&mut self, session: &Session, sandbox: &Sandbox) {
         self.prepared =
-            self.take_prepared(session, sandbox).await.ok().map(|it| (it, Instant::now()));
+            self.take_prepared(session, sandbox, false).await.ok().map(|it| (it, Instant::now()));
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
+use tokio::sync::Notify;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
@@ -26,6 +27,8 @@ pub(crate) struct Session {
     pub(super) sandbox: Mutex<Option<Arc<Sandbox>>>,
     /// The job that last had the shell.
     pub(super) holder: Mutex<std::sync::Weak<Job>>,
+    /// Fires when a job gets the shell.
+    pub(super) shell_taken: Notify,
     pub(super) detached_since: Mutex<Option<Instant>>,
     pub(super) destroyed: CancellationToken,
     /// Oldest first.
@@ -48,6 +51,7 @@ impl Session {
             seat: Arc::default(),
             sandbox: Mutex::default(),
             holder: Mutex::default(),
+            shell_taken: Notify::new(),
             detached_since: Mutex::default(),
             destroyed: CancellationToken::new(),
             jobs: Mutex::default(),

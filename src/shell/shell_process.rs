@@ -3,6 +3,7 @@
 //! Commands run inside the shell, so nothing that comes back is trusted. A report counts only if
 //! it carries the nonce of the order that it answers; all else is skipped.
 
+use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -78,7 +79,8 @@ impl ShellProcess {
 
     /// A failure to send shows as the outcome.
     pub(super) async fn send(&mut self, order: impl FnOnce(&Script, &str) -> String) {
-        self.nonce = format!("{:016x}", getrandom::u64().unwrap_or_default());
+        // Keyed afresh each time from a seed that no session sees.
+        self.nonce = format!("{:016x}", RandomState::new().hash_one(&self.nonce));
         self.received.clear();
         self.probe_at = Some(Instant::now() + PROBE_AFTER);
         let order = order(&Script(&self.surroundings), &self.nonce);

@@ -16,7 +16,7 @@ use super::script::{self, Script};
 use super::seat::{self, Prepared, Seat};
 use super::shell_process::Outcome;
 use super::streams::{self, Flush};
-use super::{Job, Session, ShellError, lock};
+use super::{Command, Job, Session, ShellError, lock};
 use crate::audit::Event;
 use crate::confine::{CommandFiles, LimitHits, Moment, Process, Program, Stream};
 
@@ -26,15 +26,6 @@ const KILLED: u8 = 137;
 const INTERRUPT_PATIENCE: Duration = Duration::from_secs(2);
 /// A shell that has had no command for this long saves its state.
 const SAVE_WHEN_IDLE: Duration = Duration::from_millis(20);
-
-pub(crate) struct Command {
-    pub(crate) text: String,
-    pub(crate) cwd: Option<String>,
-    pub(crate) stdin: Option<String>,
-    pub(crate) timeout: Option<Duration>,
-    pub(crate) background: bool,
-    pub(crate) pty: bool,
-}
 
 /// The right to start the session's next command.
 pub(crate) struct Turn {
@@ -90,8 +81,10 @@ impl Turn {
             self.seat.save(&sandbox).await;
             sandbox = self.seat.furnish(&session).await?;
         }
-        let Prepared { job: number, mut files } =
-            self.seat.take_prepared(&session, &sandbox).await?;
+        let Prepared { job: number, mut files } = self
+            .seat
+            .take_prepared(&session, &sandbox, command.stdin.is_some() && !runs_apart)
+            .await?;
         files.command.write_all(command.text.as_bytes())?;
         let review = oversight.review(Moment::BetweenCommands).await?;
 
@@ -118,7 +111,7 @@ impl Turn {
         if runs_apart {
             run.start_apart(command, directory).await?;
         } else {
-            self.start_in_shell(run, files, command.stdin, directory).await?;
+            self.start_in_shell(run, files, &command, directory).await?;
         }
         session.keep(Arc::clone(&job));
         Ok(job)
@@ -128,14 +121,17 @@ impl Turn {
         mut self,
         mut run: Run,
         mut files: CommandFiles,
-        stdin: Option<String>,
+        command: &Command,
         directory: Option<PathBuf>,
     ) -> Result<(), ShellError> {
-        files.stdin.write_all(stdin.as_deref().unwrap_or_default().as_bytes())?;
+        if let (Some(file), Some(text)) = (&mut files.stdin, &command.stdin) {
+            file.write_all(text.as_bytes())?;
+        }
         let shell = self.seat.shell.as_mut().ok_or(ShellError::WontStart)?;
         run.pump([files.stdout, files.stderr])?;
-        shell.send(|script, nonce| script.run(directory.as_deref(), stdin.is_some(), nonce)).await;
+        shell.send(|script, nonce| script.run(command, directory.as_deref(), nonce)).await;
         *lock(&self.session.holder) = Arc::downgrade(&run.job);
+        self.session.shell_taken.notify_waiters();
         tokio::spawn(self.see_through(run));
         Ok(())
     }
@@ -171,15 +167,17 @@ impl Turn {
             }
         }
         let cwd = seat.shell.as_ref().map(|shell| shell.directory.clone());
-        run.conclude(status, timed_out, cwd).await;
-
-        // Let the reply go first.
-        tokio::task::yield_now().await;
-        seat.prepare_ahead(&session, &job.sandbox).await;
+        // Init makes the next command's files while the reply goes out.
+        tokio::join!(
+            biased;
+            seat.prepare_ahead(&session, &job.sandbox),
+            run.conclude(status, timed_out, cwd),
+        );
+        let next_command = timeout(SAVE_WHEN_IDLE, session.shell_taken.notified());
         drop(seat);
-        sleep(SAVE_WHEN_IDLE).await;
-        let was_the_last = std::ptr::eq(lock(&session.holder).as_ptr(), Arc::as_ptr(&job));
-        if was_the_last && let Ok(mut seat) = session.seat.try_lock() {
+        if next_command.await.is_err()
+            && let Ok(mut seat) = session.seat.try_lock()
+        {
             seat.save(&job.sandbox).await;
         }
     }

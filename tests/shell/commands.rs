@@ -77,6 +77,16 @@ fn nothing_that_a_command_does_to_its_shell_wedges_it_or_loses_its_state() {
 }
 
 #[test]
+fn a_shell_that_a_script_has_broken_costs_at_most_one_command() {
+    let fixture = Fixture::new();
+    fixture.write("script", "ulimit -n 3");
+    let mut client = fixture.serve();
+    client.sh(". ./script");
+    client.exec("true");
+    assert_eq!(client.sh("echo fine"), "fine\n");
+}
+
+#[test]
 fn a_lost_path_breaks_only_lookups() {
     let fixture = Fixture::new();
     let mut client = fixture.serve();

@@ -1,6 +1,8 @@
 //! Finds trees of processes, through /proc.
 
 use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
 
 use rustix::process::{Pid, getpid, set_child_subreaper};
 
@@ -35,14 +37,23 @@ pub(crate) fn stat(pid: Pid) -> Option<Stat> {
 }
 
 fn resident_pages_by_thread(pid: Pid) -> u64 {
-    let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
-    let sizes = threads.filter_map(|it| fs::read_to_string(it.path().join("statm")).ok());
+    let sizes = threads(pid).into_iter().filter_map(|it| fs::read_to_string(it.join("statm")).ok());
     sizes.filter_map(|it| it.split(' ').nth(1)?.parse().ok()).find(|pages| *pages > 0).unwrap_or(0)
 }
 
+/// The folder of each thread.
+fn threads(pid: Pid) -> Vec<PathBuf> {
+    let tasks = PathBuf::from(format!("/proc/{pid}/task"));
+    // It has a link for each thread, and two more. Listing it is dear, and every command asks.
+    if fs::metadata(&tasks).is_ok_and(|it| it.nlink() == 3) {
+        return vec![tasks.join(pid.to_string())];
+    }
+    fs::read_dir(tasks).into_iter().flatten().flatten().map(|it| it.path()).collect()
+}
+
 pub(crate) fn children(pid: Pid) -> Vec<Pid> {
-    let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
-    let lists = threads.filter_map(|it| fs::read_to_string(it.path().join("children")).ok());
+    let lists =
+        threads(pid).into_iter().filter_map(|it| fs::read_to_string(it.join("children")).ok());
     let parse = |list: String| -> Vec<Pid> {
         list.split_whitespace().filter_map(|it| Pid::from_raw(it.parse().ok()?)).collect()
     };

@@ -88,7 +88,9 @@ impl Init<'_> {
                 return link::answer(Surroundings { shell_is_bash, control }, descriptors);
             }
             ToInit::Launch(launch) => descriptors = self.launch(&launch).step("start a process")?,
-            ToInit::Prepare { job } => descriptors = self.prepare(job).step("prepare a command")?,
+            ToInit::Prepare { job, with_stdin } => {
+                descriptors = self.prepare(job, with_stdin).step("prepare a command")?
+            }
             ToInit::Kill { job } => self.kill(job),
             ToInit::KillShell => self.kill_shell(),
             ToInit::Signal { job, signal } => {
@@ -139,7 +141,7 @@ impl Init<'_> {
     }
 
     /// Each command has new files, so what an earlier one left running writes only to its own.
-    fn prepare(&mut self, job: u64) -> io::Result<Vec<OwnedFd>> {
+    fn prepare(&mut self, job: u64, with_stdin: bool) -> io::Result<Vec<OwnedFd>> {
         self.note_leftovers();
         self.current_job = job;
         let control = &self.world.control;
@@ -162,15 +164,20 @@ impl Init<'_> {
             )?)
         };
         use control_file::{COMMAND, STDERR, STDIN, STDOUT};
-        Ok(vec![file(COMMAND)?, file(STDIN)?, fifo(STDOUT)?, fifo(STDERR)?])
+        let stdin = with_stdin.then(|| file(STDIN));
+        [file(COMMAND), fifo(STDOUT), fifo(STDERR)].into_iter().chain(stdin).collect()
     }
 
     /// The shell and its keeper adopt all orphans, so these are the tops of all that it started.
     fn below_shell(&self) -> Vec<Known> {
         let Some(shell) = &self.shell else { return Vec::new() };
-        let parents = [shell.program(), shell.keeper.exists().then_some(shell.keeper.pid)];
-        let children = parents.into_iter().flatten().flat_map(processes::children);
-        children.filter(|pid| *pid != shell.program.pid).filter_map(Known::of).collect()
+        let below = |parent: Known| {
+            let mut children = processes::children(parent.pid);
+            children.retain(|pid| *pid != shell.program.pid);
+            // Usually there are none, and then it is no matter who has the parent's number.
+            if children.is_empty() || parent.exists() { children } else { Vec::new() }
+        };
+        [shell.program, shell.keeper].into_iter().flat_map(below).filter_map(Known::of).collect()
     }
 
     fn note_leftovers(&mut self) {
