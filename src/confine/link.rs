@@ -6,12 +6,13 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use serde::Serialize;
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::io::Interest;
 use tokio::net::UnixStream;
 use tokio::sync::Mutex;
 
+use super::tripwire::Tripwire;
 use super::{ConfineError, Fix, Step, channel};
 
 /// Generous: one answer may take a scan of every folder in the roots.
@@ -69,6 +70,11 @@ impl Link {
         Ok(self.polled.get_or_init(|| socket))
     }
 
+    /// Whether the other side has spoken up, or gone, since its last answer.
+    pub(super) fn has_news(&self) -> bool {
+        Tripwire::Events.has_tripped(&self.socket)
+    }
+
     /// The other side sees the end of its requests.
     pub(super) fn hang_up(&self) {
         let _ = rustix::net::shutdown(&self.socket, rustix::net::Shutdown::Both);
@@ -94,10 +100,10 @@ pub(super) fn answer_one<Request: DeserializeOwned>(
     channel::send(socket, &(number, answer), &descriptors)
 }
 
-/// Gives `error` as the answer to every request, and then the exit status of a failure.
-pub(super) fn refuse_all(socket: impl AsFd, error: &ConfineError) -> u8 {
-    while answer_one(&socket, |_: IgnoredAny| Err(error.clone())).is_ok() {}
-    1
+/// Says that there is news. No request has the number 0, so the next exchange passes over this.
+pub(super) fn speak_up(socket: impl AsFd) -> io::Result<()> {
+    let none: &[OwnedFd] = &[];
+    channel::send(socket, &(0, Ok::<_, ConfineError>(())), none)
 }
 
 pub(super) fn answer(value: impl Serialize, descriptors: Vec<OwnedFd>) -> Answer<Value> {

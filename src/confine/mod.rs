@@ -25,6 +25,7 @@ pub(crate) mod rename;
 mod role;
 mod sandbox;
 pub(crate) mod spelling;
+mod tripwire;
 #[cfg(not(target_os = "freebsd"))]
 pub(crate) mod volume;
 

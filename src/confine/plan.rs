@@ -79,6 +79,10 @@ impl Plan {
         })
     }
 
+    pub(super) fn has_rules(&self) -> bool {
+        !self.policy.files.rules.is_empty() || !self.root.literals().is_empty()
+    }
+
     /// A quick test that most names fail.
     pub(super) fn could_rule(&self, name: &OsStr) -> bool {
         self.policy.files.rules.could_match_name(name)

@@ -4,6 +4,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::tripwire::Tripwire;
+
 /// No request has room for a path, a mount or a grant.
 #[derive(Serialize, Deserialize)]
 pub(super) enum ToLauncher {
@@ -12,7 +14,7 @@ pub(super) enum ToLauncher {
     Close {
         session: u64,
     },
-    /// Brings masks and protections up to date. Answered with a [`Report`].
+    /// Brings masks and protections up to date. Answered with [`Reviewed`].
     Review(Moment),
     /// Ends every session. Answered with a last [`Report`].
     Finish,
@@ -22,6 +24,14 @@ pub(super) enum ToLauncher {
 pub(crate) enum Moment {
     BetweenCommands,
     AfterCommand,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Reviewed {
+    pub(super) report: Report,
+    /// One for each descriptor of the answer. Until one trips or the launcher speaks up, there is
+    /// nothing new to report. Absent where only another look can tell.
+    pub(super) tripwires: Option<Vec<Tripwire>>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -44,7 +54,7 @@ pub(crate) struct Finding {
 }
 
 /// How often each limit has been hit since the launcher started.
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct LimitHits {
     pub(crate) memory: u64,
     pub(crate) processes: u64,

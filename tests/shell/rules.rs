@@ -33,6 +33,20 @@ fn what_the_host_adds_or_replaces_is_masked_in_every_session() {
 }
 
 #[test]
+fn a_secret_that_arrives_after_a_quiet_spell_is_masked() {
+    for fixture in Fixture::for_each_user() {
+        fixture.write("plain", "plain");
+        let mut client = fixture.serve_with(HIDE);
+        for round in 0..20 {
+            // Nothing changes around these two, so the launcher is not asked.
+            assert_eq!(client.sh("cat plain") + &client.sh("cat plain"), "plainplain");
+            fixture.write(format!("{round}.key"), "secret");
+            assert_has(client.sh_fails(&format!("cat {round}.key")), "Permission denied");
+        }
+    }
+}
+
+#[test]
 fn a_burst_of_changes_loses_no_mask() {
     let fixture = Fixture::new();
     let mut client = fixture.serve_with(HIDE);

@@ -98,3 +98,16 @@ fn several_roots_and_a_root_behind_a_link_keep_their_paths() {
     let mut by_variable = Client::start(fixture.command().arg("mcp").env("PLAYGROUND_ROOT", &link));
     assert_eq!(by_variable.sh(&format!("cd {} && ls copy", link.display())), "copy\n");
 }
+
+#[test]
+fn a_root_that_is_swapped_before_the_first_command_is_still_the_one_that_was_opened() {
+    for fixture in Fixture::for_each_user() {
+        fixture.write("original", "");
+        let mut client = fixture.serve();
+        let moved = fixture.base.join("moved");
+        fs::rename(&fixture.root, &moved).unwrap();
+        symlink(&fixture.out, &fixture.root).unwrap();
+        assert_eq!(client.sh("touch new; ls"), "new\noriginal\n");
+        assert!(moved.join("new").exists() && !fixture.out.join("new").exists());
+    }
+}

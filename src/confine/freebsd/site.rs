@@ -78,6 +78,10 @@ impl Site {
         report.uncounted = true;
     }
 
+    pub(crate) fn counters(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        std::iter::empty()
+    }
+
     /// Removes what would outlast the launcher.
     pub(crate) fn release(&mut self) {
         self.stage = None;

@@ -1,6 +1,7 @@
 //! FreeBSD 14 can't say which names are new in a tree, so every review is a scan.
 
 use std::ffi::OsStr;
+use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
 
 use crate::root::Folder;
@@ -14,6 +15,10 @@ impl Watcher {
     pub(crate) fn forget(&mut self) {}
 
     pub(crate) fn watch(&mut self, _: &Folder, _: &OsStr, _: &Path) {}
+
+    pub(crate) fn events(&self) -> Option<BorrowedFd<'_>> {
+        None
+    }
 
     /// `None` asks for a scan.
     pub(crate) fn new_paths(&mut self, _: impl Fn(&OsStr) -> bool) -> Option<Vec<PathBuf>> {

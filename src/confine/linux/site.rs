@@ -63,6 +63,11 @@ impl Site {
         }
     }
 
+    /// The files in which the kernel counts how often it has held a limit.
+    pub(crate) fn counters(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        self.limits.iter().flat_map(Limits::counters)
+    }
+
     /// Removes what would outlast the launcher.
     pub(crate) fn release(&mut self) {
         self.limits = None;

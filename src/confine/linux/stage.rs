@@ -5,7 +5,7 @@
 
 use std::fs;
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
@@ -37,6 +37,10 @@ pub(super) struct Tree {
 
 impl Stage {
     pub(super) fn enter(plan: &Plan) -> Result<Self, ConfineError> {
+        // A root may have been renamed since it was opened, and the file tools have gone along.
+        let descriptors = plan.trees().map(|it| format!("/proc/self/fd/{}", it.dir().as_raw_fd()));
+        let paths_now: io::Result<Vec<_>> = descriptors.map(fs::read_link).collect();
+        let paths_now = paths_now.step("find the roots")?;
         let user_namespace = enter_namespaces(plan.user)
             .step_or("enter user and mount namespaces", Fix::AllowNamespaces)?;
 
@@ -47,10 +51,10 @@ impl Stage {
             copies.push((copy, plan.stage.join(copies.len().to_string())));
             plan.stage.join((copies.len() - 1).to_string())
         };
-        for tree in plan.trees() {
-            let (path, opened) = (tree.path(), fstat(tree.dir()).step("examine a root")?);
+        for (tree, path) in plan.trees().zip(&paths_now) {
+            let opened = fstat(tree.dir()).step("examine a root")?;
             trees.push(Tree {
-                host_path: path.to_owned(),
+                host_path: tree.path().to_owned(),
                 visible: wait(copy_as(plan.user, path, plan.tree_access(), Some(&opened))?),
                 pins: wait(copy_plain(path, Access::Read)?),
             });

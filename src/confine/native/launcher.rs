@@ -3,8 +3,9 @@
 //! It has one thread and holds the privilege to mount. It takes no path from any request, and is
 //! out of every session's sight.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::{Pid, WaitOptions, waitpid};
@@ -12,30 +13,44 @@ use serde_json::Value;
 
 use super::guard::Guard;
 use crate::confine::link::{self, Answer};
-use crate::confine::protocol::ToLauncher;
+use crate::confine::protocol::{Reviewed, ToLauncher};
 use crate::confine::system::Site;
-use crate::confine::{ConfineError, Moment, Plan, Report, Step, channel, leave_the_client};
+use crate::confine::tripwire::Tripwire;
+use crate::confine::{
+    ConfineError, LimitHits, Moment, Plan, Report, Step, channel, leave_the_client,
+};
 
 struct Launcher {
     plan: Plan,
     site: Site,
-    /// It waits for the first session: a provider that only serves files needs none.
+    /// It starts with the first session.
     guard: Option<Guard>,
     sessions: BTreeMap<u64, Pid>,
     last_session: u64,
+    /// What the provider believes, until it is told that there is news.
+    reported_hits: Option<LimitHits>,
 }
 
 /// The launcher process's whole life. It ends, and its sessions too, when the provider does.
 pub(crate) fn serve(channel: BorrowedFd, plan: impl FnOnce() -> Result<Plan, ConfineError>) -> u8 {
     leave_the_client();
-    let mut launcher = match plan().and_then(Launcher::new) {
-        Ok(launcher) => launcher,
-        Err(error) => return link::refuse_all(channel, &error),
-    };
+    // A provider that only serves files never pays for the plan or the namespaces.
+    let mut launcher = LazyCell::new(|| plan().and_then(Launcher::new));
     loop {
-        launcher.supervise_until_readable(channel);
-        if link::answer_one(channel, |request| launcher.handle(request)).is_err() {
-            let _ = launcher.finish();
+        if let Some(Ok(launcher)) = LazyCell::get_mut(&mut launcher) {
+            launcher.supervise_until_readable(channel);
+        }
+        let handle = |request| match (request, LazyCell::get(&launcher)) {
+            (ToLauncher::Finish, None) => link::answer(Report::default(), Vec::new()),
+            (request, _) => match LazyCell::force_mut(&mut launcher) {
+                Ok(launcher) => launcher.handle(request),
+                Err(error) => Err(error.clone()),
+            },
+        };
+        if link::answer_one(channel, handle).is_err() {
+            if let Some(Ok(launcher)) = LazyCell::get_mut(&mut launcher) {
+                let _ = launcher.finish();
+            }
             return 0;
         }
     }
@@ -44,7 +59,8 @@ pub(crate) fn serve(channel: BorrowedFd, plan: impl FnOnce() -> Result<Plan, Con
 impl Launcher {
     fn new(plan: Plan) -> Result<Self, ConfineError> {
         let site = Site::new(&plan)?;
-        Ok(Self { plan, site, guard: None, sessions: BTreeMap::new(), last_session: 0 })
+        let (guard, sessions, last_session, reported_hits) = Default::default();
+        Ok(Self { plan, site, guard, sessions, last_session, reported_hits })
     }
 
     fn handle(&mut self, request: ToLauncher) -> Answer<Value> {
@@ -54,7 +70,7 @@ impl Launcher {
                 self.close(&[session]);
                 link::answer((), Vec::new())
             }
-            ToLauncher::Review(moment) => link::answer(self.review(moment)?, Vec::new()),
+            ToLauncher::Review(moment) => self.review_and_lay_tripwires(moment),
             ToLauncher::Finish => link::answer(self.finish()?, Vec::new()),
         }
     }
@@ -91,6 +107,26 @@ impl Launcher {
         Ok(report)
     }
 
+    fn review_and_lay_tripwires(&mut self, moment: Moment) -> Answer<Value> {
+        // Read before the report is made, so that a hit in between trips them.
+        let counters = self
+            .site
+            .counters()
+            .map(|fd| Ok((Tripwire::on_counter(fd)?, fd.try_clone_to_owned()?)));
+        let counters: std::io::Result<Vec<(Tripwire, OwnedFd)>> = counters.collect();
+        let report = self.review(moment)?;
+        self.reported_hits = Some(report.hits);
+        let laid = || {
+            let mut laid = counters.ok()?;
+            if let Some(guard) = self.guard.as_ref().filter(|_| self.plan.has_rules()) {
+                laid.push((Tripwire::Events, guard.events()?.try_clone_to_owned().ok()?));
+            }
+            Some(laid.into_iter().unzip())
+        };
+        let (tripwires, descriptors) = laid().unzip();
+        link::answer(Reviewed { report, tripwires }, descriptors.unwrap_or_default())
+    }
+
     fn finish(&mut self) -> Result<Report, ConfineError> {
         self.close(&self.sessions.keys().copied().collect::<Vec<_>>());
         // A command that was cut short, or a process left running, may have planted a redirect.
@@ -105,6 +141,11 @@ impl Launcher {
         }
         let sessions: Vec<Pid> = self.sessions.values().copied().collect();
         while let Some(pause) = self.site.supervise(&sessions) {
+            let mut now = Report::default();
+            self.site.report_limits(&mut now);
+            if self.reported_hits.take_if(|hits| *hits != now.hits).is_some() {
+                let _ = link::speak_up(channel);
+            }
             let mut waiting = [PollFd::new(&channel, PollFlags::IN)];
             if poll(&mut waiting, pause.try_into().ok().as_ref()) != Ok(0) {
                 return;

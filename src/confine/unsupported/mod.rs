@@ -29,7 +29,9 @@ pub(super) mod launcher {
     /// Refuses every request. It makes no plan, so nothing on the host is looked at or run.
     pub(crate) fn serve(channel: BorrowedFd, _: impl FnOnce() -> Result<Plan, ConfineError>) -> u8 {
         leave_the_client();
-        link::refuse_all(channel, &super::refusal("start a shell"))
+        let refuse = |_: serde::de::IgnoredAny| Err(super::refusal("start a shell"));
+        while link::answer_one(channel, refuse).is_ok() {}
+        1
     }
 }
 

@@ -3,12 +3,12 @@
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use rustix::process::{Pid, getpid, getppid, test_kill_process};
 
 use super::super::processes;
+use crate::confine::tripwire::read_counter;
 use crate::policy::Limits;
 
 const MOUNT: &str = "/sys/fs/cgroup";
@@ -163,6 +163,10 @@ impl Cgroup {
         self.made.iter().map(|(_, door)| door.as_fd())
     }
 
+    pub(super) fn counters(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        self.held.iter().filter_map(|(_, counter)| counter.as_ref().map(AsFd::as_fd))
+    }
+
     pub(super) fn join(&self) -> io::Result<()> {
         self.made.iter().try_for_each(|(_, door)| (&*door).write_all(b"0"))
     }
@@ -170,10 +174,8 @@ impl Cgroup {
     pub(super) fn hits(&self, controller: Controller) -> u64 {
         let key = if controller == Controller::Memory { "oom_kill " } else { "max " };
         let read = |counter: &File| {
-            let mut text = [0; 256];
-            let length = counter.read_at(&mut text, 0).ok()?;
-            let mut lines = std::str::from_utf8(&text[..length]).ok()?.lines();
-            lines.find_map(|line| line.strip_prefix(key)?.parse().ok())
+            let text = read_counter(counter.as_fd()).ok()?;
+            text.lines().find_map(|line| line.strip_prefix(key)?.parse().ok())
         };
         let counter = self.held.iter().find(|(held, _)| *held == controller);
         counter.and_then(|(_, counter)| read(counter.as_ref()?)).unwrap_or(0)

@@ -46,6 +46,10 @@ impl Limits {
         self.cgroup.doors()
     }
 
+    pub(super) fn counters(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        self.cgroup.counters()
+    }
+
     /// Puts the calling process, which has one thread, and all that it starts under the limits.
     pub(super) fn join(&self) -> io::Result<()> {
         self.cgroup.join()?;

@@ -7,6 +7,7 @@ mod redirect;
 mod survey;
 
 use std::collections::HashMap;
+use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
 
 pub(crate) use self::survey::Ruled;
@@ -51,6 +52,11 @@ impl Guard {
         self.catch_up(plan, stage, Some(moment))?;
         *report = std::mem::take(&mut self.unreported);
         Ok(())
+    }
+
+    /// Readable when a review may find something new. Absent where only a scan can tell.
+    pub(super) fn events(&self) -> Option<BorrowedFd<'_>> {
+        self.survey.events()
     }
 
     /// With no `moment` this is the first look, at which nothing counts as new.

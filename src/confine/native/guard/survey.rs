@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
+use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
 
 use cap_std::fs::MetadataExt;
@@ -38,12 +39,16 @@ impl Survey {
         self.watcher.forget();
     }
 
+    pub(super) fn events(&self) -> Option<BorrowedFd<'_>> {
+        self.watcher.events()
+    }
+
     pub(super) fn changes(
         &mut self,
         plan: &Plan,
         judge: Judge,
     ) -> Result<Vec<Ruled>, ConfineError> {
-        if plan.policy.files.rules.is_empty() && plan.root.literals().is_empty() {
+        if !plan.has_rules() {
             return Ok(Vec::new());
         }
         match self.watcher.new_paths(|name| plan.could_rule(name)) {
