@@ -8,7 +8,7 @@ use rustix::process::{Gid, Uid, WaitOptions, getegid, geteuid, waitpid};
 use rustix::thread::{self, CapabilitySet, CapabilitySets, UnshareFlags};
 
 use super::sys;
-use crate::confine::User;
+use crate::confine::{User, channel};
 
 /// Stands in for root. Neither distributions nor systemd hand it out, and containers map it.
 const SPARE: u32 = 65_530;
@@ -70,12 +70,16 @@ fn swapped(ours: &str, a: u32, b: u32) -> String {
     map
 }
 
-/// A namespace is born with a process, which keeps it until that is waited for.
+/// A namespace is born with a process, which here lives only until its maps are written. On older
+/// kernels, a container's root can't write those of one that has ended.
 fn namespace(uid_map: &str, gid_map: &str) -> io::Result<OwnedFd> {
-    let pid = sys::zombie_in_new_user_namespace()?;
+    let (ours, theirs) = channel::pair()?;
+    let wait_for_close = || u8::from(channel::receive::<()>(&theirs).is_ok());
+    let pid = sys::fork_into(UnshareFlags::NEWUSER, &[theirs.as_fd()], wait_for_close)?;
     let namespace = fs::write(format!("/proc/{pid}/uid_map"), uid_map)
         .and_then(|()| fs::write(format!("/proc/{pid}/gid_map"), gid_map))
         .and_then(|()| fs::File::open(format!("/proc/{pid}/ns/user")));
+    drop(ours);
     waitpid(Some(pid), WaitOptions::empty())?;
     Ok(namespace?.into())
 }

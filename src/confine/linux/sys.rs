@@ -1,7 +1,7 @@
 //! Linux's own calls that have no safe wrapper.
 #![allow(unsafe_code)]
 
-use std::ffi::{c_int, c_long, c_uint, c_void};
+use std::ffi::{c_long, c_uint};
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
 
@@ -24,20 +24,6 @@ pub(crate) fn fork_into(
     // skipped, and they only release the locks of other threads, of which there are none.
     let pid = unsafe { libc::syscall(libc::SYS_clone, flags, 0, 0, 0, 0) };
     finish_fork(pid, keep, child)
-}
-
-/// A child that has already ended. It shares our memory, which spares the copying of a fork.
-pub(crate) fn zombie_in_new_user_namespace() -> io::Result<Pid> {
-    extern "C" fn end(_: *mut c_void) -> c_int {
-        0
-    }
-    let mut stack = [0_u128; 1024];
-    let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::CLONE_NEWUSER | libc::SIGCHLD;
-    let top = stack.as_mut_ptr_range().end.cast();
-    // SAFETY: `end` touches only `stack`, and CLONE_VFORK stops us until it has returned. The
-    // launcher has no signal handler that could run in the child.
-    let pid = check(unsafe { libc::clone(end, top, flags, std::ptr::null_mut()) })?;
-    Pid::from_raw(pid).ok_or(io::ErrorKind::InvalidData.into())
 }
 
 /// # Safety
