@@ -8,7 +8,7 @@ use crate::root::PathError;
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum ShellError {
     #[error("No shell: {0}.")]
-    Confine(#[from] ConfineError),
+    Confine(ConfineError),
     #[error(transparent)]
     Path(#[from] PathError),
     #[error("Session {id:.64} not found. list_sessions names those that exist.")]
@@ -50,7 +50,20 @@ pub(crate) enum ShellError {
     #[error("The job can't be started: {0}. It may have hit limits.processes.")]
     JobWontStart(ConfineError),
     #[error("The command can't be handed to the shell: {0}. destroy_session gives a fresh start.")]
-    Handover(#[from] io::Error),
+    Handover(io::Error),
+}
+
+// Not `#[from]`: the messages hold their causes, which a chain of sources would print again.
+impl From<ConfineError> for ShellError {
+    fn from(cause: ConfineError) -> Self {
+        Self::Confine(cause)
+    }
+}
+
+impl From<io::Error> for ShellError {
+    fn from(cause: io::Error) -> Self {
+        Self::Handover(cause)
+    }
 }
 
 impl ShellError {
