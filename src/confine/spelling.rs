@@ -1,9 +1,10 @@
 //! Paths that Linux can spell through /proc, and other systems can't.
 
-use std::fs::File;
 use std::io;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsFd, AsRawFd};
 use std::path::{Path, PathBuf};
+
+use crate::root::Folder;
 
 /// On Linux, still this program after an upgrade has replaced its file.
 pub(crate) fn own_program() -> io::Result<PathBuf> {
@@ -11,9 +12,17 @@ pub(crate) fn own_program() -> io::Result<PathBuf> {
 }
 
 /// A path to `folder`, as short as can be had. It holds while `opened` is open.
-pub(crate) fn short_path(folder: &Path, opened: &File) -> PathBuf {
+pub(crate) fn short_path(folder: &Path, opened: impl AsFd) -> PathBuf {
     match cfg!(target_os = "linux") {
-        true => format!("/proc/self/fd/{}", opened.as_raw_fd()).into(),
+        true => format!("/proc/self/fd/{}", opened.as_fd().as_raw_fd()).into(),
         false => folder.to_owned(),
+    }
+}
+
+/// Where `folder` is now. Only Linux can tell, if it has been renamed since it was opened.
+pub(crate) fn path_now(folder: &Folder) -> io::Result<PathBuf> {
+    match cfg!(target_os = "linux") {
+        true => short_path(folder.path(), folder.dir()).read_link(),
+        false => Ok(folder.path().to_owned()),
     }
 }

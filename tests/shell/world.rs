@@ -111,3 +111,33 @@ fn a_root_that_is_swapped_before_the_first_command_is_still_the_one_that_was_ope
         assert!(moved.join("new").exists() && !fixture.out.join("new").exists());
     }
 }
+
+#[test]
+fn a_link_to_the_root_that_is_turned_before_the_first_command_grants_nothing() {
+    let fixture = Fixture::ordinary();
+    fixture.write("inside", "inside");
+    let link = fixture.base.join("link");
+    symlink(&fixture.root, &link).unwrap();
+    let mut client = Client::start(fixture.command().arg("mcp").arg(&link));
+    fs::remove_file(&link).unwrap();
+    symlink(&fixture.out, &link).unwrap();
+    assert_eq!(client.sh("cat inside"), "inside");
+    for folder in [&link, &fixture.out] {
+        assert_has(client.sh_fails(&format!("cat {}/canary", folder.display())), "No such file");
+    }
+}
+
+#[test]
+fn only_a_cargo_of_the_users_own_brings_its_cache() {
+    for is_the_agents in [false, true] {
+        let fixture = Fixture::ordinary();
+        let cached = fixture.home.join(".cargo/registry/crate");
+        write(&cached, "cached");
+        let programs = if is_the_agents { &fixture.root } else { &fixture.out }.join("bin");
+        write(&programs.join("cargo"), "");
+        let mut server = fixture.command();
+        let mut client = Client::start(server.env("PATH", programs).arg("mcp").arg(&fixture.root));
+        let read = client.exec(&format!("cat {}", cached.display()));
+        assert_eq!(read["stdout"], if is_the_agents { "" } else { "cached" }, "{read}");
+    }
+}

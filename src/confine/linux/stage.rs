@@ -5,7 +5,7 @@
 
 use std::fs;
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
@@ -14,6 +14,7 @@ use rustix::mount::{MountAttrFlags, MountPropagationFlags as Propagation, mount_
 use rustix::thread::UnshareFlags;
 
 use super::{identity, mounts, sys};
+use crate::confine::spelling::path_now;
 use crate::confine::{Access, ConfineError, Fix, HOME, Plan, Step, User};
 
 pub(crate) struct Stage {
@@ -38,8 +39,7 @@ pub(super) struct Tree {
 impl Stage {
     pub(super) fn enter(plan: &Plan) -> Result<Self, ConfineError> {
         // A root may have been renamed since it was opened, and the file tools have gone along.
-        let descriptors = plan.trees().map(|it| format!("/proc/self/fd/{}", it.dir().as_raw_fd()));
-        let paths_now: io::Result<Vec<_>> = descriptors.map(fs::read_link).collect();
+        let paths_now = plan.trees().map(path_now).collect::<io::Result<Vec<_>>>();
         let paths_now = paths_now.step("find the roots")?;
         let user_namespace = enter_namespaces(plan.user)
             .step_or("enter user and mount namespaces", Fix::AllowNamespaces)?;

@@ -9,6 +9,7 @@ use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use crate::confine::spelling::path_now;
 use crate::confine::{Access, ConfineError, Fix, Grant, HOME};
 use crate::host::trail::Tracker;
 use crate::policy::Isolation;
@@ -35,8 +36,11 @@ impl Exposure {
         if let Some(root) = roots.iter().find(|root| displaces_the_sessions_own(root)) {
             return Err(refusal(root, "a session has its own /proc, /dev and /run"));
         }
+        // The agent's files are no safer to follow for having been renamed since the start.
+        let now = root.dirs().iter().filter_map(|dir| path_now(dir).ok());
+        let writable = roots.iter().cloned().chain(now).collect();
         let (credentials, grants, links, tracker) = Default::default();
-        Ok(Self { writable: roots.clone(), roots, own_files, credentials, grants, links, tracker })
+        Ok(Self { writable, roots, own_files, credentials, grants, links, tracker })
     }
 
     /// For a path that the policy names: it is granted as asked, or refused with the cause.
@@ -73,6 +77,15 @@ impl Exposure {
         }
         self.links.extend(links);
         Some(real)
+    }
+
+    /// Lets a root be spelled as `alias`, if that still leads to one. It never grants anything.
+    pub(super) fn spell(&mut self, alias: &Path) {
+        if let Ok((real, links)) = self.follow(alias)
+            && self.roots.contains(&real)
+        {
+            self.links.extend(links);
+        }
     }
 
     /// The real path, unless the agent has a say in it. Nothing is granted.

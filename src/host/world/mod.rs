@@ -41,7 +41,7 @@ pub(crate) fn plan(
         exposure.grant(path, Access::Write)?;
     }
     policy.shell.read.iter().try_for_each(|path| exposure.grant(path, Access::Read))?;
-    setup.root.aliases().for_each(|path| drop(exposure.offer(path)));
+    setup.root.aliases().for_each(|alias| exposure.spell(alias));
     system::offer(&mut exposure, policy.shell.isolation);
 
     let mut environment = environment::base();

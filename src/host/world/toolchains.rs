@@ -63,7 +63,8 @@ pub(super) fn offer(exposure: &mut Exposure) -> Vec<(OsString, OsString)> {
     folders.iter().for_each(|folder| search.offer_folder(folder));
 
     let mut variables = Vec::new();
-    if let Some(home) = rustup_home().and_then(|home| search.exposure.trusted(&home)) {
+    if let Some(home) = rustup_home(search.exposure).and_then(|home| search.exposure.trusted(&home))
+    {
         RUSTUP_CODE.iter().for_each(|part| drop(search.exposure.offer(&home.join(part))));
         variables.push(("RUSTUP_HOME".into(), home.into()));
     }
@@ -146,13 +147,13 @@ pub(super) fn withhold_credentials(exposure: &mut Exposure, prefix: &Path) {
     files.filter(|file| file.exists()).for_each(|file| exposure.withhold(&file));
 }
 
-/// The folder on the PATH that holds `program`.
-fn folder_of(program: &str) -> Option<PathBuf> {
-    search_path().into_iter().find(|folder| folder.join(program).exists())
+/// The folder on the PATH that holds `program`, unless the agent could have put it there.
+fn folder_of(exposure: &Exposure, program: &str) -> Option<PathBuf> {
+    search_path().into_iter().find(|folder| exposure.trusted(&folder.join(program)).is_some())
 }
 
-fn rustup_home() -> Option<PathBuf> {
-    let programs = folder_of("rustup")?;
+fn rustup_home(exposure: &Exposure) -> Option<PathBuf> {
+    let programs = folder_of(exposure, "rustup")?;
     let chosen = std::env::var_os("RUSTUP_HOME").map(PathBuf::from);
     let in_home = std::env::home_dir().map(|home| home.join(".rustup"));
     let beside_cargo = programs.ancestors().nth(2).map(|home| home.join(".rustup"));
@@ -168,7 +169,7 @@ pub(super) fn lend_cargo_cache(
     home: &cap_std::fs::Dir,
     user: User,
 ) -> Option<(OsString, OsString)> {
-    folder_of("cargo")?;
+    folder_of(exposure, "cargo")?;
     let cargo_home = std::env::var_os("CARGO_HOME").map(PathBuf::from);
     let cargo_home = cargo_home.or_else(|| Some(std::env::home_dir()?.join(".cargo")))?;
     let registry = exposure.offer(&cargo_home.join("registry"))?;
