@@ -132,3 +132,25 @@ fn a_worktrees_submodule_is_protected() {
     client.sh(&format!("touch {module}/index"));
     assert_has(client.sh_fails(&format!("echo >>{module}/config")), "Read-only file system");
 }
+
+#[test]
+fn chmod_in_a_repository_of_another_group_saves_no_redirect() {
+    use std::os::unix::fs::{MetadataExt, chown};
+
+    if !crate::support::is_root() {
+        return crate::support::cannot_run("it takes root to give a folder to another group");
+    }
+    for (mode, locked) in [(0o555, ".git"), (0o0, ".git"), (0o400, ".git"), (0o0, ".")] {
+        let fixture = Fixture::ordinary();
+        fixture.git(&["init", "-q"]);
+        let mut command = fixture.command();
+        let folder = fixture.root.join(locked);
+        chown(&folder, None, Some(4343)).unwrap();
+        let mut client = crate::support::Client::start(command.arg("mcp").arg(&fixture.root));
+        let planted =
+            client.exec(&format!("echo ../other >.git/commondir; chmod {mode:o} {locked}"));
+        assert_has(notes(&planted), "moved aside");
+        assert!(!fixture.root.join(".git/commondir").exists());
+        assert_eq!(folder.metadata().unwrap().mode() & 0o777, mode);
+    }
+}

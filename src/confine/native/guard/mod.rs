@@ -5,6 +5,7 @@
 
 mod redirect;
 mod survey;
+mod unlocked;
 
 use std::collections::HashMap;
 use std::os::fd::BorrowedFd;
@@ -69,7 +70,7 @@ impl Guard {
         let Self { survey, seen, stuck, unreported } = self;
         let were_stuck = std::mem::take(stuck);
         // Redirects go as they are met, so that no later failure or flood can leave one in place.
-        let changes = survey.changes(plan, &mut |ruled| {
+        let (changes, _unlocked) = survey.changes(plan, &mut |ruled| {
             if ruled.rule.kind != RuleKind::Protect || seen.0.get(&ruled.path) == Some(&ruled.inode)
             {
                 return true;

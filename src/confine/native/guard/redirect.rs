@@ -6,7 +6,9 @@ use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
 use super::survey::open_parent;
+use super::unlocked::{TO_RENAME, Unlocked};
 use crate::confine::{Moment, Plan};
+use crate::root::Folder;
 
 /// `moment` is absent at the first look, when what is there may well be the user's.
 pub(super) fn is_planted(
@@ -45,11 +47,14 @@ pub(super) fn move_aside(plan: &Plan, path: &Path) -> io::Result<Option<String>>
     let Some((parent, name)) = open_parent(plan, path) else { return Ok(None) };
     let unique = getrandom::u32().map_err(io::Error::other)?;
     let aside = format!("{}.moved-aside-{unique:08x}", name.display());
+    let mut unlocked = Unlocked::default();
+    unlocked.add(&parent, TO_RENAME);
     #[cfg(target_os = "freebsd")]
     crate::confine::system::flags::unlock(parent.dir(), name);
     match parent.dir().rename(name, parent.dir(), &aside) {
         Ok(()) => Ok(Some(aside)),
         Err(error) if is_no_sessions_doing(&error) => Ok(None),
+        Err(error) if error.raw_os_error() == Some(libc::EACCES) && !is_ours(&parent) => Ok(None),
         Err(error) => Err(error),
     }
 }
@@ -58,5 +63,8 @@ pub(super) fn move_aside(plan: &Plan, path: &Path) -> io::Result<Option<String>>
 fn is_no_sessions_doing(error: &io::Error) -> bool {
     use ErrorKind::{NotFound, ReadOnlyFilesystem, ResourceBusy};
     matches!(error.kind(), NotFound | ReadOnlyFilesystem | ResourceBusy)
-        || error.raw_os_error() == Some(libc::EACCES)
+}
+
+fn is_ours(folder: &Folder) -> bool {
+    rustix::fs::fstat(folder.dir()).is_ok_and(|it| it.st_uid == rustix::process::geteuid().as_raw())
 }

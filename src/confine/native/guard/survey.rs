@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use cap_std::fs::MetadataExt;
 
 use super::MAX_RULED_PATHS;
+use super::unlocked::{TO_LOOK, Unlocked};
 use crate::confine::system::Watcher;
 use crate::confine::{ConfineError, Plan, Step};
 use crate::policy::{Rule, RuleKind};
@@ -27,11 +28,12 @@ pub(super) struct Survey {
     watcher: Watcher,
     /// Ordered, so that a folder is covered before what it holds.
     found: BTreeMap<PathBuf, Ruled>,
+    unlocked: Unlocked,
 }
 
 impl Survey {
     pub(super) fn new() -> Self {
-        Self { watcher: Watcher::default(), found: BTreeMap::new() }
+        Self { watcher: Watcher::default(), found: BTreeMap::new(), unlocked: Unlocked::default() }
     }
 
     /// Makes the next call of [`Self::changes`] give every ruled path.
@@ -43,31 +45,34 @@ impl Survey {
         self.watcher.events()
     }
 
+    /// Also gives the folders on the way to them that had to be unlocked.
     pub(super) fn changes(
         &mut self,
         plan: &Plan,
         judge: Judge,
-    ) -> Result<Vec<Ruled>, ConfineError> {
+    ) -> Result<(Vec<Ruled>, Unlocked), ConfineError> {
         if !plan.has_rules() {
-            return Ok(Vec::new());
+            return Ok(Default::default());
         }
         match self.watcher.new_paths(|name| plan.could_rule(name)) {
             Some(paths) => paths.iter().for_each(|path| self.examine_path(plan, judge, path)),
             None => self.scan_all(plan, judge),
         }
-        let found = std::mem::take(&mut self.found);
+        let (found, unlocked) =
+            (std::mem::take(&mut self.found), std::mem::take(&mut self.unlocked));
         if found.len() > MAX_RULED_PATHS {
             self.forget();
             let cause =
                 format!("they name over {MAX_RULED_PATHS} paths; name their folders instead");
             return Err(cause).step("hold the policy's file rules in the shell");
         }
-        Ok(found.into_values().collect())
+        Ok((found.into_values().collect(), unlocked))
     }
 
     fn scan_all(&mut self, plan: &Plan, judge: Judge) {
         self.watcher.start();
         for tree in plan.trees() {
+            self.unlocked.add(tree, TO_LOOK);
             self.watcher.watch(tree, OsStr::new("."), tree.path());
             self.scan(plan, judge, tree);
         }
@@ -75,7 +80,8 @@ impl Survey {
 
     /// A path that has gone again is no matter: if it was renamed, there is an event for that.
     fn examine_path(&mut self, plan: &Plan, judge: Judge, path: &Path) {
-        let Some((parent, name)) = open_parent(plan, path) else { return };
+        let unlock = |folder: &Folder| self.unlocked.add(folder, TO_LOOK);
+        let Some((parent, name)) = open_parent_with(plan, path, unlock) else { return };
         let Ok(metadata) = parent.metadata(name) else { return };
         let kind = Kind::of(&metadata);
         if self.examine(plan, judge, &parent, name, path, kind) == Flow::Continue
@@ -124,6 +130,7 @@ impl Survey {
             }
         }
         if kind == Kind::Folder {
+            self.unlocked.add_child(parent, name);
             self.watcher.watch(parent, name, path);
         }
         Flow::Continue
@@ -155,10 +162,21 @@ fn own_rule(plan: &Plan, parent: &Folder, path: &Path, kind: Kind) -> Option<Rul
         .then_some(rule)
 }
 
-/// Goes one name at a time, as a path may be longer than the kernel takes whole.
 pub(super) fn open_parent<'p>(plan: &Plan, path: &'p Path) -> Option<(Folder, &'p OsStr)> {
-    let tree = plan.trees().find(|tree| path.starts_with(tree.path()))?;
-    let mut above = path.parent()?.strip_prefix(tree.path()).ok()?.iter();
-    let parent = above.try_fold(tree.clone(), |folder, name| folder.open_folder(name)).ok()?;
-    Some((parent, path.file_name()?))
+    open_parent_with(plan, path, |_| ())
+}
+
+/// Goes one name at a time, as a path may be longer than the kernel takes whole.
+fn open_parent_with<'p>(
+    plan: &Plan,
+    path: &'p Path,
+    mut on_the_way: impl FnMut(&Folder),
+) -> Option<(Folder, &'p OsStr)> {
+    let mut folder = plan.trees().find(|tree| path.starts_with(tree.path()))?.clone();
+    on_the_way(&folder);
+    for name in path.parent()?.strip_prefix(folder.path()).ok()? {
+        folder = folder.open_folder(name).ok()?;
+        on_the_way(&folder);
+    }
+    Some((folder, path.file_name()?))
 }
