@@ -5,13 +5,13 @@ use std::collections::HashSet;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{BackendError, Hosted};
+use super::{BackendError, Hosted, lock};
 
 /// Twice the provider's own limit, so that its refusal is the one that a client meets.
 const LONGEST_LINE: u64 = 32 << 20;
@@ -153,8 +153,4 @@ fn next_line(mut input: impl BufRead) -> io::Result<Option<Vec<u8>>> {
         line.push(b'\n');
     }
     Ok(Some(line))
-}
-
-fn lock(unanswered: &Unanswered) -> MutexGuard<'_, Option<HashSet<Value>>> {
-    unanswered.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -19,6 +19,7 @@ pub(crate) mod supervisor;
 
 use std::ffi::OsString;
 use std::os::unix::net::UnixStream;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub(crate) use error::BackendError;
 pub(crate) use hosted::{Hosted, hosting_policy};
@@ -73,4 +74,9 @@ fn backend(kind: BackendKind) -> Result<&'static dyn Backend, BackendError> {
         #[cfg(not(feature = "kubernetes"))]
         BackendKind::Kubernetes => Err(BackendError::NoKubernetes),
     }
+}
+
+/// One request's panic must not take a table away from all others.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

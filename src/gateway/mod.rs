@@ -20,8 +20,8 @@ mod site;
 
 use std::io;
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use axum::routing::get;
 use axum::{Router, middleware};
@@ -38,7 +38,7 @@ use self::refusal::Refusal;
 use self::seat::Seats;
 pub(crate) use self::site::{Origin, PublicUrl, Site};
 use crate::audit::{Event, Log};
-use crate::backend::Supervisor;
+use crate::backend::{Supervisor, lock};
 use crate::egress::Fetcher;
 use crate::tenant::{Store, TenantName};
 
@@ -162,9 +162,4 @@ impl Gateway {
     fn log_of(&self, tenant: Option<&TenantName>) -> Log {
         tenant.map_or_else(|| self.audit.clone(), |name| self.audit.for_tenant(name.as_str()))
     }
-}
-
-/// One request's panic must not take a table away from all others.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

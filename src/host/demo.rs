@@ -5,7 +5,6 @@ use std::io::{self, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::DirBuilderExt;
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -16,6 +15,8 @@ use rustix::io::Errno;
 use rustix::process::{Pid, Signal, geteuid, kill_process};
 use tokio::runtime::Runtime;
 use tokio::signal::unix::{self, SignalKind};
+
+use super::tenants::shell_status;
 
 /// Longer than a tour, so that two at once take turns.
 const LOCK_WAIT: Duration = Duration::from_secs(10);
@@ -200,8 +201,7 @@ impl Parent {
         self.runtime.block_on(async {
             loop {
                 if let Some(status) = child.try_wait()? {
-                    let code = status.code().or(status.signal().map(|signal| 128 + signal));
-                    return Ok(code.and_then(|code| code.try_into().ok()).unwrap_or(u8::MAX));
+                    return Ok(shell_status(status));
                 }
                 let signal = tokio::select! {
                     _ = interrupt.recv() => Signal::INT,

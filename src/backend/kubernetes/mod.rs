@@ -18,7 +18,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io;
 use std::os::unix::net::UnixStream;
-use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{LazyLock, Mutex, MutexGuard};
 
 use tokio::runtime::Runtime;
 
@@ -29,7 +29,7 @@ use self::cluster::{Cluster, Kind};
 use self::keys::{Link, Ticket};
 use self::objects::{Needs, Owner, name_of};
 use super::remote::{self, Route};
-use super::{Backend, BackendError, Hosted, PileFate};
+use super::{Backend, BackendError, Hosted, PileFate, lock};
 use crate::host::tenants::{Folder, Hosting, HostingError, Program};
 use crate::tenant::TenantName;
 
@@ -175,7 +175,7 @@ impl Route for Awake {
 /// pause, and with this an awake tenant neither loads nor needs the API server.
 fn tickets() -> MutexGuard<'static, BTreeMap<TenantName, Ticket>> {
     static TICKETS: Mutex<BTreeMap<TenantName, Ticket>> = Mutex::new(BTreeMap::new());
-    TICKETS.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&TICKETS)
 }
 
 fn in_cluster<T>(

@@ -10,6 +10,7 @@ use super::KubernetesError;
 use super::cluster::{Cluster, Kind, Patience, is_leaving, text};
 use super::keys::{self, Link, Ticket};
 use super::objects::{self, DIGEST, Needs, SECRET, annotation, name_of};
+use crate::host::tenants::one_line;
 use crate::tenant::TenantName;
 
 /// Why a container waits, where more waiting is unlikely to help.
@@ -162,5 +163,5 @@ fn why_not_running(pod: &Value) -> Turn {
 
 /// What a container wrote goes to the operator's terminal and log.
 fn printable(message: &Value) -> String {
-    text(message).trim().replace(char::is_control, " ")
+    one_line(text(message))
 }

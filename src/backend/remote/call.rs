@@ -12,7 +12,7 @@ use super::Route;
 use super::deadline::Deadline;
 use super::wire::{Order, Request, read_reply};
 use crate::backend::BackendError;
-use crate::host::tenants::Folder;
+use crate::host::tenants::{Folder, one_line};
 
 /// How long the far side may take to reply. Removing a big tenant is its longest step.
 const PATIENCE: Duration = Duration::from_secs(100);
@@ -63,7 +63,7 @@ impl Call {
         let reply = read_reply(self.input_within(PATIENCE)).map_err(|cause| self.broken(&cause))?;
         reply.map_err(|cause| BackendError::Far {
             place: self.label.clone(),
-            cause: as_text(&cause),
+            cause: one_line(&cause),
         })
     }
 
@@ -95,7 +95,7 @@ impl Call {
         {
             let _ = Deadline::new(stderr, LAST_WORDS).take(MOST_QUOTED).read_to_end(&mut said);
         }
-        let said = as_text(&String::from_utf8_lossy(&said));
+        let said = one_line(&String::from_utf8_lossy(&said));
         let cause = if said.is_empty() { cause.to_string() } else { said };
         BackendError::Unreachable { place: self.label.clone(), cause }
     }
@@ -108,9 +108,4 @@ impl Drop for Call {
             let _ = child.wait();
         }
     }
-}
-
-/// One line that can't drive a terminal.
-pub(super) fn as_text(foreign: &str) -> String {
-    foreign.replace(char::is_control, " ").trim().to_owned()
 }

@@ -16,7 +16,7 @@ use super::wire::{Order, Request, Terms, write_reply};
 use crate::backend::local::Local;
 use crate::backend::{Backend, BackendError, Hosted, PileFate, lifecycle};
 use crate::host::state::State;
-use crate::host::tenants::{Folder, Hosting, HostingError, Program, Record, Stage};
+use crate::host::tenants::{Folder, Hosting, HostingError, Program, Record, Stage, shell_status};
 
 const MOST_TERMS: u64 = 4 << 20;
 /// How long a worker has to end after its input has.
@@ -158,8 +158,7 @@ fn run_worker(program: Program) -> io::Result<ExitCode> {
         thread::sleep(GRACE);
         kill_process(pid, Signal::KILL)
     })?;
-    let code = worker.wait()?.code().and_then(|code| u8::try_from(code).ok());
-    Ok(code.map_or(ExitCode::FAILURE, ExitCode::from))
+    Ok(shell_status(worker.wait()?).into())
 }
 
 /// `io::copy`, but with nothing held back in a buffer.

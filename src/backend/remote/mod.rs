@@ -17,10 +17,10 @@ pub(crate) use far::answer;
 #[cfg(feature = "kubernetes")]
 pub(super) use far::far_hosting;
 
-use self::call::{Call, as_text};
+use self::call::Call;
 use self::wire::{Order, Request, Terms};
 use super::{BackendError, FetchBounds, Hosted, PileFate};
-use crate::host::tenants::{Folder, Hosting, HostingError, Program};
+use crate::host::tenants::{Folder, Hosting, HostingError, Program, one_line};
 
 /// The way to one far side.
 pub(super) trait Route {
@@ -137,7 +137,7 @@ fn install(
 
     let mut call = Call::start(route, &tenant.folder, order)?;
     if let Some(place) = call.reply::<Option<String>>()? {
-        let (name, host, place) = (tenant.folder.name(), route.label(), as_text(&place));
+        let (name, host, place) = (tenant.folder.name(), route.label(), one_line(&place));
         tracing::warn!("an earlier tenant `{name}` left files on {host}; they are now in {place}");
     }
     call.send(format!("{}\n", serde_json::json!(terms)).as_bytes())?;

@@ -1,10 +1,11 @@
 //! How long a worker that keeps ending must rest.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use super::worker::Ending;
+use crate::backend::lock;
 use crate::tenant::TenantName;
 
 const FIRST_REST: Duration = Duration::from_millis(250);
@@ -26,7 +27,7 @@ pub(super) struct Backoffs(Mutex<HashMap<TenantName, Rest>>);
 
 impl Backoffs {
     pub(super) fn note(&self, name: &TenantName, ending: Ending) {
-        let mut rests = self.rests();
+        let mut rests = lock(&self.0);
         let last = rests.get(name).map(|rest| rest.length);
         match next_rest(last, ending) {
             Some(length) => rests.insert(name.clone(), Rest { since: Instant::now(), length }),
@@ -36,17 +37,13 @@ impl Backoffs {
 
     /// Returns when the worker may start, or at once with the time that is left.
     pub(super) fn wait(&self, name: &TenantName) -> Result<(), Duration> {
-        let rest = self.rests().get(name).copied();
+        let rest = lock(&self.0).get(name).copied();
         let left = rest.map_or(Duration::ZERO, |r| r.length.saturating_sub(r.since.elapsed()));
         if left > WORTH_WAITING {
             return Err(left);
         }
         std::thread::sleep(left);
         Ok(())
-    }
-
-    fn rests(&self) -> MutexGuard<'_, HashMap<TenantName, Rest>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -5,10 +5,11 @@ use std::net::Shutdown;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::process::Stdio;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use super::wire::{Answer, receive_stream};
+use crate::backend::lock;
 use crate::host::tenants::{Hosting, Program};
 use crate::tenant::TenantName;
 
@@ -83,7 +84,7 @@ impl Supervisor {
 
     /// Gives the socket on which the answer will come.
     fn ask(&self, name: &TenantName) -> io::Result<Option<UnixStream>> {
-        let mut requests = self.requests.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut requests = lock(&self.requests);
         requests.write_all(format!("{name}\n").as_bytes())?;
         // A socket that came late would be taken for the next tenant's.
         let hang_up = |_: &io::Error| drop(requests.shutdown(Shutdown::Both));

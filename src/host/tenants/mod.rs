@@ -34,7 +34,7 @@ use error::Doing;
 pub(crate) use error::HostingError;
 pub(crate) use folder::Folder;
 pub(crate) use presence::{Presence, Role};
-pub(crate) use program::Program;
+pub(crate) use program::{Program, one_line, shell_status};
 pub(crate) use record::{BackendKind, LimaVm, Record, Remote, SshHost, Stage};
 
 use crate::confine::hosting::is_root;

@@ -3,9 +3,9 @@
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io;
-use std::os::unix::process::CommandExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 
 use super::{Doing, Hosting, HostingError};
 
@@ -69,7 +69,7 @@ impl Program {
         }
         // It may quote a tenant's file names.
         let complaints = String::from_utf8_lossy(&output.stderr);
-        let last = complaints.trim().lines().last().map(|it| it.replace(char::is_control, " "));
+        let last = complaints.trim().lines().last().map(one_line);
         Err(HostingError::Failed { program, complaint: last.unwrap_or(output.status.to_string()) })
     }
 
@@ -77,4 +77,15 @@ impl Program {
     pub(crate) fn exec(mut self) -> io::Error {
         self.0.exec()
     }
+}
+
+/// How a program ended, as a shell would give it.
+pub(crate) fn shell_status(status: ExitStatus) -> u8 {
+    let code = status.code().or(status.signal().map(|signal| 128 + signal));
+    code.and_then(|code| code.try_into().ok()).unwrap_or(u8::MAX)
+}
+
+/// What another program said, as one line that can't drive a terminal.
+pub(crate) fn one_line(foreign: &str) -> String {
+    foreign.replace(char::is_control, " ").trim().to_owned()
 }

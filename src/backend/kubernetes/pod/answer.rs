@@ -3,7 +3,6 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::OwnedFd;
-use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::Child;
 use std::thread;
@@ -19,7 +18,7 @@ use crate::backend::kubernetes::THIS_PROGRAM;
 use crate::backend::kubernetes::frames::{self, Frame, Opening, Size};
 use crate::backend::kubernetes::keys::Link;
 use crate::confine::open_terminal;
-use crate::host::tenants::Program;
+use crate::host::tenants::{Program, shell_status};
 
 /// While input waits for a program that doesn't read, only a write shows that the caller has gone.
 const HEARTBEAT: Duration = Duration::from_secs(15);
@@ -130,8 +129,7 @@ async fn reap(child: &mut Child) -> io::Result<u8> {
     let mut signals = [(GRACE, Signal::HUP), (2 * GRACE, Signal::KILL)].into_iter().peekable();
     loop {
         if let Some(status) = child.try_wait()? {
-            let code = status.code().or(status.signal().map(|signal| 128 + signal));
-            return Ok(code.and_then(|code| code.try_into().ok()).unwrap_or(u8::MAX));
+            return Ok(shell_status(status));
         }
         if let Some((_, signal)) = signals.next_if(|(due, _)| since.elapsed() >= *due) {
             kill_process(Pid::from_child(child), signal)?;
