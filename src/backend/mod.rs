@@ -29,9 +29,6 @@ pub(crate) use supervisor::{Link, LinkError, Supervisor};
 
 use crate::host::tenants::{BackendKind, Folder, Hosting, Program};
 
-/// The uid and gid that a gateway started as root takes: just below the tenants', and no account's.
-pub(crate) const GATEWAY_UID: u32 = 0x7000_0000;
-
 /// A place where tenants run. Any call may be cut short by a kill, and can then be made again.
 trait Backend {
     /// Makes what the tenant lacks, and loses nothing that it has.

@@ -16,12 +16,12 @@ use tokio_util::sync::CancellationToken;
 use super::Common;
 use super::hosted::chosen_policy;
 use crate::audit::Event;
-use crate::backend::{GATEWAY_UID, Supervisor, hosting_policy};
+use crate::backend::{Supervisor, hosting_policy};
 use crate::confine::hosting::{become_user, is_root};
 use crate::gateway::{Gateway, Handles, Limits, Origin, PublicUrl, Shares, Site};
 use crate::host;
 use crate::host::state::State;
-use crate::host::tenants::Hosting;
+use crate::host::tenants::{GATEWAY_UID, Hosting};
 use crate::policy::hosts::HostPattern;
 
 /// A little longer than `exec` waits by default.

@@ -1,15 +1,14 @@
 //! What the gateway takes from the host.
 
 use std::io;
-use std::os::fd::AsFd;
 use std::os::unix::fs::fchown;
 
 use rustix::fs::{AtFlags, Gid, Uid, chownat};
 
-use super::network::resolver_files;
+use super::network::confine_to_dialling;
 use super::state::{Folder, State, StateError};
 use crate::audit::Log;
-use crate::confine::{ConfineError, Fix, Role, confine_self};
+use crate::confine::{ConfineError, Fix};
 use crate::policy::Policy;
 
 /// The gateway's audit log and the folder that holds it, given to `owner` if there is one.
@@ -37,17 +36,9 @@ fn give(folder: &Folder, owner: u32) -> io::Result<()> {
     fchown(&folder.dir, Some(owner), Some(owner))
 }
 
-/// Leaves this process its audit folder, what resolving a name takes, and the descriptors that it
-/// holds. Call it before the second thread.
+/// Confines the gateway as the proxy is confined. Call it before the second thread.
 pub(crate) fn confine(audit: Folder) -> Result<(), ConfineError> {
-    let resolver = resolver_files();
-    let confined = confine_self(&Role {
-        read: resolver.iter().map(AsFd::as_fd).collect(),
-        write: vec![audit.dir.as_fd()],
-        dials: true,
-        ..Role::default()
-    });
-    match confined {
+    match confine_to_dialling(Some(audit.dir.into())) {
         // It holds no tenant's files or commands, and has given up root.
         Err(error) if error.fix == Fix::UseAnotherSystem => {
             tracing::warn!("on this system, only its user's permissions confine the gateway");

@@ -1,16 +1,17 @@
-//! What the egress proxy takes from the host.
+//! What the egress proxy, and the gateway's own client, take from the host.
 
 mod process;
 mod service;
 
 use std::fs::File;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 use std::sync::Arc;
 
 use hyper_util::client::proxy::matcher::Matcher;
 use rustls::pki_types::CertificateDer;
 
+use crate::confine::{ConfineError, Role, confine_self};
 use crate::egress::{Fetcher, Guard, System, Trust};
 use crate::policy::hosts::HostPattern;
 
@@ -20,8 +21,20 @@ const RESOLV_CONF: &str = "/etc/resolv.conf";
 const RESOLVER_FILES: [&str; 5] =
     [RESOLV_CONF, "/etc/hosts", "/etc/host.conf", "/etc/gai.conf", "/etc/nsswitch.conf"];
 
-/// What the C library reads to resolve a name, for a process that is about to confine itself.
-pub(crate) fn resolver_files() -> Vec<OwnedFd> {
+/// Leaves this process the network, what resolving a name takes, its audit folder, and the
+/// descriptors that it holds. Call it before the second thread.
+pub(super) fn confine_to_dialling(audit: Option<OwnedFd>) -> Result<(), ConfineError> {
+    let resolver = resolver_files();
+    confine_self(&Role {
+        read: resolver.iter().map(AsFd::as_fd).collect(),
+        write: audit.iter().map(AsFd::as_fd).collect(),
+        dials: true,
+        ..Role::default()
+    })
+}
+
+/// What the C library reads to resolve a name.
+fn resolver_files() -> Vec<OwnedFd> {
     // A network manager keeps the real file in a folder of its own, and replaces it there.
     let real = Path::new(RESOLV_CONF).canonicalize().unwrap_or_default();
     let managed = real.parent().filter(|folder| folder.starts_with("/run/") && *folder != "/run");

@@ -10,7 +10,7 @@ use rustls::pki_types::CertificateDer;
 
 use super::service::Service;
 use crate::audit::Log;
-use crate::confine::{self, ConfineError, Egress, Role, Step, channel};
+use crate::confine::{self, ConfineError, Egress, Step, channel};
 use crate::egress::{Authority, Proxy, Secret, Trust, environment};
 use crate::host::audit;
 use crate::host::state::{State, StateError};
@@ -45,7 +45,7 @@ pub(crate) fn start(policy: &Policy, state: &Path) -> Result<Option<Egress>, Con
                 secrets,
                 authority: Authority::generate().step("make the proxy's certificate authority")?,
             };
-            confine(folder)?;
+            super::confine_to_dialling(folder)?;
             Ok(Service::new(proxy, network, audit))
         });
         let greeting: Greeting = service.as_ref().map(Service::certificate).map_err(Clone::clone);
@@ -106,14 +106,4 @@ fn open_log(policy: &Policy, state: &Path) -> Result<(Log, Option<OwnedFd>), Con
         Ok::<_, StateError>((log, folder.map(|folder| folder.dir.into())))
     };
     open().step("open the audit log for the proxy")
-}
-
-fn confine(audit_folder: Option<OwnedFd>) -> Result<(), ConfineError> {
-    let resolver = super::resolver_files();
-    confine::confine_self(&Role {
-        read: resolver.iter().map(AsFd::as_fd).collect(),
-        write: audit_folder.iter().map(AsFd::as_fd).collect(),
-        dials: true,
-        ..Role::default()
-    })
 }

@@ -43,6 +43,8 @@ use crate::tenant::{Store, StoreError, TenantName};
 /// Tenants' uids start at a random place in the 2^27 from here. Accounts, `/etc/subuid` and
 /// systemd's container ranges end below it.
 const FIRST_UID: u32 = 0x7000_0000;
+/// The uid and gid that a gateway started as root takes. Every tenant's is above it.
+pub(crate) const GATEWAY_UID: u32 = FIRST_UID;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Hosting {
