@@ -4,7 +4,7 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use super::Common;
-use super::hosted::Operator;
+use super::operator::Operator;
 
 #[derive(clap::Args)]
 pub(super) struct Args {}

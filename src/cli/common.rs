@@ -3,6 +3,8 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use anyhow::anyhow;
+
 use crate::host::setup::{Setup, SetupError};
 
 #[derive(clap::Args)]
@@ -28,6 +30,12 @@ impl Common {
 
     pub(super) fn policy(&self) -> Option<PathBuf> {
         unless_empty(&self.policy)
+    }
+
+    /// `--policy`, as a tenant's record keeps it.
+    pub(super) fn tenant_policy(&self) -> anyhow::Result<Option<String>> {
+        let chosen = self.policy().map(|path| OsString::from(path).into_string());
+        chosen.transpose().map_err(|path| anyhow!("the path of policy {path:?} is not UTF-8"))
     }
 
     pub(super) fn state(&self) -> Option<PathBuf> {

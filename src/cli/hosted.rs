@@ -1,4 +1,4 @@
-//! `playground hosted`: the processes that hosting starts for itself. Also what its commands share.
+//! `playground hosted`: the processes that hosting starts for itself.
 
 #[cfg(feature = "kubernetes")]
 mod pod;
@@ -7,15 +7,10 @@ use std::ffi::OsString;
 use std::os::fd::AsFd;
 use std::process::ExitCode;
 
-use anyhow::anyhow;
-
 use super::{Common, runtime};
-use crate::audit::{Event, Log};
-use crate::backend::{Tenants, local, remote, supervisor};
-use crate::host;
+use crate::backend::{local, remote, supervisor};
 use crate::host::state::State;
 use crate::host::tenants::{Hosting, Role};
-use crate::policy::Policy;
 use crate::provider::Running;
 use crate::tenant::TenantName;
 
@@ -55,7 +50,7 @@ pub(super) fn run(args: Args, common: &Common) -> anyhow::Result<ExitCode> {
     let site = args.site.as_ref().map(TenantName::as_str);
     let hosting =
         || anyhow::Ok(Hosting::open_for(State::open(common.state().as_deref())?.path(), site)?);
-    let fallback = chosen_policy(common)?;
+    let fallback = common.tenant_policy()?;
     let announce =
         |name, role| anyhow::Ok(local::announce(&hosting()?, &name, fallback.as_deref(), role)?);
     let run_as = |role, Run { name, command }| {
@@ -98,31 +93,4 @@ fn provide(announced: local::Announced) -> anyhow::Result<ExitCode> {
         running.shut_down().await;
         served
     })?
-}
-
-/// `--policy`, as a tenant's record keeps it.
-pub(super) fn chosen_policy(common: &Common) -> anyhow::Result<Option<String>> {
-    let chosen = common.policy().map(|path| OsString::from(path).into_string());
-    chosen.transpose().map_err(|path| anyhow!("the path of policy {path:?} is not UTF-8"))
-}
-
-/// The tenants of a state directory, and the log of what is done to them.
-pub(super) struct Operator {
-    pub(super) tenants: Tenants,
-    audit: Log,
-}
-
-impl Operator {
-    pub(super) fn open(common: &Common) -> anyhow::Result<Self> {
-        let state = State::open(common.state().as_deref())?;
-        Ok(Self {
-            tenants: Tenants::open(Hosting::open(state.path())?)?,
-            audit: host::audit::open(&state, &Policy::default())?,
-        })
-    }
-
-    pub(super) fn record(&self, action: &'static str, name: &TenantName) {
-        let change = Event::Change { action, subject: name.as_str(), rule: None };
-        self.audit.for_tenant(name.as_str()).record(change);
-    }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::Common;
-use super::hosted::Operator;
+use super::operator::Operator;
 use crate::tenant::{TenantName, now, timestamp};
 
 const LONGEST_LIFE: Duration = Duration::from_hours(30 * 24);

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use super::demo::DemoFlags;
-use super::hosted::{Operator, chosen_policy};
+use super::operator::Operator;
 use super::placement::PlacementFlags;
 use super::{Common, runtime};
 use crate::provider::{HangUp, Running, stdio};
@@ -40,7 +40,7 @@ pub(super) fn run(args: Args, common: &Common) -> anyhow::Result<ExitCode> {
     if args.placement.backend.is_some() {
         let tenants = Operator::open(common)?.tenants;
         let placement = args.placement.resolve(&tenants.hosting, &args.tenant)?;
-        tenants.serve_on_stdio(&args.tenant, placement, chosen_policy(common)?.as_deref())?;
+        tenants.serve_on_stdio(&args.tenant, placement, common.tenant_policy()?.as_deref())?;
         return Ok(ExitCode::SUCCESS);
     }
     let dirs: Vec<PathBuf> = args.dirs.into_iter().map(PathBuf::from).collect();

@@ -14,7 +14,6 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use super::Common;
-use super::hosted::chosen_policy;
 use crate::audit::Event;
 use crate::backend::{Supervisor, hosting_policy};
 use crate::confine::hosting::{become_user, is_root};
@@ -122,7 +121,7 @@ pub(super) fn run(args: Args, common: &Common) -> anyhow::Result<ExitCode> {
 
 /// Takes all that the gateway will ever need, and then gives up the means to take more.
 fn open_and_confine(common: &Common, private: &[HostPattern]) -> anyhow::Result<Handles> {
-    let chosen = chosen_policy(common)?;
+    let chosen = common.tenant_policy()?;
     let policy = hosting_policy(chosen.as_deref())?;
     let state = State::open(common.state().as_deref())?;
     let hosting = Hosting::open(state.path())?;

@@ -12,6 +12,7 @@ mod invite;
 mod manual;
 mod mcp;
 mod mcp_http;
+mod operator;
 mod placement;
 mod policy;
 mod run;

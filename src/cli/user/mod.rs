@@ -11,7 +11,7 @@ use anyhow::{Context, bail};
 use serde_json::json;
 
 use super::Common;
-use super::hosted::{Operator, chosen_policy};
+use super::operator::Operator;
 use super::placement::PlacementFlags;
 use crate::backend::{FetchBounds, PileFate, Removal};
 use crate::policy::parse_size;
@@ -99,13 +99,13 @@ pub(super) fn run(args: Args, common: &Common) -> anyhow::Result<ExitCode> {
     match args.action {
         Action::Create { name, placement } => {
             let placement = placement.resolve(&tenants.hosting, &name)?;
-            let token = tenants.create(&name, placement, chosen_policy(common)?.as_deref())?;
+            let token = tenants.create(&name, placement, common.tenant_policy()?.as_deref())?;
             operator.record("tenant_created", &name);
             print_token(&name, &token, common)?;
         }
         Action::List => list::tenants(&tenants.list()?, common.json)?,
         Action::Attach { name, command } => {
-            let program = tenants.attach(&name, chosen_policy(common)?.as_deref(), &command)?;
+            let program = tenants.attach(&name, common.tenant_policy()?.as_deref(), &command)?;
             operator.record("tenant_attached", &name);
             drop(operator);
             return Err(program.exec()).context("can't enter the tenant's sandbox");
