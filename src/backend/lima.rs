@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use serde::Deserialize;
 
@@ -13,6 +14,10 @@ use crate::host::tenants::{Folder, Hosting, LimaVm, Program, Remote, SshHost};
 const GUEST_PROGRAM: &str = "./playground";
 const INSTALL: &str =
     "cat > playground.new && chmod +x playground.new && mv playground.new playground";
+
+/// For a step that waits for no download and no boot.
+const QUICK: Duration = Duration::from_secs(100);
+const SLOW: Duration = Duration::from_mins(30);
 
 pub(super) struct Lima;
 
@@ -44,12 +49,12 @@ fn vm(folder: &Folder) -> Result<LimaVm, BackendError> {
     }
 }
 
-fn limactl(arguments: &[&str]) -> Result<Vec<u8>, BackendError> {
-    Ok(Program::new("limactl").args(arguments).args(["--tty=false"]).output(None)?)
+fn limactl(arguments: &[&str], time: Duration) -> Result<Vec<u8>, BackendError> {
+    Ok(Program::new("limactl").args(arguments).args(["--tty=false"]).output(None, time)?)
 }
 
 fn find(vm: &LimaVm) -> Result<Option<Instance>, BackendError> {
-    let listing = limactl(&["list", "--json"])?;
+    let listing = limactl(&["list", "--json"], QUICK)?;
     for instance in serde_json::Deserializer::from_slice(&listing).into_iter::<Instance>() {
         let instance = instance.map_err(BackendError::LimaListing)?;
         if instance.name == vm.instance {
@@ -71,13 +76,13 @@ fn started(folder: &Folder) -> Result<SshHost, BackendError> {
     if let Some(host) = find(&vm)?.ok_or_else(gone)?.into_running() {
         return Ok(host);
     }
-    limactl(&["start", &vm.instance])?;
+    limactl(&["start", &vm.instance], SLOW)?;
     let host = running(folder)?.ok_or_else(gone)?;
     install(&vm, &host).map(|()| host)
 }
 
 fn install(vm: &LimaVm, host: &SshHost) -> Result<(), BackendError> {
-    host.run(INSTALL, false).output(Some(&vm.binary))?;
+    host.run(INSTALL, false).output(Some(&vm.binary), QUICK)?;
     Ok(())
 }
 
@@ -87,7 +92,9 @@ impl Backend for Lima {
         refuse_shared_pile(tenant)?;
         match find(&vm)?.map(Instance::into_running) {
             // --plain: none of the host's folders, no forwarded port, and no guest agent.
-            None => drop(limactl(&["create", "--plain", "--name", &vm.instance, &vm.template])?),
+            None => {
+                drop(limactl(&["create", "--plain", "--name", &vm.instance, &vm.template], SLOW)?)
+            }
             // An earlier attempt may have ended just after the start.
             Some(Some(host)) => install(&vm, &host)?,
             Some(None) => {}
@@ -106,6 +113,7 @@ impl Backend for Lima {
     }
 
     fn attach(&self, tenant: &Hosted, command: &[OsString]) -> Result<Program, BackendError> {
+        refuse_shared_pile(tenant)?;
         remote::attach(&started(&tenant.folder)?, tenant, command)
     }
 
@@ -129,7 +137,7 @@ impl Backend for Lima {
             let host = if purge { running(folder)? } else { Some(started(folder)?) };
             match host.map(|host| remote::destroy(&host, hosting, folder, fate)) {
                 Some(Err(error)) if !purge => return Err(error),
-                _ => limactl(&["delete", "--force", &vm.instance])?,
+                _ => limactl(&["delete", "--force", &vm.instance], QUICK)?,
             };
         }
         if purge {

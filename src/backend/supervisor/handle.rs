@@ -13,7 +13,7 @@ use crate::backend::lock;
 use crate::host::tenants::{Hosting, Program};
 use crate::tenant::TenantName;
 
-/// Longer than any backend takes to give up.
+/// Longer than a backend takes to give up. Only a VM's boot may go on, for a later call to find.
 const ANSWER_WAIT: Duration = Duration::from_secs(120);
 const ANSWER_LIMIT: u64 = 64 * 1024;
 

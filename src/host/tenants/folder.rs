@@ -15,12 +15,15 @@ use std::io;
 use std::os::unix::fs::chown;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::PathBuf;
+use std::time::Duration;
 
 use super::{Doing, HostingError, Lock, Program, if_present, lock, make_private, private_file};
 use crate::confine::spelling::short_path;
 use crate::tenant::TenantName;
 
 const SOCKET: &str = "provider.sock";
+/// The tenant chose how many files there are. A removal that is cut short can be run again.
+const REMOVAL_TIME: Duration = Duration::from_hours(1);
 
 #[derive(Clone, Debug)]
 pub(crate) struct Folder {
@@ -67,7 +70,11 @@ impl Folder {
     /// and follow no link.
     pub(crate) fn remove(&self, _: &Lock) -> Result<(), HostingError> {
         let run = |program, options: &[&str]| {
-            Program::new(program).args(options).args([&self.path]).output(None).map(drop)
+            Program::new(program)
+                .args(options)
+                .args([&self.path])
+                .output(None, REMOVAL_TIME)
+                .map(drop)
         };
         let remove = || run("rm", &["-rf"]);
         remove().or_else(|_| run("chmod", &["-R", "u+rwX"]).and_then(|()| remove()))
