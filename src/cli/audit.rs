@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use anyhow::{Context, ensure};
 use serde_json::{Value, json};
 
-use super::Common;
+use super::{Common, say};
 use crate::audit::Record;
 use crate::host::audit::{self, Chain, Owner, Verdict};
 use crate::host::state::State;
@@ -109,7 +109,7 @@ pub(super) fn run(Args { action, tenant }: Args, common: &Common) -> anyhow::Res
                 !matches!(it.owner, Owner::Tenant(_)) || wanted.as_ref() == Some(&it.owner)
             });
             if chains.is_empty() {
-                eprintln!("There is no audit log in {} yet.", state.display());
+                say(format_args!("There is no audit log in {} yet.", state.display()));
             }
             match show(&chains, &filter, &tenant, common.json) {
                 Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 
-use super::Common;
+use super::{Common, say};
 use crate::demo::{Client, Fixture, Transcript, tour};
 use crate::host::demo::Parent;
 
@@ -67,7 +67,7 @@ impl DemoFlags {
         let child = parent.spawn(&arguments, &fixture.root(), None)?;
         let status = parent.wait(child)?;
         if self.keep {
-            eprintln!("playground: the fixture is kept at {}", fixture.root().display());
+            say(format_args!("playground: the fixture is kept at {}", fixture.root().display()));
         }
         Ok(status.into())
     }

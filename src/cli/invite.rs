@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::Common;
 use super::operator::Operator;
+use super::{Common, say};
 use crate::tenant::{TenantName, now, timestamp};
 
 const LONGEST_LIFE: Duration = Duration::from_hours(30 * 24);
@@ -39,7 +39,9 @@ pub(super) fn run(Args { name, expires }: Args, common: &Common) -> anyhow::Resu
         writeln!(stdout, "{}", json!({"name": name, "invite": invite, "expires": expires}))?;
     } else {
         if stdout.is_terminal() {
-            eprintln!("On the consent page, this connects one client as {name}, until {expires}:");
+            say(format_args!(
+                "On the consent page, this connects one client as {name}, until {expires}:"
+            ));
         }
         writeln!(stdout, "{invite}")?;
     }

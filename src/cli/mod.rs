@@ -1,5 +1,6 @@
 //! The command line: one file a command, and wiring only.
 #![forbid(unsafe_code)]
+#![deny(clippy::print_stderr, clippy::print_stdout)]
 
 mod audit;
 mod checkpoint;
@@ -19,6 +20,8 @@ mod run;
 mod runtime;
 mod user;
 
+use std::fmt::Display;
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
@@ -26,6 +29,9 @@ use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
 use common::Common;
+
+/// What a shell reports of a program that SIGPIPE has ended, as under `| head`.
+const READER_LEFT: u8 = 141;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -101,9 +107,19 @@ pub fn main() -> ExitCode {
         Command::Hosted(args) => hosted::run(args, &common),
     };
     outcome.unwrap_or_else(|error| {
-        eprintln!("playground: {error:#}");
+        // With a context, it is some other pipe than our output.
+        let is_bare = error.chain().len() == 1;
+        if is_bare && error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::BrokenPipe) {
+            return READER_LEFT.into();
+        }
+        say(format_args!("playground: {error:#}"));
         ExitCode::FAILURE
     })
+}
+
+/// A line on stderr. `eprintln!` panics if nobody reads that, and the exit status would be lost.
+fn say(line: impl Display) {
+    let _ = writeln!(io::stderr(), "{line}");
 }
 
 fn log_to_stderr() {
@@ -112,6 +128,6 @@ fn log_to_stderr() {
     // rmcp logs each error reply and each hang-up, with which a client could flood the log.
     let for_rmcp = if level >= LevelFilter::DEBUG { level } else { LevelFilter::OFF };
     let filter = Targets::new().with_default(level).with_target("rmcp", for_rmcp);
-    let log = tracing_subscriber::fmt().with_writer(std::io::stderr).with_max_level(level);
+    let log = tracing_subscriber::fmt().with_writer(io::stderr).with_max_level(level);
     log.log_internal_errors(false).finish().with(filter).init();
 }

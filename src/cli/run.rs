@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use super::demo::DemoFlags;
-use super::{Common, runtime};
+use super::{Common, runtime, say};
 use crate::host::setup::Setup;
 use crate::shell::{Oversight, terminal};
 
@@ -34,14 +34,14 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args, common: &Common) -> anyhow::Result<ExitCode> {
-    if args.demo.demo {
-        return args.demo.run_in_fixture();
-    }
-    let dirs: Vec<PathBuf> = args.roots.into_iter().map(PathBuf::from).collect();
-    let outcome =
-        common.setup(&dirs).map_err(Into::into).and_then(|setup| in_sandbox(setup, args.command));
+    let outcome = if args.demo.demo {
+        args.demo.run_in_fixture()
+    } else {
+        let dirs: Vec<PathBuf> = args.roots.into_iter().map(PathBuf::from).collect();
+        common.setup(&dirs).map_err(Into::into).and_then(|setup| in_sandbox(setup, args.command))
+    };
     Ok(outcome.unwrap_or_else(|error| {
-        eprintln!("playground: {error:#}");
+        say(format_args!("playground: {error:#}"));
         COULD_NOT_RUN.into()
     }))
 }
@@ -58,9 +58,8 @@ pub(super) fn in_sandbox(setup: Setup, command: Vec<OsString>) -> anyhow::Result
     let oversight = Oversight::new(launcher, setup.policy, setup.root, setup.audit);
     let finished = runtime::block_on(terminal::run(&oversight, &shown, directory))??;
     // A note can name a file of the agent's, which must not drive the terminal.
-    finished
-        .notes
-        .iter()
-        .for_each(|note| eprintln!("playground: {}", note.replace(char::is_control, "?")));
+    for note in &finished.notes {
+        say(format_args!("playground: {}", note.replace(char::is_control, "?")));
+    }
     Ok(finished.status.into())
 }

@@ -10,9 +10,9 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use serde_json::json;
 
-use super::Common;
 use super::operator::Operator;
 use super::placement::PlacementFlags;
+use super::{Common, say};
 use crate::backend::{FetchBounds, PileFate, Removal};
 use crate::policy::parse_size;
 use crate::tenant::{Secret, TenantName};
@@ -128,7 +128,7 @@ pub(super) fn run(args: Args, common: &Common) -> anyhow::Result<ExitCode> {
                 writeln!(std::io::stdout(), "{}", json!({"destroyed": name, "pile": pile}))?;
             } else if let Some(pile) = pile {
                 let what = if forget { "This machine's copy of its pile" } else { "Its pile" };
-                eprintln!("{what} stays in {}; --purge deletes it.", pile.display());
+                say(format_args!("{what} stays in {}; --purge deletes it.", pile.display()));
             }
         }
         Action::Token(TokenAction::List { name }) => {
@@ -150,14 +150,14 @@ fn print_token(name: &TenantName, token: &Secret, common: &Common) -> std::io::R
         return writeln!(stdout, "{}", json!({"name": name, "token": token.expose()}));
     }
     if stdout.is_terminal() {
-        eprintln!("The bearer token of {name}, which can't be shown again:");
+        say(format_args!("The bearer token of {name}, which can't be shown again:"));
     }
     writeln!(stdout, "{}", token.expose())
 }
 
 fn confirm(name: &TenantName, purge: bool) -> anyhow::Result<()> {
     let pile = if purge { " and its pile" } else { "" };
-    eprint!("Destroy {name}, with all its files{pile}? [y/N] ");
+    write!(std::io::stderr(), "Destroy {name}, with all its files{pile}? [y/N] ")?;
     let mut answer = String::new();
     std::io::stdin().read_line(&mut answer)?;
     if !matches!(answer.trim().to_lowercase().as_str(), "y" | "yes") {
