@@ -35,8 +35,18 @@ pub(super) struct Args {
 #[derive(clap::Subcommand)]
 enum Action {
     /// Print the records that pass every filter, oldest first
+    #[command(after_help = "\
+Examples:
+  playground audit show --event refusal --since 1h
+  playground audit show --tenant team-a --tool exec -n 20 --json")]
     Show(Filter),
     /// Name the first altered record, or print the head hash to keep elsewhere
+    #[command(after_help = "\
+Examples:
+  playground audit verify
+  playground audit verify --head HASH
+
+The exit status is 0 if every log is intact, and one holds the given head.")]
     Verify {
         /// A head hash from an earlier check, which must still be in the log
         #[arg(long, value_name = "HASH")]

@@ -37,16 +37,30 @@ pub(super) struct Args {
 #[derive(clap::Subcommand)]
 enum Action {
     /// Save the present state
+    #[command(after_help = "\
+Examples:
+  playground checkpoint create --label before-upgrade")]
     Create {
         /// A name that can be used in place of the id
         #[arg(long, short)]
         label: Option<String>,
     },
     /// List the checkpoints, newest first
+    #[command(after_help = "\
+Examples:
+  playground checkpoint list --root ~/project")]
     List,
     /// Show what has changed since a checkpoint
+    #[command(after_help = "\
+Examples:
+  playground checkpoint diff before-upgrade
+  playground checkpoint diff cp-3 src --json")]
     Diff(Target),
     /// Go back to a checkpoint, after saving the present state
+    #[command(after_help = "\
+Examples:
+  playground checkpoint restore before-upgrade
+  playground checkpoint restore cp-3 src Cargo.lock")]
     Restore(Target),
 }
 

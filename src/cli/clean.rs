@@ -7,6 +7,11 @@ use super::Common;
 use super::operator::Operator;
 
 #[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  playground clean --state /var/lib/playground
+
+It is safe beside a running gateway: it leaves whatever is in use.")]
 pub(super) struct Args {}
 
 pub(super) fn run(_: Args, common: &Common) -> anyhow::Result<ExitCode> {

@@ -10,7 +10,7 @@ use crate::host::setup::{Setup, SetupError};
 #[derive(clap::Args)]
 #[command(next_help_heading = "Common options")]
 pub(super) struct Common {
-    /// A shipped policy's name, or a TOML file [default: default]
+    /// A shipped policy's name, or a TOML file [default: default; for tenants, tenant]
     #[arg(long, global = true, env = "PLAYGROUND_POLICY", value_name = "NAME_OR_FILE")]
     policy: Option<OsString>,
 

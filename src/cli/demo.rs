@@ -11,6 +11,10 @@ use crate::demo::{Client, Fixture, Transcript, tour};
 use crate::host::demo::Parent;
 
 #[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  playground demo
+  playground demo --keep --json")]
 pub(super) struct Args {
     /// Leave the fixture in place afterwards
     #[arg(long)]

@@ -10,7 +10,12 @@ use crate::host::doctor;
 use crate::host::setup::Setup;
 
 #[derive(clap::Args)]
-#[command(after_help = "The exit status is 0 if the default policy's shell works here.")]
+#[command(after_help = "\
+Examples:
+  playground doctor
+  playground doctor --json
+
+The exit status is 0 if the default policy's shell works here.")]
 pub(super) struct Args {}
 
 pub(super) fn run(_: Args, common: &Common) -> anyhow::Result<ExitCode> {

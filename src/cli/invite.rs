@@ -13,6 +13,12 @@ use crate::tenant::{TenantName, now, timestamp};
 const LONGEST_LIFE: Duration = Duration::from_hours(30 * 24);
 
 #[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  playground invite team-a
+  playground invite team-a --expires 7d
+
+It is pasted into the consent page, which needs `mcp-http --public-url`.")]
 pub(super) struct Args {
     /// The tenant that the invite connects a client to
     name: TenantName,

@@ -7,11 +7,13 @@ use clap::Command;
 use clap_mangen::Man;
 use clap_mangen::roff::{Roff, bold, roman};
 
-const ENVIRONMENT: [(&str, &str); 4] = [
+const ENVIRONMENT: [(&str, &str); 6] = [
     ("PLAYGROUND_ROOT", "The root, unless the command line names one."),
+    ("TRUMAN_PLAYGROUND_ROOT", "The same, unless PLAYGROUND_ROOT is set."),
     ("PLAYGROUND_POLICY", "The same as --policy."),
     ("PLAYGROUND_STATE", "The same as --state."),
     ("PLAYGROUND_LOG", "How much is said on stderr: error, warn, info, debug or trace."),
+    ("PLAYGROUND_KUBE_NAMESPACE", "The namespace of the kubernetes backend's tenants."),
 ];
 
 #[derive(clap::Args)]
@@ -25,10 +27,12 @@ pub(super) struct CompletionsArgs {
     shell: clap_complete::Shell,
 }
 
-pub(super) fn completions(
-    args: &CompletionsArgs,
-    mut command: Command,
-) -> anyhow::Result<ExitCode> {
+pub(super) fn completions(args: &CompletionsArgs, all: &Command) -> anyhow::Result<ExitCode> {
+    // The generators offer hidden commands too.
+    let mut command = Command::new("playground")
+        .version(env!("CARGO_PKG_VERSION"))
+        .args(all.get_arguments())
+        .subcommands(all.get_subcommands().filter(|command| !command.is_hide_set()));
     // Through a buffer, as the generator panics when a write fails.
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut command, "playground", &mut script);
@@ -41,6 +45,8 @@ pub(super) fn man(command: Command) -> anyhow::Result<ExitCode> {
     let mut page = Vec::new();
     let top = Man::new(command.clone());
     top.render_title(&mut page)?;
+    // A hyphen that is added at a line's end would read as part of a flag.
+    Roff::new().control("nr", ["HY", "0"]).control("nh", []).to_writer(&mut page)?;
     top.render_name_section(&mut page)?;
     top.render_synopsis_section(&mut page)?;
     top.render_options_section(&mut page)?;
@@ -72,7 +78,10 @@ fn describe_commands(parent: &Command, path: &str, page: &mut Vec<u8>) -> io::Re
         man.render_options_section(&mut sections)?;
         let sections = String::from_utf8_lossy(&sections).replace("\n.SH ", "\n.SS ");
         page.write_all(sections.as_bytes())?;
-        examples(&command).to_writer(page)?;
+        // A group's examples are a choice from those of its commands, which follow.
+        if !command.has_subcommands() {
+            examples(&command).to_writer(page)?;
+        }
         describe_commands(&command, &path, page)?;
     }
     Ok(())

@@ -25,7 +25,13 @@ pub(super) struct Args {
     demo: DemoFlags,
 
     /// With --backend: the tenant to serve, which is made on first use
-    #[arg(long, default_value = "default", requires = "backend", help_heading = "Backend")]
+    #[arg(
+        long,
+        value_name = "NAME",
+        default_value = "default",
+        requires = "backend",
+        help_heading = "Backend"
+    )]
     tenant: TenantName,
 
     #[command(flatten)]

@@ -33,7 +33,7 @@ Examples:
   playground mcp-http --public-url https://mcp.example.com
                                    With OAuth too, behind a TLS proxy
 
---policy is for tenants that have none of their own, and defaults to `tenant` here.";
+--policy is for tenants that have none of their own.";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]

@@ -80,6 +80,9 @@ enum Command {
     /// Print a shell's completion script
     Completions(manual::CompletionsArgs),
     /// Print the manual page
+    #[command(after_help = "\
+Examples:
+  playground man >playground.1")]
     Man,
     #[command(hide = true)]
     Hosted(hosted::Args),
@@ -102,7 +105,7 @@ pub fn main() -> ExitCode {
         Command::User(args) => user::run(args, &common),
         Command::Invite(args) => invite::run(args, &common),
         Command::Clean(args) => clean::run(args, &common),
-        Command::Completions(args) => manual::completions(&args, Cli::command()),
+        Command::Completions(args) => manual::completions(&args, &Cli::command()),
         Command::Man => manual::man(Cli::command()),
         Command::Hosted(args) => hosted::run(args, &common),
     };

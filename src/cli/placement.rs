@@ -14,7 +14,7 @@ const LIMA_TEMPLATE: &str = "template://debian";
 #[derive(clap::Args)]
 #[command(next_help_heading = "Backend")]
 pub(super) struct PlacementFlags {
-    /// Where the tenant's provider runs [default: local]
+    /// Where the tenant's provider runs. A new tenant's default is local
     #[arg(long, value_enum)]
     pub(super) backend: Option<BackendKind>,
     /// For ssh: [USER@]HOST, ssh://[USER@]HOST:PORT, or an alias from ssh's configuration

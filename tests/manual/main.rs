@@ -28,14 +28,31 @@ fn the_manual_page_has_nested_commands_and_their_options_but_no_hidden_one() {
 }
 
 #[test]
-fn bash_completes_a_command() {
+fn bash_completes_commands_and_options_but_no_hidden_command() {
     let script = r#"source <("$0" completions bash)
-        COMP_WORDS=(playground checkp) COMP_CWORD=1
-        _playground playground checkp playground
-        echo "${COMPREPLY[@]}""#;
-    let completed =
-        output(Command::new("bash").args(["-c", script, env!("CARGO_BIN_EXE_playground")]));
-    assert_eq!(completed, "checkpoint\n");
+        COMP_WORDS=(playground "$@") COMP_CWORD=$#
+        _playground playground "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"
+        printf %s "${COMPREPLY[*]}""#;
+    let completed = |typed: &str| {
+        let mut bash = Command::new("bash");
+        output(bash.args(["-c", script, env!("CARGO_BIN_EXE_playground")]).args(typed.split(' ')))
+    };
+    assert_eq!(completed("checkp"), "checkpoint");
+    assert_eq!(completed("user token reset --st"), "--state");
+    assert_eq!(completed("h"), "help");
+}
+
+#[test]
+fn the_help_of_every_command_has_an_example_of_it() {
+    let page = output(&mut playground(&["man"]));
+    let headings = page.lines().filter_map(|line| line.strip_prefix(".SH \"playground "));
+    let commands: Vec<_> = headings.map(|it| it.trim_end_matches('"').replace('\\', "")).collect();
+    assert!(commands.len() > 20, "{commands:?}");
+    for command in commands {
+        let help = output(playground(&[]).args(command.split(' ')).arg("--help"));
+        let examples = help.split_once("Examples:").unwrap_or_default().1;
+        assert!(examples.contains(&format!("playground {command}")), "{help}");
+    }
 }
 
 #[test]

@@ -39,19 +39,32 @@ pub(super) struct Args {
 #[derive(clap::Subcommand)]
 enum Action {
     /// Validate a policy, and try it on this host and these roots
+    #[command(after_help = "\
+Examples:
+  playground policy check team.toml --root ~/project")]
     Check {
         /// A file or a shipped policy's name [default: that of --policy]
         file: Option<PathBuf>,
     },
     /// Print the policy with all that it extends merged in
+    #[command(after_help = "\
+Examples:
+  playground policy show --policy strict")]
     Show,
     /// Say which rule decides about a path or a host
+    #[command(after_help = "\
+Examples:
+  playground policy explain .git/config
+  playground policy explain example.org:443 --policy team.toml")]
     Explain {
         /// A path as a tool would get it, or HOST, HOST:PORT or a URL
         #[arg(value_name = "PATH_OR_HOST")]
         subject: OsString,
     },
     /// Print the JSON Schema of the format
+    #[command(after_help = "\
+Examples:
+  playground policy schema >policy.schema.json")]
     Schema,
 }
 

@@ -34,6 +34,11 @@ pub(super) struct Args {
 #[derive(clap::Subcommand)]
 enum Action {
     /// Add a tenant and print its token. Without --policy, the gateway's policy applies to it
+    #[command(after_help = "\
+Examples:
+  playground user create team-a
+  playground user create team-b --policy big.toml
+  playground user create team-c --backend ssh --host me@build-host")]
     Create {
         /// Lower-case letters, digits, `-` and `_`
         name: TenantName,
@@ -41,16 +46,27 @@ enum Action {
         placement: PlacementFlags,
     },
     /// List the tenants, and whether each is live or down
+    #[command(after_help = "\
+Examples:
+  playground user list --json")]
     List,
     /// Open a shell, or run a command, in a tenant's sandbox
+    #[command(after_help = "\
+Examples:
+  playground user attach team-a
+  playground user attach team-a -- ls -l")]
     Attach {
         /// The tenant
         name: TenantName,
-        /// The program and its arguments
-        #[arg(last = true)]
+        /// The program and its arguments [default: a shell]
+        #[arg(last = true, value_name = "CMD")]
         command: Vec<OsString>,
     },
     /// Revoke a tenant's tokens, end its processes and delete its files. Its pile stays
+    #[command(after_help = "\
+Examples:
+  playground user destroy team-a
+  playground user destroy team-a --purge --yes")]
     Destroy {
         /// The tenant
         name: TenantName,
@@ -72,17 +88,27 @@ enum Action {
     },
     /// List or replace tokens
     #[command(subcommand)]
+    #[command(after_help = "\
+Examples:
+  playground user token list
+  playground user token reset team-a")]
     Token(TokenAction),
 }
 
 #[derive(clap::Subcommand)]
 enum TokenAction {
     /// List valid tokens, invites and OAuth grants, without their secrets
+    #[command(after_help = "\
+Examples:
+  playground user token list team-a")]
     List {
         /// Only this tenant's
         name: Option<TenantName>,
     },
     /// Revoke a tenant's token, invites and OAuth grants, and print a new token
+    #[command(after_help = "\
+Examples:
+  playground user token reset team-a >team-a.token")]
     Reset {
         /// The tenant
         name: TenantName,
