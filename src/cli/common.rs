@@ -3,9 +3,10 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use anyhow::anyhow;
+use anyhow::{Context, anyhow};
 
 use crate::host::setup::{Setup, SetupError};
+use crate::policy::parse_size;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Common options")]
@@ -46,4 +47,10 @@ impl Common {
 /// An empty variable counts as not set.
 fn unless_empty(value: &Option<OsString>) -> Option<PathBuf> {
     value.as_ref().filter(|value| !value.is_empty()).map(PathBuf::from)
+}
+
+/// A size as a policy writes it, or a number of bytes.
+pub(super) fn size(text: &str) -> anyhow::Result<u64> {
+    let bytes = text.parse().ok().or_else(|| parse_size(text).map(|bytes| bytes as u64));
+    bytes.context("expected a size, such as 512KiB or 1.5MB")
 }

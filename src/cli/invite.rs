@@ -23,7 +23,7 @@ pub(super) struct Args {
     /// The tenant that the invite connects a client to
     name: TenantName,
     /// How long it can be used, up to 30d
-    #[arg(long, alias = "ttl", value_name = "TIME", default_value = "24h", value_parser = seconds)]
+    #[arg(long,  value_name = "TIME", default_value = "24h", value_parser = seconds)]
     expires: u32,
 }
 

@@ -14,6 +14,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use super::Common;
+use super::common::size;
 use crate::audit::Event;
 use crate::backend::{Supervisor, hosting_policy};
 use crate::confine::hosting::{become_user, is_root};
@@ -60,10 +61,9 @@ pub(super) struct Args {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Limits")]
 struct LimitArgs {
-    /// The largest request body
-    #[arg(long, value_name = "BYTES", default_value_t = 4 << 20)]
-    #[arg(value_parser = clap::value_parser!(u32).range(1024..=15 << 20))]
-    max_body: u32,
+    /// The largest request body, up to 15MiB
+    #[arg(long, value_name = "SIZE", default_value = "4MiB", value_parser = body_size)]
+    max_body: usize,
     /// Requests a second from one tenant; twice as many may come at once
     #[arg(long, value_name = "N", default_value = "200")]
     tenant_rate: NonZeroU32,
@@ -89,10 +89,17 @@ fn address(text: &str) -> anyhow::Result<SocketAddr> {
     numeric.parse().ok().context("expected an address and a port, such as 127.0.0.1:8377")
 }
 
+/// With what the gateway adds, a body must stay under the provider's 16 MiB for a line.
+fn body_size(text: &str) -> anyhow::Result<usize> {
+    let bytes = size(text)?;
+    anyhow::ensure!((1 << 10..=15 << 20).contains(&bytes), "expected a size from 1KiB to 15MiB");
+    Ok(bytes.try_into()?)
+}
+
 impl LimitArgs {
     fn resolve(&self) -> anyhow::Result<Limits> {
         Ok(Limits {
-            body_bytes: self.max_body as usize,
+            body_bytes: self.max_body,
             rate: Shares::new("rate", self.tenant_rate, self.rate)?,
             concurrency: Shares::new("concurrency", self.tenant_concurrency, self.concurrency)?,
             connections: Shares::new("connections", self.tenant_connections, self.connections)?,

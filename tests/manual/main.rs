@@ -77,3 +77,14 @@ fn run_gives_125_when_the_demo_cannot_be_built() {
     assert_eq!(failed.status.code(), Some(125));
     assert!(String::from_utf8_lossy(&failed.stderr).contains("can't make the demo's folder"));
 }
+
+#[test]
+fn a_size_has_a_unit_or_is_bytes() {
+    let is_taken = |size| {
+        let mut command = playground(&["mcp-http", "--max-body", size, "--rate", "1"]);
+        // That rate is refused next, so no gateway starts.
+        String::from_utf8(command.output().unwrap().stderr).unwrap().contains("--tenant-rate")
+    };
+    assert_eq!(["1024", "8MiB", "15MiB"].map(is_taken), [true; 3]);
+    assert_eq!(["1023", "16MiB", "lots"].map(is_taken), [false; 3]);
+}

@@ -10,11 +10,11 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use serde_json::json;
 
+use super::common::size;
 use super::operator::Operator;
 use super::placement::PlacementFlags;
 use super::{Common, say};
 use crate::backend::{FetchBounds, PileFate, Removal};
-use crate::policy::parse_size;
 use crate::tenant::{Secret, TenantName};
 
 const EXAMPLES: &str = "\
@@ -113,10 +113,6 @@ Examples:
         /// The tenant
         name: TenantName,
     },
-}
-
-fn size(text: &str) -> anyhow::Result<u64> {
-    Ok(parse_size(text).context("expected a size, such as 512MiB or 1.5GB")? as u64)
 }
 
 pub(super) fn run(args: Args, common: &Common) -> anyhow::Result<ExitCode> {
