@@ -16,7 +16,6 @@ use crate::root::{Folder, Place};
 /// Never the setuid and setgid bits: whoever set them vouched for other contents.
 pub(super) const KEPT_MODE: u32 = 0o777;
 const COPY_BLOCK: usize = 128 * 1024;
-static ZEROS: [u8; COPY_BLOCK] = [0; COPY_BLOCK];
 
 /// A temporary file beside its place. On Linux it has no name until it is committed, so that a
 /// kill leaves nothing behind.
@@ -81,7 +80,7 @@ impl<'a> Staged<'a> {
         let mut copy = || {
             let (mut block, mut end) = (vec![0; COPY_BLOCK], 0);
             while let count @ 1.. = source.read(&mut block)? {
-                if block[..count] != ZEROS[..count] {
+                if !is_hole(&block[..count]) {
                     file.write_all_at(&block[..count], end)?;
                 }
                 end += count as u64;
@@ -166,5 +165,23 @@ pub(super) fn occupied_or(place: &Place, error: io::Error) -> FileError {
     match error.kind() {
         io::ErrorKind::AlreadyExists => FileError::Exists(place.asked().to_owned()),
         _ => place.error(error).into(),
+    }
+}
+
+/// Whether all bytes are zero. Comparing them with themselves, one along, is a single `memcmp`.
+pub(crate) fn is_hole(bytes: &[u8]) -> bool {
+    bytes.split_first().is_none_or(|(first, rest)| *first == 0 && *rest == bytes[..rest.len()])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_hole;
+
+    #[test]
+    fn a_hole_is_zeros_throughout() {
+        assert!(is_hole(&[]) && is_hole(&[0]) && is_hole(&[0; 3]));
+        for bytes in [[1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 1, 1]] {
+            assert!(!is_hole(&bytes), "{bytes:?}");
+        }
     }
 }

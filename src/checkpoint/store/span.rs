@@ -5,6 +5,7 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::os::unix::fs::FileExt;
 
 use super::Id;
+use crate::files::is_hole;
 
 const CHUNK: u64 = 64 * 1024;
 
@@ -54,11 +55,10 @@ impl Span<'_> {
     }
 
     fn copy_with_holes(self, target: &File, at: u64) -> io::Result<u64> {
-        static ZEROS: [u8; CHUNK as usize] = [0; CHUNK as usize];
         let mut copied = 0;
         for chunk in self.chunks() {
             let bytes = chunk.read()?;
-            if !ZEROS.starts_with(&bytes) {
+            if !is_hole(&bytes) {
                 target.write_all_at(&bytes, at + copied)?;
             }
             copied += bytes.len() as u64;
