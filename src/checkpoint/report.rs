@@ -1,13 +1,11 @@
 //! Results as text and as data, the same for the tools and the command line. Each is complete.
 
-use std::time::{Duration, UNIX_EPOCH};
-
 use serde_json::{Value, json};
 
 use super::diff::Diff;
 use super::restore::Restored;
 use super::{Created, Omissions, Record};
-use crate::files::{shown, size};
+use crate::files::{shown, size, timestamp};
 
 pub(crate) struct Report {
     pub(crate) summary: String,
@@ -36,8 +34,12 @@ impl Report {
         let (mut summary, mut entries) = (String::new(), Vec::new());
         for record in records.iter().rev() {
             let label = shown(record.label.as_deref().unwrap_or_default());
-            let line =
-                format!("{:<7} {}  {:<26} {label}", record.number, time(record), extent(record));
+            let line = format!(
+                "{:<7} {}  {:<26} {label}",
+                record.number,
+                timestamp(record.created),
+                extent(record)
+            );
             // An entry takes about three times as much as data as it does as text.
             if summary.len() + line.len() > room / 3 {
                 break;
@@ -129,7 +131,7 @@ impl Report {
 fn entry(record: &Record) -> Value {
     let mut entry = json!({
         "checkpoint": record.number.to_string(),
-        "created": time(record),
+        "created": timestamp(record.created),
         "automatic": record.automatic,
         "files": record.files,
         "bytes": record.bytes,
@@ -147,10 +149,4 @@ fn extent(record: &Record) -> String {
     let only = record.scope.as_ref().map(|scope| format!("only {}: ", shown(scope)));
     let plural = if record.files == 1 { "" } else { "s" };
     format!("{}{} file{plural}, {}", only.unwrap_or_default(), record.files, size(record.bytes))
-}
-
-fn time(record: &Record) -> String {
-    const END_OF_9999: u64 = 253_402_300_799;
-    let time = UNIX_EPOCH + Duration::from_secs(record.created.min(END_OF_9999));
-    humantime::format_rfc3339_seconds(time).to_string()
 }

@@ -4,10 +4,9 @@ use std::path::{Component, Path, PathBuf};
 
 use super::CheckpointError;
 use crate::policy::RuleKind;
-use crate::root::{PathError, Root, beneath};
+use crate::root::{MAX_PATH_BYTES, PathError, Root, beneath};
 
 pub(super) const MAX_PATHS: usize = 1000;
-const MAX_PATH_BYTES: usize = 4096;
 
 /// Absolute paths, each with all below it. No path at all selects everything.
 #[derive(Clone, Default)]

@@ -2,18 +2,17 @@
 
 use std::io;
 use std::path::Path;
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::UNIX_EPOCH;
 
 use cap_std::fs::MetadataExt;
 
-use super::text::shown;
+use super::text::{LAST_SECOND, shown, timestamp};
 use super::{FileError, Files};
 use crate::root::Lookup;
 
 const WEEKDAYS_FROM_EPOCH: [&str; 7] = ["Thu", "Fri", "Sat", "Sun", "Mon", "Tue", "Wed"];
 const MONTHS: [&str; 12] =
     ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
-const LAST_SECOND_OF_9999: u64 = 253_402_300_799;
 
 impl Files {
     pub(crate) fn info(&self, path: &Path) -> Result<String, FileError> {
@@ -42,9 +41,8 @@ impl Files {
 /// One that the filesystem doesn't keep is the epoch.
 fn date(time: io::Result<cap_std::time::SystemTime>) -> String {
     let since_epoch = time.ok().and_then(|time| time.into_std().duration_since(UNIX_EPOCH).ok());
-    let seconds = since_epoch.unwrap_or_default().as_secs().min(LAST_SECOND_OF_9999);
-    let iso = humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_secs(seconds));
-    let iso = iso.to_string();
+    let seconds = since_epoch.unwrap_or_default().as_secs().min(LAST_SECOND);
+    let iso = timestamp(seconds);
     let (year, month, day, clock) = (&iso[..4], &iso[5..7], &iso[8..10], &iso[11..19]);
     let month = MONTHS[month.parse().unwrap_or(1) - 1];
     let weekday = WEEKDAYS_FROM_EPOCH[(seconds / 86_400 % 7) as usize];

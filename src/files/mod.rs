@@ -36,7 +36,7 @@ pub(crate) use self::quota::Quota;
 pub(crate) use self::read::Lines;
 pub(crate) use self::search_text::Query;
 pub(crate) use self::staged::is_hole;
-pub(crate) use self::text::{shown, size};
+pub(crate) use self::text::{shown, size, timestamp};
 use crate::policy::Policy;
 use crate::root::Root;
 

@@ -4,7 +4,7 @@ use std::io;
 use std::path::Path;
 
 use super::delete::{each_beneath, removable};
-use super::staged::{occupied_or, sync_parent};
+use super::staged::sync_parent;
 use super::text::shown;
 use super::{FileError, Files, Progress};
 use crate::confine::rename::rename_new;
@@ -33,7 +33,7 @@ impl Files {
                 return Err(FileError::OtherFilesystem(destination.to_owned()));
             }
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
-                return Err(occupied_or(&to, error));
+                return Err(FileError::Exists(destination.to_owned()));
             }
             Err(error) => return Err(from.error(error).into()),
         }

@@ -119,7 +119,10 @@ impl<'a> Staged<'a> {
             file.replace(&interim).map_err(|it| place.error(it))?;
             rename_new(dir, OsStr::new(&interim), dir, place.name()).map_err(|error| {
                 _ = dir.remove_file(&interim);
-                occupied_or(place, error)
+                match error.kind() {
+                    io::ErrorKind::AlreadyExists => FileError::Exists(place.asked().to_owned()),
+                    _ => place.error(error).into(),
+                }
             })
         })
     }
@@ -159,13 +162,6 @@ pub(super) fn adopt(parent: &Folder, made: impl AsFd) {
 pub(super) fn sync_parent(place: &Place) -> Result<(), FileError> {
     let synced = place.parent().reopen().and_then(|folder| folder.sync_all());
     Ok(synced.map_err(|error| place.error(error))?)
-}
-
-pub(super) fn occupied_or(place: &Place, error: io::Error) -> FileError {
-    match error.kind() {
-        io::ErrorKind::AlreadyExists => FileError::Exists(place.asked().to_owned()),
-        _ => place.error(error).into(),
-    }
 }
 
 /// Whether all bytes are zero. Comparing them with themselves, one along, is a single `memcmp`.

@@ -3,6 +3,10 @@
 use std::borrow::Cow;
 use std::ffi::OsStr;
 use std::fmt::Display;
+use std::time::{Duration, UNIX_EPOCH};
+
+/// The end of the year 9999, past which RFC 3339 has no spelling.
+pub(super) const LAST_SECOND: u64 = 253_402_300_799;
 
 /// A name or path on one line: a line break in it must not pass for another entry.
 pub(crate) fn shown(name: &(impl AsRef<OsStr> + ?Sized)) -> Cow<'_, str> {
@@ -23,6 +27,12 @@ pub(crate) fn size(bytes: u64) -> String {
     // In integers, since `{:.2}` rounds a half to even and the reference server rounds it up.
     let hundredths = (u128::from(bytes) * 200 / (1 << (10 * exponent))).div_ceil(2);
     format!("{}.{:02} {unit}", hundredths / 100, hundredths % 100)
+}
+
+/// Seconds since 1970, as `2030-01-31T08:00:00Z`.
+pub(crate) fn timestamp(seconds: u64) -> String {
+    let time = UNIX_EPOCH + Duration::from_secs(seconds.min(LAST_SECOND));
+    humantime::format_rfc3339_seconds(time).to_string()
 }
 
 /// At most the first `bytes` of `text`.

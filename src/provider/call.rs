@@ -79,4 +79,10 @@ impl Work {
     pub(crate) fn advance(&self, items: u64) {
         self.done.fetch_add(items, Ordering::Relaxed);
     }
+
+    /// Counts `items`, and says whether to go on.
+    pub(crate) fn step(&self, items: u64) -> bool {
+        self.advance(items);
+        !self.is_cancelled()
+    }
 }

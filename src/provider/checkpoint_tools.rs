@@ -224,10 +224,7 @@ async fn delete(
     Delete { path, recursive, permanent }: Delete,
 ) -> Outcome {
     let delete = move |undo: &Undo, work: &Work| {
-        let go_on = |units| {
-            work.advance(units);
-            !work.is_cancelled()
-        };
+        let go_on = |units| work.step(units);
         let progress = &Progress::new(&go_on);
         let deletion = Deletion::prepare(&undo.root, &path, recursive, progress)
             .map_err(|it| undo.refused(it))?;

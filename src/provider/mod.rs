@@ -6,7 +6,7 @@ mod checkpoint_tools;
 mod connection;
 mod file_tools;
 mod frames;
-pub(crate) mod hosted;
+mod hosted;
 mod reply;
 mod server;
 mod shell_tools;

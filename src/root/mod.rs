@@ -19,7 +19,7 @@ use serde::Serialize;
 pub use self::error::PathError;
 pub(crate) use self::folder::{Folder, Kind};
 pub(crate) use self::place::Place;
-pub(crate) use self::resolve::Lookup;
+pub(crate) use self::resolve::{Lookup, MAX_PATH_BYTES};
 pub(crate) use self::rules::Literal;
 pub(crate) use self::walk::{Entry, Flow};
 use crate::policy::{Policy, Rules};

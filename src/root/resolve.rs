@@ -15,7 +15,7 @@ use rustix::io::Errno;
 use super::{Folder, Kind, PathError, Place, Root};
 
 /// Linux's own bounds on a path.
-const MAX_PATH_BYTES: usize = 4096;
+pub(crate) const MAX_PATH_BYTES: usize = 4096;
 const MAX_LINKS: usize = 40;
 /// `..` starts again from the top, so that one descriptor suffices. This bounds the repeated work.
 const MAX_STEPS: usize = 16_384;

@@ -65,10 +65,7 @@ impl Runner {
         let _permit = permit.await.ok_or(FileError::Cancelled)?;
         let runner = Arc::clone(self);
         let result = call.blocking(move |work| {
-            let go_on = |units| {
-                work.advance(units);
-                !work.is_cancelled()
-            };
+            let go_on = |units| work.step(units);
             operation(&runner.files, &Progress::new(&go_on))
         });
         self.settle(result.await)

@@ -61,17 +61,17 @@ pub(super) fn job(job: &Job, snapshot: Snapshot, checkpoint: Option<String>) -> 
 }
 
 pub(super) fn opened(oversight: &Oversight, session: &Session, reattached: bool) -> Reply {
-    let (context, isolation) = (oversight.root.context(), json!(oversight.policy.shell.isolation));
+    let (context, isolation) =
+        (oversight.root.context(), oversight.policy.shell.isolation.as_str());
     let text = format!(
-        "{} {}; playground_root {}; isolation {}",
+        "{} {}; playground_root {}; isolation {isolation}",
         if reattached { "Reattached to" } else { "Opened" },
         session.id,
         context.playground_root,
-        isolation.as_str().unwrap_or_default(),
     );
     let mut result = json!(context);
     result["session"] = session.id.as_str().into();
-    result["isolation"] = isolation;
+    result["isolation"] = isolation.into();
     result["reattached"] = reattached.into();
     Reply::structured(text, result)
 }
