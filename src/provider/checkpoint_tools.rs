@@ -7,11 +7,11 @@ use cap_std::fs::Dir;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::json;
-use tokio::sync::Mutex;
 
 use super::call::{Call, Work};
 use super::reply::{Failure, Outcome, Reply};
 use super::tool::{Effect, Kind, Parameter, Spec, Tool, optional, required};
+use super::turns::Turns;
 use crate::audit::Log;
 use crate::checkpoint::{CheckpointError, Checkpoints, Number, Report, Watcher};
 use crate::files::{Deletion, FileError, Progress, shown};
@@ -72,8 +72,7 @@ pub(super) struct Undo {
     audit: Log,
     before_exec: bool,
     room: usize,
-    /// Calls wait here, in order, rather than each on a thread of its own for the store's lock.
-    turn: Mutex<()>,
+    turns: Arc<Turns>,
 }
 
 pub(super) fn tools(undo: &Arc<Undo>) -> Vec<Tool> {
@@ -90,14 +89,20 @@ pub(super) fn tools(undo: &Arc<Undo>) -> Vec<Tool> {
 
 impl Undo {
     /// `folder` is the provider's own folder of the state.
-    pub(super) fn new(root: Arc<Root>, folder: Dir, policy: &Policy, audit: Log) -> Self {
+    pub(super) fn new(
+        root: Arc<Root>,
+        folder: Dir,
+        policy: &Policy,
+        turns: Arc<Turns>,
+        audit: Log,
+    ) -> Self {
         Self {
             checkpoints: Checkpoints::new(Arc::clone(&root), folder, policy),
             root,
             audit,
             before_exec: policy.checkpoints.before_exec,
             room: usize::try_from(policy.limits.reply).unwrap_or(usize::MAX),
-            turn: Mutex::new(()),
+            turns,
         }
     }
 
@@ -123,7 +128,7 @@ impl Undo {
         call: &Call,
         operation: impl FnOnce(&Self, &Work) -> Result<T, Failure> + Send + 'static,
     ) -> Result<T, Failure> {
-        let turn = call.cancellation().run_until_cancelled(self.turn.lock());
+        let turn = call.cancellation().run_until_cancelled(self.turns.for_roots());
         let _turn = turn.await.ok_or(CheckpointError::Cancelled)?;
         let undo = Arc::clone(self);
         call.blocking(move |work| operation(&undo, work)).await

@@ -13,6 +13,7 @@ mod shell_tools;
 mod start;
 pub(crate) mod stdio;
 mod tool;
+mod turns;
 
 pub(crate) use connection::HangUp;
 #[cfg(feature = "fuzzing")]

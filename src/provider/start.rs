@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::checkpoint_tools::{self, Undo};
 use super::shell_tools::{self, Shell};
+use super::turns::Turns;
 use super::{Provider, file_tools};
 use crate::confine::{ConfineError, LauncherProcess};
 use crate::files::{Files, Quota};
@@ -27,9 +28,11 @@ impl Running {
         let (home, checkpoints) = (setup.home_folder()?, setup.folder.child("checkpoints")?);
         let Setup { policy, root, audit, .. } = setup;
         let quota = Arc::new(Quota::new(root.clone(), Some(home), policy.limits.disk));
-        let undo = Arc::new(Undo::new(root.clone(), checkpoints.dir, &policy, audit.clone()));
-        let mut tools =
-            file_tools::tools(Files::new(root.clone(), quota.clone(), &policy), audit.clone());
+        let turns = Arc::new(Turns::new());
+        let undo = Undo::new(root.clone(), checkpoints.dir, &policy, turns.clone(), audit.clone());
+        let undo = Arc::new(undo);
+        let files = Files::new(root.clone(), quota.clone(), &policy);
+        let mut tools = file_tools::tools(files, turns, audit.clone());
         tools.extend(checkpoint_tools::tools(&undo));
         let shell = launcher.map(|(launcher, process)| {
             let sessions = Sessions::new(Oversight::new(launcher, policy, root, audit.clone()));

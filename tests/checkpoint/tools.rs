@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::operator::{Operator, text};
-use crate::support::{assert_has, assert_lacks};
+use crate::support::{Fixture, assert_has, assert_lacks};
 
 #[test]
 fn an_agent_undoes_what_its_shell_did() {
@@ -148,4 +148,27 @@ fn bad_arguments_are_refused_and_change_nothing() {
         assert_has(client.call(tool, arguments).error(), complaint);
     }
     assert_eq!((operator.read("f"), operator.ids().len()), ("1".into(), 1));
+}
+
+#[test]
+fn calls_in_flight_keep_their_order_around_checkpoints_and_deletions() {
+    let fixture = Fixture::new();
+    fixture.write("d/f", "first");
+    let mut client = fixture.serve();
+    let append = |content| ("append_file", json!({ "path": "d/f", "content": content }));
+    let calls = [
+        ("create_checkpoint", json!({ "label": "start" })),
+        append(" second"),
+        ("restore_checkpoint", json!({ "checkpoint": "start" })),
+        append(" third"),
+        ("copy_file", json!({ "source": "d/f", "destination": "copy" })),
+        ("delete_path", json!({ "path": "d", "recursive": true })),
+        ("create_directory", json!({ "path": "d" })),
+        append("a"),
+        append("b"),
+    ];
+    for id in calls.map(|(tool, arguments)| client.begin(tool, arguments)) {
+        client.answer(id).ok();
+    }
+    assert_eq!([fixture.read("copy"), fixture.read("d/f")], ["first third", "ab"]);
 }

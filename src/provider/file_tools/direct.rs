@@ -8,6 +8,7 @@ use tokio::runtime::{Builder, Runtime};
 use super::super::call::Call;
 use super::super::reply::into_result;
 use super::super::tool::Tool;
+use super::super::turns::Turns;
 use crate::audit::Log;
 use crate::files::{Files, Quota};
 use crate::policy::Policy;
@@ -21,7 +22,8 @@ pub(crate) struct Direct {
 impl Direct {
     pub(crate) fn new(root: &Arc<Root>, policy: &Policy) -> std::io::Result<Self> {
         let quota = Arc::new(Quota::new(Arc::clone(root), None, policy.limits.disk));
-        let tools = super::tools(Files::new(Arc::clone(root), quota, policy), Log::disabled());
+        let files = Files::new(Arc::clone(root), quota, policy);
+        let tools = super::tools(files, Arc::new(Turns::new()), Log::disabled());
         Ok(Self { tools, runtime: Builder::new_current_thread().build()? })
     }
 

@@ -1,42 +1,32 @@
-//! Where and when a file operation runs.
+//! On which thread a file operation runs.
 
-use std::hash::{BuildHasher, RandomState};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use tokio::sync::{Mutex, MutexGuard, Semaphore};
+use tokio::sync::Semaphore;
 
 use super::super::call::Call;
 use super::super::reply::Failure;
+use super::super::turns::Turns;
 use crate::audit::Log;
 use crate::files::{FileError, Files, Progress};
-use crate::root::Lookup;
 
 /// The units of work (entries, or KiB) that may hold up the provider's thread: a few milliseconds.
 const INLINE_UNITS: u64 = 2048;
 /// Bounds the threads, descriptors and memory that file tools take together. Others wait.
 const MAX_LONG_OPERATIONS: usize = 4;
-const QUEUES: usize = 64;
 
 pub(super) struct Runner {
     pub(super) files: Files,
     pub(super) audit: Log,
     long_operations: Semaphore,
-    /// A file's true path picks its queue. Tokio's mutex is fair, so changes keep their order.
-    queues: [Mutex<()>; QUEUES],
-    hasher: RandomState,
+    turns: Arc<Turns>,
 }
 
 impl Runner {
-    pub(super) fn new(files: Files, audit: Log) -> Self {
-        Self {
-            files,
-            audit,
-            long_operations: Semaphore::new(MAX_LONG_OPERATIONS),
-            queues: std::array::from_fn(|_| Mutex::new(())),
-            hasher: RandomState::new(),
-        }
+    pub(super) fn new(files: Files, turns: Arc<Turns>, audit: Log) -> Self {
+        Self { files, audit, long_operations: Semaphore::new(MAX_LONG_OPERATIONS), turns }
     }
 
     /// Runs `operation` right here, as changing threads would cost a small one more than its work.
@@ -78,7 +68,8 @@ impl Runner {
         paths: [PathBuf; N],
         operation: impl Fn(&Files, &[PathBuf; N], &Progress) -> Result<T, FileError> + Send + 'static,
     ) -> Result<T, Failure> {
-        let turn = call.cancellation().run_until_cancelled(self.turn(&paths));
+        let turn = self.turns.for_files(self.files.root(), &paths);
+        let turn = call.cancellation().run_until_cancelled(turn);
         let _turn = turn.await.ok_or(FileError::Cancelled)?;
         let operation = move |files: &Files, it: &Progress| operation(files, &paths, it);
         if self.files.syncs() {
@@ -86,20 +77,6 @@ impl Runner {
         } else {
             self.quick(call, operation).await
         }
-    }
-
-    async fn turn(&self, paths: &[PathBuf]) -> Vec<MutexGuard<'_, ()>> {
-        let places = paths.iter().flat_map(|path| self.files.root().resolve(path, Lookup::Target));
-        let queue = |path: &Path| self.hasher.hash_one(path) as usize % QUEUES;
-        let mut queues: Vec<_> = places.map(|place| queue(place.path())).collect();
-        // Always in one order, so that two calls can't wait for each other.
-        queues.sort_unstable();
-        queues.dedup();
-        let mut guards = Vec::new();
-        for queue in queues {
-            guards.push(self.queues[queue].lock().await);
-        }
-        guards
     }
 
     fn settle<T>(&self, result: Result<T, FileError>) -> Result<T, Failure> {
