@@ -82,7 +82,7 @@ impl Files {
         progress: &Progress,
     ) -> Result<String, FileError> {
         let (matcher, filter) = (query.matcher()?, query.filter()?);
-        let most = query.max_results.unwrap_or(DEFAULT_RESULTS);
+        let most = query.max_results.filter(|most| *most > 0).unwrap_or(DEFAULT_RESULTS);
         let allowance =
             Allowance { matches: most.into(), bytes: self.room.into(), exceeded: false.into() };
         let new_worker = || Worker {

@@ -97,19 +97,25 @@ impl Tool {
 
     pub(crate) async fn run(&self, call: Call, arguments: JsonObject) -> Outcome {
         let mut arguments = Value::Object(arguments);
-        drop_nulls(&mut arguments);
+        tidy(&mut arguments);
         (self.handler)(call, arguments).await
     }
 }
 
-/// Models send `null` for an argument that they mean to leave out.
-fn drop_nulls(value: &mut Value) {
+/// Models send `null` for an argument that they mean to leave out. Some clients keep every number
+/// as a float, and to JSON Schema `2.0` is an integer.
+fn tidy(value: &mut Value) {
     match value {
         Value::Object(members) => members.retain(|_, member| {
-            drop_nulls(member);
+            tidy(member);
             !member.is_null()
         }),
-        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        Value::Array(items) => items.iter_mut().for_each(tidy),
+        Value::Number(number) if number.is_f64() => {
+            if let Some(whole) = number.as_f64().filter(|it| it.fract() == 0.0 && *it >= 0.0) {
+                *value = (whole as u64).into();
+            }
+        }
         _ => {}
     }
 }

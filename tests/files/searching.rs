@@ -91,6 +91,10 @@ fn long_lines_and_many_matches_are_cut() {
     let mut client = fixture.serve_with(SMALL_REPLY);
     let around = client.call("search_text", json!({ "pattern": "needle" })).ok();
     assert!(around.starts_with("minified:1:[...]-") && around.ends_with("-[...]"), "{around}");
+    assert_eq!(
+        client.call("search_text", json!({ "pattern": "needle", "maxResults": 0 })).ok(),
+        around
+    );
     assert_has(around, "needle");
     for (tool, pattern) in [("search_text", "hay"), ("search_files", "**")] {
         let reply = client.call(tool, json!({ "path": ".", "pattern": pattern })).ok();

@@ -71,7 +71,7 @@ fn unknown_tools_and_wrong_arguments_get_clear_errors() {
         "wait_ms? (integer)",
     );
     assert_has(client.call("read_text_file", json!({ "path": "a\0b" })).error(), "NUL");
-    let lenient = json!({ "command": "echo ok", "cwd": null, "unknown": 1 });
+    let lenient = json!({ "command": "echo ok", "cwd": null, "wait_ms": 3e4, "unknown": 1 });
     assert_eq!(client.call("exec", lenient).data()["stdout"], "ok\n");
 }
 
