@@ -19,10 +19,14 @@ use crate::audit::{Event, Log};
 
 const INSTRUCTIONS: &str = "\
 You work in a playground: the directories that list_allowed_directories names. Relative paths \
-start at the first. Anything else does not exist. The file tools and the shell (exec) see the same \
-files at the same paths. The shell keeps its directory, variables and functions between calls. A \
-command that outlasts wait_ms goes on as a job: follow it with read_job. A reply that was cut says \
-how to get the rest. A refusal names its rule, which only the operator can change.";
+start at the first. Anything else does not exist. A reply that was cut says how to get the rest. \
+A refusal names its rule, which only the operator can change.";
+
+const SHELL_INSTRUCTIONS: &str = " \
+The shell (exec) sees the same files at the same paths, and also the system's programs, read-only, \
+and its own HOME and /tmp. It reaches only the hosts that the operator has allowed, by default \
+none. It keeps its directory, variables and functions between calls. A command that outlasts \
+wait_ms goes on as a job: follow it with read_job.";
 
 #[derive(Clone)]
 pub(crate) struct Provider {
@@ -63,9 +67,10 @@ async fn run_to_an_answer(tool: &Tool, call: Call, arguments: JsonObject) -> Out
 
 impl ServerHandler for Provider {
     fn get_info(&self) -> ServerConfig {
+        let shell = if self.tool("exec").is_ok() { SHELL_INSTRUCTIONS } else { "" };
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
             .with_server_info(Implementation::new("playground", env!("CARGO_PKG_VERSION")))
-            .with_instructions(INSTRUCTIONS)
+            .with_instructions([INSTRUCTIONS, shell].concat())
     }
 
     async fn list_tools(

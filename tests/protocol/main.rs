@@ -153,6 +153,21 @@ fn the_tool_list_is_small_and_its_schemas_are_plain() {
 }
 
 #[test]
+fn the_instructions_speak_of_a_shell_only_if_there_is_one() {
+    let fixture = Fixture::new();
+    let hello = json!({ "protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": { "name": "t", "version": "1" } });
+    for enabled in [true, false] {
+        let policy =
+            fixture.write("policy.toml", format!("version = 1\nshell.enabled = {enabled}"));
+        let mut client = Client::spawn(fixture.command().args(["mcp", "--policy"]).arg(policy));
+        let said =
+            client.request("initialize", hello.clone())["result"]["instructions"].to_string();
+        assert_eq!(said.contains("(exec)"), enabled, "{said}");
+        assert_has(said, "list_allowed_directories");
+    }
+}
+
+#[test]
 fn a_missing_root_gets_the_cause_and_the_fix_on_stderr() {
     let fixture = Fixture::new();
     let output = fixture.command().args(["mcp", "$HOME/missing"]).output().unwrap();

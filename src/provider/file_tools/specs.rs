@@ -39,7 +39,10 @@ pub(super) const READ_MEDIA_FILE: Spec = Spec {
     title: "Read a media or binary file",
     description: "Read an image or audio file, or any file's bytes as base64, a large one in pieces.",
     effect: Effect::Reads,
-    parameters: &[PATH, optional("offset", Integer, "First byte of the piece, from 0")],
+    parameters: &[
+        PATH,
+        optional("offset", Integer, "First byte of a piece. Omit it to see an image"),
+    ],
 };
 
 pub(super) const READ_MULTIPLE_FILES: Spec = Spec {

@@ -20,7 +20,7 @@ pub(super) const EXEC: Spec = Spec {
         optional(
             "timeout_ms",
             Kind::Integer,
-            "Then it is killed. Default 300000; none in the background",
+            "Then it is killed. Default 300000; none in the background or with 0",
         ),
         optional("wait_ms", Kind::Integer, "Default 30000"),
         optional("background", Kind::Boolean, "Return at once"),
