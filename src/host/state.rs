@@ -112,7 +112,7 @@ impl State {
 
     /// The sessions' HOME. Each policy has its own, so a lax run leaves nothing for a strict one.
     pub(crate) fn home(&self, roots: &[PathBuf], policy: &Policy) -> Result<Folder, StateError> {
-        let name = key(roots, &policy.to_json().to_string());
+        let name = key(roots, &policy.identity());
         self.folder("homes")?.child(&name)
     }
 }
@@ -136,4 +136,25 @@ fn key(roots: &[PathBuf], salt: &str) -> String {
         hasher.update(root.as_os_str().as_bytes()).update(b"\0");
     }
     hasher.update(salt.as_bytes()).finalize().to_hex()[..32].to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A change to these names would lose every user's checkpoints, or HOME.
+    #[test]
+    fn folders_keep_their_names_across_releases_and_limits() {
+        let top = tempfile::tempdir().unwrap();
+        let (state, roots) = (State::open(Some(top.path())).unwrap(), ["/srv/a".into()]);
+        let named = |folder: &str, by: &str| {
+            state.path().join(folder).join(&blake3::hash(by.as_bytes()).to_hex()[..32])
+        };
+        assert_eq!(state.for_roots(&roots).unwrap().path, named("roots", "/srv/a\0"));
+
+        let text = "version = 1\nshell.read = ['/opt']\nfiles.hide = ['k']\nlimits.jobs = 2";
+        let home = state.home(&roots, &Policy::from_toml(text).unwrap()).unwrap();
+        let by = concat!("/srv/a\0", r#"{"files.hide":["k"],"shell.read":["/opt"]}"#);
+        assert_eq!(home.path, named("homes", by));
+    }
 }
