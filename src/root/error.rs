@@ -15,31 +15,38 @@ use crate::policy::{Rule, RuleKind};
 pub enum PathError {
     /// The path, or a symlink on it, leads out of every root.
     #[error("{}", not_found(path))]
+    #[non_exhaustive]
     OutsidePlayground { path: PathBuf },
     /// Something on the path is hidden by `pattern`.
     #[error("{}", not_found(path))]
+    #[non_exhaustive]
     Hidden { path: PathBuf, pattern: String },
     /// Something on the path doesn't exist.
     #[error("{}", not_found(path))]
+    #[non_exhaustive]
     Missing { path: PathBuf },
     /// `pattern` forbids changing the path.
     #[error(
         "{} is protected by the policy (files.protect: {pattern}). It can be read, but not created, changed, moved or removed. The operator can lift that with files.unprotect",
         path.display()
     )]
+    #[non_exhaustive]
     Protected { path: PathBuf, pattern: String },
     /// `pattern` allows only appending to the path.
     #[error(
         "{} is append-only by the policy (files.append_only: {pattern}). Only append_file can change it",
         path.display()
     )]
+    #[non_exhaustive]
     AppendOnly { path: PathBuf, pattern: String },
     /// The policy allows no changes at all.
     #[error("{} can't be changed: the policy is read-only (files.read_only)", path.display())]
+    #[non_exhaustive]
     ReadOnly { path: PathBuf },
-    /// The path is malformed, or the system refused it.
-    #[error("{source}: {}", path.display())]
-    Io { path: PathBuf, source: io::Error },
+    /// The path is malformed, or the system refused it, for this `cause`.
+    #[error("{cause}: {}", path.display())]
+    #[non_exhaustive]
+    Io { path: PathBuf, cause: io::Error },
 }
 
 fn not_found(path: &Path) -> String {
@@ -47,11 +54,11 @@ fn not_found(path: &Path) -> String {
 }
 
 impl PathError {
-    pub(crate) fn io(path: &Path, source: impl Into<io::Error>) -> Self {
-        let (path, source) = (path.to_owned(), source.into());
-        match source.kind() {
+    pub(crate) fn io(path: &Path, cause: impl Into<io::Error>) -> Self {
+        let (path, cause) = (path.to_owned(), cause.into());
+        match cause.kind() {
             io::ErrorKind::NotFound => Self::Missing { path },
-            _ => Self::Io { path, source },
+            _ => Self::Io { path, cause },
         }
     }
 
