@@ -16,6 +16,8 @@ use crate::host::tenants::{Folder, one_line};
 
 /// How long the far side may take to reply. Removing a big tenant is its longest step.
 const PATIENCE: Duration = Duration::from_secs(100);
+/// How long it may take to accept what we send, of which a pile is the largest.
+const SENDING: Duration = Duration::from_secs(30 * 60);
 /// How long a program that has closed its output has to say why.
 const LAST_WORDS: Duration = Duration::from_secs(2);
 const MOST_QUOTED: u64 = 4096;
@@ -37,7 +39,6 @@ impl Call {
         let start = || {
             let ((stream, stdio), (stderr, its_stderr)) =
                 (UnixStream::pair()?, UnixStream::pair()?);
-            stream.set_write_timeout(Some(PATIENCE))?;
             let stream_of = |socket| Stdio::from(OwnedFd::from(socket));
             let program = route.program(&request, false);
             let child = program.spawn(
@@ -55,7 +56,8 @@ impl Call {
     }
 
     pub(super) fn send(&mut self, mut bytes: impl Read) -> Result<(), BackendError> {
-        let sent = io::copy(&mut bytes, &mut self.stream.get_mut().socket);
+        self.stream.get_mut().restart(SENDING);
+        let sent = io::copy(&mut bytes, self.stream.get_mut());
         sent.map(drop).map_err(|cause| self.broken(&cause))
     }
 
