@@ -15,3 +15,7 @@ pub(crate) fn attach(_: &Path, _: &str, _: &Path) -> Result<(), ConfineError> {
 pub(crate) fn destroy(_: &Path, _: &str, _: &Path) -> Result<(), ConfineError> {
     Ok(())
 }
+
+pub(crate) fn refuse_if_any(_: &Path, _: &str) -> Result<(), ConfineError> {
+    Ok(())
+}

@@ -35,7 +35,7 @@ pub(crate) enum DemoError {
     NoGit(io::Error),
     #[error("git {command} failed: {complaint}")]
     Git { command: String, complaint: String },
-    #[error("the demo failed: {0}")]
+    #[error(transparent)]
     Io(#[from] io::Error),
 }
 

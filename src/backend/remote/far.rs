@@ -15,6 +15,7 @@ use serde::Serialize;
 use super::wire::{Order, Request, Terms, write_reply};
 use crate::backend::local::Local;
 use crate::backend::{Backend, BackendError, Hosted, PileFate, lifecycle};
+use crate::confine::volume;
 use crate::host::state::State;
 use crate::host::tenants::{Folder, Hosting, HostingError, Program, Record, Stage, shell_status};
 
@@ -79,6 +80,7 @@ fn provision(hosting: &Hosting, folder: &Folder, id: Option<&str>) -> Result<(),
     };
     let mut moved = None;
     if is_in_the_way {
+        volume::refuse_if_any(hosting.state(), folder.name().as_str())?;
         stop(hosting, folder)?;
         moved = Some(hosting.set_aside(folder, &lock)?);
     }

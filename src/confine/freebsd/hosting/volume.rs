@@ -66,6 +66,17 @@ pub(crate) fn destroy(state: &Path, name: &str, root: &Path) -> Result<(), Confi
         .step(format_args!("destroy the dataset {clone}"))
 }
 
+/// For a forgotten tenant, whose files must be kept: its folder can move, but its clone can't.
+pub(crate) fn refuse_if_any(state: &Path, name: &str) -> Result<(), ConfineError> {
+    match datasets(state)?.map(|it| it.tenant(name)).filter(|clone| exists(clone)) {
+        Some(clone) => {
+            Err(format!("an earlier one's are in {clone}. Unmount and rename that dataset"))
+                .step("give the tenant files of its own")
+        }
+        None => Ok(()),
+    }
+}
+
 /// Only a dataset that is the state directory itself is ours to add to.
 fn datasets(state: &Path) -> Result<Option<Datasets>, ConfineError> {
     let own = mounts::table().step("list the mounts")?.into_iter().rfind(|it| it.at == state);
