@@ -62,6 +62,8 @@ impl Bench {
 pub fn program(program: impl AsRef<OsStr>, folder: &Path) -> Command {
     let mut command = Command::new(program);
     command.current_dir(folder).env_remove("LD_LIBRARY_PATH").stdin(Stdio::null());
+    // A session always has a locale, so the peers get the same one.
+    command.env("LANG", "C.UTF-8");
     command
 }
 

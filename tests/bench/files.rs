@@ -39,19 +39,22 @@ pub fn start(bench: &Bench) -> Vec<Row> {
         assert_eq!(reply.text(), text);
         (took, server)
     };
-    let idle = |command| {
+    let idle = |size: fn(&Family) -> f64, command| {
         let (_, server) = first_read(command);
         std::thread::sleep(Duration::from_millis(300));
-        Family::of(&[server.pid()]).pss()
+        size(&Family::of(&[server.pid()]))
     };
     let times =
         by_turns(200, 1, || first_read(ours()).0, || first_read(peers::rust_server(bench)).0);
-    let [memory, theirs] = by_turns(3, 1, || idle(ours()), || idle(peers::rust_server(bench)));
+    let memory = |name, size| {
+        let theirs = || idle(size, peers::rust_server(bench));
+        let [ours, theirs] = by_turns(5, 1, || idle(size, ours()), theirs);
+        Row::new(name, Unit::Bytes, &ours).beside(RUST_SERVER, &theirs)
+    };
     vec![
         Row::timed("start to first file read", RUST_SERVER, times).at_most(1.0),
-        Row::new("idle memory, PSS of all processes", Unit::Bytes, &memory)
-            .beside(RUST_SERVER, &theirs)
-            .at_most(1.0),
+        memory("idle memory, PSS of all processes", Family::pss).at_most(1.0),
+        memory("the part of it that is not mapped code", Family::anonymous),
     ]
 }
 

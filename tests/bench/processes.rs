@@ -31,6 +31,11 @@ impl Family {
         self.bytes("smaps_rollup", "Pss:")
     }
 
+    /// The part of [`Self::pss`] that no other instance shares.
+    pub fn anonymous(&self) -> f64 {
+        self.bytes("smaps_rollup", "Pss_Anon:")
+    }
+
     /// The sum of each process's highest resident size, in bytes.
     pub fn peak(&self) -> f64 {
         self.bytes("status", "VmHWM:")

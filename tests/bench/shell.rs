@@ -20,7 +20,7 @@ pub fn run(bench: &Bench) -> Vec<Row> {
 }
 
 pub fn exec(bench: &Bench) -> Vec<Row> {
-    let times = inside_and_outside(bench, &bench.root, (20, 50), "/bin/true", "");
+    let times = inside_and_outside(bench, &bench.root, (100, 50), "/bin/true", "");
     vec![Row::timed("warm `exec` of `/bin/true`", BASH, times).at_most(1.5)]
 }
 
@@ -56,11 +56,13 @@ pub fn repository(bench: &Bench) -> Vec<Row> {
     let first: Vec<_> = (0..20_usize.div_ceil(bench.scale))
         .map(|_| bench.serve(&top).exec("/bin/true").0)
         .collect();
-    let warm = inside_and_outside(bench, &top, (10, 20 / bench.scale), "/bin/true", "");
+    let warm = inside_and_outside(bench, &top, (20, 50), "/bin/true", "");
     fs::write(top.join(trees::path_of(2)), "changed").unwrap();
-    // In blocks: under root the owners differ inside, so each change of sides refreshes the index.
-    let (rounds, expected) = (6_usize.div_ceil(bench.scale), format!(" M {}\n", trees::path_of(2)));
-    let status = inside_and_outside(bench, &top, (rounds, 10), "git status --porcelain", &expected);
+    // Under root the owners differ inside, so with one index each side would undo the other's.
+    let command = "export GIT_INDEX_FILE=.git/index-$UID; \
+                   [ -e $GIT_INDEX_FILE ] || cp .git/index $GIT_INDEX_FILE; git status --porcelain";
+    let (rounds, expected) = (100 / bench.scale, format!(" M {}\n", trees::path_of(2)));
+    let status = inside_and_outside(bench, &top, (rounds, 2), command, &expected);
     vec![
         Row::timed("`git status`, 50,000 files", OUTSIDE, status).at_most(1.03),
         Row::new("first `exec`, 50,000 files", Unit::Seconds, &first),
