@@ -9,6 +9,7 @@ use super::{FileError, Files, Progress};
 use crate::root::{Folder, Kind, Lookup, Place};
 
 const SHORTEST_LINE: usize = "[DIR] x\n".len();
+const BYTES_A_UNIT: u64 = 128;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -137,6 +138,8 @@ impl Files {
         mut each: impl FnMut(&Folder, OsString, Kind),
     ) -> Result<(), FileError> {
         let folder = place.open_folder()?;
+        // Its size shows a long listing for what it is, before any of the work is done.
+        progress.advance(place.existing()?.len() / BYTES_A_UNIT)?;
         let mut path = PathBuf::new();
         for entry in folder.entries().map_err(|error| place.error(error))? {
             let (name, kind) = entry.map_err(|error| place.error(error))?;
