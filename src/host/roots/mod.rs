@@ -27,6 +27,7 @@ pub enum RootError {
         "can't open the playground root {}: {cause}; create it, or name an existing directory",
         path.display()
     )]
+    #[non_exhaustive]
     Open { path: PathBuf, cause: io::Error },
     /// The environment's `variable` holds a `value` other than the `policy`'s root.
     #[error(
@@ -34,18 +35,21 @@ pub enum RootError {
         value.display(),
         policy.display()
     )]
+    #[non_exhaustive]
     Disagreement { variable: &'static str, value: PathBuf, policy: PathBuf },
     /// No root was named, and the current directory `path` is `/` or the home directory.
     #[error(
         "won't grant all of {} merely for being the current directory; name a project's directory, or set PLAYGROUND_ROOT",
         path.display()
     )]
+    #[non_exhaustive]
     TooBroad { path: PathBuf },
     /// `path` has to stay out of the agent's reach, but is itself a root.
     #[error(
         "{} is a playground root and also holds the server's own files; keep the two apart",
         path.display()
     )]
+    #[non_exhaustive]
     Concealed { path: PathBuf },
     /// `path` leads through a `link` that the agent can change, and so choose what is opened next time.
     #[error(
@@ -53,6 +57,7 @@ pub enum RootError {
         path.display(),
         link.display()
     )]
+    #[non_exhaustive]
     Redirectable { path: PathBuf, link: PathBuf },
 }
 
