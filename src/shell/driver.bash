@@ -2,21 +2,31 @@
 # The session's side of src/shell/script.rs, for bash. Standard output is the provider's socket.
 
 # Reports on a command as NUL nonce:status:soundness:directory NUL.
+# Bash copies a function to call it, so the usual way to the report is kept short.
 __pg_end() {
-    __pg_status=${__pg_status:-$?} __pg_busy='' __pg_sound=''
-    # These would end the shell, or echo our own lines, so they last for one command.
+    __pg_status=${__pg_status:-$?} __pg_busy=''
+    # A harmless command that succeeded is spared the check. The save that follows makes it.
+    if [[ ${2-}$__pg_status${__pg_back-} == harmless0 ]]; then
+        \builtin printf '\0%s:0:1:%s\0' "$1" "${PWD-}"
+        __pg_tidy
+    else
+        __pg_check "$1"
+    fi
+}
+
+# These would end the shell, or echo our own lines, so they last for one command.
+__pg_tidy() {
     \builtin set +evx
     \builtin unset PROMPT_COMMAND TMOUT
     PS0='' PS1='' PS2=''
+}
+
+# Reports after trying whether the next command could be started. Not after `ulimit -n 3`, say.
+__pg_check() {
+    __pg_tidy
     [[ -z ${__pg_back-} ]] || \builtin cd "$__pg_back" || \builtin :
-    __pg_back=
-    # Could the next command be started? Not after `ulimit -n 3`, say. Trying takes time, so a
-    # harmless command that succeeded is spared it; the save that follows tries.
-    if [[ ${2-}$__pg_status == harmless0 ]]; then
-        __pg_sound=1
-    else
-        { \builtin . /dev/null && __pg_sound=1; } </dev/null >/dev/null 2>&1
-    fi
+    __pg_back='' __pg_sound=''
+    { \builtin . /dev/null && __pg_sound=1; } </dev/null >/dev/null 2>&1
     \builtin printf '\0%s:%s:%s:%s\0' "$1" "$__pg_status" "$__pg_sound" "${PWD-}"
 }
 
