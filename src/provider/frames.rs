@@ -21,13 +21,15 @@ const MAX_FRAME: usize = 16 << 20;
 const MAX_REQUESTS_IN_FLIGHT: usize = 256;
 const MAX_BYTES_IN_FLIGHT: usize = 4 * MAX_FRAME;
 const READ_BUFFER: usize = 64 << 10;
+/// Growing a buffer anew for each large reply costs more than filling it. A larger one is let go.
+const KEPT_WRITE_BUFFER: usize = 1 << 20;
 
 /// The size of each request that has not been answered yet.
 pub(super) type InFlight = watch::Sender<HashMap<RequestId, usize>>;
 
 pub(super) struct Frames<R, W> {
     input: BufReader<R>,
-    output: Arc<Mutex<W>>,
+    output: Arc<Mutex<(W, Vec<u8>)>>,
     line: Vec<u8>,
     oversized: bool,
     refusal: Option<JoinHandle<io::Result<()>>>,
@@ -49,7 +51,7 @@ where
     ) -> Self {
         Self {
             input: BufReader::with_capacity(READ_BUFFER, input),
-            output: Arc::new(Mutex::new(output)),
+            output: Arc::new(Mutex::new((output, Vec::new()))),
             line: Vec::new(),
             oversized: false,
             refusal: None,
@@ -144,9 +146,14 @@ where
         let (output, in_flight) = (Arc::clone(&self.output), self.in_flight.clone());
         let closing = self.closing.clone();
         async move {
-            let mut line = serde_json::to_vec(&message)?;
+            let (writer, line) = &mut *output.lock().await;
+            line.clear();
+            serde_json::to_writer(&mut *line, &message)?;
             line.push(b'\n');
-            let written = output.lock().await.write_all(&line).await;
+            let written = writer.write_all(line).await;
+            if line.capacity() > KEPT_WRITE_BUFFER {
+                *line = Vec::new();
+            }
             match &message {
                 JsonRpcMessage::Response(response) => forget(&in_flight, Some(&response.id)),
                 JsonRpcMessage::Error(error) => forget(&in_flight, error.id.as_ref()),
