@@ -4,16 +4,19 @@ use std::fs;
 use std::io;
 use std::os::unix::fs::{PermissionsExt, chown};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
+use std::time::Duration;
 
 use serde::Serialize;
 
+use super::tenants::Program;
 use crate::confine::system;
 
 /// Unusual, so that finding them among a session's rlimits shows that no cgroup holds them.
 const LIMITS: &str = "[limits]\nmemory = \"999MiB\"\nprocesses = 777\n";
 /// Owns the scratch root when root tries `no-namespaces`, which takes no folder of root's.
 const NOBODY: u32 = 65534;
+const PROBE_TIME: Duration = Duration::from_secs(60);
 
 /// Each line is a fact that was seen to hold.
 const PROBE: &str = r#"
@@ -141,13 +144,11 @@ impl Scratch {
         // In a container that maps no such user, the session's refusal says what to do.
         let _ = chown(&root, owner, owner);
         fs::write(&policy, format!("version = 1\nextends = \"{extends}\"\n{LIMITS}"))?;
-        let output = Command::new(std::env::current_exe()?)
+        let output = Program::new(std::env::current_exe()?)
             .args([Path::new("run"), Path::new("--root"), &root, Path::new("--policy"), &policy])
-            .arg("--state")
-            .arg(self.0.join("state"))
+            .args([Path::new("--state"), &self.0.join("state")])
             .args(["--", "/bin/sh", "-c", PROBE])
-            .stdin(Stdio::null())
-            .output()?;
+            .finish(Stdio::null(), PROBE_TIME)?;
         let (facts, complaint) =
             (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
         let complaint = complaint.trim().trim_start_matches("playground: ");

@@ -24,8 +24,8 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(50);
 pub(crate) struct Program(Command);
 
 impl Program {
-    /// One that is found on the PATH.
-    pub(crate) fn new(name: &str) -> Self {
+    /// A bare name is looked for on the PATH.
+    pub(crate) fn new(name: impl AsRef<OsStr>) -> Self {
         Self(Command::new(name))
     }
 
@@ -69,21 +69,24 @@ impl Program {
         self.0.stdin(stdin).stdout(stdout).stderr(stderr).process_group(0).spawn()
     }
 
-    /// Runs it to its end, on the file `input` or on nothing, and gives its stdout. It is killed
-    /// once it has taken `time`.
+    /// Runs it to its end, whatever its status. It is killed once it has taken `time`.
+    pub(crate) fn finish(mut self, input: Stdio, time: Duration) -> io::Result<Output> {
+        let mut child =
+            self.0.stdin(input).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+        collect(&mut child, time).inspect_err(|_| {
+            let _ = child.kill().and_then(|()| child.wait());
+        })
+    }
+
+    /// As [`Self::finish`], on the file `input` or on nothing. Gives its stdout if it succeeds.
     pub(crate) fn output(
-        mut self,
+        self,
         input: Option<&Path>,
         time: Duration,
     ) -> Result<Vec<u8>, HostingError> {
         let input = input.map(|path| File::open(path).doing("read", path)).transpose()?;
         let program = PathBuf::from(self.0.get_program());
-        self.0.stdin(input.map_or(Stdio::null(), Stdio::from));
-        let spawned = self.0.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
-        let mut child = spawned.doing("run", &program)?;
-        let output = collect(&mut child, time).inspect_err(|_| {
-            let _ = child.kill().and_then(|()| child.wait());
-        });
+        let output = self.finish(input.map_or(Stdio::null(), Stdio::from), time);
         let output = output.doing("run", &program)?;
         if output.status.success() {
             return Ok(output.stdout);
