@@ -3,7 +3,7 @@
 //! Tokio's locks are fair, so whoever asks first goes first.
 
 use std::hash::{BuildHasher, RandomState};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use tokio::sync::{Mutex, RwLock};
 
@@ -40,9 +40,15 @@ impl Turns {
     pub(super) async fn for_files(&self, root: &Root, paths: &[PathBuf]) -> impl Send + use<'_> {
         let door = self.door.lock().await;
         let roots = self.roots.read().await;
-        let places = paths.iter().flat_map(|path| root.resolve(path, Lookup::Target));
-        let queue = |path: &Path| self.hasher.hash_one(path) as usize % QUEUES;
-        let mut queues: Vec<_> = places.map(|place| queue(place.path())).collect();
+        let queue = |path: &PathBuf| {
+            let place = root.resolve(path, Lookup::Target).ok()?;
+            Some(self.hasher.hash_one(place.path()) as usize % QUEUES)
+        };
+        let Some(mut queues) = paths.iter().map(queue).collect::<Option<Vec<_>>>() else {
+            // Any earlier call may be the one that makes its folder.
+            drop(roots);
+            return (Vec::new(), None, Some(self.roots.write().await));
+        };
         // Always in one order, so that two calls can't wait for each other.
         queues.sort_unstable();
         queues.dedup();
@@ -55,6 +61,6 @@ impl Turns {
         if let Some(queue) = last {
             files.push(self.queues[queue].lock().await);
         }
-        (files, roots)
+        (files, Some(roots), None)
     }
 }

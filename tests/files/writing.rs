@@ -184,3 +184,27 @@ fn every_change_works_with_sync() {
     client.call("delete_path", json!({ "path": "d/f" })).ok();
     assert_eq!(fixture.read("h"), "cb");
 }
+
+#[test]
+fn writes_in_flight_follow_their_folders() {
+    let fixture = Fixture::new();
+    // Each change then runs on a thread of its own.
+    let mut client = fixture.serve_with("[files]\nsync = true");
+    let rounds = 0..20;
+    let calls = rounds.clone().flat_map(|round| {
+        let append =
+            |content: String| ("append_file", json!({ "path": "d/f", "content": content }));
+        [
+            ("create_directory", json!({ "path": "d" })),
+            append("round ".into()),
+            append(round.to_string()),
+            ("move_file", json!({ "source": "d", "destination": round.to_string() })),
+        ]
+    });
+    for id in Vec::from_iter(calls.map(|(tool, arguments)| client.begin(tool, arguments))) {
+        client.answer(id).ok();
+    }
+    for round in rounds {
+        assert_eq!(fixture.read(format!("{round}/f")), format!("round {round}"));
+    }
+}

@@ -71,7 +71,25 @@ impl Runner {
         let turn = self.turns.for_files(self.files.root(), &paths);
         let turn = call.cancellation().run_until_cancelled(turn);
         let _turn = turn.await.ok_or(FileError::Cancelled)?;
-        let operation = move |files: &Files, it: &Progress| operation(files, &paths, it);
+        self.write(call, move |files, it| operation(files, &paths, it)).await
+    }
+
+    /// Runs `operation`, which changes where other paths lead, after every earlier change.
+    pub(super) async fn rearrange<T: Send + 'static>(
+        self: &Arc<Self>,
+        call: &Call,
+        operation: impl Fn(&Files, &Progress) -> Result<T, FileError> + Send + 'static,
+    ) -> Result<T, Failure> {
+        let turn = call.cancellation().run_until_cancelled(self.turns.for_roots());
+        let _turn = turn.await.ok_or(FileError::Cancelled)?;
+        self.write(call, operation).await
+    }
+
+    async fn write<T: Send + 'static>(
+        self: &Arc<Self>,
+        call: &Call,
+        operation: impl Fn(&Files, &Progress) -> Result<T, FileError> + Send + 'static,
+    ) -> Result<T, Failure> {
         if self.files.syncs() {
             self.long(call, operation).await
         } else {

@@ -85,11 +85,9 @@ pub(super) struct TwoPaths {
 }
 
 pub(super) async fn rename(runner: Arc<Runner>, call: Call, asked: TwoPaths) -> Outcome {
-    let paths = [asked.source, asked.destination];
-    runner
-        .change(&call, paths, |files, [from, to], it| files.rename(from, to, it))
-        .await
-        .map(Reply::text)
+    let TwoPaths { source, destination } = asked;
+    let moved = runner.rearrange(&call, move |files, it| files.rename(&source, &destination, it));
+    moved.await.map(Reply::text)
 }
 
 pub(super) async fn copy(runner: Arc<Runner>, call: Call, asked: TwoPaths) -> Outcome {
