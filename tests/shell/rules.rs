@@ -154,3 +154,24 @@ fn chmod_in_a_repository_of_another_group_saves_no_redirect() {
         assert_eq!(folder.metadata().unwrap().mode() & 0o777, mode);
     }
 }
+
+#[test]
+fn nor_does_a_chmod_that_races_the_review() {
+    if !crate::support::is_root() {
+        return crate::support::cannot_run("it takes root to give a folder to another group");
+    }
+    let fixture = Fixture::ordinary();
+    fixture.git(&["init", "-q"]);
+    let mut command = fixture.command();
+    std::os::unix::fs::chown(fixture.root.join(".git"), None, Some(4343)).unwrap();
+    let mut client = crate::support::Client::start(command.arg("mcp").arg(&fixture.root));
+    let plant = "chmod 755 .git; echo ../other >.git/commondir; often=$(yes .git | head -n 50000)
+        for _ in $(seq 100); do chmod 0 $often; done & sleep 0.1";
+    for _ in 0..8 {
+        // The review after it may fail.
+        client.call("exec", json!({ "command": plant }));
+        client.call("destroy_session", json!({ "session": "default" })).ok();
+        client.sh("true");
+        assert!(!fixture.root.join(".git/commondir").exists());
+    }
+}

@@ -1,6 +1,7 @@
 //! FreeBSD 14 can't say which names are new in a tree, so every review is a scan.
 
 use std::ffi::OsStr;
+use std::io;
 use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
 
@@ -14,7 +15,9 @@ impl Watcher {
 
     pub(crate) fn forget(&mut self) {}
 
-    pub(crate) fn watch(&mut self, _: &Folder, _: &OsStr, _: &Path) {}
+    pub(crate) fn watch(&mut self, _: &Folder, _: &OsStr, _: &Path) -> io::Result<()> {
+        Ok(())
+    }
 
     pub(crate) fn events(&self) -> Option<BorrowedFd<'_>> {
         None

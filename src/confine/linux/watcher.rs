@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
+use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
@@ -68,8 +69,8 @@ impl Watcher {
     }
 
     /// Watching a folder again gives its old number, which is how a renamed one gets its new path.
-    pub(crate) fn watch(&mut self, parent: &Folder, name: &OsStr, path: &Path) {
-        let Some(inotify) = &self.inotify else { return };
+    pub(crate) fn watch(&mut self, parent: &Folder, name: &OsStr, path: &Path) -> io::Result<()> {
+        let Some(inotify) = &self.inotify else { return Ok(()) };
         let by_descriptor =
             Path::new(&format!("/proc/self/fd/{}", parent.dir().as_raw_fd())).join(name);
         let events = WatchFlags::CREATE | WatchFlags::MOVED_TO;
@@ -85,8 +86,8 @@ impl Watcher {
                 self.out_of_watches = true;
                 self.forget();
             }
-            // It has gone, or can't be read, which the walk reports.
-            Err(_) => {}
+            Err(error) => return Err(error.into()),
         }
+        Ok(())
     }
 }

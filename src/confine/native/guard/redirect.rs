@@ -6,9 +6,8 @@ use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
 use super::survey::open_parent;
-use super::unlocked::{TO_RENAME, Unlocked};
+use super::unlocked::{TO_RENAME, Unlocked, is_ours};
 use crate::confine::{Moment, Plan};
-use crate::root::Folder;
 
 /// `moment` is absent at the first look, when what is there may well be the user's.
 pub(super) fn is_planted(
@@ -31,7 +30,7 @@ pub(super) fn is_planted(
 fn leads_to_its_own_repository(plan: &Plan, path: &Path) -> bool {
     const LONGEST_PATH: u64 = 4096;
     let target = || {
-        let (parent, name) = open_parent(plan, path)?;
+        let (parent, name) = open_parent(plan, path).ok()?;
         let file = parent.open_file(name).ok().filter(|(_, found)| found.len() < LONGEST_PATH)?.0;
         let mut contents = String::new();
         file.take(LONGEST_PATH).read_to_string(&mut contents).ok()?;
@@ -44,7 +43,12 @@ fn leads_to_its_own_repository(plan: &Plan, path: &Path) -> bool {
 ///
 /// `None` if the file has gone, or is where no session could have put it.
 pub(super) fn move_aside(plan: &Plan, path: &Path) -> io::Result<Option<String>> {
-    let Some((parent, name)) = open_parent(plan, path) else { return Ok(None) };
+    let (parent, name) = match open_parent(plan, path) {
+        Ok(opened) => opened,
+        // It was open a moment ago, so a session has locked it.
+        Err(error) if error.kind() == ErrorKind::PermissionDenied => return Err(error),
+        Err(_) => return Ok(None),
+    };
     let unique = getrandom::u32().map_err(io::Error::other)?;
     let aside = format!("{}.moved-aside-{unique:08x}", name.display());
     let mut unlocked = Unlocked::default();
@@ -63,8 +67,4 @@ pub(super) fn move_aside(plan: &Plan, path: &Path) -> io::Result<Option<String>>
 fn is_no_sessions_doing(error: &io::Error) -> bool {
     use ErrorKind::{NotFound, ReadOnlyFilesystem, ResourceBusy};
     matches!(error.kind(), NotFound | ReadOnlyFilesystem | ResourceBusy)
-}
-
-fn is_ours(folder: &Folder) -> bool {
-    rustix::fs::fstat(folder.dir()).is_ok_and(|it| it.st_uid == rustix::process::geteuid().as_raw())
 }

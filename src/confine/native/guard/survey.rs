@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
+use std::io::{self, ErrorKind};
 use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
 
 use cap_std::fs::MetadataExt;
 
 use super::MAX_RULED_PATHS;
-use super::unlocked::{TO_LOOK, Unlocked};
+use super::unlocked::{TO_LOOK, Unlocked, is_locked_by_another};
 use crate::confine::system::Watcher;
 use crate::confine::{ConfineError, Plan, Step};
 use crate::policy::{Rule, RuleKind};
@@ -73,7 +74,7 @@ impl Survey {
         self.watcher.start();
         for tree in plan.trees() {
             self.unlocked.add(tree, TO_LOOK);
-            self.watcher.watch(tree, OsStr::new("."), tree.path());
+            self.watch(plan, tree, OsStr::new("."), tree.path());
             self.scan(plan, judge, tree);
         }
     }
@@ -81,16 +82,18 @@ impl Survey {
     /// A path that has gone again is no matter: if it was renamed, there is an event for that.
     fn examine_path(&mut self, plan: &Plan, judge: Judge, path: &Path) {
         let unlock = |folder: &Folder| self.unlocked.add(folder, TO_LOOK);
-        let Some((parent, name)) = open_parent_with(plan, path, unlock) else { return };
-        let Ok(metadata) = parent.metadata(name) else { return };
-        let kind = Kind::of(&metadata);
+        let found = open_parent_with(plan, path, unlock)
+            .and_then(|(parent, name)| Ok((Kind::of(&parent.metadata(name)?), parent, name)));
+        let Ok((kind, parent, name)) = found.inspect_err(|it| self.missed(plan, path, it)) else {
+            return;
+        };
         if self.examine(plan, judge, &parent, name, path, kind) == Flow::Continue
             && kind == Kind::Folder
         {
             match parent.open_folder(name) {
                 Ok(folder) => self.scan(plan, judge, &folder),
-                Err(error) if error.kind() == std::io::ErrorKind::NotFound => {}
-                Err(_) => self.mask_unseen(plan, path),
+                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                Err(error) => self.mask_unseen(plan, path, &error),
             }
         }
     }
@@ -101,7 +104,7 @@ impl Survey {
                 self.examine(plan, judge, entry.parent, entry.name, entry.path, entry.kind)
             }
             Err(skipped) => {
-                self.mask_unseen(plan, skipped.path);
+                self.mask_unseen(plan, skipped.path, &skipped.error);
                 Flow::Continue
             }
         });
@@ -118,7 +121,8 @@ impl Survey {
     ) -> Flow {
         if plan.could_rule(name)
             && let Some(rule) = own_rule(plan, parent, path, kind)
-            && let Ok(metadata) = parent.metadata(name)
+            && let Ok(metadata) =
+                parent.metadata(name).inspect_err(|it| self.missed(plan, path, it))
         {
             let is_hidden = rule.kind == RuleKind::Hide;
             let ruled = Ruled { path: path.to_owned(), rule, inode: metadata.ino() };
@@ -131,13 +135,28 @@ impl Survey {
         }
         if kind == Kind::Folder {
             self.unlocked.add_child(parent, name);
-            self.watcher.watch(parent, name, path);
+            self.watch(plan, parent, name, path);
         }
         Flow::Continue
     }
 
+    fn watch(&mut self, plan: &Plan, parent: &Folder, name: &OsStr, path: &Path) {
+        if let Err(error) = self.watcher.watch(parent, name, path) {
+            self.missed(plan, path, &error);
+        }
+    }
+
+    /// A process that keeps locking a folder can outrun [`Unlocked`]. No event will name what was
+    /// missed, so each review is a scan until one gets through. The last one meets no process.
+    fn missed(&mut self, plan: &Plan, path: &Path, error: &io::Error) {
+        if error.kind() == ErrorKind::PermissionDenied && !is_kept_by_another(plan, path) {
+            self.forget();
+        }
+    }
+
     /// A folder that can't be looked into might hold a hidden file.
-    fn mask_unseen(&mut self, plan: &Plan, path: &Path) {
+    fn mask_unseen(&mut self, plan: &Plan, path: &Path, error: &io::Error) {
+        self.missed(plan, path, error);
         if plan.policy.files.rules.has(RuleKind::Hide) {
             let rule = Rule { kind: RuleKind::Hide, pattern: "(too deep, or unreadable)".into() };
             self.keep(Ruled { path: path.to_owned(), rule, inode: 0 });
@@ -162,21 +181,38 @@ fn own_rule(plan: &Plan, parent: &Folder, path: &Path, kind: Kind) -> Option<Rul
         .then_some(rule)
 }
 
-pub(super) fn open_parent<'p>(plan: &Plan, path: &'p Path) -> Option<(Folder, &'p OsStr)> {
+/// Whether another user's folder, at `path` or above it, is what can't be looked into.
+fn is_kept_by_another(plan: &Plan, path: &Path) -> bool {
+    let mut is_kept = false;
+    let _ = open_folder_with(plan, path, |folder| is_kept |= is_locked_by_another(folder));
+    is_kept
+}
+
+pub(super) fn open_parent<'p>(plan: &Plan, path: &'p Path) -> io::Result<(Folder, &'p OsStr)> {
     open_parent_with(plan, path, |_| ())
 }
 
-/// Goes one name at a time, as a path may be longer than the kernel takes whole.
 fn open_parent_with<'p>(
     plan: &Plan,
     path: &'p Path,
+    on_the_way: impl FnMut(&Folder),
+) -> io::Result<(Folder, &'p OsStr)> {
+    let (parent, name) = path.parent().zip(path.file_name()).ok_or(ErrorKind::NotFound)?;
+    Ok((open_folder_with(plan, parent, on_the_way)?, name))
+}
+
+/// Goes one name at a time, as a path may be longer than the kernel takes whole.
+fn open_folder_with(
+    plan: &Plan,
+    path: &Path,
     mut on_the_way: impl FnMut(&Folder),
-) -> Option<(Folder, &'p OsStr)> {
-    let mut folder = plan.trees().find(|tree| path.starts_with(tree.path()))?.clone();
+) -> io::Result<Folder> {
+    let within = |tree: &Folder| Some((tree.clone(), path.strip_prefix(tree.path()).ok()?));
+    let (mut folder, names) = plan.trees().find_map(within).ok_or(ErrorKind::NotFound)?;
     on_the_way(&folder);
-    for name in path.parent()?.strip_prefix(folder.path()).ok()? {
-        folder = folder.open_folder(name).ok()?;
+    for name in names {
+        folder = folder.open_folder(name)?;
         on_the_way(&folder);
     }
-    Some((folder, path.file_name()?))
+    Ok(folder)
 }

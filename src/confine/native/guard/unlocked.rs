@@ -58,6 +58,14 @@ impl Drop for Unlocked {
     }
 }
 
+pub(super) fn is_locked_by_another(folder: &Folder) -> bool {
+    !is_ours(folder) && is_denied(folder, ".".as_ref(), TO_LOOK)
+}
+
+pub(super) fn is_ours(folder: &Folder) -> bool {
+    rustix::fs::fstat(folder.dir()).is_ok_and(|it| it.st_uid == rustix::process::geteuid().as_raw())
+}
+
 fn is_denied(parent: &Folder, name: &OsStr, Need(access, _): Need) -> bool {
     accessat(parent.dir(), name, access, AtFlags::EACCESS) == Err(Errno::ACCESS)
 }
