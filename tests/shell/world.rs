@@ -141,3 +141,20 @@ fn only_a_cargo_of_the_users_own_brings_its_cache() {
         assert_eq!(read["stdout"], if is_the_agents { "" } else { "cached" }, "{read}");
     }
 }
+
+#[test]
+fn a_chosen_rustup_home_without_toolchains_brings_no_other() {
+    for is_chosen in [false, true] {
+        let fixture = Fixture::ordinary();
+        let usual = fixture.home.join(".rustup/toolchains/rustc");
+        write(&usual, "usual");
+        let programs = fixture.out.join("bin");
+        write(&programs.join("rustup"), "");
+        let mut server = fixture.command();
+        server.env("PATH", programs).env_remove("RUSTUP_HOME");
+        server.envs(is_chosen.then_some(("RUSTUP_HOME", &fixture.root)));
+        let mut client = Client::start(server.arg("mcp").arg(&fixture.root));
+        let read = client.exec(&format!("cat {}", usual.display()));
+        assert_eq!(read["stdout"], if is_chosen { "" } else { "usual" }, "{read}");
+    }
+}

@@ -154,13 +154,14 @@ fn folder_of(exposure: &Exposure, program: &str) -> Option<PathBuf> {
 
 fn rustup_home(exposure: &Exposure) -> Option<PathBuf> {
     let programs = folder_of(exposure, "rustup")?;
-    let chosen = std::env::var_os("RUSTUP_HOME").map(PathBuf::from);
+    let has_toolchains = |home: &PathBuf| home.join("toolchains").is_dir();
+    // No other is tried, or an agent that can empty this one could choose the next.
+    if let Some(chosen) = std::env::var_os("RUSTUP_HOME").filter(|it| !it.is_empty()) {
+        return Some(chosen.into()).filter(has_toolchains);
+    }
     let in_home = std::env::home_dir().map(|home| home.join(".rustup"));
     let beside_cargo = programs.ancestors().nth(2).map(|home| home.join(".rustup"));
-    [chosen, in_home, beside_cargo]
-        .into_iter()
-        .flatten()
-        .find(|home| home.join("toolchains").is_dir())
+    [in_home, beside_cargo].into_iter().flatten().find(has_toolchains)
 }
 
 /// With no network, a Rust project builds only from crates that the user has fetched already.
