@@ -80,8 +80,10 @@ fn provision(hosting: &Hosting, folder: &Folder, id: Option<&str>) -> Result<(),
     };
     let mut moved = None;
     if is_in_the_way {
+        mark(folder, Stage::Destroying)?;
+        folder.end_processes()?;
         volume::refuse_if_any(hosting.state(), folder.name().as_str())?;
-        stop(hosting, folder)?;
+        hosting.pile(folder.name()).release()?;
         moved = Some(hosting.set_aside(folder, &lock)?);
     }
     if folder.record()?.is_none() {
