@@ -92,8 +92,9 @@ pub(super) fn sentinel(nonce: &str) -> String {
 }
 
 /// Whether a command could end or break its shell with no chance for the exit trap to save it.
+/// A sourced script could do anything.
 pub(super) fn is_risky(command: &str) -> bool {
-    ["exec", "trap", "kill", "ulimit", "builtin", "enable", "unset"]
+    ["exec", "trap", "kill", "ulimit", "builtin", "enable", "unset", "source", ". "]
         .iter()
         .any(|it| command.contains(it))
 }

@@ -77,11 +77,23 @@ fn nothing_that_a_command_does_to_its_shell_wedges_it_or_loses_its_state() {
 }
 
 #[test]
-fn a_shell_that_a_script_has_broken_costs_at_most_one_command() {
+fn a_sourced_script_that_breaks_the_shell_costs_nothing() {
     let fixture = Fixture::new();
     fixture.write("script", "ulimit -n 3");
     let mut client = fixture.serve();
-    client.sh(". ./script");
+    for (value, command) in [("a", ". ./script"), ("b", "source ./script")] {
+        client.sh(&format!("V={value}"));
+        client.sh(command);
+        assert_eq!(client.sh("echo -n $V"), value);
+    }
+}
+
+#[test]
+fn a_function_that_breaks_the_shell_costs_at_most_one_command() {
+    let fixture = Fixture::new();
+    let mut client = fixture.serve();
+    client.sh("f() { ulimit -n 3; }");
+    client.sh("f");
     client.exec("true");
     assert_eq!(client.sh("echo fine"), "fine\n");
 }
