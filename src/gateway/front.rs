@@ -22,6 +22,8 @@ use super::site::sole;
 const BODY_TIME: Duration = Duration::from_secs(60);
 /// Refusing costs time too. Answered at once, a client that retries in a loop would take a core.
 const REFUSAL_PAUSE: Duration = Duration::from_millis(50);
+/// Floods come on many connections. Released together, they would hold up others in a wave.
+const FLOOD_SPREAD: Duration = Duration::from_millis(200);
 
 pub(super) fn records_allowance() -> Bucket {
     Bucket::new(1, 100)
@@ -49,9 +51,17 @@ pub(super) async fn guard(
             let tenant = seat.as_ref().map(|seat| &seat.tenant.name);
             gateway.record_refusal(tenant, connection.peer, refusal.reason);
         }
-        tokio::time::sleep(REFUSAL_PAUSE).await;
+        tokio::time::sleep(pause_before(response.status())).await;
     }
     response
+}
+
+fn pause_before(refusal: StatusCode) -> Duration {
+    if refusal != StatusCode::TOO_MANY_REQUESTS {
+        return REFUSAL_PAUSE;
+    }
+    let share = f64::from(getrandom::u32().unwrap_or(0)) / f64::from(u32::MAX);
+    REFUSAL_PAUSE + FLOOD_SPREAD.mul_f64(share)
 }
 
 /// For an origin that has passed the check. There are no cookies, so none are allowed.
@@ -95,5 +105,20 @@ pub(super) async fn read_body(body: Body, limit: usize) -> Result<Bytes, Refusal
             "body_incomplete",
             "The body did not arrive.",
         )),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_floods_refusals_are_spread_out() {
+        assert_eq!(pause_before(StatusCode::UNAUTHORIZED), REFUSAL_PAUSE);
+        let mut pauses = [StatusCode::TOO_MANY_REQUESTS; 200].map(pause_before);
+        pauses.sort();
+        let [shortest, .., longest] = pauses;
+        assert!(shortest >= REFUSAL_PAUSE && longest <= REFUSAL_PAUSE + FLOOD_SPREAD);
+        assert!(longest > shortest + FLOOD_SPREAD / 2);
     }
 }
