@@ -44,7 +44,9 @@ pub fn build(bench: &Bench) -> Vec<Row> {
         format!("[workspace]\nresolver = \"2\"\nmembers = {members:?}\n"),
     )
     .unwrap();
-    let command = "rm -rf target && cargo build -q --offline --target-dir target 2>/dev/null && ls target/debug/*.rlib | wc -l";
+    // Only the side outside would inherit this variable from whoever runs the benchmark.
+    let command = "rm -rf target && CARGO_INCREMENTAL=0 cargo build -q --offline --target-dir target \
+                   2>/dev/null && ls target/debug/*.rlib | wc -l";
     let rounds = 30_usize.div_ceil(bench.scale);
     let times =
         inside_and_outside(bench, &bench.root, (rounds, 1), command, &format!("{}\n", bench.scale));
