@@ -2,10 +2,10 @@
 
 use crate::row::Row;
 
-const LEFT: f64 = 330.0;
+const LEFT: f64 = 380.0;
 const ONCE: f64 = 130.0;
-/// A longer bar is cut here. Its label has the figure.
-const LONGEST: f64 = 3.2;
+/// A longer bar is cut here, and drawn with a gap. Its label has the figure.
+const LONGEST: f64 = 3.3;
 const TOP: usize = 64;
 const PITCH: usize = 24;
 
@@ -13,7 +13,7 @@ pub fn draw<'a>(rows: impl Iterator<Item = &'a Row>) -> String {
     let rows: Vec<_> = rows.filter_map(|row| Some((row, row.ratio()?, row.target?))).collect();
     let (bottom, parity) = (TOP + rows.len() * PITCH, LEFT + ONCE);
     let mut svg = format!(
-        r##"<svg xmlns="http://www.w3.org/2000/svg" width="860" height="{}" font-family="sans-serif" font-size="13" fill="#222">
+        r##"<svg xmlns="http://www.w3.org/2000/svg" width="930" height="{}" font-family="sans-serif" font-size="13" fill="#222">
 <rect width="100%" height="100%" fill="#fff"/>
 <text x="16" y="24" font-size="15" font-weight="bold">Median cost, as a multiple of what it is measured beside</text>
 <text x="16" y="44" fill="#555">Shorter is better. The black mark is the target.</text>
@@ -41,6 +41,11 @@ pub fn draw<'a>(rows: impl Iterator<Item = &'a Row>) -> String {
             mark.max(LEFT + width).max(parity) + 8.0,
             baseline = y + 17,
         );
+        if ratio > LONGEST {
+            let x = LEFT + width - 22.0;
+            svg +=
+                &format!("<path d=\"M{x} {}l8-18\" stroke=\"#fff\" stroke-width=\"5\"/>\n", y + 21);
+        }
     }
     svg + "</svg>\n"
 }
