@@ -31,8 +31,8 @@ pub(crate) fn provide(
     let (clone, snapshot) = (datasets.tenant(name), datasets.snapshot());
     let provide = || {
         fs::DirBuilder::new().recursive(true).mode(0o700).create(root)?;
-        if !exists(&clone) && fs::read_dir(root)?.next().is_none() {
-            if !exists(&snapshot) {
+        if !exists(&clone)? && fs::read_dir(root)?.next().is_none() {
+            if !exists(&snapshot)? {
                 run(Command::new(ZFS).args(["create", "-p", &datasets.template()]))?;
                 run(Command::new(ZFS).args(["snapshot", &snapshot]))?;
             }
@@ -55,8 +55,7 @@ pub(crate) fn attach(state: &Path, name: &str, root: &Path) -> Result<(), Confin
 
 /// Call it once the tenant's processes have ended.
 pub(crate) fn destroy(state: &Path, name: &str, root: &Path) -> Result<(), ConfineError> {
-    let clone = datasets(state)?.map(|it| it.tenant(name));
-    let Some(clone) = clone.filter(|clone| exists(clone)) else { return Ok(()) };
+    let Some(clone) = existing_clone(state, name)? else { return Ok(()) };
     let start = Instant::now();
     while mounts::remove(root).is_err() && start.elapsed() < PATIENCE {
         std::thread::sleep(Duration::from_millis(50));
@@ -68,13 +67,18 @@ pub(crate) fn destroy(state: &Path, name: &str, root: &Path) -> Result<(), Confi
 
 /// For a forgotten tenant, whose files must be kept: its folder can move, but its clone can't.
 pub(crate) fn refuse_if_any(state: &Path, name: &str) -> Result<(), ConfineError> {
-    match datasets(state)?.map(|it| it.tenant(name)).filter(|clone| exists(clone)) {
+    match existing_clone(state, name)? {
         Some(clone) => {
             Err(format!("an earlier one's are in {clone}. Unmount and rename that dataset"))
                 .step("give the tenant files of its own")
         }
         None => Ok(()),
     }
+}
+
+fn existing_clone(state: &Path, name: &str) -> Result<Option<String>, ConfineError> {
+    let Some(clone) = datasets(state)?.map(|it| it.tenant(name)) else { return Ok(None) };
+    Ok(exists(&clone).step(format_args!("look for the dataset {clone}"))?.then_some(clone))
 }
 
 /// Only a dataset that is the state directory itself is ours to add to.
@@ -96,6 +100,10 @@ fn mount_clone(clone: &str, root: &Path) -> io::Result<bool> {
     }
 }
 
-fn exists(dataset: &str) -> bool {
-    run(Command::new(ZFS).args(["list", dataset])).is_ok()
+/// Another failure is no absence: a new tenant would be given the clone of an old one.
+fn exists(dataset: &str) -> io::Result<bool> {
+    match run(Command::new(ZFS).env("LC_ALL", "C").args(["list", dataset])) {
+        Err(error) if error.to_string().ends_with("dataset does not exist") => Ok(false),
+        listed => listed.map(|()| true),
+    }
 }
