@@ -68,14 +68,14 @@ impl Guard {
         moment: Option<Moment>,
     ) -> Result<(), ConfineError> {
         let Self { survey, seen, stuck, unreported } = self;
-        let were_stuck = std::mem::take(stuck);
         // Redirects go as they are met, so that no later failure or flood can leave one in place.
         let (changes, _unlocked) = survey.changes(plan, &mut |ruled| {
+            let was_stuck = stuck.remove(&ruled.path).is_some();
             if ruled.rule.kind != RuleKind::Protect || seen.0.get(&ruled.path) == Some(&ruled.inode)
             {
                 return true;
             }
-            let is_planted = were_stuck.contains_key(&ruled.path)
+            let is_planted = was_stuck
                 || redirect::is_planted(plan, &ruled.path, seen.has_config_beside(ruled), moment);
             let moved_to = match is_planted.then(|| redirect::move_aside(plan, &ruled.path)) {
                 None => None,
@@ -91,6 +91,8 @@ impl Guard {
             }
             stays
         })?;
+        // One that this survey was kept from seeing is still there.
+        stuck.retain(|path, _| !redirect::has_gone(plan, path));
         let mut held: Vec<_> = stuck
             .iter()
             .map(|(path, cause)| {

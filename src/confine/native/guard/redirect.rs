@@ -63,6 +63,11 @@ pub(super) fn move_aside(plan: &Plan, path: &Path) -> io::Result<Option<String>>
     }
 }
 
+pub(super) fn has_gone(plan: &Plan, path: &Path) -> bool {
+    let found = open_parent(plan, path).and_then(|(parent, name)| parent.metadata(name));
+    found.is_err_and(|error| error.kind() != ErrorKind::PermissionDenied)
+}
+
 /// One that is busy has our own mount on it, from before its folder was renamed.
 fn is_no_sessions_doing(error: &io::Error) -> bool {
     use ErrorKind::{NotFound, ReadOnlyFilesystem, ResourceBusy};
