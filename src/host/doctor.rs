@@ -148,7 +148,11 @@ impl Scratch {
             .args([Path::new("run"), Path::new("--root"), &root, Path::new("--policy"), &policy])
             .args([Path::new("--state"), &self.0.join("state")])
             .args(["--", "/bin/sh", "-c", PROBE])
-            .finish(Stdio::null(), PROBE_TIME)?;
+            .finish(Stdio::null(), PROBE_TIME);
+        let output = match output {
+            Ok(output) => output,
+            Err(error) => return Ok(Err(format!("the probe failed: {error}"))),
+        };
         let (facts, complaint) =
             (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
         let complaint = complaint.trim().trim_start_matches("playground: ");
