@@ -9,7 +9,7 @@ use rusqlite::{Connection, Transaction, TransactionBehavior};
 use super::TenantName;
 
 /// Each entry takes the format up one version. A released entry is never edited.
-const MIGRATIONS: &[&str] = &[include_str!("migrations/1.sql")];
+const MIGRATIONS: &[&str] = &[include_str!("migrations/1.sql"), include_str!("migrations/2.sql")];
 
 /// How long a write waits for another process's transaction.
 const BUSY_WAIT: Duration = Duration::from_secs(20);

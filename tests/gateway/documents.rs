@@ -29,6 +29,11 @@ fn answer(address: SocketAddr, path: &str) -> String {
         "/impostor" => document["client_id"] = format!("https://{address}/good").into(),
         "/large" => document["padding"] = "x".repeat(9000).into(),
         "/secret" => document["token_endpoint_auth_method"] = "client_secret_basic".into(),
+        "/either" | "/signed" => {
+            let other = if path == "/either" { "none" } else { "tls_client_auth" };
+            document["token_endpoint_auth_method"] = "private_key_jwt".into();
+            document["token_endpoint_auth_methods_supported"] = json!([other, "private_key_jwt"]);
+        }
         "/moved" => status = "302 Found\r\nlocation: /good",
         _ => {}
     }
@@ -90,7 +95,12 @@ fn a_document_stands_in_for_registration_if_it_is_sound() {
     assert_eq!(gateway.status_for(&tokens.access), 200);
     assert_eq!(publisher.connections.load(Ordering::SeqCst), 1);
 
+    let either = publisher.application(&gateway, "/either");
+    let tokens = either.refresh(&either.connect(&hosting.invite("a")).refresh).tokens();
+    assert_eq!(gateway.status_for(&tokens.access), 200);
+
     for (path, complaint) in [
+        ("/signed", "must be `none`"),
         ("/impostor", "not its own URL"),
         ("/secret", "must be `none`"),
         ("/large", "be fetched"),

@@ -120,6 +120,8 @@ fn only_a_loopback_redirect_may_change_its_port() {
     ] {
         assert_eq!(status(other), 400, "{other}");
     }
+    let bare = Application::register(gateway.address, "No path", "http://127.0.0.1:4000");
+    assert_eq!(bare.page(&[("redirect_uri", "http://127.0.0.1:5000")]).status(), 200);
 }
 
 #[test]
@@ -166,7 +168,7 @@ fn reusing_a_refresh_token_revokes_its_family_and_no_other() {
 }
 
 #[test]
-fn of_requests_that_race_for_one_invite_or_refresh_token_one_wins() {
+fn of_requests_that_race_for_one_invite_or_code_one_wins() {
     let (hosting, _gateway, application) = registered();
     let winners = |attempt: &(dyn Fn() -> u16 + Sync)| {
         let statuses = std::thread::scope(|scope| {
@@ -174,9 +176,62 @@ fn of_requests_that_race_for_one_invite_or_refresh_token_one_wins() {
         });
         statuses.iter().filter(|status| **status < 400).count()
     };
-    let (invite, tokens) = (hosting.invite("a"), application.connect(&hosting.invite("a")));
+    let (invite, code) = (hosting.invite("a"), application.code(&hosting.invite("a")));
     assert_eq!(winners(&|| application.consent(&invite, &[]).status()), 1);
-    assert_eq!(winners(&|| application.refresh(&tokens.refresh).status()), 1);
+    assert_eq!(
+        winners(&|| application.redemption(&code, &[]).send(application.address).status()),
+        1
+    );
+}
+
+#[test]
+fn windows_that_refresh_with_one_token_each_get_a_working_pair() {
+    let (hosting, gateway, application) = registered();
+    let shared = application.connect(&hosting.invite("a"));
+    let refresh = || application.refresh(&shared.refresh).tokens();
+    let windows = std::thread::scope(|scope| {
+        [(); 8].map(|()| scope.spawn(refresh)).map(|it| it.join().unwrap())
+    });
+    assert_eq!(windows.each_ref().map(|it| gateway.status_for(&it.access)), [200; 8]);
+    let later = windows.map(|it| application.refresh(&it.refresh).tokens());
+    assert_eq!(later.map(|it| gateway.status_for(&it.access)), [200; 8]);
+    assert_eq!(hosting.audit(&["--tenant", "a"]).matches("token_on_reuse").count(), 7);
+}
+
+#[test]
+fn a_native_application_may_use_its_own_scheme_and_unusable_redirects_are_left_out() {
+    let (hosting, gateway, _) = registered();
+    let usable = [
+        ("cursor://anysphere.cursor-mcp/oauth/callback", "cursor:"),
+        ("com.example.app:/callback", "com.example.app:"),
+        ("com.example.app://app.test/callback", "com.example.app:"),
+        ("http://localhost:8787/callback", "localhost:8787"),
+        (REDIRECT, "app.test"),
+    ];
+    let unusable = ["javascript:alert(1)", "file:///x", "ms-msdt:/id", "http://app.test/"];
+    let uris = usable.map(|(uri, _)| uri);
+    let metadata = json!({
+        "redirect_uris": ([&unusable[..], &uris].concat()),
+        "token_endpoint_auth_method": "private_key_jwt",
+        "token_endpoint_auth_methods_supported": ["private_key_jwt", "none"],
+    });
+    let registration = Request::json("/oauth/register", &metadata).send(gateway.address).json();
+    assert_eq!(registration["redirect_uris"], json!(uris));
+    assert_eq!(registration["token_endpoint_auth_method"], "none");
+    let id = registration["client_id"].as_str().unwrap().into();
+    let application = Application { address: gateway.address, id };
+    for (uri, shown) in usable {
+        let redirect = [("redirect_uri", uri)];
+        assert_has(application.page(&redirect).body, format!("\"destination\">{shown}<"));
+        let allowed = application.consent(&hosting.invite("a"), &redirect);
+        assert!(allowed.header("location").unwrap().starts_with(&format!("{uri}?")));
+        let redemption =
+            application.redemption(&allowed.redirected_with("code").unwrap(), &redirect);
+        assert_eq!(gateway.status_for(&redemption.send(gateway.address).tokens().access), 200);
+    }
+    for uri in unusable.into_iter().chain(["cursor://anysphere.cursor-mcp/other"]) {
+        assert_eq!(application.page(&[("redirect_uri", uri)]).status(), 400, "{uri}");
+    }
 }
 
 #[test]

@@ -67,9 +67,10 @@ impl Documents {
         if metadata.client_id.as_deref() != Some(id) {
             return Err(invalid("The metadata document's `client_id` is not its own URL."));
         }
-        if metadata.token_endpoint_auth_method.as_ref().is_some_and(|method| method != "none") {
+        if metadata.auth_method(&["none"], "none").is_none() {
             return Err(invalid(
-                "A metadata document's `token_endpoint_auth_method` must be `none`.",
+                "A metadata document's `token_endpoint_auth_method`, or one of its \
+                 `token_endpoint_auth_methods_supported`, must be `none`.",
             ));
         }
         metadata.into_client(id.to_owned())

@@ -9,6 +9,7 @@ use http::header;
 use sha2::{Digest, Sha256};
 use url::Url;
 
+use super::client::opens_an_application;
 use super::documents::names_a_document;
 use crate::gateway::refusal::Refusal;
 use crate::gateway::site::is_loopback;
@@ -34,13 +35,20 @@ pub(super) fn consent(consent: &Consent, complaint: Option<&str>) -> Response {
     } else {
         "Its own name for itself, not verified".to_owned()
     };
-    let on_this_computer = Url::parse(&consent.redirect_uri).is_ok_and(|url| is_loopback(&url));
+    let (destination, kind) = match Url::parse(&consent.redirect_uri) {
+        // The scheme alone decides who gets it. What looks like a host after it could be any name.
+        Ok(url) if opens_an_application(&url) => {
+            (format!("{}:", url.scheme()), "The program on this computer that opens such links")
+        }
+        Ok(url) if is_loopback(&url) => (place(url.as_str()), "A program on this computer"),
+        _ => (place(&consent.redirect_uri), "A website"),
+    };
     let content = format!(
         include_str!("consent.html"),
         name = Text(&consent.client.name),
         publisher = Text(&publisher),
-        destination = Text(&place(&consent.redirect_uri)),
-        kind = if on_this_computer { "A program on this computer" } else { "A website" },
+        destination = Text(&destination),
+        kind = kind,
         resource = Text(&consent.resource),
         complaint = Text(complaint.unwrap_or_default()),
     );

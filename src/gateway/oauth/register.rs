@@ -18,14 +18,12 @@ pub(super) async fn register(
     Extension(Connection { peer, .. }): Extension<Connection>,
     body: Body,
 ) -> Result<(StatusCode, Json<Value>), Refusal> {
-    let mut metadata = Metadata::parse(&read_body(body, MAX_BODY).await?)?;
-    let method = metadata.token_endpoint_auth_method.take();
-    let method = method.as_deref().unwrap_or("client_secret_basic");
-    if !AUTH_METHODS.contains(&method) {
+    let metadata = Metadata::parse(&read_body(body, MAX_BODY).await?)?;
+    let Some(method) = metadata.auth_method(&AUTH_METHODS, "client_secret_basic") else {
         let message =
             format!("`token_endpoint_auth_method` is one of {}.", AUTH_METHODS.join(", "));
         return Err(Refusal::bad("invalid_client_metadata", message));
-    }
+    };
     let client = metadata.into_client(Secret::mint("client_")?.expose().to_owned())?;
     if !server.issuer.registrations.take() {
         return Err(Refusal::busy("rate", "Too many clients are registering. Try again."));

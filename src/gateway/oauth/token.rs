@@ -40,13 +40,14 @@ pub(super) async fn issue(
         let exchange = gateway.store.exchange(&grant, &proof, now())?;
         let record = |action| gateway.record(Some(&grant.tenant.name), peer, action, Some(&client));
         match exchange {
-            Exchange::Issued { .. } => record("token"),
+            Exchange::Issued { is_repeat: false, .. } => record("token"),
+            Exchange::Issued { is_repeat: true, .. } => record("token_on_reuse"),
             Exchange::Reused => record("revoke_on_reuse"),
             Exchange::Invalid => {}
         }
         Ok(exchange)
     });
-    let Exchange::Issued { access, refresh } = exchange.await? else {
+    let Exchange::Issued { access, refresh, .. } = exchange.await? else {
         return Err(invalid().into());
     };
     Ok(Json(json!({

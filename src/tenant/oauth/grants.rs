@@ -1,7 +1,7 @@
 //! A grant's life: consent gives a code, the code gives tokens, and each refresh replaces them.
 //!
-//! A refresh token is `FAMILY.SECRET`. The grant keeps a hash of the family and one of the newest
-//! token, so any older token is recognised as reused although none is stored.
+//! A refresh token is `FAMILY.SECRET`. The grant keeps a hash of the family and of each token that
+//! still works, so any older token is recognised as reused although none is stored.
 
 use rusqlite::{Connection, OptionalExtension, Transaction, params};
 
@@ -12,8 +12,11 @@ pub(super) const CODE_SECONDS: i64 = 300;
 pub(crate) const ACCESS_SECONDS: i64 = 3600;
 /// Counted from the last refresh.
 pub(super) const REFRESH_SECONDS: i64 = 30 * 24 * 3600;
-/// More than one, so that calls under way survive a refresh.
-const ACCESS_TOKENS_KEPT: u32 = 4;
+/// How long a refresh token still works after its first use. Two windows of a client share one
+/// token, and both refresh when their access token expires.
+pub(super) const GRACE_SECONDS: i64 = 30;
+/// Of each kind, for one grant: every window needs its own, and calls under way their old one.
+pub(super) const TOKENS_KEPT: u32 = 32;
 
 /// What a person agrees to.
 pub(crate) struct Consent {
@@ -38,6 +41,8 @@ pub(crate) enum Exchange {
     Issued {
         access: Secret,
         refresh: Secret,
+        /// The refresh token had been used before, within its grace.
+        is_repeat: bool,
     },
     /// It was spent before, so two parties hold it. The grant has been revoked.
     Reused,
@@ -118,48 +123,51 @@ impl Store {
         self.read(|connection| find(connection, condition, params![client, family, access]))
     }
 
-    /// Spends `proof`, by which `grant` was found. Of two that race, the second counts as reuse.
+    /// Spends `proof`, by which `grant` was found.
     pub(crate) fn exchange(
         &self,
         grant: &Grant,
         proof: &Proof,
         now: i64,
     ) -> Result<Exchange, StoreError> {
-        let (family, expected) = match proof {
+        let (family, parent) = match proof {
             Proof::Code { .. } => (Secret::mint("pgr_")?.expose().to_owned(), None),
             Proof::Refresh(token) => (family(token).to_owned(), Some(SecretHash::of(token))),
         };
         let (access, refresh) = (Secret::mint("pga_")?, Secret::mint(&format!("{family}."))?);
         self.write(|transaction| {
-            let rotated = transaction.execute(
-                "UPDATE oauth_grants SET family_hash = ?, refresh_hash = ?, expires = ?
-                 WHERE id = ? AND refresh_hash IS ?",
-                params![
-                    SecretHash::of(&family),
-                    refresh.hash(),
-                    now + REFRESH_SECONDS,
-                    grant.id,
-                    expected
-                ],
-            )?;
-            if rotated == 0 {
-                return Ok(if delete(transaction, grant)? {
-                    Exchange::Reused
-                } else {
-                    Exchange::Invalid
-                });
+            let is_good = match parent {
+                None => spend_code(transaction, grant, &family)?,
+                Some(token) => spend_refresh_token(transaction, grant, token, now)?,
+            };
+            if !is_good {
+                let was_live = delete(transaction, grant)?;
+                return Ok(if was_live { Exchange::Reused } else { Exchange::Invalid });
             }
+            let is_repeat = transaction
+                .prepare_cached("SELECT 1 FROM oauth_refresh WHERE grant_id = ? AND parent = ?")?
+                .exists(params![grant.id, parent])?;
+            transaction.execute(
+                "UPDATE oauth_grants SET expires = ? WHERE id = ?",
+                params![now + REFRESH_SECONDS, grant.id],
+            )?;
+            transaction.execute(
+                "INSERT INTO oauth_refresh (hash, grant_id, parent, expires) VALUES (?, ?, ?, ?)",
+                params![refresh.hash(), grant.id, parent, now + REFRESH_SECONDS],
+            )?;
             transaction.execute(
                 "INSERT INTO oauth_access (hash, grant_id, expires) VALUES (?, ?, ?)",
                 params![access.hash(), grant.id, now + ACCESS_SECONDS],
             )?;
-            transaction.execute(
-                "DELETE FROM oauth_access WHERE rowid IN (
-                     SELECT rowid FROM oauth_access WHERE grant_id = ?
-                     ORDER BY rowid DESC LIMIT -1 OFFSET ?)",
-                params![grant.id, ACCESS_TOKENS_KEPT],
-            )?;
-            Ok(Exchange::Issued { access, refresh })
+            for table in ["oauth_access", "oauth_refresh"] {
+                let trim = format!(
+                    "DELETE FROM {table} WHERE grant_id = ?1 AND rowid NOT IN (
+                         SELECT rowid FROM {table} WHERE grant_id = ?1 AND expires > ?2
+                         ORDER BY rowid DESC LIMIT ?3)"
+                );
+                transaction.execute(&trim, params![grant.id, now, TOKENS_KEPT])?;
+            }
+            Ok(Exchange::Issued { access, refresh, is_repeat })
         })
     }
 
@@ -183,6 +191,32 @@ impl Store {
     }
 }
 
+/// False if the code was spent before.
+fn spend_code(transaction: &Transaction, grant: &Grant, family: &str) -> rusqlite::Result<bool> {
+    let spend = "UPDATE oauth_grants SET family_hash = ? WHERE id = ? AND family_hash IS NULL";
+    Ok(transaction.execute(spend, params![SecretHash::of(family), grant.id])? > 0)
+}
+
+/// Starts the token's grace, which no later use prolongs, and ends that of the token before it.
+/// False if its own is over.
+fn spend_refresh_token(
+    transaction: &Transaction,
+    grant: &Grant,
+    token: SecretHash,
+    now: i64,
+) -> rusqlite::Result<bool> {
+    transaction.execute(
+        "DELETE FROM oauth_refresh WHERE hash = (SELECT parent FROM oauth_refresh WHERE hash = ?)",
+        [token],
+    )?;
+    let spent = transaction.execute(
+        "UPDATE oauth_refresh SET expires = min(expires, ?)
+         WHERE hash = ? AND grant_id = ? AND expires > ?",
+        params![now + GRACE_SECONDS, token, grant.id, now],
+    )?;
+    Ok(spent > 0)
+}
+
 fn family(refresh_token: &str) -> &str {
     refresh_token.split_once('.').map_or("", |(family, _)| family)
 }
@@ -203,7 +237,7 @@ fn find(
     Ok(query.query_row(values, grant).optional()?)
 }
 
-/// The grant's access tokens go with it.
+/// The grant's tokens go with it.
 fn delete(transaction: &Transaction, grant: &Grant) -> rusqlite::Result<bool> {
     Ok(transaction.execute("DELETE FROM oauth_grants WHERE id = ?", [grant.id])? > 0)
 }
