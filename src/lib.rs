@@ -60,6 +60,7 @@ mod files;
 pub mod fuzzing;
 mod gateway;
 mod host;
+mod jsonrpc;
 mod policy;
 mod provider;
 mod root;

@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::limits::Shares;
 use super::lock;
+use super::refusal::Refusal;
 use crate::tenant::TenantId;
 
 pub(super) struct Connections {
@@ -36,7 +37,7 @@ pub(super) struct Connection {
     all: Arc<Connections>,
 }
 
-/// Shields a connection from eviction while one of its calls runs.
+/// Shields a connection from eviction while one of its requests is served.
 pub(super) struct Working(Connection);
 
 impl Connections {
@@ -48,37 +49,40 @@ impl Connections {
         lock(&self.table).len()
     }
 
-    /// `None` when every connection is working.
-    pub(super) fn open(self: &Arc<Self>, peer: SocketAddr) -> Option<Connection> {
-        let mut table = lock(&self.table);
-        if table.len() >= self.limit.overall as usize && !evict(&mut table, |_| true) {
-            return None;
-        }
+    /// When every other connection is working, the new one is evicted from the start.
+    pub(super) fn open(self: &Arc<Self>, peer: SocketAddr) -> Connection {
         let (serial, evicted) =
             (self.serial.fetch_add(1, Ordering::Relaxed), CancellationToken::new());
-        table.insert(
-            serial,
-            Entry { owner: None, used: Instant::now(), calls: 0, evicted: evicted.clone() },
-        );
-        Some(Connection { peer, evicted, serial, all: Arc::clone(self) })
+        let mut table = lock(&self.table);
+        if table.len() < self.limit.overall as usize || evict(&mut table, |_| true) {
+            let evicted = evicted.clone();
+            table.insert(serial, Entry { owner: None, used: Instant::now(), calls: 0, evicted });
+        } else {
+            evicted.cancel();
+        }
+        Connection { peer, evicted, serial, all: Arc::clone(self) }
     }
 }
 
 impl Connection {
-    /// Counts it as the tenant's. False when the tenant's whole share is working.
-    pub(super) fn claim(&self, tenant: TenantId) -> bool {
-        let mut table = lock(&self.all.table);
+    /// Counts it as the tenant's, and as working. Refused if the tenant's whole share is working.
+    pub(super) fn claim(&self, tenant: TenantId) -> Result<Working, Refusal> {
+        let (mut table, share) = (lock(&self.all.table), self.all.limit.tenant);
         let owned = |entry: &Entry| entry.owner == Some(tenant);
-        if !table.get(&self.serial).is_some_and(owned)
-            && table.values().filter(|it| owned(it)).count() >= self.all.limit.tenant as usize
+        let Some(entry) = table.get(&self.serial) else {
+            return Err(Refusal::busy("connections", "Too many connections are open."));
+        };
+        if !owned(entry)
+            && table.values().filter(|it| owned(it)).count() >= share as usize
             && !evict(&mut table, owned)
         {
-            return false;
+            let message = format!("More than {share} connections.");
+            return Err(Refusal::busy("tenant_connections", message));
         }
         table
             .entry(self.serial)
-            .and_modify(|it| (it.owner, it.used) = (Some(tenant), Instant::now()));
-        true
+            .and_modify(|it| (it.owner, it.calls) = (Some(tenant), it.calls + 1));
+        Ok(Working(self.clone()))
     }
 
     pub(super) fn work(&self) -> Working {

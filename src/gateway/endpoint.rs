@@ -13,21 +13,23 @@ use rmcp::transport::common::http_header::{HEADER_MCP_PROTOCOL_VERSION, HEADER_S
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use tokio_util::sync::CancellationToken;
 
 use super::Gateway;
+use super::client_info::ClientInfo;
 use super::connections::{Connection, Working};
 use super::front::{credentials, read_body};
-use super::limits::{MAX_JSON_VALUES, has_too_many_values};
 use super::refusal::Refusal;
 use super::relay::Relay;
 use super::seat::{Seat, Slot};
 use super::session::Session;
 use super::site::sole;
+use crate::jsonrpc;
 use crate::tenant::Tenant;
 
-/// A body this small is read before a slot is taken, so a tenant at its limit can still cancel.
+/// A body this small is read before a slot is taken, so a tenant at its limit is still heard.
 const SMALL_BODY: u64 = 4096;
 
 struct Endpoint {
@@ -41,6 +43,8 @@ pub(super) struct Admitted {
     pub(super) peer: SocketAddr,
     /// Only for a request in a session.
     pub(super) cancelled: Option<CancellationToken>,
+    /// From the session's `initialize`.
+    pub(super) client: Option<ClientInfo>,
     _held: (Option<Slot>, Working),
 }
 
@@ -60,6 +64,17 @@ struct Envelope<'a> {
     params: Option<&'a RawValue>,
 }
 
+#[derive(Deserialize)]
+struct Greeting {
+    #[serde(rename = "clientInfo")]
+    client: ClientInfo,
+}
+
+#[derive(Deserialize)]
+struct Named {
+    name: String,
+}
+
 pub(super) fn route(gateway: &Arc<Gateway>) -> MethodRouter {
     // rmcp's own sessions belong to nobody and expire, and `front` checks Host for every route.
     let config = StreamableHttpServerConfig::default()
@@ -77,8 +92,11 @@ pub(super) fn route(gateway: &Arc<Gateway>) -> MethodRouter {
             Ok(None) => return endpoint.challenge(request.headers()),
             Err(refusal) => return refusal.into_response(),
         };
-        let outcome = endpoint.serve(&seat, &connection, request).await;
-        outcome.unwrap_or_else(|refusal| (Extension(seat), refusal).into_response())
+        let claim = connection.claim(seat.tenant.id).map(Arc::new);
+        let outcome = endpoint.serve(&seat, &connection, claim.as_ref().err(), request).await;
+        let response = outcome.unwrap_or_else(|refusal| (Extension(seat), refusal).into_response());
+        // The claim goes with the response, so that it also lasts through a refusal's pause.
+        (claim.ok().map(Extension), response).into_response()
     })
 }
 
@@ -107,32 +125,29 @@ impl Endpoint {
         ([(header::WWW_AUTHENTICATE, challenge)], refusal).into_response()
     }
 
+    /// `no_room` is why the connection could not be claimed, if it could not.
     async fn serve(
         &self,
         seat: &Arc<Seat>,
         connection: &Connection,
+        no_room: Option<&Refusal>,
         request: Request,
     ) -> Result<Response, Refusal> {
         let (seats, (mut parts, body)) = (&self.gateway.seats, request.into_parts());
-        if !connection.claim(seat.tenant.id) {
-            let message =
-                format!("More than {} connections.", self.gateway.limits.connections.tenant);
-            return Err(Refusal::busy("tenant_connections", message));
-        }
         seats.charge(seat)?;
-        let session = session_of(seat, &parts.headers)?;
+        let (session, client) = session_of(seat, &parts.headers)?.unzip();
         if let (&Method::DELETE, Some(session)) = (&parts.method, session) {
             seat.sessions.end(session);
             return Ok(StatusCode::NO_CONTENT.into_response());
         }
 
         let is_small = body.size_hint().upper().is_some_and(|bytes| bytes <= SMALL_BODY);
-        let mut slot = if is_small { None } else { Some(seats.slot(seat)?) };
+        let take_slot = || no_room.cloned().map_or_else(|| seats.slot(seat), Err);
+        let mut slot = if is_small { None } else { Some(take_slot()?) };
         let body = read_body(body, self.gateway.limits.body_bytes).await?;
-        if has_too_many_values(&body) {
-            let message = format!("The body has over {MAX_JSON_VALUES} values. Nothing was done.");
-            return Err(Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, "body_too_large", message));
-        }
+        jsonrpc::parsed_size(&body).map_err(|cause| {
+            Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, "body_too_large", cause.to_string())
+        })?;
         // A client can hold its body back until its token has been revoked.
         if self.authenticate(&parts.headers)?.is_none() {
             return Ok(self.challenge(&parts.headers));
@@ -141,8 +156,13 @@ impl Endpoint {
         if method == "notifications/cancelled" && id.is_none() {
             cancel(seat, session, params);
         } else if slot.is_none() {
-            slot = Some(seats.slot(seat)?);
+            slot = Some(take_slot().or_else(|refusal| {
+                let tool = parse::<Named>(params).map(|it| it.name);
+                let is_urgent = jsonrpc::is_urgent(&method, tool.as_deref());
+                is_urgent.then(|| seat.reserved_slot()).flatten().ok_or(refusal)
+            })?);
         }
+        let greeting = parse::<Greeting>(params.filter(|_| method == "initialize"));
         let cancelled = session.zip(id).map(|(session, id)| {
             let cancelled = CancellationToken::new();
             seat.sessions.track(session, id, cancelled.clone());
@@ -153,21 +173,26 @@ impl Endpoint {
             seat: Arc::clone(seat),
             peer,
             cancelled,
+            client: client.flatten(),
             _held,
         }));
 
         let mut response =
             self.transport.handle(Request::from_parts(parts, Body::from(body))).await;
         if method == "initialize" && response.status() == StatusCode::OK {
-            let session = seat.sessions.begin().map_err(Refusal::unavailable)?;
-            let id = HeaderValue::try_from(session.to_string()).map_err(Refusal::unavailable)?;
+            let session = seat.sessions.begin(greeting.as_ref().map(|it| &it.client));
+            let session = session.map_err(Refusal::unavailable)?;
+            let id = HeaderValue::try_from(session).map_err(Refusal::unavailable)?;
             response.headers_mut().insert(HEADER_SESSION_ID, id);
         }
         Ok(response.into_response())
     }
 }
 
-fn session_of(seat: &Seat, headers: &HeaderMap) -> Result<Option<Session>, Refusal> {
+fn session_of(
+    seat: &Seat,
+    headers: &HeaderMap,
+) -> Result<Option<(Session, Option<ClientInfo>)>, Refusal> {
     let version = sole(headers, HEADER_MCP_PROTOCOL_VERSION);
     let has_no_sessions = version >= Some(ProtocolVersion::V_2026_07_28.as_str());
     if has_no_sessions || !headers.contains_key(HEADER_SESSION_ID) {
@@ -178,9 +203,12 @@ fn session_of(seat: &Seat, headers: &HeaderMap) -> Result<Option<Session>, Refus
     session.map(Some).ok_or_else(|| Refusal::new(StatusCode::NOT_FOUND, "unknown_session", message))
 }
 
+fn parse<T: DeserializeOwned>(params: Option<&RawValue>) -> Option<T> {
+    serde_json::from_str(params?.get()).ok()
+}
+
 fn cancel(seat: &Seat, session: Option<Session>, params: Option<&RawValue>) {
-    let params =
-        params.and_then(|it| serde_json::from_str::<CancelledNotificationParam>(it.get()).ok());
+    let params = parse::<CancelledNotificationParam>(params);
     if let Some((session, request)) = session.zip(params.and_then(|it| it.request_id)) {
         seat.sessions.cancel(session, Some(&request));
     }

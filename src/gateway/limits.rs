@@ -6,25 +6,6 @@ use std::time::Instant;
 
 use super::lock;
 
-/// Parsed, a JSON value takes some 70 bytes however short its text, so bytes alone bound too little.
-pub(super) const MAX_JSON_VALUES: usize = 100_000;
-
-/// Counts without parsing: each value but the first follows a comma or a bracket.
-pub(super) fn has_too_many_values(json: &[u8]) -> bool {
-    let (mut in_string, mut is_escaped) = (false, false);
-    let starts_a_value = |byte: &&u8| {
-        let was_escaped = std::mem::take(&mut is_escaped);
-        match byte {
-            b'\\' => is_escaped = !was_escaped,
-            b'"' if !was_escaped => in_string = !in_string,
-            _ => {}
-        }
-        !in_string && b",[{".contains(byte)
-    };
-    json.len() > MAX_JSON_VALUES
-        && json.iter().filter(starts_a_value).nth(MAX_JSON_VALUES).is_some()
-}
-
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Limits {
     pub(crate) body_bytes: usize,

@@ -2,6 +2,7 @@
 
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use axum::Router;
@@ -11,6 +12,7 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncReadExt, sink};
 use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -24,6 +26,12 @@ const HEAD_BYTES: usize = 64 << 10;
 const DRAIN_TIME: Duration = Duration::from_secs(2);
 const DRAIN_BYTES: u64 = 64 << 20;
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
+/// For the first request of an evicted connection to arrive, so that it can be answered.
+const FIRST_REQUEST_TIME: Duration = Duration::from_secs(2);
+/// For an evicted connection to finish the answer that it owes.
+const CLOSING_TIME: Duration = Duration::from_secs(30);
+/// Each evicted connection holds a descriptor until it has closed. Any more are closed at once.
+const MAX_CLOSING: usize = 1024;
 const FULL: &[u8] = b"HTTP/1.1 503 Service Unavailable\r\n\
     retry-after: 1\r\nconnection: close\r\ncontent-length: 0\r\n\r\n";
 
@@ -34,23 +42,30 @@ pub(super) async fn serve(
     connections: Arc<Connections>,
     stop: &CancellationToken,
 ) {
-    let tasks = TaskTracker::new();
+    let (tasks, closing) = (TaskTracker::new(), Arc::new(Semaphore::new(MAX_CLOSING)));
     while let Some(accepted) = stop.run_until_cancelled(listener.accept()).await {
         let Ok((stream, peer)) = accepted.inspect_err(|it| tracing::warn!("can't accept: {it}"))
         else {
             sleep(ACCEPT_PAUSE).await;
             continue;
         };
-        let Some(connection) = connections.open(peer) else {
+        let connection = connections.open(peer);
+        if connection.evicted.is_cancelled() && closing.available_permits() == 0 {
             let _ = stream.into_std().and_then(|mut it| std::io::Write::write(&mut it, FULL));
             continue;
-        };
-        let (router, stop) = (router.clone(), stop.clone());
+        }
+        let (router, stop, closing) = (router.clone(), stop.clone(), Arc::clone(&closing));
         tasks.spawn(async move {
-            connection
-                .evicted
-                .run_until_cancelled(converse(stream, router, &connection, &stop))
-                .await;
+            let out_of_time = async {
+                connection.evicted.cancelled().await;
+                if let Ok(_permit) = closing.try_acquire() {
+                    sleep(CLOSING_TIME).await;
+                }
+            };
+            tokio::select! {
+                () = converse(stream, router, &connection, &stop) => {}
+                () = out_of_time => {}
+            }
             connection.forget();
         });
     }
@@ -67,24 +82,39 @@ async fn converse(
 ) {
     let _ = stream.set_nodelay(true);
     let router = TowerToHyperService::new(router);
+    let was_used = AtomicBool::new(false);
     let service = service_fn(|mut request| {
+        was_used.store(true, Ordering::Relaxed);
         request.extensions_mut().insert(connection.clone());
         router.call(request)
     });
+    // Clients expect a connection that they have used to close, but take that as a failure of a new one.
+    let evicted = async {
+        connection.evicted.cancelled().await;
+        if !was_used.load(Ordering::Relaxed) {
+            sleep(FIRST_REQUEST_TIME).await;
+        }
+    };
     {
         let mut http = pin!(
             http1::Builder::new()
                 .timer(TokioTimer::new())
                 .header_read_timeout(HEAD_TIME)
                 .max_buf_size(HEAD_BYTES)
+                .max_header_size(HEAD_BYTES)
                 .serve_connection(TokioIo::new(&mut stream), service)
         );
-        if stop.run_until_cancelled(http.as_mut()).await.is_none() {
+        let has_ended = tokio::select! {
+            biased;
+            _ = http.as_mut() => true,
+            _ = stop.run_until_cancelled(evicted) => false,
+        };
+        if !has_ended {
             http.as_mut().graceful_shutdown();
             let _ = http.await;
-            return;
         }
     }
     // Closing on unread input resets the connection, and the client would never see its 413.
-    let _ = timeout(DRAIN_TIME, tokio::io::copy(&mut stream.take(DRAIN_BYTES), &mut sink())).await;
+    let (mut unread, mut nowhere) = (stream.take(DRAIN_BYTES), sink());
+    stop.run_until_cancelled(timeout(DRAIN_TIME, tokio::io::copy(&mut unread, &mut nowhere))).await;
 }

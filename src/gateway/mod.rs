@@ -4,6 +4,7 @@
 //! tenant's `link`. The token alone decides the tenant; nothing else in a request can name one.
 #![forbid(unsafe_code)]
 
+mod client_info;
 mod connections;
 mod endpoint;
 mod front;

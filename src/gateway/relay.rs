@@ -20,8 +20,10 @@ use serde::{Serialize, de::DeserializeOwned};
 use tokio_util::sync::CancellationToken;
 
 use super::Gateway;
+use super::client_info::ClientInfo;
 use super::endpoint::Admitted;
 use super::link::{Event, Failure, Link, OpenError};
+use crate::audit;
 use crate::backend::LinkError;
 
 /// So that a worker that never answers doesn't keep its tenant's slots for ever.
@@ -72,12 +74,18 @@ impl ServerHandler for Relay {
         context: Context,
     ) -> Reply<CallToolResponse> {
         let admitted = admitted(&context)?;
-        if self.link(admitted).await?.native {
-            let tenant = Some(&admitted.seat.tenant.name);
-            let name = printable(&call.name, MAX_NAME_LOGGED);
-            self.0.record(tenant, admitted.peer, "worker_call", Some(&name));
+        let is_worker = self.link(admitted).await?.native;
+        let mut record = is_worker.then(|| WorkerCall {
+            gateway: &self.0,
+            admitted,
+            tool: printable(&call.name, MAX_NAME_LOGGED),
+            outcome: "unfinished",
+        });
+        let answer = self.deliver::<CallToolResult>("tools/call", &call, &context).await;
+        if let Some(record) = &mut record {
+            record.outcome = outcome_of(&answer);
         }
-        Ok(self.forward::<CallToolResult>("tools/call", &call, &context).await?.into())
+        Ok(answer?.map_err(into_error)?.into())
     }
 
     async fn list_prompts(&self, page: Page, context: Context) -> Reply<ListPromptsResult> {
@@ -124,6 +132,38 @@ impl ServerHandler for Relay {
     }
 }
 
+/// A worker keeps no audit log, so the gateway records each call to one, however it ends.
+struct WorkerCall<'a> {
+    gateway: &'a Gateway,
+    admitted: &'a Admitted,
+    tool: String,
+    outcome: &'static str,
+}
+
+impl Drop for WorkerCall<'_> {
+    fn drop(&mut self) {
+        self.gateway.log_of(Some(&self.admitted.seat.tenant.name)).record(audit::Event::Gateway {
+            action: "worker_call",
+            outcome: self.outcome,
+            detail: Some(&self.tool),
+            peer: Some(&self.admitted.peer.to_string()),
+        });
+    }
+}
+
+fn outcome_of(answer: &Reply<Result<CallToolResult, Failure>>) -> &'static str {
+    match answer {
+        Ok(Ok(result)) if result.is_error == Some(true) => "tool_error",
+        Ok(Ok(_)) => "ok",
+        Ok(Err(Failure::Refused(_))) => "protocol_error",
+        Ok(Err(Failure::Malformed(_))) => "malformed",
+        Ok(Err(Failure::Lost)) => "lost",
+        Ok(Err(Failure::TimedOut)) => "timed_out",
+        Ok(Err(Failure::Cancelled)) => "cancelled",
+        Ok(Err(Failure::Undelivered)) | Err(_) => "undelivered",
+    }
+}
+
 impl Relay {
     async fn link(&self, admitted: &Admitted) -> Reply<Arc<Link>> {
         admitted.seat.link(&self.0).await.map_err(|cause| {
@@ -155,11 +195,24 @@ impl Relay {
         params: &impl Serialize,
         context: &Context,
     ) -> Reply<T> {
+        self.deliver(method, params, context).await?.map_err(into_error)
+    }
+
+    /// The outer error is that no link could be opened.
+    async fn deliver<T: DeserializeOwned>(
+        &self,
+        method: &str,
+        params: &impl Serialize,
+        context: &Context,
+    ) -> Reply<Result<T, Failure>> {
         let (admitted, started) = (admitted(context)?, Instant::now());
         // With a session, a lost connection is no cancellation; without one, nothing else is.
         let cancelled = admitted.cancelled.as_ref().unwrap_or(&context.ct);
+        let client = context.meta.client_info().map(|it| ClientInfo::new(&it.name, &it.version));
+        let client = client.as_ref().or(admitted.client.as_ref());
         let attempt = async || -> Reply<Result<T, Failure>> {
-            Ok(exchange(&*self.link(admitted).await?, method, params, context, cancelled).await)
+            let link = self.link(admitted).await?;
+            Ok(exchange(&link, method, params, client, context, cancelled).await)
         };
         let attempts = async {
             match attempt().await? {
@@ -171,10 +224,15 @@ impl Relay {
         // rmcp sends no reply at all for a handler that panics.
         let outcome = AssertUnwindSafe(attempts).catch_unwind().await;
         self.0.metrics.time_call(started.elapsed());
-        outcome.unwrap_or(Ok(Err(Failure::Lost)))?.map_err(|failure| match failure {
-            Failure::Refused(error) => error,
-            failure => ErrorData::internal_error(failure.to_string(), None),
-        })
+        outcome.unwrap_or(Ok(Err(Failure::Lost)))
+    }
+}
+
+fn into_error(failure: Failure) -> ErrorData {
+    match failure {
+        Failure::Refused(error) => error,
+        Failure::Cancelled => ErrorData::new(CANCELLED, failure.to_string(), None),
+        _ => ErrorData::internal_error(failure.to_string(), None),
     }
 }
 
@@ -182,13 +240,14 @@ async fn exchange<T: DeserializeOwned>(
     link: &Link,
     method: &str,
     params: &impl Serialize,
+    client: Option<&ClientInfo>,
     context: &Context,
     cancelled: &CancellationToken,
 ) -> Result<T, Failure> {
     let token = context.meta.get_progress_token();
     let mut call = link.calls.begin();
     let answered = async {
-        call.send(method, params, token.is_some()).await?;
+        call.send(method, params, token.is_some(), client).await?;
         loop {
             match (call.next().await, &token) {
                 (Event::Done(answer), _) => return answer,
@@ -202,7 +261,7 @@ async fn exchange<T: DeserializeOwned>(
     };
     let failure = tokio::select! {
         biased;
-        () = cancelled.cancelled() => Failure::Refused(ErrorData::new(CANCELLED, "Cancelled.", None)),
+        () = cancelled.cancelled() => Failure::Cancelled,
         answer = answered => return answer,
         () = tokio::time::sleep(CALL_TIME) => Failure::TimedOut,
     };

@@ -15,6 +15,8 @@ use super::session::Sessions;
 use crate::tenant::{Tenant, TenantId};
 
 const SEAT_KEPT: Duration = Duration::from_secs(3600);
+/// How many urgent requests a tenant may have under way beyond all limits.
+const RESERVE: usize = 8;
 const SWEEP_EVERY: Duration = Duration::from_secs(1);
 
 pub(super) struct Seats {
@@ -29,6 +31,7 @@ pub(super) struct Seat {
     /// Of refusals in the audit log, so that a flood can't rotate other records away.
     pub(super) records: Bucket,
     allowance: Allowance,
+    reserve: Arc<Semaphore>,
     link: tokio::sync::Mutex<Option<Arc<Link>>>,
     used: Mutex<Instant>,
 }
@@ -41,7 +44,7 @@ struct Allowance {
 /// The right to have one request served.
 pub(super) struct Slot {
     seat: Arc<Seat>,
-    _permits: [OwnedSemaphorePermit; 2],
+    _permits: (OwnedSemaphorePermit, Option<OwnedSemaphorePermit>),
 }
 
 impl Allowance {
@@ -68,6 +71,7 @@ impl Seats {
                 tenant,
                 records: super::front::records_allowance(),
                 allowance: Allowance::new(self.limits.rate.tenant, self.limits.concurrency.tenant),
+                reserve: Arc::new(Semaphore::new(RESERVE)),
                 link: tokio::sync::Mutex::default(),
                 used: Mutex::new(Instant::now()),
             })
@@ -92,7 +96,7 @@ impl Seats {
         let refusal =
             || Refusal::busy("concurrency", "The server has too many requests under way.");
         let shared = self.overall.permit().ok_or_else(refusal)?;
-        Ok(Slot { seat: Arc::clone(seat), _permits: [own, shared] })
+        Ok(Slot { seat: Arc::clone(seat), _permits: (own, Some(shared)) })
     }
 
     pub(super) fn requests_under_way(&self) -> usize {
@@ -121,6 +125,12 @@ impl Seats {
 }
 
 impl Seat {
+    /// For an urgent request that got no ordinary slot.
+    pub(super) fn reserved_slot(self: &Arc<Self>) -> Option<Slot> {
+        let permit = Arc::clone(&self.reserve).try_acquire_owned().ok()?;
+        Some(Slot { seat: Arc::clone(self), _permits: (permit, None) })
+    }
+
     /// The tenant's one link. Calls that arrive while it is being opened wait for it.
     pub(super) async fn link(&self, gateway: &Gateway) -> Result<Arc<Link>, OpenError> {
         let mut kept = self.link.lock().await;

@@ -2,7 +2,7 @@
 //!
 //! A session grants nothing and holds nothing: it only tells whose request a cancellation means.
 //! Its id carries a digest of its tenant, so no table has to be kept, it outlasts a restart, and
-//! to any other tenant it is unknown.
+//! to any other tenant it is unknown. The id ends with what the client said of itself.
 
 use std::collections::VecDeque;
 use std::fmt;
@@ -11,6 +11,7 @@ use std::sync::Mutex;
 use rmcp::model::RequestId;
 use tokio_util::sync::CancellationToken;
 
+use super::client_info::ClientInfo;
 use super::lock;
 use crate::tenant::TenantId;
 
@@ -42,16 +43,23 @@ impl Sessions {
         Self { tenant, ended: Mutex::default(), running: Mutex::default() }
     }
 
-    pub(super) fn begin(&self) -> Result<Session, getrandom::Error> {
+    /// A new session's id.
+    pub(super) fn begin(&self, client: Option<&ClientInfo>) -> Result<String, getrandom::Error> {
         let mut nonce = [0; 16];
         getrandom::fill(&mut nonce)?;
-        Ok(Session { nonce: u128::from_le_bytes(nonce), tenant: self.tenant })
+        let session = Session { nonce: u128::from_le_bytes(nonce), tenant: self.tenant };
+        Ok(client.map_or_else(|| session.to_string(), |it| format!("{session}.{}", it.encode())))
     }
 
-    pub(super) fn find(&self, id: &str) -> Option<Session> {
+    pub(super) fn find(&self, id: &str) -> Option<(Session, Option<ClientInfo>)> {
+        let (id, client) = match id.split_once('.') {
+            Some((id, client)) => (id, Some(ClientInfo::decode(client)?)),
+            None => (id, None),
+        };
         let nonce = u128::from_str_radix(id.split_once('-')?.0, 16).ok()?;
         let session = Session { nonce, tenant: self.tenant };
-        (session.to_string() == id && !lock(&self.ended).contains(&session)).then_some(session)
+        let is_live = session.to_string() == id && !lock(&self.ended).contains(&session);
+        is_live.then_some((session, client))
     }
 
     pub(super) fn end(&self, session: Session) {

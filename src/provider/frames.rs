@@ -1,12 +1,13 @@
 //! JSON-RPC messages, one a line. A bad frame is answered, and reading goes on.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 use rmcp::model::{
-    ClientJsonRpcMessage, ClientNotification, ErrorData, JsonRpcMessage, RequestId,
-    ServerJsonRpcMessage,
+    ClientJsonRpcMessage, ClientNotification, ClientRequest, ErrorCode, ErrorData, JsonRpcMessage,
+    RequestId, ServerJsonRpcMessage,
 };
 use rmcp::{RoleServer, transport::Transport};
 use serde::Deserialize;
@@ -14,33 +15,55 @@ use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::sync::{Mutex, watch};
 use tokio::task::JoinHandle;
+use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
+use crate::jsonrpc;
+
 const MAX_FRAME: usize = 16 << 20;
-/// Past either bound, input waits in the pipe until a reply has gone out.
+/// Past either bound, a request waits until a reply has gone out. Reading goes on meanwhile, or
+/// the client could not cancel.
 const MAX_REQUESTS_IN_FLIGHT: usize = 256;
 const MAX_BYTES_IN_FLIGHT: usize = 4 * MAX_FRAME;
+/// Room beyond those bounds for urgent requests, if they are small.
+const URGENT_RESERVE: usize = 32;
+const MAX_URGENT_BYTES: usize = 16 << 10;
+/// Past this many waiting requests, or a frame's worth of them, input waits in the pipe.
+const MAX_WAITING: usize = 4096;
+/// A script that pipes in quick calls is only slowed down. When no call ends for this long,
+/// those that wait are refused.
+const STALL_TIME: Duration = Duration::from_secs(1);
+const BUSY: ErrorCode = ErrorCode(-32000);
 const READ_BUFFER: usize = 64 << 10;
 /// Growing a buffer anew for each large reply costs more than filling it. A larger one is let go.
 const KEPT_WRITE_BUFFER: usize = 1 << 20;
 
-/// The size of each request that has not been answered yet.
+/// The parsed size of each request that has not been answered yet.
 pub(super) type InFlight = watch::Sender<HashMap<RequestId, usize>>;
+
+struct Waiting {
+    id: RequestId,
+    request: ClientRequest,
+    size: usize,
+}
 
 pub(super) struct Frames<R, W> {
     input: BufReader<R>,
+    has_ended: bool,
     output: Arc<Mutex<(W, Vec<u8>)>>,
     line: Vec<u8>,
     oversized: bool,
     refusal: Option<JoinHandle<io::Result<()>>>,
     in_flight: InFlight,
+    waiting: VecDeque<Waiting>,
+    stalls_at: Instant,
     /// Fires at the end of input; firing it ends the input.
     closing: CancellationToken,
 }
 
 impl<R, W> Frames<R, W>
 where
-    R: AsyncRead + Send + Unpin,
+    R: AsyncRead + Send + Unpin + 'static,
     W: AsyncWrite + Send + Unpin + 'static,
 {
     pub(super) fn new(
@@ -54,7 +77,10 @@ where
             output: Arc::new(Mutex::new((output, Vec::new()))),
             line: Vec::new(),
             oversized: false,
+            has_ended: false,
             refusal: None,
+            waiting: VecDeque::new(),
+            stalls_at: Instant::now(),
             in_flight,
             closing,
         }
@@ -67,29 +93,117 @@ where
                 let _ = refusal.await;
                 self.refusal = None;
             }
-            let mut in_flight = self.in_flight.subscribe();
-            drop(in_flight.wait_for(has_room).await);
-            if !self.read_line().await {
-                return None;
-            }
-            let line = std::mem::take(&mut self.line);
-            let parsed = if std::mem::take(&mut self.oversized) {
-                Err(too_large(&line))
-            } else if line.trim_ascii().is_empty() {
-                continue;
-            } else {
-                parse(&line)
+            let (output, stalls_at) = (Arc::clone(&self.output), self.stalls_at);
+            let stalled = async {
+                sleep_until(stalls_at).await;
+                // Replies that a slow client has yet to take will make room.
+                drop(output.lock().await);
             };
-            match parsed {
-                Ok(message) => {
-                    self.track(&message, line.len());
-                    return Some(message);
+            let (mut in_flight, any_wait) = (self.in_flight.subscribe(), !self.waiting.is_empty());
+            let room = async { drop(in_flight.wait_for(has_room).await) };
+            let may_read = !self.has_ended
+                && self.waiting.len() < MAX_WAITING
+                && self.waiting.iter().map(|it| it.size).sum::<usize>() < MAX_FRAME;
+            tokio::select! {
+                biased;
+                () = room, if any_wait => {
+                    self.stalls_at = Instant::now() + STALL_TIME;
+                    return self.waiting.pop_front().map(|request| self.start(request));
                 }
-                Err(refusal) => {
-                    let refusal = self.send(*refusal);
-                    self.refusal = Some(tokio::spawn(refusal));
+                () = stalled, if any_wait => {
+                    let id = self.waiting.pop_front().map(|it| it.id);
+                    self.refuse(too_many(id));
                 }
+                has_line = self.read_line(), if may_read => {
+                    self.has_ended = !has_line;
+                    match self.take_line() {
+                        Ok(None) => {}
+                        Ok(message) => return message,
+                        Err(refusal) => self.refuse(refusal),
+                    }
+                }
+                else => return None,
             }
+        }
+    }
+
+    /// The line's message, unless the line is blank or its request has to wait.
+    fn take_line(&mut self) -> Result<Option<ClientJsonRpcMessage>, Refusal> {
+        let line = std::mem::take(&mut self.line);
+        if std::mem::take(&mut self.oversized) {
+            return Err(too_large(&line));
+        }
+        if line.trim_ascii().is_empty() {
+            return Ok(None);
+        }
+        let size = jsonrpc::parsed_size(&line).map_err(|cause| {
+            refusal(ErrorData::invalid_request(cause.to_string(), None), id_near_an_end(&line))
+        })?;
+        let message = parse(&line)?;
+        if let JsonRpcMessage::Request(it) = message {
+            return self.admit(Waiting { id: it.id, request: it.request, size });
+        }
+        if let JsonRpcMessage::Notification(it) = &message
+            && let ClientNotification::CancelledNotification(it) = &it.notification
+        {
+            let id = it.params.request_id.as_ref();
+            self.waiting.retain(|waiting| Some(&waiting.id) != id);
+            forget(&self.in_flight, id);
+        }
+        Ok(Some(message))
+    }
+
+    fn admit(&mut self, new: Waiting) -> Result<Option<ClientJsonRpcMessage>, Refusal> {
+        let in_flight = self.in_flight.borrow();
+        // rmcp would run both, and answer one.
+        if in_flight.contains_key(&new.id) || self.waiting.iter().any(|it| it.id == new.id) {
+            let message =
+                "Another request with this id has not been answered yet. This one did not run.";
+            return Err(refusal(ErrorData::invalid_request(message, None), Some(new.id)));
+        }
+        let may_start = (self.waiting.is_empty() && has_room(&in_flight))
+            || (new.is_urgent() && in_flight.len() < MAX_REQUESTS_IN_FLIGHT + URGENT_RESERVE);
+        drop(in_flight);
+        if may_start {
+            return Ok(Some(self.start(new)));
+        }
+        if self.waiting.is_empty() {
+            self.stalls_at = Instant::now() + STALL_TIME;
+        }
+        self.waiting.push_back(new);
+        Ok(None)
+    }
+
+    fn start(&self, Waiting { id, request, size }: Waiting) -> ClientJsonRpcMessage {
+        self.in_flight.send_modify(|requests| {
+            requests.insert(id.clone(), size);
+        });
+        JsonRpcMessage::request(request, id)
+    }
+
+    /// It settles no request in flight, even one with the same id.
+    fn refuse(&mut self, refusal: Refusal) {
+        self.refusal = Some(tokio::spawn(self.write(*refusal, None)));
+    }
+
+    fn write(
+        &self,
+        message: ServerJsonRpcMessage,
+        settles: Option<RequestId>,
+    ) -> impl Future<Output = io::Result<()>> + Send + use<R, W> {
+        let (output, in_flight) = (Arc::clone(&self.output), self.in_flight.clone());
+        let closing = self.closing.clone();
+        async move {
+            let (writer, line) = &mut *output.lock().await;
+            line.clear();
+            serde_json::to_writer(&mut *line, &message)?;
+            line.push(b'\n');
+            let written = writer.write_all(line).await;
+            if line.capacity() > KEPT_WRITE_BUFFER {
+                *line = Vec::new();
+            }
+            forget(&in_flight, settles.as_ref());
+            written.inspect_err(|_| closing.cancel())
         }
     }
 
@@ -116,25 +230,21 @@ where
             }
         }
     }
+}
 
-    fn track(&self, message: &ClientJsonRpcMessage, size: usize) {
-        match message {
-            JsonRpcMessage::Request(request) => self.in_flight.send_modify(|requests| {
-                requests.insert(request.id.clone(), size);
-            }),
-            JsonRpcMessage::Notification(it) => {
-                if let ClientNotification::CancelledNotification(it) = &it.notification {
-                    forget(&self.in_flight, it.params.request_id.as_ref());
-                }
-            }
-            _ => {}
-        }
+impl Waiting {
+    fn is_urgent(&self) -> bool {
+        let tool = match &self.request {
+            ClientRequest::CallToolRequest(call) => Some(&*call.params.name),
+            _ => None,
+        };
+        self.size <= MAX_URGENT_BYTES && jsonrpc::is_urgent(self.request.method(), tool)
     }
 }
 
 impl<R, W> Transport<RoleServer> for Frames<R, W>
 where
-    R: AsyncRead + Send + Unpin,
+    R: AsyncRead + Send + Unpin + 'static,
     W: AsyncWrite + Send + Unpin + 'static,
 {
     type Error = io::Error;
@@ -143,24 +253,12 @@ where
         &mut self,
         message: ServerJsonRpcMessage,
     ) -> impl Future<Output = io::Result<()>> + Send + 'static {
-        let (output, in_flight) = (Arc::clone(&self.output), self.in_flight.clone());
-        let closing = self.closing.clone();
-        async move {
-            let (writer, line) = &mut *output.lock().await;
-            line.clear();
-            serde_json::to_writer(&mut *line, &message)?;
-            line.push(b'\n');
-            let written = writer.write_all(line).await;
-            if line.capacity() > KEPT_WRITE_BUFFER {
-                *line = Vec::new();
-            }
-            match &message {
-                JsonRpcMessage::Response(response) => forget(&in_flight, Some(&response.id)),
-                JsonRpcMessage::Error(error) => forget(&in_flight, error.id.as_ref()),
-                _ => {}
-            }
-            written.inspect_err(|_| closing.cancel())
-        }
+        let settles = match &message {
+            JsonRpcMessage::Response(response) => Some(response.id.clone()),
+            JsonRpcMessage::Error(error) => error.id.clone(),
+            _ => None,
+        };
+        self.write(message, settles)
     }
 
     /// Never reports the end of input, at which rmcp would abandon slow replies.
@@ -219,7 +317,7 @@ fn parse(line: &[u8]) -> Result<ClientJsonRpcMessage, Refusal> {
 
 /// Read apart from other requests, for which rmcp tries each kind in turn: that is slow, and
 /// ends in "method not found" for a call that is merely malformed.
-fn tool_call(mut params: Value) -> Result<rmcp::model::ClientRequest, &'static str> {
+fn tool_call(mut params: Value) -> Result<ClientRequest, &'static str> {
     let arguments = match params.as_object_mut().and_then(|it| it.remove("arguments")) {
         None | Some(Value::Null) => None,
         Some(Value::Object(arguments)) => Some(arguments),
@@ -239,6 +337,15 @@ fn too_large(line: &[u8]) -> Refusal {
         MAX_FRAME >> 20
     );
     refusal(ErrorData::invalid_request(message, None), id_near_an_end(line))
+}
+
+fn too_many(id: Option<RequestId>) -> Refusal {
+    let message = format!(
+        "Too many calls are in flight: the most is {MAX_REQUESTS_IN_FLIGHT}, or {} MiB. This one did \
+         not run. Wait for a reply or cancel a call, and send it again.",
+        MAX_BYTES_IN_FLIGHT >> 20
+    );
+    refusal(ErrorData::new(BUSY, message, None), id)
 }
 
 const ID_WINDOW: usize = 256;

@@ -93,12 +93,12 @@ fn concurrency_is_bounded_and_a_tenant_at_its_limit_can_cancel() {
     let [a, b, c] = tokens.map(|token| gateway.caller(&token, OLD));
     let _cancelled = hold(&hosting, "a", &a, "one");
     let mut second = hold(&hosting, "a", &gateway.caller(&a.token, OLD), "two");
-    a.send("ping", json!({})).assert_refused(429, "tenant_concurrency");
+    a.send("tools/list", json!({})).assert_refused(429, "tenant_concurrency");
     let _third = hold(&hosting, "b", &b, "three");
-    c.send("ping", json!({})).assert_refused(429, "concurrency");
+    c.send("tools/list", json!({})).assert_refused(429, "concurrency");
 
     assert_eq!(a.cancel().status(), 202);
-    eventually("there is room again", || gateway.status_for(&c.token) == 200);
+    eventually("there is room again", || c.send("tools/list", json!({})).status() == 200);
     release(&hosting, "a", "two");
     assert_eq!(second.read().unwrap().answer().data()["stdout"], "went\n");
 }
@@ -127,4 +127,71 @@ fn held_connections_shut_nobody_out_and_cut_no_call() {
     assert_eq!(neighbours.exchange(&ping(&b)).unwrap().status(), 200);
     release(&hosting, "a", "job");
     assert_eq!(working.read().unwrap().answer().data()["stdout"], "went\n");
+}
+
+#[test]
+fn a_tenant_at_any_limit_of_calls_can_ping_cancel_and_kill() {
+    for (concurrency, connections, held, refusal) in [
+        ("4", "64", 4, "tenant_concurrency"),
+        ("32", "4", 4, "tenant_connections"),
+        ("300", "400", 256, "Too many calls"),
+    ] {
+        let hosting = Hosting::new();
+        let token = hosting.tenant("a");
+        let limits = ["--tenant-concurrency", concurrency, "--tenant-connections", connections];
+        let gateway = hosting.serve(&[&limits[..], &["--tenant-rate", "5000"]].concat());
+        let [first, caller] = [(); 2].map(|()| gateway.caller(&token, OLD));
+        let job = json!({ "command": "sleep 120", "background": true });
+        let job = caller.call("exec", job).data()["job"].take();
+        let wait = json!({ "job": job, "wait_ms": 55_000 });
+        let fill = |count| eventually("they are under way", || gateway.metric("requests") == count);
+        fill(0);
+        let mut cancelled = first.begin("read_job", wait.clone());
+        let mut calls: Vec<_> = (1..held).map(|_| caller.begin("read_job", wait.clone())).collect();
+        fill(held);
+
+        eventually("the excess is refused", || {
+            caller.send("tools/list", json!({})).body.contains(refusal)
+        });
+        assert_eq!(caller.send("ping", json!({})).json()["result"], json!({}));
+        assert_eq!(first.cancel().status(), 202);
+        assert_eq!(cancelled.read().unwrap().json()["error"]["code"], -32800);
+        fill(held - 1);
+        calls.push(caller.begin("read_job", wait));
+        fill(held);
+        caller.call("kill_job", json!({ "job": job })).ok();
+        for mut call in calls {
+            assert_eq!(call.read().unwrap().answer().data()["running"], false);
+        }
+    }
+}
+
+#[test]
+fn each_of_a_hundred_connections_at_once_gets_a_result_or_429() {
+    let hosting = Hosting::new();
+    let token = hosting.tenant("a");
+    let few = ["--tenant-connections", "4", "--connections", "8"];
+    for (round, flags) in [&[][..], &few].into_iter().enumerate() {
+        let gateway = hosting.serve(flags);
+        let log = format!("log{round}");
+        let append = json!({ "path": log, "content": "x" });
+        let append = gateway.caller(&token, NEW).tool("append_file", append);
+        let mut all: Vec<_> =
+            (0..100).map(|_| Connection::open(gateway.address).unwrap()).collect();
+        all.iter_mut().for_each(|connection| connection.write(&append).unwrap());
+        let statuses: Vec<_> = all.iter_mut().map(|it| it.read().unwrap().status()).collect();
+        assert!(statuses.iter().all(|status| [200, 429].contains(status)), "{statuses:?}");
+        let served = statuses.iter().filter(|status| **status == 200).count();
+        assert_eq!(fs::read(hosting.root_of("a").join(log)).unwrap().len(), served);
+    }
+}
+
+#[test]
+fn a_head_over_64_kib_gets_431() {
+    let hosting = Hosting::new();
+    let gateway = hosting.serve(&[]);
+    for (bytes, status) in [(65_000, 200), (66_000, 431), (100_000, 431), (1_000_000, 431)] {
+        let request = Request::new("GET", "/healthz").with("padding", &"x".repeat(bytes));
+        assert_eq!(request.send(gateway.address).status(), status, "{bytes}");
+    }
 }

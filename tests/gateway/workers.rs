@@ -44,6 +44,7 @@ fn serve(mut stream: TcpStream, seen: &mut Seen) {
         ("tools/list", _) => json!({ "tools": [], "ttlMs": 1000, "cacheScope": "public" }),
         (_, Some("hang")) => return seen.unanswered.push(stream),
         (_, Some("crash")) => return,
+        (_, Some("fail")) => json!({ "content": [], "isError": true }),
         (_, Some("garble")) => json!({ "content": 7 }),
         _ => json!({ "content": [{ "type": "text", "text": "done" }] }),
     };
@@ -187,4 +188,63 @@ fn calls_to_a_worker_that_hangs_up_do_not_flood_the_gateways_log() {
     }
     let warnings = log().matches("worker at").count();
     assert!((100..=101 + start.elapsed().as_secs() as usize).contains(&warnings), "{warnings}");
+}
+
+#[test]
+fn each_call_to_a_worker_is_recorded_with_its_outcome() {
+    let (worker, hosting, gateway, token) = Worker::behind_a_gateway();
+    let caller = gateway.caller(&token, OLD);
+    for tool in ["work", "fail", "crash", "garble"] {
+        caller.tool(tool, json!({})).send(gateway.address);
+    }
+    let mut hanging = caller.begin("hang", json!({}));
+    eventually("the call arrives", || worker.received("hang").len() == 1);
+    caller.cancel();
+    hanging.read().unwrap();
+    worker.0.lock().unwrap().refusal = Some("no".into());
+    caller.tool("refuse", json!({})).send(gateway.address);
+
+    let log = hosting.audit(&["--tenant", "a"]);
+    let records: Vec<_> = log.lines().filter(|line| line.contains("worker_call")).collect();
+    let expected = [
+        ("work", "ok"),
+        ("fail", "tool_error"),
+        ("crash", "lost"),
+        ("garble", "malformed"),
+        ("hang", "cancelled"),
+        ("refuse", "protocol_error"),
+    ];
+    assert_eq!(records.len(), expected.len(), "{log}");
+    for (record, (tool, outcome)) in records.iter().zip(expected) {
+        assert_has(record, format!(r#""outcome":"{outcome}","detail":"{tool}""#));
+    }
+}
+
+#[test]
+fn each_request_names_its_own_client_in_every_revision_and_after_a_restart() {
+    const KEY: &str = "io.modelcontextprotocol/clientInfo";
+    let (worker, hosting, gateway, token) = Worker::behind_a_gateway();
+    let info = |name: &str| json!({ "name": name, "version": "1.2" });
+    let greeted = |version, name: &str| {
+        let mut caller = Caller::new(gateway.address, &token, version);
+        let hello =
+            json!({ "protocolVersion": version, "capabilities": {}, "clientInfo": info(name) });
+        caller.session =
+            caller.send("initialize", hello).header("mcp-session-id").map(String::from);
+        caller
+    };
+    let callers = [
+        (greeted("2024-11-05", "one.é\r\n"), json!({}), info("one.é\r\n")),
+        (greeted(OLD, &"é".repeat(500)), json!({}), info(&"é".repeat(64))),
+        (gateway.caller(&token, NEW), json!({ KEY: info("new") }), info("new")),
+        (gateway.caller(&token, NEW), json!({}), Value::Null),
+    ];
+    drop(gateway);
+    let gateway = hosting.serve(&[]);
+    for (caller, meta, expected) in callers {
+        for method in ["tools/list", "tools/call"] {
+            caller.request(method, json!({ "name": "work", "_meta": meta })).send(gateway.address);
+            assert_eq!(worker.received(method).last().unwrap()["params"]["_meta"][KEY], expected);
+        }
+    }
 }

@@ -4,6 +4,7 @@
 
 mod allow;
 mod credentials;
+mod heads;
 mod origin;
 mod process;
 mod publish;

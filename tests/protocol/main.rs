@@ -1,6 +1,7 @@
 //! The stdio protocol, with good and bad input.
 #![allow(clippy::disallowed_methods, clippy::disallowed_types, clippy::unwrap_used)]
 
+mod load;
 #[path = "../support/mod.rs"]
 mod support;
 

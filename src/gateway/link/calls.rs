@@ -14,8 +14,9 @@ use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
-use crate::gateway::limits::has_too_many_values;
+use crate::gateway::client_info::ClientInfo;
 use crate::gateway::lock;
+use crate::jsonrpc;
 
 const OUTGOING_QUEUE: usize = 4;
 /// Progress that a slow client hasn't taken is dropped beyond this.
@@ -32,6 +33,8 @@ pub(crate) enum Failure {
     Lost,
     #[error("the server behind the gateway did not answer in time")]
     TimedOut,
+    #[error("Cancelled.")]
+    Cancelled,
     #[error("a message is not valid MCP: {0}")]
     Malformed(#[from] serde_json::Error),
 }
@@ -84,7 +87,18 @@ struct Params<'a, P> {
     #[serde(flatten)]
     given: &'a P,
     #[serde(rename = "_meta", skip_serializing_if = "Option::is_none")]
-    meta: Option<Value>,
+    meta: Option<Meta<'a>>,
+}
+
+#[derive(Serialize)]
+struct Meta<'a> {
+    #[serde(rename = "progressToken", skip_serializing_if = "Option::is_none")]
+    progress: Option<u64>,
+    #[serde(
+        rename = "io.modelcontextprotocol/clientInfo",
+        skip_serializing_if = "Option::is_none"
+    )]
+    client: Option<&'a ClientInfo>,
 }
 
 #[derive(Deserialize)]
@@ -132,7 +146,7 @@ impl Calls {
     /// Never waits, so that one slow client holds up no other. What isn't JSON-RPC is dropped:
     /// servers do print banners.
     pub(super) fn receive(&self, message: &[u8]) {
-        if has_too_many_values(message) {
+        if jsonrpc::parsed_size(message).is_err() {
             return self.close(None);
         }
         let Ok(message) = serde_json::from_slice::<Incoming>(message) else { return };
@@ -181,13 +195,15 @@ impl Calls {
 }
 
 impl Call {
-    pub(crate) async fn send(
+    pub(in crate::gateway) async fn send(
         &self,
         method: &str,
         given: &impl Serialize,
         with_progress: bool,
+        client: Option<&ClientInfo>,
     ) -> Result<(), Failure> {
-        let meta = with_progress.then(|| json!({ "progressToken": self.id }));
+        let progress = with_progress.then_some(self.id);
+        let meta = (with_progress || client.is_some()).then_some(Meta { progress, client });
         let request =
             Request { jsonrpc: "2.0", id: self.id, method, params: Params { given, meta } };
         let mut line = serde_json::to_vec(&request)?;

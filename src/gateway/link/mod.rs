@@ -100,7 +100,7 @@ async fn shake_hands(calls: &Arc<Calls>) -> Result<InitializeResult, Failure> {
         "clientInfo": { "name": "playground", "version": env!("CARGO_PKG_VERSION") },
     });
     let mut call = calls.begin();
-    call.send("initialize", &hello, false).await?;
+    call.send("initialize", &hello, false, None).await?;
     let mut greeting: InitializeResult = loop {
         if let Event::Done(answer) = call.next().await {
             break answer?;
