@@ -59,6 +59,17 @@ pub(crate) enum Event<'a> {
         #[serde(serialize_with = "optional")]
         rule: Option<&'a str>,
     },
+    /// A command's output or status reads like a refusal. Any command can fake or hide that.
+    #[serde(rename = "refusal")]
+    GuessedRefusal {
+        reason: &'static str,
+        #[serde(serialize_with = "text")]
+        subject: &'a str,
+        #[serde(serialize_with = "optional")]
+        rule: Option<&'a str>,
+        #[serde(serialize_with = "always_true")]
+        guessed: (),
+    },
     /// The proxy let a connection out. `credential` is a variable's name.
     Connection {
         #[serde(serialize_with = "text")]
@@ -104,6 +115,10 @@ fn text<S: Serializer>(text: &str, to: S) -> Result<S::Ok, S::Error> {
 
 fn optional<S: Serializer>(text: &Option<&str>, to: S) -> Result<S::Ok, S::Error> {
     text.map(bounded).serialize(to)
+}
+
+fn always_true<S: Serializer>((): &(), to: S) -> Result<S::Ok, S::Error> {
+    to.serialize_bool(true)
 }
 
 fn redacted<S: Serializer>(command: &str, to: S) -> Result<S::Ok, S::Error> {

@@ -86,7 +86,7 @@ fn provide(announced: local::Announced) -> anyhow::Result<ExitCode> {
             let stop = runtime::stop_signal()?;
             running.try_a_session().await?;
             local::report_start(&Ok(()));
-            running.serve_links(listener, idle, &stop).await?;
+            running.end_sessions_on(&stop, running.serve_links(listener, idle, &stop)).await?;
             Ok(ExitCode::SUCCESS)
         };
         let served = serve.await;

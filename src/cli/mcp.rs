@@ -53,7 +53,8 @@ pub(super) fn run(args: Args, common: &Common) -> anyhow::Result<ExitCode> {
     let running = Running::start(common.setup(&dirs)?, "mcp")?;
     runtime::block_on(async {
         let ((input, output), stop) = (stdio::open()?, runtime::stop_signal()?);
-        let served = running.provider.serve(input, output, HangUp::Stops, &stop).await;
+        let serving = running.provider.serve(input, output, HangUp::Stops, &stop);
+        let served = running.end_sessions_on(&stop, serving).await;
         running.shut_down().await;
         served?;
         Ok(ExitCode::SUCCESS)

@@ -6,6 +6,7 @@ use std::process::ExitCode;
 
 use super::demo::DemoFlags;
 use super::{Common, runtime, say};
+use crate::files::{Progress, Quota};
 use crate::host::setup::Setup;
 use crate::shell::{Oversight, terminal};
 
@@ -55,8 +56,15 @@ pub(super) fn in_sandbox(setup: Setup, command: Vec<OsString>) -> anyhow::Result
     // Not waited for: the kernel takes milliseconds to put its watches and mounts away.
     let (launcher, _process) = setup.start_launcher(command)?;
     setup.record_start("run");
+    let quota =
+        Quota::new(setup.root.clone(), Some(setup.home_folder()?), setup.policy.limits.disk);
+    let excess = quota.check(&Progress::unwatched()).err();
+    if let Some(excess) = &excess {
+        say(format_args!("playground: {excess}. This command can't write to any file."));
+    }
     let oversight = Oversight::new(launcher, setup.policy, setup.root, setup.audit);
-    let finished = runtime::block_on(terminal::run(&oversight, &shown, directory))??;
+    let finished =
+        runtime::block_on(terminal::run(&oversight, &shown, directory, excess.is_some()))??;
     // A note can name a file of the agent's, which must not drive the terminal.
     for note in &finished.notes {
         say(format_args!("playground: {}", note.replace(char::is_control, "?")));

@@ -12,6 +12,7 @@ pub(crate) mod attributes;
 pub(crate) mod channel;
 mod egress;
 mod error;
+pub(crate) mod heap;
 mod launcher;
 mod link;
 #[cfg(any(target_os = "linux", target_os = "freebsd"))]
@@ -64,3 +65,6 @@ pub(crate) use protocol::{
 pub(crate) use role::Role;
 pub(crate) use sandbox::{CommandFiles, Process, Sandbox};
 pub(crate) use system::confine_self;
+
+/// Whether a shell can start on this system at all. A host may still refuse one, with the fix.
+pub(crate) const HAS_SANDBOX: bool = cfg!(any(target_os = "linux", target_os = "freebsd"));

@@ -76,6 +76,12 @@ pub(super) enum ToInit {
     Kill {
         job: u64,
     },
+    /// Ends every job's processes in the same way, as the session is about to end.
+    KillAll,
+    /// Answered with whether any process of the job is left.
+    HasProcesses {
+        job: u64,
+    },
     KillShell,
     Signal {
         job: u64,
@@ -110,6 +116,8 @@ pub(crate) struct Launch {
     pub(crate) streams: [Stream; 3],
     /// Rows and columns, if a stream is a terminal.
     pub(crate) size: (u16, u16),
+    /// `limits.disk` is passed, so the program may write to no file.
+    pub(crate) disk_is_full: bool,
 }
 
 #[derive(Serialize, Deserialize)]

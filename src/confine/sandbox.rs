@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::os::fd::OwnedFd;
+use std::time::Duration;
 
 use rustix::process::Signal;
 use tokio::io::AsyncReadExt;
@@ -14,6 +15,8 @@ use super::{ConfineError, Launch, Step, Surroundings};
 
 /// The status of a process whose keeper died: as for SIGKILL.
 const KILLED: u8 = 137;
+/// An init that doesn't answer must not keep its session from being closed.
+const KILL_ALL_PATIENCE: Duration = Duration::from_secs(2);
 
 pub(crate) struct Sandbox {
     number: u64,
@@ -85,6 +88,15 @@ impl Sandbox {
 
     pub(crate) async fn kill(&self, job: u64) {
         self.tell(ToInit::Kill { job }).await;
+    }
+
+    /// Gives every process SIGTERM and a moment to act on it. Call it before closing the session.
+    pub(crate) async fn kill_all(&self) {
+        let _ = tokio::time::timeout(KILL_ALL_PATIENCE, self.tell(ToInit::KillAll)).await;
+    }
+
+    pub(crate) async fn has_processes(&self, job: u64) -> bool {
+        matches!(self.link.ask(&ToInit::HasProcesses { job }).await, Ok((true, _)))
     }
 
     pub(crate) async fn kill_shell(&self) {

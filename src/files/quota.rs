@@ -11,6 +11,8 @@ use crate::root::{Entry, Flow, Folder, Kind, Root};
 /// A measurement stands for this many times as long as it took, and at least `MIN_LIFE`.
 const LIFE_PER_COST: u32 = 20;
 const MIN_LIFE: Duration = Duration::from_secs(1);
+/// A measurement that takes longer is not repeated around every command.
+const SLOW: Duration = Duration::from_millis(25);
 /// An empty file still takes an inode and a directory entry.
 const MIN_ENTRY_BYTES: u64 = 512;
 
@@ -25,6 +27,8 @@ pub(crate) struct Quota {
 struct Estimate {
     used: u64,
     expires: Instant,
+    /// The filesystems' free bytes before a slow measurement.
+    free_before: Option<u64>,
 }
 
 impl Quota {
@@ -47,13 +51,38 @@ impl Quota {
             estimate.used += growth;
             return Ok(());
         }
-        let started = Instant::now();
+        let (free, started) = (self.free_space(), Instant::now());
         let used = self.measure(progress)?;
         let expires = Instant::now() + MIN_LIFE.max(started.elapsed() * LIFE_PER_COST);
+        let free_before = free.filter(|_| started.elapsed() > SLOW);
         let fits = used.saturating_add(growth) <= limit;
         *self.estimate() =
-            Some(Estimate { used: if fits { used + growth } else { used }, expires });
+            Some(Estimate { used: if fits { used + growth } else { used }, expires, free_before });
         if fits { Ok(()) } else { Err(FileError::Quota { used, limit }) }
+    }
+
+    /// Fails if the limit is passed, counting what commands have written until now.
+    pub(crate) fn check(&self, progress: &Progress) -> Result<(), FileError> {
+        self.expect_changes();
+        self.admit(0, progress)
+    }
+
+    /// A command may have written. A slow measurement still stands if all that the filesystems
+    /// have lost since would fit; any other is dropped.
+    pub(crate) fn expect_changes(&self) {
+        self.estimate().take_if(|estimate| {
+            let free = estimate.free_before.and_then(|before| Some((before, self.free_space()?)));
+            let lost = free.map(|(before, now)| before.saturating_sub(now));
+            lost.is_none_or(|lost| Some(estimate.used.saturating_add(lost)) > self.limit)
+        });
+    }
+
+    /// A filesystem counts once for each root on it, which errs toward measuring again.
+    fn free_space(&self) -> Option<u64> {
+        self.root.dirs().iter().chain(&self.home).try_fold(0_u64, |sum, top| {
+            let space = rustix::fs::fstatvfs(top.dir()).ok()?;
+            sum.checked_add(space.f_bfree.checked_mul(space.f_frsize)?)
+        })
     }
 
     fn measure(&self, progress: &Progress) -> Result<u64, FileError> {

@@ -51,6 +51,7 @@ async fn run(setup: Setup, text: String) -> String {
         timeout: Some(timeout),
         background: false,
         pty: false,
+        disk_is_full: false,
     };
     let job = turn.unwrap().start(command).await.unwrap();
     job.wait_for_end().await;

@@ -1,15 +1,22 @@
 //! Starts a provider: forks its launcher, confines this process, and assembles the tools.
 
 use std::sync::Arc;
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
 
 use super::checkpoint_tools::{self, Undo};
 use super::shell_tools::{self, Shell};
 use super::turns::Turns;
 use super::{Provider, file_tools};
-use crate::confine::{ConfineError, LauncherProcess};
+use crate::confine::{ConfineError, HAS_SANDBOX, LauncherProcess};
 use crate::files::{Files, Quota};
 use crate::host::setup::{Setup, SetupError};
 use crate::shell::{Oversight, Sessions};
+
+/// How long commands may go on after a signal. Its sender is likely to follow it with SIGKILL in
+/// two seconds, and by then their ends must be in the log.
+const AFTER_SIGNAL: Duration = Duration::from_secs(1);
 
 /// A provider with the processes that it has to end.
 pub(crate) struct Running {
@@ -36,11 +43,10 @@ impl Running {
         tools.extend(checkpoint_tools::tools(&undo));
         let shell = launcher.map(|(launcher, process)| {
             let sessions = Sessions::new(Oversight::new(launcher, policy, root, audit.clone()));
-            tools.extend(shell_tools::tools(&Arc::new(Shell {
-                sessions: sessions.clone(),
-                quota,
-                undo,
-            })));
+            if HAS_SANDBOX {
+                let shell = Shell { sessions: sessions.clone(), quota, undo };
+                tools.extend(shell_tools::tools(&Arc::new(shell)));
+            }
             (sessions, process)
         });
         Ok(Self { provider: Provider::new(tools, audit), shell })
@@ -56,6 +62,26 @@ impl Running {
 
     pub(crate) fn has_running_job(&self) -> bool {
         self.shell.as_ref().is_some_and(|(sessions, _)| sessions.has_running_job())
+    }
+
+    /// Awaits `serving`, and ends every session soon after `stop` fires.
+    pub(crate) async fn end_sessions_on<T>(
+        &self,
+        stop: &CancellationToken,
+        serving: impl Future<Output = T>,
+    ) -> T {
+        let ending = async {
+            stop.cancelled().await;
+            tokio::time::sleep(AFTER_SIGNAL).await;
+            if let Some((sessions, _)) = &self.shell {
+                sessions.end_all().await;
+            }
+            std::future::pending().await
+        };
+        tokio::select! {
+            served = serving => served,
+            never = ending => never,
+        }
     }
 
     /// Returns when no process of this provider's is left.

@@ -9,4 +9,6 @@ pub(crate) struct Command {
     pub(crate) timeout: Option<Duration>,
     pub(crate) background: bool,
     pub(crate) pty: bool,
+    /// `limits.disk` is passed, so it may write to no file.
+    pub(crate) disk_is_full: bool,
 }

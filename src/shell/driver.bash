@@ -24,15 +24,31 @@ __pg_tidy() {
 # Reports after trying whether the next command could be started. Not after `ulimit -n 3`, say.
 __pg_check() {
     __pg_tidy
+    __pg_allow_writes
     [[ -z ${__pg_back-} ]] || \builtin cd "$__pg_back" || \builtin :
     __pg_back='' __pg_sound=''
     { \builtin . /dev/null && __pg_sound=1; } </dev/null >/dev/null 2>&1
     \builtin printf '\0%s:%s:%s:%s\0' "$1" "$__pg_status" "$__pg_sound" "${PWD-}"
 }
 
+# Makes each write to a file fail, for one command. Only the soft limit could be raised again.
+__pg_forbid_writes() {
+    __pg_forbidden=1
+    \builtin trap '' XFSZ
+    \builtin ulimit -S -f 0
+}
+
+__pg_allow_writes() {
+    [[ -n ${__pg_forbidden-} ]] || \builtin return 0
+    __pg_forbidden=
+    \builtin ulimit -S -f hard
+    \builtin trap - XFSZ
+}
+
 # Writes a script that makes another shell like this one.
 __pg_save() {
     \builtin set +evx
+    __pg_allow_writes
     __pg_names=
     # Lists every variable without a fork, which the process limit might refuse.
     \builtin printf -v __pg_names '"${!%s@}" ' A B C D E F G H I J K L M N O P Q R S T U V W X Y Z \

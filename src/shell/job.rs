@@ -4,12 +4,13 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::io::AsyncWriteExt;
-use tokio::net::unix::pipe::Sender;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 
+use super::input::Input;
 use super::output::{Output, Page, Source};
+use super::output_pool::PooledOutput;
 use super::{ShellError, lock};
 use crate::confine::Sandbox;
 
@@ -19,7 +20,6 @@ const WRITE_PATIENCE: Duration = Duration::from_secs(10);
 const MAX_COMMAND_SHOWN: usize = 120;
 /// Where errors are, if there are any.
 const TAIL_FOR_NOTES: usize = 8 << 10;
-const END_OF_FILE: &[u8] = b"\x04";
 
 pub(crate) struct Job {
     pub(crate) id: String,
@@ -31,19 +31,14 @@ pub(crate) struct Job {
     /// Asks the task that runs the job to end it.
     pub(super) stop: CancellationToken,
     pub(super) input: tokio::sync::Mutex<Option<Input>>,
+    output: Arc<PooledOutput>,
     state: Mutex<State>,
     /// Changes with each output, and at the end.
     activity: watch::Sender<()>,
     ended: CancellationToken,
 }
 
-pub(super) struct Input {
-    pub(super) writer: Sender,
-    pub(super) is_terminal: bool,
-}
-
 struct State {
-    output: Output,
     read_to: u64,
     cwd: String,
     notes: Vec<String>,
@@ -79,17 +74,10 @@ impl Job {
         command: &str,
         sandbox: Arc<Sandbox>,
         cwd: String,
-        capacity: usize,
+        output: Arc<PooledOutput>,
     ) -> Self {
-        let output = Output::new(capacity);
-        let state = State {
-            output,
-            read_to: 0,
-            cwd,
-            notes: Vec::new(),
-            had_undecodable: false,
-            ending: None,
-        };
+        let state =
+            State { read_to: 0, cwd, notes: Vec::new(), had_undecodable: false, ending: None };
         Self {
             id,
             session: session.to_owned(),
@@ -98,6 +86,7 @@ impl Job {
             sandbox,
             stop: CancellationToken::new(),
             input: tokio::sync::Mutex::new(None),
+            output,
             state: Mutex::new(state),
             activity: watch::Sender::new(()),
             ended: CancellationToken::new(),
@@ -105,8 +94,8 @@ impl Job {
     }
 
     pub(super) fn record(&self, source: Source, text: &str, had_undecodable: bool) {
+        self.output.push(source, text);
         let mut state = lock(&self.state);
-        state.output.push(source, text);
         if had_undecodable && !std::mem::replace(&mut state.had_undecodable, true) {
             let note = "Some output was not UTF-8 and shows as U+FFFD. Pipe it through base64 for exact bytes.";
             state.notes.push(note.into());
@@ -130,6 +119,7 @@ impl Job {
         if let Ok(mut input) = self.input.try_lock() {
             *input = None;
         }
+        self.output.mark_ended();
         self.ended.cancel();
         self.activity.send_replace(());
     }
@@ -142,13 +132,13 @@ impl Job {
         lock(&self.state).ending.map(|(_, at)| at)
     }
 
-    pub(super) fn memory(&self) -> usize {
-        lock(&self.state).output.cost()
+    /// Whether it runs, or has left a process running.
+    pub(crate) async fn has_processes(&self) -> bool {
+        !self.ended.is_cancelled() || self.sandbox.has_processes(self.number).await
     }
 
     pub(super) fn last_output(&self) -> String {
-        let output = &lock(&self.state).output;
-        let page = output.page(output.start_of_last(TAIL_FOR_NOTES), usize::MAX);
+        let page = self.output.read(|it| it.page(it.start_of_last(TAIL_FOR_NOTES), usize::MAX));
         page.stdout + "\n" + &page.stderr
     }
 
@@ -167,7 +157,7 @@ impl Job {
         while !self.ended.is_cancelled() {
             let unread = {
                 let state = lock(&self.state);
-                state.output.end().saturating_sub(cursor.unwrap_or(state.read_to))
+                self.output.read(Output::end).saturating_sub(cursor.unwrap_or(state.read_to))
             };
             let until = if unread > 0 { deadline.min(Instant::now() + SETTLE) } else { deadline };
             if unread >= budget as u64
@@ -181,10 +171,10 @@ impl Job {
 
     pub(crate) fn read(&self, reading: Reading, budget: usize) -> Snapshot {
         let mut state = lock(&self.state);
-        let page = match reading {
-            Reading::Summary => state.output.summary(budget),
-            Reading::From(cursor) => state.output.page(cursor.unwrap_or(state.read_to), budget),
-        };
+        let page = self.output.read(|output| match reading {
+            Reading::Summary => output.summary(budget),
+            Reading::From(cursor) => output.page(cursor.unwrap_or(state.read_to), budget),
+        });
         state.read_to = page.cursor;
         let (ending, notes) =
             (state.ending.map(|(ending, _)| ending), std::mem::take(&mut state.notes));
@@ -195,10 +185,8 @@ impl Job {
         let closed = || ShellError::InputClosed { job: self.id.clone() };
         let mut slot = self.input.lock().await;
         let input = slot.as_mut().filter(|_| !self.ended.is_cancelled()).ok_or_else(closed)?;
-        // A terminal has no end to close. Ctrl-D ends the input, after one has ended the line.
-        let ends = usize::from(close && input.is_terminal)
-            << usize::from(!text.is_empty() && !text.ends_with('\n'));
-        let bytes = [text.as_bytes(), &END_OF_FILE.repeat(ends)].concat();
+        let (bytes, note) = input.encode(text, close);
+        self.note(note);
         let mut rest = bytes.as_slice();
         match timeout(WRITE_PATIENCE, input.writer.write_all_buf(&mut rest)).await {
             Ok(written) => written.map_err(|_| closed())?,

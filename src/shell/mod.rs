@@ -3,9 +3,11 @@
 
 mod command;
 mod error;
+mod input;
 mod job;
 mod notes;
 mod output;
+mod output_pool;
 mod oversight;
 mod script;
 mod seat;

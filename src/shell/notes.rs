@@ -28,6 +28,14 @@ pub(super) struct Aftermath<'a> {
     pub(super) exit_code: i32,
     pub(super) last_output: &'a str,
     pub(super) directory: &'a Path,
+    pub(super) disk_was_full: bool,
+}
+
+pub(super) struct LimitMet {
+    pub(super) key: &'static str,
+    pub(super) note: String,
+    /// Only the command's output or status says so.
+    pub(super) is_guessed: bool,
 }
 
 pub(super) fn finding(root: &Root, finding: &Finding) -> String {
@@ -42,32 +50,39 @@ pub(super) fn finding(root: &Root, finding: &Finding) -> String {
     }
 }
 
-/// Each limit's key, and its note.
 pub(super) fn limits_met(
     limits: &Limits,
     (before, after): (LimitHits, LimitHits),
     uncounted: bool,
     aftermath: &Aftermath,
-) -> Vec<(&'static str, String)> {
+) -> Vec<LimitMet> {
     let says = |phrases: &[&str]| phrases.iter().any(|it| aftermath.last_output.contains(it));
     let mebibytes = |bytes: u64| format!("{} MiB", bytes as f64 / f64::from(1 << 20));
-    let out_of_memory = after.memory > before.memory
-        || (uncounted && aftermath.exit_code != 0 && says(&MEMORY_REFUSALS));
-    let out_of_processes =
-        after.processes > before.processes || (uncounted && says(&FORK_REFUSALS));
+    let met = |key, value: String, is_counted: bool, is_said: bool| {
+        let note = format!("A limit was hit: {key} is {value}.");
+        (is_counted || is_said).then_some(LimitMet { key, note, is_guessed: !is_counted })
+    };
+    let (size_key, size) = match limits.disk {
+        Some(disk) if aftermath.disk_was_full => ("limits.disk", disk),
+        _ => ("limits.file_size", limits.file_size),
+    };
     let too_large = aftermath.exit_code == FILE_TOO_LARGE || says(&SIZE_REFUSALS);
     let met = [
-        out_of_memory
-            .then(|| ("limits.memory", mebibytes(limits.memory) + " for all sessions together")),
-        out_of_processes.then(|| {
-            ("limits.processes", format!("{} for all sessions together", limits.processes))
-        }),
-        too_large.then(|| ("limits.file_size", mebibytes(limits.file_size))),
+        met(
+            "limits.memory",
+            mebibytes(limits.memory) + " for all sessions together",
+            after.memory > before.memory,
+            uncounted && aftermath.exit_code != 0 && says(&MEMORY_REFUSALS),
+        ),
+        met(
+            "limits.processes",
+            format!("{} for all sessions together", limits.processes),
+            after.processes > before.processes,
+            uncounted && says(&FORK_REFUSALS),
+        ),
+        met(size_key, mebibytes(size), false, too_large),
     ];
-    met.into_iter()
-        .flatten()
-        .map(|(key, value)| (key, format!("A limit was hit: {key} is {value}.")))
-        .collect()
+    met.into_iter().flatten().collect()
 }
 
 /// What a file tool would say of the paths that the command complained about.

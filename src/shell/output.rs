@@ -67,30 +67,48 @@ impl Output {
                 {
                     last.text.push_str(part);
                 }
-                _ => {
+                last => {
+                    // Spare capacity would be memory that `cost` doesn't count.
+                    last.into_iter().for_each(|last| last.text.shrink_to_fit());
                     self.tail.push_back(Chunk { start: self.end, source, text: part.to_owned() });
                     self.cost += CHUNK_OVERHEAD;
                 }
             }
             self.cost += part.len();
             self.end += part.len() as u64;
-            self.trim();
+            self.trim(self.capacity);
             text = rest;
         }
     }
 
-    fn trim(&mut self) {
-        while self.cost > self.capacity
+    /// Drops text until what is left costs at most `bound`. The newest chunk always stays.
+    pub(super) fn trim(&mut self, bound: usize) {
+        let most_head = MAX_HEAD.min(bound / 4);
+        while self.cost > bound
+            && self.head_cost() > bound / 2
+            && let Some(last) = self.head.pop()
+        {
+            self.cost -= last.cost();
+        }
+        while self.cost > bound
+            && self.tail.len() > 1
             && let Some(oldest) = self.tail.pop_front()
         {
-            let head_end = self.head.last().map_or(0, Chunk::end);
-            let head_cost = head_end as usize + self.head.len() * CHUNK_OVERHEAD;
-            if oldest.start == head_end && head_cost < MAX_HEAD.min(self.capacity / 4) {
+            if oldest.start == self.head_end() && self.head_cost() < most_head {
                 self.head.push(oldest);
             } else {
-                self.cost -= oldest.text.len() + CHUNK_OVERHEAD;
+                self.cost -= oldest.cost();
             }
         }
+        self.tail.shrink_to(self.tail.len() * 2);
+    }
+
+    fn head_end(&self) -> u64 {
+        self.head.last().map_or(0, Chunk::end)
+    }
+
+    fn head_cost(&self) -> usize {
+        self.head_end() as usize + self.head.len() * CHUNK_OVERHEAD
     }
 
     /// The text from `cursor` on, as far as `budget` bytes of JSON go.
@@ -164,6 +182,10 @@ impl Output {
 }
 
 impl Chunk {
+    fn cost(&self) -> usize {
+        self.text.len() + CHUNK_OVERHEAD
+    }
+
     fn end(&self) -> u64 {
         self.start + self.text.len() as u64
     }
@@ -201,6 +223,9 @@ mod tests {
                 output.push([Source::Stdout, Source::Stderr][stream], &text);
                 written[stream] += &text;
                 assert!(output.cost() <= capacity);
+                if random.u8(..10) == 0 {
+                    output.trim(output.cost() / 2);
+                }
             }
             let (mut read, mut cursor, mut dropped) = ([String::new(), String::new()], 0, 0);
             while cursor < output.end() {

@@ -6,7 +6,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock};
 
 use super::ShellError;
-use super::notes::{self, Aftermath};
+use super::notes::{self, Aftermath, LimitMet};
+use super::output_pool::OutputPool;
 use crate::audit::{Event, Log};
 use crate::confine::{ConfineError, Launcher, LimitHits, Moment, Report};
 use crate::policy::Policy;
@@ -17,6 +18,7 @@ pub(crate) struct Oversight {
     pub(crate) policy: Arc<Policy>,
     pub(crate) root: Arc<Root>,
     pub(crate) audit: Log,
+    pub(super) outputs: Arc<OutputPool>,
     last_number: AtomicU64,
 }
 
@@ -34,7 +36,8 @@ impl Oversight {
         root: Arc<Root>,
         audit: Log,
     ) -> Self {
-        Self { launcher, policy, root, audit, last_number: AtomicU64::new(0) }
+        let outputs = OutputPool::new(&policy.limits);
+        Self { launcher, policy, root, audit, outputs, last_number: AtomicU64::new(0) }
     }
 
     pub(super) fn next_number(&self) -> u64 {
@@ -79,15 +82,19 @@ impl Oversight {
             |error: ShellError| Review { notes: vec![error.to_string()], ..Review::default() };
         let Review { mut notes, hits, uncounted } =
             self.review(Moment::AfterCommand).await.unwrap_or_else(failed);
-        for (limit, note) in
+        for LimitMet { key, note, is_guessed } in
             notes::limits_met(&self.policy.limits, (before, hits), uncounted, aftermath)
         {
-            self.audit.record(Event::Refusal { reason: "limit", subject: job, rule: Some(limit) });
+            let (reason, rule) = ("limit", Some(key));
+            self.audit.record(match is_guessed {
+                true => Event::GuessedRefusal { reason, subject: job, rule, guessed: () },
+                false => Event::Refusal { reason, subject: job, rule },
+            });
             notes.push(note);
         }
         for refusal in notes::rules_met(&self.root, aftermath) {
             let (reason, rule) = (refusal.refusal().unwrap_or("protected"), refusal.pattern());
-            self.audit.record(Event::Refusal { reason, subject: job, rule });
+            self.audit.record(Event::GuessedRefusal { reason, subject: job, rule, guessed: () });
             notes.push(refusal.to_string());
         }
         notes

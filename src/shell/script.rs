@@ -39,11 +39,12 @@ impl Script<'_> {
 
     pub(super) fn run(&self, command: &Command, directory: Option<&Path>, nonce: &str) -> String {
         let builtin = self.builtin();
-        let hint = if is_risky(&command.text) { "" } else { " harmless" };
+        let hint = if is_risky(&command.text) || command.disk_is_full { "" } else { " harmless" };
+        let forbid_writes = if command.disk_is_full { "__pg_forbid_writes; " } else { "" };
         let visit = directory.map(|it| format!("__pg_back=$PWD; {builtin} cd {} && ", quote(it)));
         let stdin = if command.stdin.is_some() { self.file(STDIN) } else { "/dev/null".into() };
         format!(
-            "__pg_status=; {{ __pg_busy=1; {}{builtin} . {}; }} <{stdin} >|{} 2>|{}; __pg_end {nonce}{hint}\n",
+            "__pg_status=; {forbid_writes}{{ __pg_busy=1; {}{builtin} . {}; }} <{stdin} >|{} 2>|{}; __pg_end {nonce}{hint}\n",
             visit.unwrap_or_default(),
             self.file(COMMAND),
             self.file(STDOUT),

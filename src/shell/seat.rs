@@ -108,5 +108,6 @@ pub(super) fn launch(session: &Session) -> Launch {
         directory: session.oversight.root.playground_root().to_owned(),
         streams: [Stream::Pipe; 3],
         size: TERMINAL_SIZE,
+        disk_is_full: false,
     }
 }

@@ -3,17 +3,19 @@
 use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use tokio::sync::Notify;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 use super::seat::Seat;
 use super::{Job, Oversight, ShellError, lock};
 use crate::confine::Sandbox;
 
-/// A session's ended jobs together keep this many times `limits.job_output`.
-const KEPT_OUTPUTS: usize = 2;
+/// For the ends of a destroyed session's jobs to be seen and logged.
+const LAST_WAIT: Duration = Duration::from_secs(3);
 
 pub(crate) struct Session {
     pub(crate) id: String,
@@ -31,6 +33,8 @@ pub(crate) struct Session {
     pub(super) shell_taken: Notify,
     pub(super) detached_since: Mutex<Option<Instant>>,
     pub(super) destroyed: CancellationToken,
+    /// Counts the commands whose end is not logged yet.
+    pub(super) unfinished: TaskTracker,
     /// Oldest first.
     jobs: Mutex<VecDeque<Arc<Job>>>,
 }
@@ -54,6 +58,7 @@ impl Session {
             shell_taken: Notify::new(),
             detached_since: Mutex::default(),
             destroyed: CancellationToken::new(),
+            unfinished: TaskTracker::new(),
             jobs: Mutex::default(),
         }
     }
@@ -74,16 +79,9 @@ impl Session {
     pub(super) fn make_room_for_a_job(&self) -> Result<(), ShellError> {
         let limits = &self.oversight.policy.limits;
         let mut jobs = lock(&self.jobs);
-        let mut kept: usize =
-            jobs.iter().filter(|it| it.ending().is_some()).map(|it| it.memory()).sum();
-        while jobs.len() >= limits.jobs
-            || kept > (limits.job_output as usize).saturating_mul(KEPT_OUTPUTS)
-        {
+        while jobs.len() >= limits.jobs {
             let oldest = jobs.iter().position(|job| job.ending().is_some());
-            let oldest = oldest.and_then(|at| jobs.remove(at));
-            kept = kept.saturating_sub(
-                oldest.ok_or(ShellError::TooManyJobs { limit: limits.jobs })?.memory(),
-            );
+            jobs.remove(oldest.ok_or(ShellError::TooManyJobs { limit: limits.jobs })?);
         }
         Ok(())
     }
@@ -113,9 +111,18 @@ impl Session {
         Err(self.unknown())
     }
 
+    /// Ends its processes as `kill_job` would. If this is cancelled, call it again.
     pub(super) async fn destroy(&self) {
         self.destroyed.cancel();
+        self.unfinished.close();
+        let sandbox = lock(&self.sandbox).clone();
+        if let Some(sandbox) = sandbox {
+            sandbox.kill_all().await;
+            // The keepers tell the exit statuses, and closing kills them.
+            let _ = timeout(LAST_WAIT, self.unfinished.wait()).await;
+        }
         self.close_sandbox().await;
+        let _ = timeout(LAST_WAIT, self.unfinished.wait()).await;
     }
 
     async fn close_sandbox(&self) {

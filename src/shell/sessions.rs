@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, Once, Weak};
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use tokio::time::Instant;
 
 use super::{Job, Oversight, Session, ShellError, lock};
@@ -94,9 +95,15 @@ impl Sessions {
         Ok(review.map(|review| review.notes).unwrap_or_default())
     }
 
+    /// The sessions stay in the table, so that a call that waits its turn starts no new one.
+    pub(crate) async fn end_all(&self) {
+        join_all(self.all().iter().map(|session| session.destroy())).await;
+    }
+
     /// Returns when no session has a process left.
     pub(crate) async fn shut_down(&self) {
-        lock(&self.table).drain(..).for_each(|session| session.destroyed.cancel());
+        self.end_all().await;
+        lock(&self.table).clear();
         self.oversight.finish().await;
     }
 

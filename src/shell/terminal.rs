@@ -43,8 +43,9 @@ pub(crate) async fn run(
     oversight: &Oversight,
     shown: &str,
     directory: PathBuf,
+    disk_is_full: bool,
 ) -> Result<Finished, ShellError> {
-    let finished = run_in_sandbox(oversight, shown, directory).await;
+    let finished = run_in_sandbox(oversight, shown, directory, disk_is_full).await;
     oversight.finish().await;
     finished
 }
@@ -53,6 +54,7 @@ async fn run_in_sandbox(
     oversight: &Oversight,
     shown: &str,
     directory: PathBuf,
+    disk_is_full: bool,
 ) -> Result<Finished, ShellError> {
     let listen = |it: &Signal| signal(SignalKind::from_raw(it.as_raw()));
     let mut signals = PASSED_ON.iter().map(listen).collect::<io::Result<Vec<_>>>()?;
@@ -69,6 +71,7 @@ async fn run_in_sandbox(
         directory: directory.clone(),
         streams,
         size: tcgetwinsize(stdin()).map_or((24, 80), |size| (size.ws_row, size.ws_col)),
+        disk_is_full,
     };
     let mut process = sandbox.launch(launch).await?;
     let terminal = on_terminal
@@ -79,13 +82,15 @@ async fn run_in_sandbox(
 
     let status = pass_on_signals(&mut process, &sandbox, &mut signals, terminal.as_ref()).await;
     // This ends what the command left running, and so the streams.
+    sandbox.kill_all().await;
     oversight.launcher.close(&sandbox).await?;
     let last_output: Vec<u8> =
         relays.into_iter().flat_map(|it| it.join().unwrap_or_default()).collect();
     drop(terminal);
 
     let (exit_code, last_output) = (status.into(), &String::from_utf8_lossy(&last_output));
-    let aftermath = Aftermath { exit_code, last_output, directory: &directory };
+    let aftermath =
+        Aftermath { exit_code, last_output, directory: &directory, disk_was_full: disk_is_full };
     let mut notes = oversight.look_back(job, Default::default(), &aftermath).await;
     notes.extend(sandbox.network_notes());
     oversight.audit.record(Event::Exit { session, job, exit_code, timed_out: false });

@@ -8,8 +8,10 @@ use std::time::Duration;
 
 use tokio::sync::OwnedMutexGuard;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use super::job::{Ending, Input};
+use super::input::Input;
+use super::job::Ending;
 use super::notes::Aftermath;
 use super::output::Source;
 use super::script::{self, Script};
@@ -40,7 +42,9 @@ struct Run {
     timeout: Option<Duration>,
     directory: PathBuf,
     hits_before: LimitHits,
+    disk_was_full: bool,
     flushes: Vec<Flush>,
+    unfinished: TaskTrackerToken,
 }
 
 impl Session {
@@ -88,11 +92,15 @@ impl Turn {
         files.command.write_all(command.text.as_bytes())?;
         let review = oversight.review(Moment::BetweenCommands).await?;
 
+        if session.destroyed.is_cancelled() {
+            return Err(session.unknown());
+        }
+
         let cwd = self.seat.shell.as_ref().map(|shell| shell.directory.clone()).unwrap_or_default();
         let handle = (oversight.handle("job", number), number);
-        let capacity = oversight.policy.limits.job_output as usize;
+        let output = oversight.outputs.add();
         let job =
-            Arc::new(Job::new(handle, &session.id, &command.text, sandbox, cwd.clone(), capacity));
+            Arc::new(Job::new(handle, &session.id, &command.text, sandbox, cwd.clone(), output));
         job.note(self.seat.notes.drain(..).chain(review.notes));
         oversight.audit.record(Event::Command {
             session: &session.id,
@@ -106,7 +114,9 @@ impl Turn {
             timeout: command.timeout,
             directory: directory.clone().unwrap_or_else(|| cwd.into()),
             hits_before: review.hits,
+            disk_was_full: command.disk_is_full,
             flushes: Vec::new(),
+            unfinished: session.unfinished.token(),
         };
         if runs_apart {
             run.start_apart(command, directory).await?;
@@ -194,13 +204,14 @@ impl Run {
             Script(&job.sandbox.surroundings).job_arguments(directory.as_deref(), command.pty);
         let mut launch = seat::launch(&self.session);
         launch.program = Program::Job { job: job.number, arguments };
+        launch.disk_is_full = command.disk_is_full;
         if command.pty {
             launch.streams = [Stream::Terminal, Stream::Terminal, Stream::Same];
         }
         let mut process = job.sandbox.launch(launch).await.map_err(ShellError::JobWontStart)?;
         let mut ends = std::mem::take(&mut process.streams).into_iter();
         let writer = streams::writer(ends.next().ok_or(ShellError::WontStart)?)?;
-        *job.input.lock().await = Some(Input { writer, is_terminal: command.pty });
+        *job.input.lock().await = Some(Input::new(writer, command.pty));
         self.pump(ends)?;
         tokio::spawn(self.see_through_apart(process));
         if let Some(stdin) = command.stdin {
@@ -233,18 +244,24 @@ impl Run {
 
     /// True for a time-out, false for a request.
     async fn until_stopped(&self) -> bool {
-        let stopped = self.job.stop.cancelled();
+        let stopped = self.session.destroyed.run_until_cancelled(self.job.stop.cancelled());
         timeout(self.timeout.unwrap_or(Duration::MAX), stopped).await.is_err()
     }
 
     async fn conclude(self, status: u8, timed_out: bool, cwd: Option<String>) {
-        let Self { session, job, directory, hits_before, flushes, .. } = self;
+        let Self {
+            session, job, directory, hits_before, disk_was_full, flushes, unfinished, ..
+        } = self;
         for flush in flushes {
             flush.wait().await;
         }
         let exit_code = if timed_out { TIMED_OUT } else { status.into() };
-        let aftermath =
-            Aftermath { exit_code, last_output: &job.last_output(), directory: &directory };
+        let aftermath = Aftermath {
+            exit_code,
+            last_output: &job.last_output(),
+            directory: &directory,
+            disk_was_full,
+        };
         job.note(job.sandbox.network_notes());
         job.note(session.oversight.look_back(&job.id, hits_before, &aftermath).await);
         session.oversight.audit.record(Event::Exit {
@@ -254,5 +271,6 @@ impl Run {
             timed_out,
         });
         job.finish(Ending { exit_code, timed_out }, cwd);
+        drop(unfinished);
     }
 }

@@ -6,10 +6,15 @@ mod support;
 
 mod commands;
 mod confinement;
+mod disk;
+mod endings;
 mod git;
 mod jobs;
 mod limits;
+mod long_lines;
 mod no_namespaces;
+mod output_memory;
+mod refusals;
 mod rules;
 mod run;
 mod sessions;
@@ -47,6 +52,13 @@ impl std::fmt::Display for Sleeper {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "sleep {}", self.0)
     }
+}
+
+/// The audit log's records of one kind.
+fn logged(fixture: &support::Fixture, event: &str) -> Vec<serde_json::Value> {
+    let shown = fixture.command().args(["audit", "show", "--json", "--event", event]).output();
+    let lines = String::from_utf8(shown.unwrap().stdout).unwrap();
+    lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
 /// A result's notes, as one text.

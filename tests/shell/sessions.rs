@@ -76,7 +76,7 @@ fn destroying_a_session_ends_its_processes_and_keeps_the_files() {
         eventually("both run", || sleeper.is_running() && fixture.root.join("started").exists());
         client.call("destroy_session", json!({ "session": session })).ok();
         assert!(!sleeper.is_running() && fixture.root.join("kept").exists());
-        assert_eq!(client.answer(running).data()["exit_code"], 137);
+        assert_eq!(client.answer(running).data()["exit_code"], 130);
         assert_has(
             client.call("exec", json!({ "session": session, "command": "true" })).error(),
             "not found",

@@ -70,6 +70,8 @@ fn serve(plan: &Plan, world: &World, channel: BorrowedFd) -> u8 {
             door.attend_until_readable(channel);
         }
         if link::answer_one(channel, |request| init.handle(request)).is_err() {
+            // The provider may have been killed before it could ask for this.
+            init.kill_all();
             return 0;
         }
     }
@@ -92,6 +94,10 @@ impl Init<'_> {
                 descriptors = self.prepare(job, with_stdin).step("prepare a command")?
             }
             ToInit::Kill { job } => self.kill(job),
+            ToInit::KillAll => self.kill_all(),
+            ToInit::HasProcesses { job } => {
+                return link::answer(!processes::trees(self.tops_of(job)).is_empty(), descriptors);
+            }
             ToInit::KillShell => self.kill_shell(),
             ToInit::Signal { job, signal } => {
                 let program = self.apart.get(&job).and_then(Kept::program);
@@ -203,25 +209,43 @@ impl Init<'_> {
         tops
     }
 
-    fn kill(&mut self, job: u64) {
-        // First, so that the shell doesn't go on to the next command when this one dies.
-        if job == self.current_job
-            && !self.apart.contains_key(&job)
-            && let Some(shell) = self.shell.as_ref().and_then(Kept::program)
-        {
+    fn kill(&self, job: u64) {
+        if job == self.current_job && !self.apart.contains_key(&job) {
+            self.interrupt_shell();
+        }
+        end(|| self.tops_of(job));
+    }
+
+    /// Spares the shell, which has yet to report on its command, and is then left alone.
+    fn kill_all(&mut self) {
+        self.interrupt_shell();
+        end(|| {
+            let left = self.leftovers.keys().copied().filter(|it| it.exists());
+            let apart = self.apart.keys().flat_map(|job| self.tops_of(*job));
+            left.chain(self.below_shell()).map(|it| it.pid).chain(apart).collect()
+        });
+        self.shell = None;
+    }
+
+    /// Comes first, so that the shell doesn't go on to its next command when this one dies.
+    fn interrupt_shell(&self) {
+        if let Some(shell) = self.shell.as_ref().and_then(Kept::program) {
             let _ = kill_process(shell, INTERRUPT);
             let _ = kill_process(shell, Signal::CONT);
         }
-        // A child that outlives its parent is adopted elsewhere, so it is remembered by name.
-        let first = processes::trees(self.tops_of(job));
-        let survivors = || first.iter().map(|it| it.process).filter(|it| it.exists());
-        processes::end(|| survivors().map(|it| it.pid).chain(self.tops_of(job)).collect());
     }
 
-    fn kill_shell(&mut self) {
+    fn kill_shell(&self) {
         if let Some(shell) = self.shell.as_ref().and_then(Kept::program) {
             let _ = kill_process(shell, Signal::KILL);
         }
-        processes::kill(|| self.tops_of(self.current_job));
+        end(|| self.tops_of(self.current_job));
     }
+}
+
+fn end(tops: impl Fn() -> Vec<Pid>) {
+    // A child that outlives its parent is adopted elsewhere, so it is remembered by name.
+    let first = processes::trees(tops());
+    let survivors = || first.iter().map(|it| it.process).filter(|it| it.exists());
+    processes::end(|| survivors().map(|it| it.pid).chain(tops()).collect());
 }

@@ -8,12 +8,12 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use rustix::io::fcntl_dupfd_cloexec;
-use rustix::process::{Pid, Signal, WaitOptions, ioctl_tiocsctty, setsid, wait};
+use rustix::process::{Pid, Resource, Signal, WaitOptions, ioctl_tiocsctty, setsid, wait};
 use rustix::termios::{Winsize, isatty, tcsetwinsize};
 
 use super::init::World;
 use super::processes::{Known, adopt_orphans};
-use super::terminals;
+use super::{rlimit, terminals};
 use crate::confine::{Launch, Plan, Program, Stream, posix};
 
 pub(super) struct Kept {
@@ -37,7 +37,8 @@ pub(super) fn launch(
     let (mut outer, inner) = make_streams(world, launch)?;
     let (mut status, status_writer) = UnixStream::pair()?;
     let passed: Vec<BorrowedFd> = inner.iter().chain(scripts).map(AsFd::as_fd).collect();
-    let become_program = || become_program(command(plan, world, launch), &passed);
+    let become_program =
+        || become_program(command(plan, world, launch), &passed, launch.disk_is_full);
     let keep = [&passed[..], &[status_writer.as_fd()]].concat();
     let keeper = posix::fork(&keep, || keep_program(&status_writer, &passed, become_program))?;
     drop(status_writer);
@@ -133,9 +134,14 @@ fn command(plan: &Plan, world: &World, launch: &Launch) -> Command {
 }
 
 /// Returns only if the program can't be run, with the status that a shell would give.
-fn become_program(mut command: Command, passed: &[BorrowedFd]) -> u8 {
+fn become_program(mut command: Command, passed: &[BorrowedFd], disk_is_full: bool) -> u8 {
     let prepare = || -> io::Result<()> {
         posix::reset_signals();
+        if disk_is_full {
+            // A write to a file then fails with EFBIG, and doesn't kill the writer.
+            posix::ignore_signals(&[Signal::XFSZ]);
+            rlimit::lower(Resource::Fsize, 0, true)?;
+        }
         setsid()?;
         // A shell then keeps its commands' orphans below itself.
         adopt_orphans()?;

@@ -6,12 +6,14 @@
 use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::{Pid, WaitOptions, waitpid};
 use serde_json::Value;
 
 use super::guard::Guard;
+use super::processes;
 use crate::confine::link::{self, Answer};
 use crate::confine::protocol::{Reviewed, ToLauncher};
 use crate::confine::system::Site;
@@ -19,6 +21,9 @@ use crate::confine::tripwire::Tripwire;
 use crate::confine::{
     ConfineError, LimitHits, Moment, Plan, Report, Step, channel, leave_the_client,
 };
+
+/// How long sessions may outlast a provider that was killed.
+const LAST_WAIT: Duration = Duration::from_millis(500);
 
 struct Launcher {
     plan: Plan,
@@ -49,6 +54,8 @@ pub(crate) fn serve(channel: BorrowedFd, plan: impl FnOnce() -> Result<Plan, Con
         };
         if link::answer_one(channel, handle).is_err() {
             if let Some(Ok(launcher)) = LazyCell::get_mut(&mut launcher) {
+                // Each init has lost the provider too, and is asking its processes to end.
+                processes::wait(|| launcher.sessions.values().copied().collect(), LAST_WAIT);
                 let _ = launcher.finish();
             }
             return 0;

@@ -1,5 +1,6 @@
 //! Ends trees of processes.
 
+use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
@@ -22,12 +23,23 @@ pub(crate) struct Known {
 /// Asks the trees to end, and then makes them. `tops` is asked anew each round, so a process
 /// that is orphaned or forked meanwhile is found again.
 pub(crate) fn end(tops: impl Fn() -> Vec<Pid>) {
-    signal(&trees(tops()), Signal::TERM);
+    let mut asked = trees(tops());
+    // One top may lie below another, and a second SIGTERM tells many programs to skip cleaning up.
+    let mut seen = HashSet::new();
+    asked.retain(|it| seen.insert(it.process));
+    signal(&asked, Signal::TERM);
+    // A stopped process runs no handler.
+    signal(&asked, Signal::CONT);
+    wait(&tops, GRACE);
+    kill(tops);
+}
+
+/// Returns when the trees have ended, or `patience` has passed.
+pub(super) fn wait(tops: impl Fn() -> Vec<Pid>, patience: Duration) {
     let start = Instant::now();
-    while start.elapsed() < GRACE && !trees(tops()).is_empty() {
+    while start.elapsed() < patience && !trees(tops()).is_empty() {
         std::thread::sleep(Duration::from_millis(2));
     }
-    kill(tops);
 }
 
 pub(crate) fn kill(tops: impl Fn() -> Vec<Pid>) {

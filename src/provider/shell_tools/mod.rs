@@ -72,16 +72,18 @@ async fn exec(shell: Arc<Shell>, call: Call, asked: Exec) -> Outcome {
 
     let timeout_ms = timeout_ms.or((!background).then_some(DEFAULT_TIMEOUT_MS));
     let timeout = timeout_ms.filter(|ms| *ms > 0).map(Duration::from_millis);
-    let command = Command { text, cwd: cwd.clone(), stdin, timeout, background, pty };
+    let excess = disk::excess(&call, &shell.quota).await.map(|(used, _)| used);
+    let disk_is_full = excess.is_some();
+    let command = Command { text, cwd: cwd.clone(), stdin, timeout, background, pty, disk_is_full };
     let job = turn.start(command).await.map_err(refused)?;
-    disk::watch(&shell, &job);
+    disk::watch(&shell.quota, &shell.sessions.oversight.audit, &job, excess);
 
     let reply_by = if background && wait_ms.is_none() { Instant::now() } else { turn_by };
     let waiting = timeout_at(reply_by, job.wait_for_end());
     if call.cancellation().run_until_cancelled(waiting).await.is_none() {
         job.kill().await;
     }
-    disk::mention(&shell, &call, &job).await;
+    disk::mention(&call, &shell.quota, &job, disk_is_full).await;
     Ok(render::job(
         &job,
         job.read(Reading::Summary, shell.budget()),

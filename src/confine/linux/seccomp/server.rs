@@ -102,6 +102,8 @@ pub(super) const ALWAYS: &[Rule] = &[
     },
     Rule { reason: "stop a descriptor from blocking", calls: &[SYS_ioctl], when: &[Is(1, FIONBIO as u32)] },
     Rule { reason: "count waiting bytes", calls: &[SYS_ioctl], when: &[Is(1, FIONREAD as u32)] },
+    Rule { reason: "read the mode of a job's terminal", calls: &[SYS_ioctl], when: &[Is(1, TCGETS2 as u32)] },
+    Rule { reason: "the same, in the older form", calls: &[SYS_ioctl], when: &[Is(1, TCGETS as u32)] },
     Rule {
         reason: "ask about this process and the time",
         calls: &[
