@@ -1,5 +1,7 @@
 //! JSON-RPC messages, one a line. A bad frame is answered, and reading goes on.
 
+mod parse;
+
 use std::collections::{HashMap, VecDeque};
 use std::io;
 use std::sync::Arc;
@@ -10,17 +12,15 @@ use rmcp::model::{
     RequestId, ServerJsonRpcMessage,
 };
 use rmcp::{RoleServer, transport::Transport};
-use serde::Deserialize;
-use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::sync::{Mutex, watch};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
+use self::parse::{ID_WINDOW, MAX_FRAME, Refusal, id_near_an_end, parse, refusal, too_large};
 use crate::jsonrpc;
 
-const MAX_FRAME: usize = 16 << 20;
 /// Past either bound, a request waits until a reply has gone out. Reading goes on meanwhile, or
 /// the client could not cancel.
 const MAX_REQUESTS_IN_FLIGHT: usize = 256;
@@ -285,60 +285,6 @@ fn forget(in_flight: &InFlight, id: Option<&RequestId>) {
     in_flight.send_if_modified(|requests| id.and_then(|id| requests.remove(id)).is_some());
 }
 
-type Refusal = Box<ServerJsonRpcMessage>;
-
-fn refusal(error: ErrorData, id: Option<RequestId>) -> Refusal {
-    Box::new(JsonRpcMessage::error(error, id))
-}
-
-fn parse(line: &[u8]) -> Result<ClientJsonRpcMessage, Refusal> {
-    let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
-    let mut frame: Value = serde_json::from_slice(line).map_err(|cause| {
-        let message = format!("Not JSON: {cause}. Send one JSON-RPC message a line.");
-        refusal(ErrorData::parse_error(message, None), id_near_an_end(line))
-    })?;
-    let id = frame.get("id").and_then(|id| RequestId::deserialize(id).ok());
-    if frame["method"] == "tools/call"
-        && let Some(id) = id.clone()
-    {
-        return tool_call(frame["params"].take())
-            .map(|request| JsonRpcMessage::request(request, id.clone()))
-            .map_err(|cause| {
-                let message =
-                    format!("tools/call takes a `name` and an `arguments` object: {cause}");
-                refusal(ErrorData::invalid_params(message, None), Some(id))
-            });
-    }
-    serde_json::from_value(frame).map_err(|_| {
-        let message = "Not a JSON-RPC 2.0 request, notification or response.";
-        refusal(ErrorData::invalid_request(message, None), id)
-    })
-}
-
-/// Read apart from other requests, for which rmcp tries each kind in turn: that is slow, and
-/// ends in "method not found" for a call that is merely malformed.
-fn tool_call(mut params: Value) -> Result<ClientRequest, &'static str> {
-    let arguments = match params.as_object_mut().and_then(|it| it.remove("arguments")) {
-        None | Some(Value::Null) => None,
-        Some(Value::Object(arguments)) => Some(arguments),
-        Some(_) => return Err("`arguments` is not an object"),
-    };
-    let mut request = serde_json::json!({ "method": "tools/call" });
-    request["params"] = params;
-    let mut request: rmcp::model::CallToolRequest =
-        serde_json::from_value(request).map_err(|_| "`name` or `_meta` is missing or malformed")?;
-    request.params.arguments = arguments;
-    Ok(request.into())
-}
-
-fn too_large(line: &[u8]) -> Refusal {
-    let message = format!(
-        "The message is larger than {} MiB. Send a large file in pieces, with append_file.",
-        MAX_FRAME >> 20
-    );
-    refusal(ErrorData::invalid_request(message, None), id_near_an_end(line))
-}
-
 fn too_many(id: Option<RequestId>) -> Refusal {
     let message = format!(
         "Too many calls are in flight: the most is {MAX_REQUESTS_IN_FLIGHT}, or {} MiB. This one did \
@@ -346,20 +292,4 @@ fn too_many(id: Option<RequestId>) -> Refusal {
         MAX_BYTES_IN_FLIGHT >> 20
     );
     refusal(ErrorData::new(BUSY, message, None), id)
-}
-
-const ID_WINDOW: usize = 256;
-
-/// The id of a frame that can't be parsed, without which its client would wait for ever.
-/// Clients write it before `params` or after; inside a string its quotes would be escaped.
-fn id_near_an_end(line: &[u8]) -> Option<RequestId> {
-    const KEY: &[u8] = b"\"id\":";
-    let head = &line[..line.len().min(ID_WINDOW)];
-    let head = &head[..memchr::memmem::find(head, b"\"params\"").unwrap_or(head.len())];
-    let tail = &line[line.len().saturating_sub(ID_WINDOW)..];
-    let after_key = match memchr::memmem::find(head, KEY) {
-        Some(at) => &head[at + KEY.len()..],
-        None => &tail[memchr::memmem::rfind(tail, KEY)? + KEY.len()..],
-    };
-    RequestId::deserialize(&mut serde_json::Deserializer::from_slice(after_key)).ok()
 }
