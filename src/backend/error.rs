@@ -48,6 +48,11 @@ pub(crate) enum BackendError {
     HasWorker(TenantName),
     #[error("tenants of this backend share no filesystem: remove shared_pile from the policy")]
     NoSharedPile,
+    #[error(
+        "Lima doesn't run as root: use an ordinary user, with a state directory of its own, for \
+         the gateway and every command on lima tenants ({0})"
+    )]
+    LimaAsRoot(Box<Self>),
     #[error("can't read the output of `limactl list --json`: {0}")]
     LimaListing(serde_json::Error),
     #[cfg(not(feature = "kubernetes"))]

@@ -8,6 +8,7 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use super::{Backend, BackendError, Hosted, PileFate, remote};
+use crate::confine::hosting::is_root;
 use crate::host::tenants::{Folder, Hosting, LimaVm, Program, Remote, SshHost};
 
 /// In the guest's home, where ssh starts. A running provider keeps the file that it started from.
@@ -18,6 +19,8 @@ const INSTALL: &str =
 /// For a step that waits for no download and no boot.
 const QUICK: Duration = Duration::from_secs(100);
 const SLOW: Duration = Duration::from_mins(30);
+/// By itself `limactl` gives a boot up after ten minutes. This is just short of [`SLOW`].
+const BOOT: &str = "--timeout=29m";
 
 pub(super) struct Lima;
 
@@ -54,7 +57,9 @@ fn limactl(arguments: &[&str], time: Duration) -> Result<Vec<u8>, BackendError> 
 }
 
 fn find(vm: &LimaVm) -> Result<Option<Instance>, BackendError> {
-    let listing = limactl(&["list", "--json"], QUICK)?;
+    // Every step starts here. Lima 2 refuses root with a stack trace, whose last line says nothing.
+    let listing = limactl(&["list", "--json"], QUICK)
+        .map_err(|error| if is_root() { BackendError::LimaAsRoot(error.into()) } else { error })?;
     for instance in serde_json::Deserializer::from_slice(&listing).into_iter::<Instance>() {
         let instance = instance.map_err(BackendError::LimaListing)?;
         if instance.name == vm.instance {
@@ -76,9 +81,17 @@ fn started(folder: &Folder) -> Result<SshHost, BackendError> {
     if let Some(host) = find(&vm)?.ok_or_else(gone)?.into_running() {
         return Ok(host);
     }
-    limactl(&["start", &vm.instance], SLOW)?;
-    let host = running(folder)?.ok_or_else(gone)?;
-    install(&vm, &host).map(|()| host)
+    let start = || {
+        limactl(&["start", BOOT, &vm.instance], SLOW)?;
+        let host = running(folder)?.ok_or_else(gone)?;
+        install(&vm, &host).map(|()| host)
+    };
+    start().inspect_err(|_| {
+        // A VM goes on booting after `limactl` has given up, and would then pass for ready.
+        if matches!(running(folder), Ok(Some(_))) {
+            let _ = limactl(&["stop", "--force", &vm.instance], QUICK);
+        }
+    })
 }
 
 fn install(vm: &LimaVm, host: &SshHost) -> Result<(), BackendError> {

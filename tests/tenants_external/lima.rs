@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::backend::{BUILT, Sshd};
 use crate::harness::Hosting;
-use crate::support::{Client, assert_has};
+use crate::support::{Client, assert_has, is_root};
 
 #[test]
 fn a_vm_is_made_once_without_mounts_and_deleted_only_after_its_pile_is_safe() {
@@ -31,6 +31,11 @@ fn a_vm_is_made_once_without_mounts_and_deleted_only_after_its_pile_is_safe() {
     let serve = ["mcp", "--backend", "lima", "--guest-binary", guest_binary.to_str().unwrap()];
     let destroy = ["user", "destroy", "default", "--yes"];
 
+    if is_root() {
+        fs::write(far.join("no-root"), "").unwrap();
+        assert_has(complaint(&serve), "use an ordinary user");
+        fs::remove_file(far.join("no-root")).unwrap();
+    }
     fs::write(far.join("broken"), "").unwrap();
     assert_has(complaint(&serve), "no hypervisor");
     fs::remove_file(far.join("broken")).unwrap();
@@ -39,6 +44,9 @@ fn a_vm_is_made_once_without_mounts_and_deleted_only_after_its_pile_is_safe() {
 
     fs::write(far.join("status"), "Stopped").unwrap();
     build("second").unwrap();
+    fs::write(far.join("slow"), "").unwrap();
+    assert_has(complaint(&["user", "attach", "default", "--", "true"]), "did not receive");
+    fs::remove_file(far.join("slow")).unwrap();
     assert_eq!(Client::start(&mut command(&serve)).sh("cat $PILE"), "kept");
     assert_has(fs::read_to_string(far.join("playground")).unwrap(), "second");
 
@@ -53,7 +61,9 @@ fn a_vm_is_made_once_without_mounts_and_deleted_only_after_its_pile_is_safe() {
     let calls = fs::read_to_string(far.join("calls")).unwrap();
     let changes: Vec<_> =
         calls.lines().filter(|it| !it.starts_with("list") && !it.starts_with("start")).collect();
-    assert_eq!(changes.len(), 2, "{calls}");
+    assert_has(&calls, "start --timeout=29m playground-");
+    assert_eq!(changes.len(), 3, "{calls}");
     assert_has(changes[0], "create --plain --name playground-");
-    assert_has(changes[1], "delete --force playground-");
+    assert_has(changes[1], "stop --force playground-");
+    assert_has(changes[2], "delete --force playground-");
 }
