@@ -24,6 +24,20 @@ fn move_file_takes_no_folder_out_of_a_root_or_a_pin() {
 }
 
 #[test]
+fn a_root_inside_a_read_grant_is_writable_and_the_rest_is_not() {
+    let fixture = project();
+    let inner = fixture.out.join("inner");
+    std::fs::rename(&fixture.root, &inner).unwrap();
+    std::fs::create_dir(&fixture.root).unwrap();
+    let policy = fixture.policy(&format!("shell.read = [{:?}]", fixture.out));
+    let mut client =
+        Client::start(fixture.command().args(["mcp", "--policy"]).args([policy, inner]));
+    client.sh("touch file && test -r ../canary");
+    assert_has(client.sh_fails("touch ../file"), "Read-only file system");
+    assert_has(client.sh_fails("touch /file"), "Read-only file system");
+}
+
+#[test]
 fn a_new_repository_is_pinned_only_once_every_session_has_ended() {
     let fixture = project();
     let mut client = fixture.serve();

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, symlink};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{Mode, StatVfsMountFlags, statvfs};
@@ -106,6 +106,16 @@ impl View {
             (_, Ok(found)) if found.is_symlink() => Err(rustix::io::Errno::LOOP.into()),
             (Source::Mask, Ok(found)) if !found.is_dir() => {
                 mount(&Source::Host(self.file_mask()?, Access::Read).parameters(&place))
+            }
+            (Source::Host(from, access), Ok(found)) => {
+                let sources =
+                    self.layout.mounts_for((path, &place), (from, *access), found.is_dir())?;
+                sources.iter().try_for_each(|source| mount(&source.parameters(&place)))
+            }
+            (Source::Top, _) => {
+                mount(&source.parameters(&place))?;
+                // It has taken the mode of the folder beneath it, which only root may enter.
+                fs::set_permissions(&place, fs::Permissions::from_mode(0o755))
             }
             _ => mount(&source.parameters(&place)),
         }

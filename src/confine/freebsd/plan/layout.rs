@@ -1,5 +1,6 @@
 //! The mounts that make a view.
 
+use std::io;
 use std::path::{Path, PathBuf};
 
 use super::names::VIEWS;
@@ -12,10 +13,13 @@ pub(crate) const CONTROL: &str = "/run/playground/shell";
 const PACKAGE_SETTINGS: &str = "/usr/local/etc";
 /// `devfsrules_jail`, from /etc/defaults/devfs.rules.
 const JAIL_RULESET: &str = "4";
-const SMALL: Source = Source::Memory { mode: 0o755, size: 16 << 20 };
+const SMALL_SIZE: u64 = 16 << 20;
+const SMALL: Source = Source::Memory { mode: 0o755, size: SMALL_SIZE };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Source {
+    /// The view's own root, in memory. It becomes read-only once it is furnished.
+    Top,
     Host(PathBuf, Access),
     Memory {
         mode: u32,
@@ -103,18 +107,45 @@ impl Layout {
     }
 
     fn on_an_empty_root(others: Vec<(PathBuf, Source)>) -> Self {
-        let mut mounts = vec![("/".into(), SMALL), ("/dev".into(), Source::Devices)];
+        let mut mounts = vec![("/".into(), Source::Top), ("/dev".into(), Source::Devices)];
         mounts.extend(others);
-        // Stable, so of two at one path the later lies on top.
+        // Of two at one path only the later is kept, as the kernel stacks nothing on a file.
+        mounts.reverse();
         mounts.sort_by(|(one, _): &(PathBuf, _), (other, _)| one.cmp(other));
-        mounts.dedup();
+        mounts.dedup_by(|(one, _), (other, _)| one == other);
         Self(mounts)
     }
 
     /// Whether `path` would be made in memory of ours. Nothing is ever made in a grant.
     pub(crate) fn may_make(&self, path: &Path) -> bool {
-        let holder = self.0.iter().rfind(|(at, _)| path != at && path.starts_with(at));
-        matches!(holder, Some((_, Source::Memory { .. })))
+        matches!(self.holder(path), Some(Source::Top | Source::Memory { .. }))
+    }
+
+    /// What to mount, in turn, so that `path` shows the host's `from`. `place` is where `path` is
+    /// for us.
+    ///
+    /// nullfs refuses, with EDEADLK, to cover its own view of the very thing that is mounted. That
+    /// is so for a grant or a root inside another.
+    pub(crate) fn mounts_for(
+        &self,
+        (path, place): (&Path, &Path),
+        (from, access): (&Path, Access),
+        is_dir: bool,
+    ) -> io::Result<Vec<Source>> {
+        let wanted = Source::Host(from.into(), access);
+        let Some(Source::Host(_, around)) = self.holder(path) else { return Ok(vec![wanted]) };
+        match (is_dir, access) {
+            (true, _) => Ok(vec![SMALL, wanted]),
+            (false, _) if access == *around => Ok(Vec::new()),
+            (false, Access::Read) => Ok(vec![Source::Host(place.into(), access)]),
+            (false, Access::Write) => Err(io::Error::other(
+                "FreeBSD can't show one writable file in a read-only folder. Grant its folder",
+            )),
+        }
+    }
+
+    fn holder(&self, path: &Path) -> Option<&Source> {
+        self.0.iter().rfind(|(at, _)| path != at && path.starts_with(at)).map(|(_, source)| source)
     }
 }
 
@@ -126,6 +157,8 @@ impl Source {
     /// For `nmount`. A mask's are those for a folder.
     pub(crate) fn parameters(&self, at: &Path) -> Vec<Parameter> {
         let (kind, mut parameters) = match self {
+            // A remount gets the first mount's options again, and tmpfs refuses `mode` in one.
+            Self::Top => ("tmpfs", vec![("size", text(SMALL_SIZE.to_string()))]),
             Self::Host(path, access) => {
                 let access = if *access == Access::Write { "rw" } else { "ro" };
                 ("nullfs", vec![("target", text(path)), (access, Value::Set)])

@@ -44,7 +44,7 @@ fn a_view_holds_the_grants_and_nothing_else_of_the_hosts() {
     assert_eq!(
         calls(&sessions("/work", Access::Write, &mounted).unwrap()),
         [
-            "nosuid / tmpfs size=16777216 mode=755",
+            "nosuid / tmpfs size=16777216",
             "nosuid /cache nullfs rw target=/cache",
             "nosuid /dev devfs ruleset=4",
             "nosuid /dev/fd fdescfs",
@@ -59,6 +59,49 @@ fn a_view_holds_the_grants_and_nothing_else_of_the_hosts() {
             "nosuid /work/data nullfs rw target=/work/data",
         ]
     );
+}
+
+/// The options of `tmpfs_updateopts` and `global_opts`, in FreeBSD 14's source, that we use.
+#[test]
+fn a_views_root_has_only_options_that_a_remount_takes() {
+    let (at, top) = sessions("/work", Access::Write, &[]).unwrap().0.remove(0);
+    assert_eq!(at, Path::new("/"));
+    for (name, _) in top.parameters(&at) {
+        assert!(["size", "fstype", "fspath", "nosuid"].contains(&name), "{name}");
+    }
+}
+
+#[test]
+fn no_mount_covers_a_view_of_its_own_source() {
+    use Access::{Read, Write};
+    let layout = sessions("/usr/local/www", Write, &[]).unwrap();
+    let mounts = |path: &str, access, is_dir| {
+        layout.mounts_for((path.as_ref(), "/view/f".as_ref()), (path.as_ref(), access), is_dir)
+    };
+    let host = |path: &str, access| Source::Host(path.into(), access);
+    assert_eq!(mounts("/cache", Write, true).unwrap(), [host("/cache", Write)]);
+    assert_eq!(mounts("/etc/f", Read, false).unwrap(), [host("/etc/f", Read)]);
+    for (inner, access) in [("/usr/local/www", Write), ("/usr/local/go", Read), ("/cache/a", Read)]
+    {
+        let mounts = mounts(inner, access, true).unwrap();
+        assert!(matches!(&mounts[..], [Source::Memory { .. }, top] if *top == host(inner, access)));
+    }
+    assert_eq!(mounts("/usr/local/f", Read, false).unwrap(), []);
+    assert_eq!(mounts("/cache/f", Read, false).unwrap(), [host("/view/f", Read)]);
+    let refusal = mounts("/usr/local/f", Write, false).unwrap_err().to_string();
+    assert!(refusal.ends_with("Grant its folder"), "{refusal}");
+}
+
+#[test]
+fn of_two_mounts_on_one_path_only_the_later_is_made() {
+    for (root, last) in [
+        ("/usr/local", "nosuid /usr/local nullfs rw target=/usr/local"),
+        ("/usr/local/pip.conf", "nosuid /usr/local/pip.conf tmpfs ro mode=0"),
+    ] {
+        let mut calls = calls(&sessions(root, Access::Write, &[]).unwrap());
+        calls.retain(|call| call.starts_with(&format!("nosuid {root} ")));
+        assert_eq!(calls, [last]);
+    }
 }
 
 #[test]
@@ -95,7 +138,7 @@ fn a_tenant_sees_its_own_folder_and_none_of_the_state() {
     assert_eq!(
         calls(&Layout::for_tenant(&own, &shown, Path::new("/state")).unwrap()),
         [
-            "nosuid / tmpfs size=16777216 mode=755",
+            "nosuid / tmpfs size=16777216",
             "nosuid /db nullfs ro target=/db",
             "nosuid /db/y nullfs rw target=/db/y",
             "nosuid /dev devfs ruleset=4",
