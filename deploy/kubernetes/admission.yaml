@@ -14,10 +14,22 @@ spec:
   variables:
     - name: containers
       expression: object.spec.containers + object.spec.?initContainers.orValue([])
+    # The runtime classes that give a pod a kernel of its own. They refuse `hostUsers: false`.
+    # Put your cluster's names here; only its administrators can make such a class.
+    - name: classesWithOwnKernel
+      expression: "['kata', 'kata-qemu', 'kata-clh', 'kata-fc', 'gvisor']"
   validations:
-    - message: a tenant's pod needs a user namespace of its own (hostUsers false)
-      # The API server then refuses the node's network, PID and IPC namespaces by itself.
-      expression: object.spec.?hostUsers.orValue(true) == false
+    - message: >-
+        a tenant's pod needs a user namespace of its own (hostUsers false), or a runtime class
+        that admission.yaml lists
+      expression: >-
+        object.spec.?hostUsers.orValue(true) == false ||
+        object.spec.?runtimeClassName.orValue('') in variables.classesWithOwnKernel
+    - message: a tenant's pod shares no namespace of the node
+      expression: >-
+        !object.spec.?hostNetwork.orValue(false) &&
+        !object.spec.?hostPID.orValue(false) &&
+        !object.spec.?hostIPC.orValue(false)
     - message: a tenant's pod gets no service account token
       expression: object.spec.?automountServiceAccountToken.orValue(true) == false
     - message: a tenant's pod mounts only claims, Secrets, ConfigMaps and empty folders

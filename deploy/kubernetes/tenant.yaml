@@ -12,7 +12,8 @@ template:
     labels:
       app.kubernetes.io/name: playground-tenant
   spec:
-    # runtimeClassName: kata              # its kernel needs Landlock and user namespaces
+    # With Kata or gVisor, remove hostUsers and procMount. Read docs/kubernetes.md first.
+    # runtimeClassName: kata
     hostUsers: false
     automountServiceAccountToken: false
     enableServiceLinks: false
@@ -43,6 +44,7 @@ template:
           # stricter seccomp filters on themselves.
           procMount: Unmasked
           seccompProfile: {type: Unconfined}
+          # On Ubuntu 24.04 nodes: {type: Localhost, localhostProfile: playground}
           appArmorProfile: {type: Unconfined}
         volumeMounts:
           - {name: tmp, mountPath: /tmp}

@@ -91,6 +91,29 @@ fn the_tenants_namespace_admits_the_shipped_pod_and_no_stronger_one() {
     for (edit, cause) in cases {
         assert_has(refusal(edit).unwrap_or_default(), cause);
     }
+
+    for (class, is_listed) in [("kata", true), ("gvisor", true), ("unlisted", false)] {
+        let object = json!({ "metadata": { "name": class }, "handler": class });
+        CLUSTER.admin.send("POST", "/apis/node.k8s.io/v1/runtimeclasses", &object);
+        let in_class = |spec: &mut Value| {
+            spec["runtimeClassName"] = class.into();
+            spec["hostUsers"] = Value::Null;
+            of_context("procMount", Value::Null)(spec);
+        };
+        if !is_listed {
+            assert_has(refusal(&in_class).unwrap_or_default(), "a user namespace of its own");
+            continue;
+        }
+        assert_eq!(refusal(&in_class), None);
+        for namespace in ["hostNetwork", "hostPID", "hostIPC"] {
+            let sharing = |spec: &mut Value| {
+                in_class(spec);
+                spec["shareProcessNamespace"] = false.into();
+                spec[namespace] = true.into();
+            };
+            assert_has(refusal(&sharing).unwrap_or_default(), "no namespace of the node");
+        }
+    }
 }
 
 #[test]
