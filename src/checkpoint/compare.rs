@@ -6,7 +6,6 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::omission::Gap;
-use super::restore::STAGING;
 use super::selection::{Reach, Selection};
 use super::store::{Objects, Record};
 use super::tree::{self, Access, Entry, Node, Tree};
@@ -42,6 +41,8 @@ pub(super) struct Comparison<'a> {
     /// The paths that were spelled out, which decides about `.git`.
     pub(super) named: &'a Selection,
     pub(super) skips_protected: bool,
+    /// Whatever is there now stays, unless it is named.
+    pub(super) only_missing: bool,
     /// The state before an attempt at the same restore that didn't end.
     pub(super) before_attempt: Option<&'a Record>,
 }
@@ -76,10 +77,9 @@ impl Comparison<'_> {
         let load = |side: Option<Tree>| {
             side.map_or(Ok(Some(Vec::new())), |it| tree::load(self.objects, it.object))
         };
-        let (Some(mut then), Some(now)) = (load(trees.then)?, load(trees.now)?) else {
+        let (Some(then), Some(now)) = (load(trees.then)?, load(trees.now)?) else {
             return visit(path, Step::Damaged);
         };
-        then.retain(|entry| entry.name != STAGING);
         // What is new goes first. That frees its space, and its name where case is ignored.
         let new = now.iter().filter(|it| tree::find(&then, &it.name).is_none());
         for Entry { name, .. } in new.chain(&then) {
@@ -166,12 +166,27 @@ impl Comparison<'_> {
                 return Ok(Some(Reason::Rule(rule)));
             }
         }
+        if self.only_missing
+            && change.now.is_some()
+            && !self.named.names(path)
+            && ![change.then, change.now].iter().all(|it| matches!(it, Some(Node::Folder(..))))
+        {
+            return Ok(Some(Reason::Newer));
+        }
         if change.now.is_none() || !path.ends_with(".git") || self.named.names(path) {
             return Ok(None);
         }
         // One that the earlier attempt had begun to bring back holds nobody's commits.
+        // With a protected file in it, it was moved back rather than written.
+        let config = path.join("config");
+        let is_moved = || {
+            let is_protected = self.checkpoints.root.rule(&config, false).is_some();
+            io::Result::Ok(is_protected && self.holds(self.now, &config)?)
+        };
         let is_half_restored = match self.before_attempt {
-            Some(before) => change.then.is_some() && !self.holds(&before.trees, path)?,
+            Some(before) => {
+                change.then.is_some() && !self.holds(&before.trees, path)? && !is_moved()?
+            }
             None => false,
         };
         Ok((!is_half_restored).then_some(Reason::Git))

@@ -77,6 +77,7 @@ impl Checkpoints {
             selection,
             named,
             skips_protected: false,
+            only_missing: false,
             before_attempt: None,
         };
         comparison.require(paths)?;

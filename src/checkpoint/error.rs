@@ -42,7 +42,7 @@ pub(crate) enum CheckpointError {
     #[error("Can't read {path:?} for a checkpoint: {cause}")]
     Source { path: PathBuf, cause: io::Error },
     #[error(
-        "Can't use the checkpoint store: {0}. Earlier checkpoints are unaffected; check the space and permissions of the state directory"
+        "Can't use the checkpoint store: {0}. Earlier checkpoints are unaffected; check the space and permissions of the state directory. `playground checkpoint remove` frees space"
     )]
     Store(#[from] io::Error),
     #[error(

@@ -6,11 +6,13 @@
 
 mod bytes;
 mod compare;
+mod delete;
 mod diff;
 mod error;
 mod omission;
 mod report;
 mod restore;
+mod saved;
 mod scan;
 mod selection;
 mod store;
@@ -27,9 +29,10 @@ use self::omission::{Omissions, Reason};
 pub(crate) use self::report::Report;
 use self::scan::{Scan, Snapshot};
 use self::selection::Selection;
-use self::store::{Catalog, Store};
+use self::store::{Catalog, Store, is_full};
 pub(crate) use self::store::{Number, Record};
 use self::tree::Access;
+use crate::files::{Files, Quota};
 use crate::policy::{self, Policy, RuleKind};
 use crate::root::{Folder, Root, beneath};
 
@@ -44,6 +47,8 @@ pub(crate) trait Watcher: Sync {
 /// The checkpoints of one set of roots. Every method blocks.
 pub(crate) struct Checkpoints {
     root: Arc<Root>,
+    /// For moving folders back, which adds nothing to the disk's use.
+    files: Files,
     dir: Arc<Dir>,
     limits: policy::Checkpoints,
     sync: bool,
@@ -59,7 +64,9 @@ pub(crate) struct Created {
 impl Checkpoints {
     /// `dir` is the folder of the state that belongs to these roots. Nothing is read yet.
     pub(crate) fn new(root: Arc<Root>, dir: Dir, policy: &Policy) -> Self {
+        let unlimited = Arc::new(Quota::new(Arc::clone(&root), None, None));
         Self {
+            files: Files::new(Arc::clone(&root), unlimited, policy),
             root,
             dir: Arc::new(dir),
             limits: policy.checkpoints.clone(),
@@ -74,46 +81,71 @@ impl Checkpoints {
         watcher: &dyn Watcher,
     ) -> Result<Created, CheckpointError> {
         let label = label.filter(|label| !label.is_empty()).map(check_label).transpose()?;
-        let mut store = Store::lock(&self.dir, watcher)?;
-        let snapshot = self.snapshot(&store, None, watcher)?;
-        let record = record(&mut store, &snapshot, label, false, None);
-        store.commit_and_prune(&self.limits, None)?;
-        Ok(Created { record, left_out: snapshot.left_out })
+        self.making_room(None, watcher, |mut store| {
+            let snapshot = self.snapshot(&store, None, watcher)?;
+            let record = record(&mut store, &snapshot, label.clone(), false, None);
+            store.commit_and_prune(&self.limits, None)?;
+            Ok(Created { record, left_out: snapshot.left_out })
+        })
     }
 
     /// A checkpoint of the present for `checkpoints.before_exec`: the newest, if nothing has changed.
     pub(crate) fn before_command(&self, watcher: &dyn Watcher) -> Result<Number, CheckpointError> {
-        let mut store = Store::lock(&self.dir, watcher)?;
-        let snapshot = self.snapshot(&store, None, watcher)?;
-        if let Some(newest) = store.catalog.baseline().filter(|it| it.trees == snapshot.trees) {
-            return Ok(newest.number);
-        }
-        // The command itself may hold a secret, and labels are shown to every later client.
-        let record = record(&mut store, &snapshot, Some("before a command".into()), true, None);
-        store.commit_and_prune(&self.limits, None)?;
-        Ok(record.number)
+        self.making_room(None, watcher, |mut store| {
+            let snapshot = self.snapshot(&store, None, watcher)?;
+            if let Some(newest) = store.catalog.baseline().filter(|it| it.trees == snapshot.trees) {
+                return Ok(newest.number);
+            }
+            // The command itself may hold a secret, and labels are shown to every later client.
+            let record = record(&mut store, &snapshot, Some("before a command".into()), true, None);
+            store.commit_and_prune(&self.limits, None)?;
+            Ok(record.number)
+        })
     }
 
-    /// A checkpoint of one true path, which is about to be deleted. Fails unless all of it is saved.
-    pub(crate) fn before_deleting(
+    /// Removes all that `names` name, or none of them. `None` stands for every checkpoint.
+    pub(crate) fn remove(
         &self,
-        path: &Path,
+        names: Option<&[String]>,
         watcher: &dyn Watcher,
-    ) -> Result<Number, CheckpointError> {
-        let mut store = Store::lock(&self.dir, watcher)?;
-        let snapshot = self.snapshot(&store, Some(path), watcher)?;
-        if let Some((path, reason)) = snapshot.left_out.listed.first().cloned() {
-            return Err(CheckpointError::Unsaveable { path, reason });
+    ) -> Result<Vec<Number>, CheckpointError> {
+        let store = Store::lock(&self.dir, watcher)?;
+        let mut numbers: Vec<_> = store.catalog.checkpoints.iter().map(|it| it.number).collect();
+        if let Some(names) = names {
+            let named = names.iter().map(|name| Ok(self.find(&store.catalog, name)?.number));
+            let named = named.collect::<Result<Vec<_>, CheckpointError>>()?;
+            numbers.retain(|number| named.contains(number));
         }
-        let record = record(
-            &mut store,
-            &snapshot,
-            Some("before a deletion".into()),
-            true,
-            Some(path.to_owned()),
-        );
-        store.commit_and_prune(&self.limits, None)?;
-        Ok(record.number)
+        store.remove(&numbers)?;
+        Ok(numbers)
+    }
+
+    /// Runs `work` on the store, and again for as long as a full disk stops it and room can be made:
+    /// first from what no checkpoint uses, then from the oldest automatic ones other than `pinned`.
+    fn making_room<T>(
+        &self,
+        pinned: Option<&str>,
+        watcher: &dyn Watcher,
+        work: impl Fn(Store) -> Result<T, CheckpointError>,
+    ) -> Result<T, CheckpointError> {
+        let mut count = 0_usize;
+        loop {
+            let full = match work(Store::lock(&self.dir, watcher)?) {
+                Err(CheckpointError::Store(error)) if is_full(&error) => error,
+                outcome => return outcome,
+            };
+            let store = Store::lock(&self.dir, watcher)?;
+            let pinned = pinned.and_then(|name| store.catalog.find(name)).map(|it| it.number);
+            let oldest = store.oldest_automatic(count, pinned);
+            if count > 0 && oldest.is_empty() {
+                return Err(full.into());
+            }
+            for number in &oldest {
+                tracing::warn!("the state directory's disk is full: removing checkpoint {number}");
+            }
+            store.remove(&oldest)?;
+            count = count.saturating_mul(2).max(1);
+        }
     }
 
     /// Oldest first. The catalog is replaced whole, so this needs no lock.
@@ -200,6 +232,7 @@ fn record(
         label,
         automatic,
         scope,
+        only_missing: false,
         files: snapshot.files,
         bytes: snapshot.bytes,
         trees: snapshot.trees.clone(),

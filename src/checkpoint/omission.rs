@@ -36,6 +36,7 @@ pub(crate) enum Reason {
     /// A selected path lies below something that is no longer a folder.
     NotAFolder,
     ChangedMeanwhile,
+    Newer,
     NotEmpty,
     NotPermitted,
 }
@@ -53,7 +54,8 @@ impl fmt::Display for Reason {
             Self::Gap(Gap::OutOfBounds) => "a folder nested too deep, or with too many entries",
             Self::Git => "a .git that still exists counts only when `paths` names it",
             Self::NotAFolder => "no longer a folder, so nothing below it can be restored alone",
-            Self::ChangedMeanwhile => "changed during the restore",
+            Self::ChangedMeanwhile => "changed by another program meanwhile",
+            Self::Newer => "newer than the checkpoint",
             Self::NotEmpty => "a folder that holds something that stays",
             Self::NotPermitted => "the system doesn't permit changing it",
         })

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::diff::Diff;
 use super::restore::Restored;
-use super::{Created, Omissions, Record};
+use super::{Created, Number, Omissions, Record};
 use crate::files::{shown, size, timestamp};
 
 pub(crate) struct Report {
@@ -92,18 +92,47 @@ impl Report {
     }
 
     pub(crate) fn restored(restored: &Restored, room: usize) -> Self {
-        let Restored { checkpoint, undo, written, removed, skipped } = restored;
-        let summary = format!(
-            "Restored {checkpoint}: {written} put back, {removed} removed.\n\
-             To undo this, restore {undo} with the same paths.\n"
-        );
-        let data = json!({
+        let Restored { checkpoint, undo, written, removed, moved, skipped } = restored;
+        let mut summary =
+            format!("Restored {checkpoint}: {written} put back, {removed} removed.\n");
+        let mut moves = Vec::new();
+        for (from, to) in moved {
+            if summary.len() < room / 10 {
+                summary += &format!("Moved {} back to {}.\n", shown(from), shown(to));
+                moves.push(json!({ "from": from.to_string_lossy(), "to": to.to_string_lossy() }));
+            }
+        }
+        summary += &format!("To undo this, restore {undo} with the same paths.\n");
+        let mut data = json!({
             "checkpoint": checkpoint.to_string(),
             "undo": undo.to_string(),
             "restored": written,
             "removed": removed,
         });
+        if !moves.is_empty() {
+            data["moved"] = moves.into();
+        }
         Self::new(summary, data).omitting("skipped", "Left as it is", skipped, room)
+    }
+
+    /// `summary` and `data` say what was deleted, and this adds what wasn't.
+    pub(crate) fn partly_deleted(
+        summary: String,
+        data: Value,
+        kept: &Omissions,
+        room: usize,
+    ) -> Self {
+        Self::new(summary, data).omitting("kept", "Not deleted", kept, room)
+    }
+
+    pub(crate) fn removed(numbers: &[Number]) -> Self {
+        let ids: Vec<_> = numbers.iter().map(Number::to_string).collect();
+        let summary = if ids.is_empty() {
+            "No checkpoints.\n".into()
+        } else {
+            format!("Removed {}.\n", ids.join(", "))
+        };
+        Self::new(summary, json!({ "removed": ids }))
     }
 
     fn omitting(mut self, key: &str, heading: &str, omissions: &Omissions, room: usize) -> Self {

@@ -11,6 +11,9 @@ use super::bytes::Reader;
 use super::omission::Gap;
 use super::store::{Id, Objects};
 
+/// Bounds the memory that one folder takes.
+pub(super) const MAX_ENTRIES: usize = 1_000_000;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Tree {
     pub(super) object: Id,

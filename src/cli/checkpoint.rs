@@ -18,7 +18,8 @@ Examples:
   playground checkpoint create --label before-upgrade
   playground checkpoint diff before-upgrade
   playground checkpoint restore cp-3 src Cargo.lock
-  playground checkpoint list --root ~/project";
+  playground checkpoint list --root ~/project
+  playground checkpoint remove cp-3";
 
 /// A pager takes more than a model does.
 const ROOM: usize = 16 << 20;
@@ -62,6 +63,19 @@ Examples:
   playground checkpoint restore before-upgrade
   playground checkpoint restore cp-3 src Cargo.lock")]
     Restore(Target),
+    /// Remove checkpoints and free their space, even on a full disk
+    #[command(after_help = "\
+Examples:
+  playground checkpoint remove cp-3 before-upgrade
+  playground checkpoint remove --all")]
+    Remove {
+        /// The checkpoints' ids or labels
+        #[arg(value_name = "ID", required_unless_present = "all")]
+        ids: Vec<String>,
+        /// Every checkpoint of these roots
+        #[arg(long, conflicts_with = "ids")]
+        all: bool,
+    },
 }
 
 #[derive(clap::Args)]
@@ -90,6 +104,9 @@ pub(super) fn run(Args { roots, action }: Args, common: &Common) -> anyhow::Resu
                 let restored = checkpoints.restore(&id, &paths, counter)?;
                 restored.record(&setup.audit);
                 Report::restored(&restored, ROOM)
+            }
+            Action::Remove { ids, all } => {
+                Report::removed(&checkpoints.remove((!all).then_some(&ids), counter)?)
             }
         })
     })?;

@@ -14,6 +14,7 @@ mod egress;
 mod error;
 pub(crate) mod heap;
 mod launcher;
+pub(crate) mod lease;
 mod link;
 #[cfg(any(target_os = "linux", target_os = "freebsd"))]
 mod native;

@@ -5,14 +5,23 @@ use std::path::Path;
 
 use cap_std::fs::{File, Metadata, MetadataExt, OpenOptions, Permissions, PermissionsExt};
 
-use super::staged::{KEPT_MODE, Staged, require_writable};
+use super::staged::{KEPT_MODE, Staged, lock, require_writable};
 use super::text::shown;
-use super::write::{SETUID_OR_SETGID, note_replacement};
-use super::{FileError, Files, Progress};
+use super::write::{SETUID_OR_SETGID, note_replacement, note_writer};
+use super::{FileError, Files, Held, Progress};
 use crate::root::{Kind, Lookup, PathError};
 
 impl Files {
     pub(crate) fn append(
+        &self,
+        path: &Path,
+        contents: &[u8],
+        progress: &Progress,
+    ) -> Result<String, FileError> {
+        progress.retrying(|| self.try_append(path, contents, progress))
+    }
+
+    fn try_append(
         &self,
         path: &Path,
         contents: &[u8],
@@ -29,25 +38,32 @@ impl Files {
         self.admit_size(old_size, old_size + contents.len() as u64, progress)?;
 
         let mut text = format!("Successfully appended {} bytes to {}", contents.len(), shown(path));
+        let contended = |cause| FileError::contended(&place, cause);
+        let lock = lock(&place, progress)?;
         match place.metadata() {
             None => {
                 let mut staged = Staged::new(&place, self.sync)?;
                 staged.write(contents)?;
-                staged.create()?;
+                staged.create(&lock).map_err(|error| match error {
+                    FileError::Exists(path) => FileError::ChangedMeanwhile(path),
+                    error => error,
+                })?;
             }
             // The file's other names may be outside, or protected.
             Some(old) if old.nlink() > 1 && !append_only => {
-                let (source, old) = place.open_file()?;
+                let old = Held::take(&lock, place.name(), progress).map_err(contended)?;
                 let staged = Staged::new(&place, self.sync)?;
-                staged.copy(&source, old.len(), contents, progress)?;
-                staged.replace_unchanged(&old)?;
+                let source = old.file().map_err(contended)?;
+                staged.copy(source, old.metadata().len(), contents, progress)?;
+                note_writer(&mut text, &old);
+                staged.replace_unchanged(old)?;
                 note_replacement(&mut text, &place);
             }
             Some(old) => {
                 require_writable(&place, old)?;
                 let opened =
                     place.parent().open_file_with(place.name(), OpenOptions::new().append(true));
-                let (file, old) = opened.map_err(|error| place.error(error))?;
+                let (file, old) = opened.map_err(contended)?;
                 if old.nlink() > 1 && !append_only {
                     return Err(FileError::ChangedMeanwhile(path.to_owned()));
                 }

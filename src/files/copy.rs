@@ -5,7 +5,7 @@ use std::path::Path;
 use cap_std::fs::MetadataExt;
 
 use super::quota::allocated;
-use super::staged::Staged;
+use super::staged::{Staged, lock};
 use super::text::shown;
 use super::{FileError, Files, Progress};
 use crate::root::{Kind, Lookup, Place};
@@ -24,7 +24,7 @@ impl Files {
         let staged = Staged::new(&to, self.sync)?;
         staged.set_mode(metadata.mode())?;
         staged.copy(&file, metadata.len(), &[], progress)?;
-        staged.create()?;
+        staged.create(&lock(&to, progress)?)?;
         Ok(format!("Successfully copied {} to {}", shown(source), shown(destination)))
     }
 

@@ -1,4 +1,4 @@
-//! Deleting, in two halves, so that a caller can save what is about to go.
+//! Deleting, in two halves, so that a checkpoint can take the place of the second.
 
 use std::ffi::OsString;
 use std::io;

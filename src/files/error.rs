@@ -3,11 +3,13 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use rustix::io::Errno;
+
 use super::edit::EditError;
 use super::text::size;
 use crate::audit::{Event, Log};
 use crate::policy::{Rule, RuleKind};
-use crate::root::PathError;
+use crate::root::{PathError, Place};
 
 /// Whatever the cause, the files that the operation would have written are as they were.
 #[derive(Debug, thiserror::Error)]
@@ -61,6 +63,17 @@ fn beneath(rule: &Rule) -> String {
 }
 
 impl FileError {
+    /// For the failures of a lock, a held file, or a name that was there a moment ago.
+    pub(super) fn contended(place: &Place, cause: io::Error) -> Self {
+        match Errno::from_io_error(&cause) {
+            Some(Errno::CANCELED) => Self::Cancelled,
+            Some(Errno::EXIST | Errno::NOENT | Errno::AGAIN) => {
+                Self::ChangedMeanwhile(place.asked().to_owned())
+            }
+            _ => place.error(cause).into(),
+        }
+    }
+
     /// Logs the true reason, if it was the policy or the edge of the playground that refused.
     pub(crate) fn record(&self, audit: &Log) {
         let (reason, path, rule) = match self {

@@ -2,11 +2,19 @@
 
 use std::io::{self, Read};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+use rustix::io::Errno;
 
 use super::FileError;
 
 /// The observer may take a lock, so it hears of this many units at a time.
 const STRIDE: u64 = 256;
+/// How long one operation waits for other programs in all, however many files it has.
+const MAX_WAIT: Duration = Duration::from_secs(10);
+/// How long a change is tried again while other programs keep changing its file.
+const RETRY_WAIT: Duration = Duration::from_secs(2);
+const POLL: Duration = Duration::from_micros(500);
 
 /// Counts units of work: an entry, a line or a KiB.
 ///
@@ -16,12 +24,20 @@ pub(crate) struct Progress<'a> {
     observer: &'a (dyn Fn(u64) -> bool + Sync),
     unreported: AtomicU64,
     stopped: AtomicBool,
+    may_wait: bool,
+    waited_micros: AtomicU64,
 }
 
 impl<'a> Progress<'a> {
     /// `observer` is told of further units, and answers whether to go on.
     pub(crate) fn new(observer: &'a (dyn Fn(u64) -> bool + Sync)) -> Self {
-        Self { observer, unreported: AtomicU64::new(0), stopped: AtomicBool::new(false) }
+        let (unreported, stopped, waited_micros) = Default::default();
+        Self { observer, unreported, stopped, may_wait: true, waited_micros }
+    }
+
+    /// For a thread that must not sleep: work that would have to wait is stopped.
+    pub(crate) fn without_waiting(self) -> Self {
+        Self { may_wait: false, ..self }
     }
 
     pub(crate) fn unwatched() -> Self {
@@ -43,6 +59,39 @@ impl<'a> Progress<'a> {
 
     pub(super) fn check(&self) -> Result<(), FileError> {
         if self.stopped.load(Ordering::Relaxed) { Err(FileError::Cancelled) } else { Ok(()) }
+    }
+
+    /// Polls `is_over` until it holds or `limit` has passed. Fails with `ECANCELED` if stopped.
+    pub(super) fn wait_until(
+        &self,
+        limit: Duration,
+        mut is_over: impl FnMut() -> bool,
+    ) -> io::Result<()> {
+        let started = Instant::now();
+        let waited = || Duration::from_micros(self.waited_micros.load(Ordering::Relaxed));
+        while !is_over() && started.elapsed() < limit && waited() < MAX_WAIT {
+            if !self.may_wait || !(self.observer)(0) {
+                self.stopped.store(true, Ordering::Relaxed);
+                return Err(Errno::CANCELED.into());
+            }
+            let asleep = Instant::now();
+            std::thread::sleep(POLL);
+            self.waited_micros.fetch_add(asleep.elapsed().as_micros() as u64, Ordering::Relaxed);
+        }
+        Ok(())
+    }
+
+    /// Starts `change` afresh for as long as another program gets in first, within a bound.
+    pub(super) fn retrying<T>(
+        &self,
+        change: impl Fn() -> Result<T, FileError>,
+    ) -> Result<T, FileError> {
+        let mut outcome = Err(FileError::Cancelled);
+        let waited = self.wait_until(RETRY_WAIT, || {
+            outcome = change();
+            !matches!(outcome, Err(FileError::ChangedMeanwhile(_)))
+        });
+        waited.map_or(Err(FileError::Cancelled), |()| outcome)
     }
 
     /// A reader that counts what passes through it, and fails once the work is stopped.

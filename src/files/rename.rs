@@ -4,7 +4,7 @@ use std::io;
 use std::path::Path;
 
 use super::delete::{each_beneath, removable};
-use super::staged::sync_parent;
+use super::staged::{lock, sync_parent};
 use super::text::shown;
 use super::{FileError, Files, Progress};
 use crate::confine::rename::rename_new;
@@ -27,6 +27,7 @@ impl Files {
             }
             _ => {}
         }
+        let _lock = lock(&from, progress)?;
         match rename_new(from.parent().dir(), from.name(), to.parent().dir(), to.name()) {
             Ok(()) => {}
             Err(error) if error.kind() == io::ErrorKind::CrossesDevices => {

@@ -8,7 +8,7 @@ use std::os::unix::fs::fchown;
 use cap_std::fs::{File, FileExt, Metadata, MetadataExt, Permissions, PermissionsExt};
 use cap_tempfile::TempFile;
 
-use super::{FileError, Progress};
+use super::{FileError, FolderLock, Held, Progress};
 use crate::confine::attributes;
 use crate::confine::rename::rename_new;
 use crate::root::{Folder, Place};
@@ -42,6 +42,7 @@ impl<'a> Staged<'a> {
 
     fn imitate(&self, old: &Metadata) -> Result<(), FileError> {
         let file = self.file.as_file();
+        prepare_to_replace(file);
         let new = file.metadata().map_err(|error| self.place.error(error))?;
         if new.mode() & KEPT_MODE != old.mode() & KEPT_MODE {
             self.set_mode(old.mode())?;
@@ -94,28 +95,29 @@ impl<'a> Staged<'a> {
     }
 
     /// Takes the place, whatever is there now.
-    pub(super) fn replace(self) -> Result<(), FileError> {
+    pub(super) fn replace(self, _: &FolderLock) -> Result<(), FileError> {
         self.commit(|file, place| Ok(file.replace(place.name()).map_err(|it| place.error(it))?))
     }
 
     /// Takes the place only from the very file that the new contents were made from.
-    pub(super) fn replace_unchanged(self, old: &Metadata) -> Result<(), FileError> {
-        let version = |it: &Metadata| (it.ino(), it.len(), it.ctime(), it.ctime_nsec());
-        self.commit(|file, place| match place.parent().metadata(place.name()) {
-            Ok(now) if version(&now) == version(old) => {
-                Ok(file.replace(place.name()).map_err(|it| place.error(it))?)
+    pub(super) fn replace_unchanged(self, old: Held) -> Result<(), FileError> {
+        self.commit(|file, place| {
+            // The mode and owner were copied from the file as it was before the lock was had.
+            let access = |it: &Metadata| (it.mode(), it.uid(), it.gid());
+            if place.metadata().map(access) != Some(access(old.metadata())) {
+                return Err(FileError::ChangedMeanwhile(place.asked().to_owned()));
             }
-            _ => Err(FileError::ChangedMeanwhile(place.asked().to_owned())),
+            let interim = old.lock().interim_name().map_err(|it| place.error(it))?;
+            file.replace(&interim).map_err(|it| place.error(it))?;
+            old.replace_with(&interim).map_err(|it| FileError::contended(place, it))
         })
     }
 
     /// Takes the place only if it is still free.
-    pub(super) fn create(self) -> Result<(), FileError> {
+    pub(super) fn create(self, lock: &FolderLock) -> Result<(), FileError> {
         self.commit(|file, place| {
             let dir = place.parent().dir();
-            let unique =
-                getrandom::u64().map_err(|it| place.error(io::Error::other(it.to_string())))?;
-            let interim = format!(".playground-{unique:016x}");
+            let interim = lock.interim_name().map_err(|it| place.error(it))?;
             file.replace(&interim).map_err(|it| place.error(it))?;
             rename_new(dir, OsStr::new(&interim), dir, place.name()).map_err(|error| {
                 _ = dir.remove_file(&interim);
@@ -138,6 +140,17 @@ impl<'a> Staged<'a> {
         name(file, place)?;
         if sync { sync_parent(place) } else { Ok(()) }
     }
+}
+
+/// So that a loss of power doesn't leave an empty file, ext4 starts to write one that is renamed over
+/// another, or that was truncated. It doesn't for one that is exchanged with another.
+pub(crate) fn prepare_to_replace(empty: impl AsFd) {
+    _ = rustix::fs::ftruncate(empty, 0);
+}
+
+/// Waits for other servers' changes in the folder of `place`, and holds up their next.
+pub(super) fn lock<'p>(place: &'p Place, progress: &Progress) -> Result<FolderLock<'p>, FileError> {
+    FolderLock::take(place.parent(), progress).map_err(|it| FileError::contended(place, it))
 }
 
 /// Renaming over a file ignores its mode, and so does root. Its owner meant it all the same.

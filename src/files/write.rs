@@ -4,9 +4,9 @@ use std::path::Path;
 
 use cap_std::fs::MetadataExt;
 
-use super::staged::Staged;
+use super::staged::{Staged, lock};
 use super::text::{add_notice, shown};
-use super::{FileError, Files, Progress};
+use super::{FileError, Files, Held, Progress};
 use crate::root::{Kind, Lookup, Place};
 
 pub(super) const SETUID_OR_SETGID: u32 = 0o6000;
@@ -24,7 +24,7 @@ impl Files {
         self.admit_size(old_size, contents.len() as u64, progress)?;
         let mut staged = Staged::new(&place, self.sync)?;
         staged.write(contents)?;
-        staged.replace()?;
+        staged.replace(&lock(&place, progress)?)?;
         let mut text = format!("Successfully wrote to {}", shown(path));
         note_replacement(&mut text, &place);
         Ok(text)
@@ -35,6 +35,16 @@ impl Files {
         self.root.permit_change(&place, Kind::File)?;
         place.require_file_or_nothing()?;
         Ok(place)
+    }
+}
+
+/// Says so if a program that has been idle still has the old file open.
+pub(super) fn note_writer(text: &mut String, old: &Held) {
+    if old.is_open_for_writing() {
+        add_notice(
+            text,
+            "A program has the old file open. What it writes there won't be in this one",
+        );
     }
 }
 

@@ -65,6 +65,8 @@ const DELETE: Spec = Spec {
     ],
 };
 
+const FOR_GOOD: &str = "This can't be undone.";
+
 /// A provider's way to its checkpoints.
 pub(super) struct Undo {
     checkpoints: Checkpoints,
@@ -236,24 +238,42 @@ async fn delete(
         let short = undo.root.shorten(deletion.path());
         let mut data = json!({ "path": short.to_string_lossy(), "permanent": permanent });
         let way_back = if permanent {
-            "This can't be undone.".to_owned()
+            deletion.run(&undo.root, progress).map_err(|error| {
+                error.record(&undo.audit);
+                Failure::new(format!("{error}. Some of it may have been deleted. {FOR_GOOD}"))
+            })?;
+            FOR_GOOD.to_owned()
         } else {
-            let checkpoint = undo.checkpoints.before_deleting(deletion.path(), work).map_err(|cause| {
+            let deleted = undo.checkpoints.delete(deletion.path(), recursive, work).map_err(|cause| {
                 Failure::new(format!("Nothing was deleted. {cause}. With `permanent`, it is deleted without being saved"))
             })?;
-            let mut arguments = json!({ "checkpoint": checkpoint.to_string() });
+            let mut arguments = json!({ "checkpoint": deleted.checkpoint.to_string() });
             if short.iter().any(|name| name == ".git") {
                 arguments["paths"] = json!([short.to_string_lossy()]);
             }
-            data["checkpoint"] = checkpoint.to_string().into();
-            format!("To bring it back, call restore_checkpoint with {arguments}.")
+            data["checkpoint"] = deleted.checkpoint.to_string().into();
+            let way_back = format!("To bring it back, call restore_checkpoint with {arguments}.");
+            if let Some((path, cause)) = deleted.failure {
+                return Err(Failure::new(format!(
+                    "{cause}: {}. Some of it may have been deleted. {way_back}",
+                    shown(&path)
+                )));
+            } else if deleted.removed == 0 {
+                let text =
+                    format!("Nothing was deleted: another program is changing {}.\n", shown(short));
+                let report = Report::partly_deleted(text, data, &deleted.kept, undo.room);
+                return Err(Failure::new(report.summary.trim_end().to_owned()));
+            } else if deleted.kept.count > 0 {
+                let text = format!(
+                    "Deleted only a part of {}, as another program is changing it. {way_back}\n",
+                    shown(short)
+                );
+                let mut report = Report::partly_deleted(text, data, &deleted.kept, undo.room);
+                report.data["content"] = report.summary.trim_end().into();
+                return Ok(report.into());
+            }
+            way_back
         };
-        if let Err(error) = deletion.run(&undo.root, progress) {
-            error.record(&undo.audit);
-            return Err(Failure::new(format!(
-                "{error}. Some of it may have been deleted. {way_back}"
-            )));
-        }
         let text = format!("Deleted {}. {way_back}", shown(short));
         data["content"] = text.as_str().into();
         Ok(Reply::structured(text, data))

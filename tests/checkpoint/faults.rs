@@ -11,8 +11,8 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use crate::operator::{Operator, complaint_of, output_of, text};
-use crate::support::{assert_has, cannot_run};
+use crate::operator::{Operator, complaint_of, output_of, settle, text};
+use crate::support::{assert_has, cannot_run, eventually};
 use crate::tree::{self, Tree, random_bytes};
 
 const KILLS: usize = 200;
@@ -249,4 +249,100 @@ fn two_providers_on_one_root_keep_the_store_whole() {
         client.call("restore_checkpoint", json!({ "checkpoint": id })).ok();
         assert_eq!(operator.read(name), contents);
     }
+}
+
+#[test]
+fn what_a_killed_restore_leaves_is_not_saved_and_a_users_look_alike_is() {
+    let operator = Operator::new();
+    let own = [".playground-restoring", ".playground-0123456789abcdef01234567", "f"];
+    own.iter().for_each(|name| _ = operator.write(name, "mine"));
+    let (id, before) = (operator.create(), operator.tree());
+    operator.sh("rm .playground-*");
+    operator.run(&["restore", &id]);
+    assert_eq!(operator.tree(), before);
+
+    // A writer that keeps the file open holds the restore up while its replacement is staged.
+    let writer = fs::File::options().append(true).open(operator.write("f", "later")).unwrap();
+    let has_leftover = || fs::read_dir(&operator.root).unwrap().count() > own.len();
+    eventually("a kill leaves a file behind", || {
+        operator.write("f", "later");
+        let mut child =
+            operator.checkpoint(&["restore", &id]).stdout(Stdio::null()).spawn().unwrap();
+        while !has_leftover() && child.try_wait().unwrap().is_none() {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        child.kill().unwrap();
+        child.wait().unwrap();
+        has_leftover()
+    });
+    drop(writer);
+    assert_eq!(operator.run(&["diff", &id])["added"], json!([]));
+    assert_eq!(operator.run(&["create"])["files"], own.len());
+    assert!(!has_leftover());
+}
+
+fn fill(disk: &SmallDisk, name: &str) {
+    fs::write(disk.top.join(name), vec![1; 2 << 20]).unwrap_err();
+}
+
+#[test]
+fn on_a_full_state_disk_old_automatic_checkpoints_go_first() {
+    let (operator, rng) = (Operator::new(), &mut Rng::with_seed(2));
+    fs::create_dir(&operator.state).unwrap();
+    let Some(disk) = SmallDisk::mount(&operator.state) else { return };
+    let run = |arguments: &[&str]| output_of(&mut disk.checkpoint(&operator, arguments));
+    operator.write("f", random_bytes(rng, 300_000));
+    run(&["create"]);
+    let first = operator.tree();
+    for _ in 0..12 {
+        operator.write("f", random_bytes(rng, 300_000));
+        run(&["restore", "cp-1"]);
+        assert_eq!(operator.tree(), first);
+    }
+    fill(&disk, "filler");
+    operator.write("f", random_bytes(rng, 300_000));
+    assert_has(run(&["create"]), "cp-14");
+    let listed = run(&["list"]);
+    let is_listed = |id: &str| listed.lines().any(|it| it.split(' ').next() == Some(id));
+    assert_eq!(["cp-1", "cp-2", "cp-12", "cp-13"].map(is_listed), [true, false, true, true]);
+    run(&["restore", "cp-1"]);
+    assert_eq!(operator.tree(), first);
+}
+
+#[test]
+fn checkpoints_are_removed_on_a_full_disk_even_from_a_pack_that_others_share() {
+    let (operator, rng) = (Operator::new(), &mut Rng::with_seed(3));
+    fs::create_dir(&operator.state).unwrap();
+    let Some(disk) = SmallDisk::mount(&operator.state) else { return };
+    let checkpoint = |arguments: &[&str]| disk.checkpoint(&operator, arguments);
+    let run = |arguments: &[&str]| output_of(&mut checkpoint(arguments));
+    let free = || rustix::fs::statvfs(&disk.top).map(|it| it.f_bavail * it.f_frsize).unwrap();
+    operator.write("shared", random_bytes(rng, 700_000));
+    operator.write("once", random_bytes(rng, 500_000));
+    settle();
+    run(&["create", "--label", "large"]);
+    operator.sh("rm once");
+    run(&["create"]);
+    run(&["create"]);
+    let saved = operator.tree();
+
+    fill(&disk, "filler");
+    assert_has(complaint_of(&mut checkpoint(&["create"])), "checkpoint remove");
+    assert_has(
+        complaint_of(&mut checkpoint(&["remove", "cp-3", "cp-9"])),
+        "no checkpoint \"cp-9\"",
+    );
+    // This one has no object of its own, so there is no room even for a new catalog.
+    assert_eq!(run(&["remove", "cp-3"]), "Removed cp-3.\n");
+    assert_eq!(run(&["remove", "large"]), "Removed cp-1.\n");
+    assert!(free() > 450_000, "{}", free());
+    operator.sh("rm shared");
+    assert_has(run(&["restore", "cp-2"]), "restore cp-4");
+    assert_eq!(operator.tree(), saved);
+
+    fill(&disk, "second filler");
+    assert_eq!(run(&["remove", "--all"]), "Removed cp-2, cp-4.\n");
+    assert!(free() > 650_000, "{}", free());
+    operator.sh("rm shared");
+    assert_has(run(&["create"]), "cp-5");
 }

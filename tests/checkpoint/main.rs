@@ -5,10 +5,12 @@
 mod support;
 
 mod command;
+mod contention;
 mod damage;
 mod diff;
 mod faults;
 mod format;
+mod moves;
 mod operator;
 mod policy;
 mod property;

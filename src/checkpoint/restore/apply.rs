@@ -11,14 +11,13 @@ use rustix::io::Errno;
 
 use super::Restored;
 use crate::checkpoint::compare::{Change, Step};
+use crate::checkpoint::saved::{hold_if_saved, reason_to_go_on};
 use crate::checkpoint::store::Objects;
-use crate::checkpoint::tree::{Access, File, Node, Stamp};
-use crate::checkpoint::{CheckpointError, Checkpoints, Reason, Watcher};
+use crate::checkpoint::tree::{Access, File, Node};
+use crate::checkpoint::{CheckpointError, Checkpoints, Watcher};
+use crate::confine::rename::rename_new;
+use crate::files::{FolderLock, Progress, prepare_to_replace};
 use crate::root::Folder;
-
-/// Where a file or link is made before it takes its name. It is the same each time, so that running
-/// a killed restore again clears away what that left.
-pub(in crate::checkpoint) const STAGING: &str = ".playground-restoring";
 
 const OWNER_ALL: u32 = 0o700;
 const SET_UID: u32 = 0o4000;
@@ -28,6 +27,7 @@ pub(super) struct Apply<'a> {
     checkpoints: &'a Checkpoints,
     objects: &'a Objects,
     watcher: &'a dyn Watcher,
+    progress: Progress<'a>,
     /// The folders that were entered. `None` for one that couldn't be, and for those below it.
     open: Vec<Option<Folder>>,
     result: Restored,
@@ -40,7 +40,14 @@ impl<'a> Apply<'a> {
         watcher: &'a dyn Watcher,
         result: Restored,
     ) -> Self {
-        Self { checkpoints, objects, watcher, open: Vec::new(), result }
+        Self {
+            checkpoints,
+            objects,
+            watcher,
+            progress: Progress::unwatched(),
+            open: Vec::new(),
+            result,
+        }
     }
 
     pub(super) fn finish(self) -> Restored {
@@ -128,41 +135,67 @@ impl<'a> Apply<'a> {
     }
 
     fn leaf(&mut self, parent: &Folder, name: &OsStr, change: Change<&Node>) -> io::Result<()> {
-        let dir = parent.dir();
         self.watcher.advance(1);
-        let Some(wanted) = change.then else {
-            require_saved(parent, name, change.now)?;
-            dir.remove_file(name)?;
-            self.result.removed += 1;
-            return self.sync(parent);
-        };
-        _ = dir.remove_file(STAGING);
-        // The rename replaces the name alone: another hard link to the old file keeps its contents.
-        let placed = self
-            .stage(parent, wanted)
-            .and_then(|()| require_saved(parent, name, change.now))
-            .and_then(|()| dir.rename(STAGING, dir, name));
-        placed.inspect_err(|_| _ = dir.remove_file(STAGING))?;
-        self.result.written += 1;
+        let lock = FolderLock::take(parent, &self.progress)?;
+        match (change.then, change.now) {
+            (Some(wanted), saved) => {
+                self.put_back(&lock, name, wanted, saved)?;
+                self.result.written += 1;
+            }
+            (None, Some(saved)) => {
+                hold_if_saved(&lock, name, saved, &self.progress)?.remove()?;
+                self.result.removed += 1;
+            }
+            (None, None) => {}
+        }
         self.sync(parent)
     }
 
-    fn stage(&self, parent: &Folder, node: &Node) -> io::Result<()> {
+    /// Replaces the name alone: another hard link to the old file keeps its contents.
+    fn put_back(
+        &self,
+        lock: &FolderLock,
+        name: &OsStr,
+        wanted: &Node,
+        saved: Option<&Node>,
+    ) -> io::Result<()> {
+        let (dir, interim) = (lock.folder().dir(), &lock.interim_name()?);
+        let discard = |_: &io::Error| _ = dir.remove_file(interim);
+        self.stage(lock.folder(), interim, wanted, saved.is_some()).inspect_err(discard)?;
+        match saved.map(|saved| hold_if_saved(lock, name, saved, &self.progress)) {
+            Some(Ok(held)) => held.replace_with(interim),
+            Some(Err(error)) if error.kind() != io::ErrorKind::NotFound => {
+                Err(error).inspect_err(discard)
+            }
+            _ => rename_new(dir, interim.as_ref(), dir, name).inspect_err(discard),
+        }
+    }
+
+    fn stage(&self, parent: &Folder, name: &str, node: &Node, replaces: bool) -> io::Result<()> {
         match node {
-            Node::File(file) => self.stage_file(parent, file),
+            Node::File(file) => self.stage_file(parent, name, file, replaces),
             Node::Link(access, target) => {
-                rustix::fs::symlinkat(target, parent.dir(), STAGING)?;
+                rustix::fs::symlinkat(target, parent.dir(), name)?;
                 let flags = AtFlags::SYMLINK_NOFOLLOW;
-                self.give(*access, |uid, gid| chownat(parent.dir(), STAGING, uid, gid, flags))
+                self.give(*access, |uid, gid| chownat(parent.dir(), name, uid, gid, flags))
             }
             Node::Folder(..) | Node::LeftOut(_) => Err(io::ErrorKind::InvalidInput.into()),
         }
     }
 
-    fn stage_file(&self, parent: &Folder, stored: &File) -> io::Result<()> {
+    fn stage_file(
+        &self,
+        parent: &Folder,
+        name: &str,
+        stored: &File,
+        replaces: bool,
+    ) -> io::Result<()> {
         let mut options = OpenOptions::new();
         options.write(true).create_new(true).mode(0o600);
-        let file = parent.open_file_with(STAGING.as_ref(), &mut options)?.0.into_std();
+        let file = parent.open_file_with(name.as_ref(), &mut options)?.0.into_std();
+        if replaces {
+            prepare_to_replace(&file);
+        }
         self.objects.extract(stored.content, &file, stored.sparse)?;
         self.give(stored.access, |uid, gid| fchown(&file, uid, gid))?;
 
@@ -202,32 +235,4 @@ impl<'a> Apply<'a> {
 
 fn set_mode(file: impl AsFd, mode: u32) -> io::Result<()> {
     Ok(rustix::fs::fchmod(file, Mode::from_raw_mode(mode as RawMode))?)
-}
-
-/// Fails if the name no longer stands for what the undo checkpoint holds: replacing it would lose
-/// somebody's write for good.
-fn require_saved(parent: &Folder, name: &OsStr, saved: Option<&Node>) -> io::Result<()> {
-    let is_saved = match (parent.metadata(name), saved) {
-        (Err(error), _) if error.kind() == io::ErrorKind::NotFound => true,
-        (Err(error), _) => return Err(error),
-        // Removing another hard link to a file changes its ctime.
-        (Ok(found), Some(Node::File(file))) => {
-            Stamp { changed: file.stamp.changed, ..Stamp::of(&found) } == file.stamp
-        }
-        (Ok(found), Some(Node::Link(..))) => found.is_symlink(),
-        (Ok(_), _) => false,
-    };
-    if is_saved { Ok(()) } else { Err(Errno::EXIST.into()) }
-}
-
-/// A failure that concerns one path alone doesn't hold up the others.
-fn reason_to_go_on(cause: &io::Error) -> Option<Reason> {
-    match Errno::from_io_error(cause)? {
-        Errno::NOTEMPTY => Some(Reason::NotEmpty),
-        Errno::ACCESS | Errno::PERM | Errno::ROFS | Errno::BUSY => Some(Reason::NotPermitted),
-        Errno::EXIST | Errno::NOENT | Errno::NOTDIR | Errno::ISDIR | Errno::LOOP => {
-            Some(Reason::ChangedMeanwhile)
-        }
-        _ => None,
-    }
 }

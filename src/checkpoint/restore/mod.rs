@@ -1,11 +1,12 @@
 //! Going back: save the present, check every object that is needed, and only then touch the roots.
 
 mod apply;
+mod moves;
 
 use std::path::PathBuf;
 
 use self::apply::Apply;
-pub(super) use self::apply::STAGING;
+use self::moves::{Move, Moves};
 use super::compare::{Comparison, Damage, Step};
 use super::scan::Snapshot;
 use super::selection::Selection;
@@ -20,6 +21,7 @@ pub(crate) struct Restored {
     /// Files, links and folders that were put back, and that were removed.
     pub(crate) written: u64,
     pub(crate) removed: u64,
+    pub(crate) moved: Vec<Move>,
     pub(crate) skipped: Omissions,
 }
 
@@ -53,7 +55,19 @@ impl Checkpoints {
             return Err(CheckpointError::ReadOnly);
         }
         let named = Selection::parse(&self.root, paths)?;
-        let mut store = Store::lock(&self.dir, watcher)?;
+        self.making_room(Some(name), watcher, |store| {
+            self.restore_in(store, name, paths, named.clone(), watcher)
+        })
+    }
+
+    fn restore_in(
+        &self,
+        mut store: Store,
+        name: &str,
+        paths: &[PathBuf],
+        named: Selection,
+        watcher: &dyn Watcher,
+    ) -> Result<Restored, CheckpointError> {
         let target = self.find(&store.catalog, name)?.clone();
         let attempt = store.catalog.unfinished.filter(|it| it.checkpoint == target.number);
         let restore = Restore {
@@ -65,7 +79,7 @@ impl Checkpoints {
             target,
             watcher,
         };
-        let present = match restore.prepare(&store) {
+        let mut present = match restore.prepare(&store) {
             // What is damaged may be a copy of a file that is still there, and can be stored again.
             Err(CheckpointError::Damaged { .. }) if !store.catalog.suspect => {
                 store.distrust();
@@ -81,8 +95,20 @@ impl Checkpoints {
         store.catalog.unfinished = attempt.or(Some(Unfinished { checkpoint, undo }));
         store.commit()?;
 
-        let result =
-            Restored { checkpoint, undo, written: 0, removed: 0, skipped: Omissions::default() };
+        let mut moves = Moves {
+            checkpoints: self,
+            objects: &store.objects,
+            selection: &restore.selection,
+            then: &restore.target.trees,
+            now: &mut present.trees,
+        };
+        let stopped = |cause| CheckpointError::Stopped { path: ".".into(), cause, undo };
+        let short = |path: PathBuf| self.root.shorten(&path).to_owned();
+        let moved = moves.undo().map_err(stopped)?;
+        let moved = moved.into_iter().map(|(from, to)| (short(from), short(to))).collect();
+
+        let skipped = Omissions::default();
+        let result = Restored { checkpoint, undo, written: 0, removed: 0, moved, skipped };
         let mut apply = Apply::new(self, &store.objects, watcher, result);
         let comparison = restore.comparison(&store, &present.trees);
         comparison.run(&mut |path, step| apply.step(path, step))?;
@@ -133,6 +159,7 @@ impl Restore<'_> {
             selection: &self.selection,
             named: &self.named,
             skips_protected: true,
+            only_missing: self.target.only_missing,
             before_attempt: self.before_attempt.as_ref(),
         }
     }

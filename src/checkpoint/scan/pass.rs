@@ -15,14 +15,14 @@ use super::{Scan, Snapshot};
 use crate::checkpoint::omission::Gap;
 use crate::checkpoint::selection::Reach;
 use crate::checkpoint::store::{Id, LARGE, Span};
-use crate::checkpoint::tree::{self, Access, Entry, File, Node, Stamp, Tree};
+use crate::checkpoint::tree::{self, Access, Entry, File, MAX_ENTRIES, Node, Stamp, Tree};
 use crate::checkpoint::{CheckpointError, Omissions, Reason};
+use crate::files::{is_interim, remove_if_abandoned};
 use crate::policy::RuleKind;
 use crate::root::{Folder, Kind};
 
-/// These bound the stack and the descriptors, and the memory that one folder takes.
+/// Bounds the stack and the descriptors.
 const MAX_DEPTH: usize = 128;
-const MAX_ENTRIES: usize = 1_000_000;
 
 /// A second write within one tick of a filesystem's clock leaves the times as they were. So a stamp
 /// counts only if it was already older than a tick when the file was read.
@@ -157,7 +157,7 @@ impl<'a> Pass<'a> {
         self.scan.watcher.advance(files);
     }
 
-    /// `None` for an entry that has vanished.
+    /// `None` for an entry that has vanished, or is a server's unfinished work.
     fn entry(
         &self,
         parent: &Folder,
@@ -170,6 +170,12 @@ impl<'a> Pass<'a> {
         let path = parent.path().join(name);
         if root.hiding(&path, kind.matches_as_folder()).is_some() {
             return Ok(Some(Node::LeftOut(Gap::Hidden)));
+        }
+        if kind != Kind::Folder && is_interim(name) && root.rule_for(&path, kind).is_none() {
+            if self.scan.stores_files && !root.is_read_only() {
+                remove_if_abandoned(parent, name);
+            }
+            return Ok(None);
         }
         let node = match kind {
             _ if self.scan.checkpoints.excludes(&path, kind.matches_as_folder()) => {

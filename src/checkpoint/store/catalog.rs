@@ -4,7 +4,7 @@ use std::fmt;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use cap_std::fs::Dir;
+use cap_std::fs::{Dir, OpenOptions};
 use serde::{Deserialize, Serialize};
 
 use super::{create_private, sync_folder};
@@ -37,6 +37,9 @@ pub(crate) struct Record {
     /// The one absolute path that it covers, if it doesn't cover the whole of the roots.
     #[serde(with = "any_path")]
     pub(crate) scope: Option<PathBuf>,
+    /// Of a deletion that left something. Restoring it must not take away what was left.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) only_missing: bool,
     pub(crate) files: u64,
     pub(crate) bytes: u64,
     /// One for each root.
@@ -57,6 +60,9 @@ pub(in crate::checkpoint) struct Catalog {
     /// Oldest first.
     pub(in crate::checkpoint) checkpoints: Vec<Record>,
     pub(in crate::checkpoint) unfinished: Option<Unfinished>,
+    /// The highest number that was in use when a checkpoint was last removed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    highest: Option<Number>,
     /// Damage was seen, so the next scan must read every file rather than trust what is stored.
     pub(in crate::checkpoint) suspect: bool,
     /// The size of the packs when this was written, and after the last sweep.
@@ -93,8 +99,31 @@ impl Catalog {
         sync_folder(dir)
     }
 
+    /// The last resort on a disk with no block to spare: one write over the old, longer catalog.
+    pub(super) fn overwrite(&self, dir: &Dir, full: io::Error) -> io::Result<()> {
+        let mut bytes = serde_json::to_vec(self)?;
+        let room = dir.metadata(NAME).map_or(0, |it| it.len() as usize);
+        if bytes.len() > room {
+            return Err(full);
+        }
+        bytes.resize(room, b' ');
+        let mut file = dir.open_with(NAME, OpenOptions::new().write(true))?;
+        file.write_all(&bytes)?;
+        file.sync_data()
+    }
+
+    pub(super) fn remove(&mut self, numbers: &[Number]) {
+        if !numbers.is_empty() {
+            self.highest = Some(Number(self.next_number().0 - 1));
+        }
+        self.checkpoints.retain(|it| !numbers.contains(&it.number));
+        self.unfinished
+            .take_if(|it| numbers.contains(&it.checkpoint) || numbers.contains(&it.undo));
+    }
+
     pub(in crate::checkpoint) fn next_number(&self) -> Number {
-        Number(self.checkpoints.last().map_or(1, |last| last.number.0.saturating_add(1)))
+        let used = self.checkpoints.last().map(|it| it.number).into_iter().chain(self.highest);
+        Number(used.map(|it| it.0).max().unwrap_or(0).saturating_add(1))
     }
 
     pub(in crate::checkpoint) fn get(&self, number: Number) -> Option<&Record> {

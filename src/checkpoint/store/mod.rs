@@ -8,6 +8,7 @@ mod id;
 mod objects;
 mod pack;
 mod prune;
+mod remove;
 mod span;
 
 use std::fs::{File, TryLockError};
@@ -71,6 +72,10 @@ impl Store {
             tracing::warn!("can't record that the checkpoint store is damaged: {error}");
         }
     }
+}
+
+pub(super) fn is_full(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
 }
 
 fn create_private(dir: &Dir, name: &str) -> io::Result<File> {

@@ -1,4 +1,4 @@
-//! A pack: many objects in one file that never changes.
+//! A pack: many objects in one file. It never changes, but for holes where unused objects were.
 //!
 //! ```text
 //! data      the objects' bytes
@@ -11,7 +11,7 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 
-use cap_std::fs::Dir;
+use cap_std::fs::{Dir, OpenOptions};
 
 use super::{Id, Span, create_private, sync_folder};
 use crate::checkpoint::bytes::Reader;
@@ -111,6 +111,24 @@ impl Pack {
         Ok(None)
     }
 
+    /// Gives the space of the unused objects back, where the filesystem can.
+    pub(super) fn punch_holes(&self, dir: &Dir, is_used: impl Fn(usize) -> bool) -> io::Result<()> {
+        let mut used = vec![(self.index_at, 0)];
+        for position in (0..self.objects()).filter(|position| is_used(*position)) {
+            used.extend(self.row(dir, position)?.map(|row| (row.offset, row.len)));
+        }
+        used.sort_unstable();
+        let file = dir.open_with(Self::name(self.number), OpenOptions::new().write(true))?;
+        let mut end = 0;
+        for (offset, len) in used {
+            if offset > end {
+                punch_hole(&file, end, offset - end);
+            }
+            end = end.max(offset + len);
+        }
+        Ok(())
+    }
+
     /// `None` if the row is damaged.
     pub(super) fn row(&self, dir: &Dir, position: usize) -> io::Result<Option<Row>> {
         let offset = self.index_at + position as u64 * ROW;
@@ -119,6 +137,15 @@ impl Pack {
         Ok(row.filter(|row| row.offset.saturating_add(row.len) <= self.index_at))
     }
 }
+
+#[cfg(target_os = "linux")]
+fn punch_hole(file: &cap_std::fs::File, offset: u64, len: u64) {
+    use rustix::fs::{FallocateFlags, fallocate};
+    _ = fallocate(file, FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE, offset, len);
+}
+
+#[cfg(not(target_os = "linux"))]
+fn punch_hole(_file: &cap_std::fs::File, _offset: u64, _len: u64) {}
 
 fn index_len(trailer: &[u8], size: u64) -> Option<u64> {
     let mut trailer = Reader(trailer);

@@ -44,7 +44,7 @@ impl Store {
         Ok(())
     }
 
-    fn sweep(&mut self, budget: u64, pinned: Option<Number>) -> io::Result<()> {
+    pub(super) fn sweep(&mut self, budget: u64, pinned: Option<Number>) -> io::Result<()> {
         if self.objects.size() > budget {
             self.fit(budget - budget / SLACK, pinned)?;
         }
@@ -117,7 +117,7 @@ impl Store {
 }
 
 /// The newest checkpoint stays, and so do both ends of a restore.
-fn is_needed(catalog: &Catalog, record: &Record, pinned: Option<Number>) -> bool {
+pub(super) fn is_needed(catalog: &Catalog, record: &Record, pinned: Option<Number>) -> bool {
     let newest = catalog.checkpoints.last().map(|it| it.number);
     let (target, undo) = catalog.unfinished.map(|it| (it.checkpoint, it.undo)).unzip();
     [newest, pinned, target, undo].contains(&Some(record.number))
@@ -134,7 +134,7 @@ fn next_to_go(catalog: &Catalog, pinned: Option<Number>) -> Option<usize> {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum State {
+pub(super) enum State {
     Unused,
     Used,
     /// Read as a tree. A file may have the very bytes of a tree, so `Used` doesn't imply this.
@@ -142,20 +142,20 @@ enum State {
 }
 
 /// Which objects of each pack some checkpoint needs.
-struct Marks<'a> {
+pub(super) struct Marks<'a> {
     objects: &'a Objects,
-    states: Vec<Vec<State>>,
+    pub(super) states: Vec<Vec<State>>,
     used: Vec<u64>,
 }
 
 impl<'a> Marks<'a> {
-    fn new(objects: &'a Objects) -> Self {
+    pub(super) fn new(objects: &'a Objects) -> Self {
         let packs = objects.packs();
         let states = packs.iter().map(|it| vec![State::Unused; it.objects()]).collect();
         Self { objects, states, used: vec![0; packs.len()] }
     }
 
-    fn checkpoint(&mut self, record: &Record) -> io::Result<()> {
+    pub(super) fn checkpoint(&mut self, record: &Record) -> io::Result<()> {
         let mut pending: Vec<Id> = record.trees.iter().map(|it| it.object).collect();
         while let Some(id) = pending.pop() {
             if !self.raise(id, State::Walked)? {

@@ -9,12 +9,14 @@ mod splice;
 use std::io::Read;
 use std::path::Path;
 
+use cap_std::fs::File;
+
 pub(crate) use self::error::EditError;
 use self::splice::apply;
-use super::staged::Staged;
-use super::write::note_replacement;
-use super::{FileError, Files, Progress};
-use crate::root::Lookup;
+use super::staged::{Staged, lock};
+use super::write::{note_replacement, note_writer};
+use super::{FileError, Files, Held, Progress};
+use crate::root::{Lookup, Place};
 
 /// An edit holds the file in memory, a few times over.
 const MAX_FILE_BYTES: usize = 16 << 20;
@@ -37,32 +39,66 @@ impl Files {
         dry_run: bool,
         progress: &Progress,
     ) -> Result<String, FileError> {
-        let place = if dry_run {
-            self.root.resolve(path, Lookup::Target)?
-        } else {
-            self.writable_file(path)?
-        };
-        let refused = |cause| FileError::Edit { path: path.to_owned(), cause };
-        let (file, metadata) = place.open_file()?;
-        if metadata.len() > MAX_FILE_BYTES as u64 {
-            return Err(refused(EditError::TooLarge));
+        if !dry_run {
+            return progress.retrying(|| self.try_edit(path, edits, progress));
         }
-        // Matching and diffing cost far more than reading, so they count for more.
-        progress.advance_bytes(8 * metadata.len() as usize)?;
-        let mut old = Vec::with_capacity(metadata.len() as usize);
-        file.take(metadata.len()).read_to_end(&mut old).map_err(|error| place.error(error))?;
-        let new = apply(&old, edits, progress);
-        progress.check()?;
-        let new = new.map_err(refused)?;
+        let place = self.root.resolve(path, Lookup::Target)?;
+        let (file, metadata) = place.open_file()?;
+        let (old, new) = edited(&place, &file, metadata.len(), edits, progress)?;
+        Ok(diff::fenced(place.path(), &old, &new, self.room))
+    }
 
-        let mut text = diff::fenced(place.path(), &old, &new, self.room);
-        if !dry_run && new != old {
+    fn try_edit(
+        &self,
+        path: &Path,
+        edits: &[Edit],
+        progress: &Progress,
+    ) -> Result<String, FileError> {
+        let place = self.writable_file(path)?;
+        place.existing()?;
+        let contended = |cause| FileError::contended(&place, cause);
+        let lock = lock(&place, progress)?;
+        let held = Held::take(&lock, place.name(), progress).map_err(contended)?;
+        let file = held.file().map_err(contended)?;
+        let (old, new) = edited(&place, file, held.metadata().len(), edits, progress)?;
+        let mut notices = String::new();
+        if new != old {
             self.admit_size(old.len() as u64, new.len() as u64, progress)?;
             let mut staged = Staged::new(&place, self.sync)?;
             staged.write(&new)?;
-            staged.replace_unchanged(&metadata)?;
-            note_replacement(&mut text, &place);
+            note_writer(&mut notices, &held);
+            staged.replace_unchanged(held)?;
+            note_replacement(&mut notices, &place);
+        } else {
+            drop(held);
         }
-        Ok(text)
+        // A diff can take long, and others are waiting.
+        drop(lock);
+        let mut text = diff::fenced(place.path(), &old, &new, self.room);
+        if !notices.is_empty() && !text.ends_with('\n') {
+            text.push('\n');
+        }
+        Ok(text + &notices)
     }
+}
+
+/// The file's contents, before and after the edits.
+fn edited(
+    place: &Place,
+    file: &File,
+    length: u64,
+    edits: &[Edit],
+    progress: &Progress,
+) -> Result<(Vec<u8>, Vec<u8>), FileError> {
+    let refused = |cause| FileError::Edit { path: place.asked().to_owned(), cause };
+    if length > MAX_FILE_BYTES as u64 {
+        return Err(refused(EditError::TooLarge));
+    }
+    // Matching and diffing cost far more than reading, so they count for more.
+    progress.advance_bytes(8 * length as usize)?;
+    let mut old = Vec::with_capacity(length as usize);
+    file.take(length).read_to_end(&mut old).map_err(|error| place.error(error))?;
+    let new = apply(&old, edits, progress);
+    progress.check()?;
+    Ok((old, new.map_err(refused)?))
 }

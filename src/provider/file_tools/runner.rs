@@ -30,7 +30,7 @@ impl Runner {
     }
 
     /// Runs `operation` right here, as changing threads would cost a small one more than its work.
-    /// One that turns out to be long is stopped, and starts again as such.
+    /// One that turns out to be long, or has to wait, is stopped and starts again as a long one.
     pub(super) async fn quick<T: Send + 'static>(
         self: &Arc<Self>,
         call: &Call,
@@ -38,7 +38,7 @@ impl Runner {
     ) -> Result<T, Failure> {
         let spent = AtomicU64::new(0);
         let is_short = |units| spent.fetch_add(units, Ordering::Relaxed) + units <= INLINE_UNITS;
-        match operation(&self.files, &Progress::new(&is_short)) {
+        match operation(&self.files, &Progress::new(&is_short).without_waiting()) {
             Err(FileError::Cancelled) => {}
             result => return self.settle(result),
         }

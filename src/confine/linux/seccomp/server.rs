@@ -22,6 +22,11 @@ pub(super) const ALWAYS: &[Rule] = &[
         when: &[],
     },
     Rule {
+        reason: "free the space of removed checkpoints on a full disk",
+        calls: &[SYS_fallocate],
+        when: &[Is(1, (FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE) as u32)],
+    },
+    Rule {
         reason: "control descriptors; giving one an owner would send that process signals",
         calls: &[SYS_fcntl],
         when: &[IsNot(1, F_SETOWN as u32), IsNot(1, SET_OWNER_EXTENDED)],

@@ -1,0 +1,185 @@
+//! A deletion that can be undone. It follows the checkpoint rather than the folders, so whatever
+//! another program adds or changes meanwhile stays.
+
+use std::collections::HashSet;
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use rustix::io::Errno;
+
+use super::saved::{hold_if_saved, reason_to_go_on};
+use super::store::Objects;
+use super::tree::{self, Entry, Node, Tree};
+use super::{CheckpointError, Checkpoints, Number, Omissions, Reason, Watcher, record};
+use crate::files::{FolderLock, Progress};
+use crate::root::{Folder, Root, beneath};
+
+pub(crate) struct Deleted {
+    pub(crate) checkpoint: Number,
+    pub(crate) removed: u64,
+    pub(crate) kept: Omissions,
+    /// What ended the deletion early, and where.
+    pub(crate) failure: Option<(PathBuf, io::Error)>,
+}
+
+impl Checkpoints {
+    /// Saves one true path and deletes it. On an error nothing was deleted.
+    pub(crate) fn delete(
+        &self,
+        path: &Path,
+        recursive: bool,
+        watcher: &dyn Watcher,
+    ) -> Result<Deleted, CheckpointError> {
+        // The store stays locked, so that no other process prunes the checkpoint before its use.
+        let (mut store, saved) = self.making_room(None, watcher, |mut store| {
+            let snapshot = self.snapshot(&store, Some(path), watcher)?;
+            if let Some((path, reason)) = snapshot.left_out.listed.first().cloned() {
+                return Err(CheckpointError::Unsaveable { path, reason });
+            }
+            let label = Some("before a deletion".into());
+            let saved = record(&mut store, &snapshot, label, true, Some(path.to_owned()));
+            store.commit()?;
+            Ok((store, saved))
+        })?;
+
+        let go_on = |_| !watcher.is_cancelled();
+        let mut removal = Removal {
+            root: &self.root,
+            objects: &store.objects,
+            scope: path,
+            recursive,
+            watcher,
+            progress: Progress::new(&go_on),
+            result: Deleted {
+                checkpoint: saved.number,
+                removed: 0,
+                kept: Omissions::default(),
+                failure: None,
+            },
+        };
+        let mut tops = self.tops().zip(saved.trees);
+        let outcome = tops.try_for_each(|(top, tree)| removal.empty(top, tree).map(drop));
+        let deleted = Deleted { failure: outcome.err(), ..removal.result };
+        if let Some(record) = store.catalog.checkpoints.last_mut() {
+            record.only_missing = deleted.kept.count > 0 || deleted.failure.is_some();
+        }
+        if let Err(error) = store.commit_and_prune(&self.limits, None) {
+            tracing::warn!("can't record how the deletion of {} ended: {error}", saved.number);
+        }
+        Ok(deleted)
+    }
+}
+
+struct Removal<'a> {
+    root: &'a Root,
+    objects: &'a Objects,
+    scope: &'a Path,
+    recursive: bool,
+    watcher: &'a dyn Watcher,
+    progress: Progress<'a>,
+    result: Deleted,
+}
+
+impl Removal<'_> {
+    /// Removes what `saved` holds of the scope. Gives the names that stay and are accounted for.
+    fn empty(
+        &mut self,
+        folder: &Folder,
+        saved: Tree,
+    ) -> Result<HashSet<OsString>, (PathBuf, io::Error)> {
+        let root = self.root;
+        let failed = |path: &Path, cause| (root.shorten(path).to_owned(), cause);
+        let entries = tree::load(self.objects, saved.object)
+            .and_then(|it| it.ok_or_else(|| io::Error::other("the checkpoint store is damaged")))
+            .map_err(|cause| failed(folder.path(), cause))?;
+        let mut staying = HashSet::new();
+        for Entry { name, node } in entries {
+            let path = folder.path().join(&name);
+            self.watcher.advance(1);
+            let is_gone = match self.entry(folder, &name, &path, &node)? {
+                Ok(is_gone) => is_gone,
+                Err(cause) if cause.kind() == io::ErrorKind::NotFound => true,
+                Err(cause) => match reason_to_go_on(&cause) {
+                    None | Some(Reason::NotPermitted) => return Err(failed(&path, cause)),
+                    Some(reason) => self.keep(&path, reason),
+                },
+            };
+            staying.extend((!is_gone).then_some(name));
+        }
+        Ok(staying)
+    }
+
+    /// Whether the entry has gone. The outer error comes from below it, and ends the deletion.
+    fn entry(
+        &mut self,
+        parent: &Folder,
+        name: &OsStr,
+        path: &Path,
+        saved: &Node,
+    ) -> Result<io::Result<bool>, (PathBuf, io::Error)> {
+        let is_in_scope = beneath(path, self.scope).is_some();
+        if self.watcher.is_cancelled() {
+            return Ok(Err(Errno::CANCELED.into()));
+        } else if matches!(saved, Node::LeftOut(_)) {
+            return Ok(Ok(false));
+        } else if is_in_scope && let Some(rule) = self.root.rule(path, saved.matches_as_folder()) {
+            // The shell may have put it here since the deletion was permitted.
+            return Ok(Ok(self.keep(path, Reason::Rule(rule))));
+        }
+        let Node::Folder(_, tree) = saved else {
+            return Ok(if is_in_scope { self.leaf(parent, name, saved) } else { Ok(false) });
+        };
+        let folder = match parent.open_folder(name) {
+            Ok(folder) => folder,
+            Err(error) => return Ok(Err(error)),
+        };
+        let staying = if self.recursive || !is_in_scope {
+            self.empty(&folder, *tree)?
+        } else {
+            HashSet::new()
+        };
+        Ok(if is_in_scope { self.folder(parent, name, &folder, &staying) } else { Ok(false) })
+    }
+
+    fn leaf(&mut self, parent: &Folder, name: &OsStr, saved: &Node) -> io::Result<bool> {
+        let lock = FolderLock::take(parent, &self.progress)?;
+        hold_if_saved(&lock, name, saved, &self.progress)?.remove()?;
+        self.result.removed += 1;
+        Ok(true)
+    }
+
+    /// Removes an emptied folder, or names what has come into it.
+    fn folder(
+        &mut self,
+        parent: &Folder,
+        name: &OsStr,
+        folder: &Folder,
+        staying: &HashSet<OsString>,
+    ) -> io::Result<bool> {
+        match parent.dir().remove_dir(name) {
+            Err(error) if error.kind() == io::ErrorKind::DirectoryNotEmpty => {}
+            removed => return removed.map(|()| self.result.removed += 1).map(|()| true),
+        }
+        let before = self.result.kept.count;
+        for entry in folder.entries()?.take(tree::MAX_ENTRIES) {
+            let (name, kind) = entry?;
+            let path = folder.path().join(&name);
+            if !staying.contains(&name)
+                && self.root.hiding(&path, kind.matches_as_folder()).is_none()
+            {
+                self.keep(&path, Reason::Newer);
+            }
+        }
+        if self.result.kept.count == before && (staying.is_empty() || before == 0) {
+            self.keep(folder.path(), Reason::NotEmpty);
+        }
+        Ok(false)
+    }
+
+    /// Always false, for "has not gone".
+    fn keep(&mut self, path: &Path, reason: Reason) -> bool {
+        self.result.kept.add(self.root.shorten(path), reason);
+        false
+    }
+}
