@@ -16,6 +16,9 @@ pub(crate) const HOME: &str = "/run/playground/home";
 thread_local! {
     /// Lets a test show that the view holds alone. Only this thread's forks inherit it.
     pub(super) static KERNEL_POLICY_IS_OFF: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
+    /// Lets a test show that the kernel's policy holds alone: the view then has this host folder,
+    /// writable, at /var.
+    pub(super) static LEAK: std::cell::OnceCell<PathBuf> = const { std::cell::OnceCell::new() };
 }
 
 pub(crate) struct Plan {
@@ -71,6 +74,11 @@ impl Plan {
         KERNEL_POLICY_IS_OFF.set(true);
     }
 
+    #[cfg(test)]
+    pub(crate) fn leak_into_the_view(folder: PathBuf) {
+        LEAK.with(|leak| leak.set(folder)).unwrap();
+    }
+
     /// The roots that lie in no other.
     pub(super) fn trees(&self) -> impl Iterator<Item = &crate::root::Folder> {
         let all = self.root.dirs();
@@ -88,6 +96,11 @@ impl Plan {
         self.policy.files.rules.could_match_name(name)
             || name == ".git"
             || self.root.literals().iter().any(|it| it.path.file_name() == Some(name))
+    }
+
+    /// If they can't, nothing in the roots is their doing, and the launcher changes nothing there.
+    pub(super) fn sessions_can_write(&self) -> bool {
+        self.tree_access() == Access::Write
     }
 
     pub(super) fn tree_access(&self) -> Access {

@@ -129,6 +129,33 @@ fn a_planted_redirect_is_moved_aside() {
 }
 
 #[test]
+fn under_read_only_the_launcher_renames_nothing_and_changes_no_mode() {
+    use std::fs::{Permissions, set_permissions};
+    use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
+
+    if !crate::support::is_root() {
+        return crate::support::cannot_run("it takes root to give a folder to another group");
+    }
+    for read_only in [true, false] {
+        let fixture = Fixture::ordinary();
+        fixture.git(&["init", "-q"]);
+        let redirect = fixture.write(".git/commondir", "../other\n");
+        fixture.write("locked/secret", SECRET);
+        let tables = format!("[files]\nread_only = {read_only}\nhide = ['secret']");
+        let (policy, locked) = (fixture.policy(&tables), fixture.root.join("locked"));
+        let mut command = fixture.command();
+        chown(&locked, None, Some(4343)).unwrap();
+        set_permissions(&locked, Permissions::from_mode(0o100)).unwrap();
+        let changed = || locked.metadata().map(|it| (it.ctime(), it.ctime_nsec())).unwrap();
+        let before = changed();
+        let mut client =
+            crate::support::Client::start(command.args(["mcp", "--policy"]).arg(policy));
+        assert_has(client.sh_fails("cat locked/secret"), "Permission denied");
+        assert_eq!((redirect.exists(), changed() == before), (read_only, read_only));
+    }
+}
+
+#[test]
 fn a_redirect_that_can_not_be_moved_stops_the_shell_until_it_can() {
     use rustix::fs::{IFlags, ioctl_getflags, ioctl_setflags};
 

@@ -51,6 +51,8 @@ fn enter(plan: &Plan, stage: &Stage, limits: &Limits) -> Result<World, ConfineEr
     let any_socket = socket(AddressFamily::INET, SocketType::DGRAM, None).step("make a socket")?;
     sys::raise_loopback(any_socket.as_fd()).step_or("raise loopback", Fix::AllowNamespaces)?;
     let door = plan.egress.as_ref().map(Door::open).transpose()?;
+    #[cfg(test)]
+    let leak = leak::copy();
     view::enter(plan, stage)?;
 
     let own = [
@@ -65,6 +67,8 @@ fn enter(plan: &Plan, stage: &Stage, limits: &Limits) -> Result<World, ConfineEr
         (HOME, Allow::Work),
     ];
     let ruleset = ruleset(plan, &own.map(|(path, allow)| (Path::new(path), allow)))?;
+    #[cfg(test)]
+    leak::attach(leak);
     if let Some(namespace) = &stage.user_namespace {
         identity::become_user(plan.user, Some(namespace)).step("leave root")?;
     }
@@ -77,4 +81,23 @@ fn enter(plan: &Plan, stage: &Stage, limits: &Limits) -> Result<World, ConfineEr
         door,
         terminals: None,
     })
+}
+
+/// A fault in the view, for the test of the kernel's policy alone.
+#[cfg(test)]
+mod leak {
+    use std::os::fd::OwnedFd;
+
+    use crate::confine::linux::mounts::{self, locate};
+    use crate::confine::plan::LEAK;
+
+    pub(super) fn copy() -> Option<OwnedFd> {
+        LEAK.with(|leak| leak.get().map(|path| mounts::copy(locate(path).unwrap()).unwrap()))
+    }
+
+    pub(super) fn attach(copy: Option<OwnedFd>) {
+        if let Some(copy) = copy {
+            mounts::attach(copy, locate("/var".as_ref()).unwrap()).unwrap();
+        }
+    }
 }

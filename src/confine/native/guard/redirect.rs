@@ -16,6 +16,9 @@ pub(super) fn is_planted(
     in_protected_repository: bool,
     moment: Option<Moment>,
 ) -> bool {
+    if !plan.sessions_can_write() {
+        return false;
+    }
     if path.ends_with("commondir") {
         let is_a_worktrees = path.ancestors().nth(2).is_some_and(|it| it.ends_with("worktrees"));
         return !is_a_worktrees || (moment.is_some() && !leads_to_its_own_repository(plan, path));
@@ -52,7 +55,7 @@ pub(super) fn move_aside(plan: &Plan, path: &Path) -> io::Result<Option<String>>
     let unique = getrandom::u32().map_err(io::Error::other)?;
     let aside = format!("{}.moved-aside-{unique:08x}", name.display());
     let mut unlocked = Unlocked::default();
-    unlocked.add(&parent, TO_RENAME);
+    unlocked.add(plan, &parent, TO_RENAME);
     #[cfg(target_os = "freebsd")]
     crate::confine::system::flags::unlock(parent.dir(), name);
     match parent.dir().rename(name, parent.dir(), &aside) {

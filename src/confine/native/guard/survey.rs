@@ -73,7 +73,7 @@ impl Survey {
     fn scan_all(&mut self, plan: &Plan, judge: Judge) {
         self.watcher.start();
         for tree in plan.trees() {
-            self.unlocked.add(tree, TO_LOOK);
+            self.unlocked.add(plan, tree, TO_LOOK);
             self.watch(plan, tree, OsStr::new("."), tree.path());
             self.scan(plan, judge, tree);
         }
@@ -81,7 +81,7 @@ impl Survey {
 
     /// A path that has gone again is no matter: if it was renamed, there is an event for that.
     fn examine_path(&mut self, plan: &Plan, judge: Judge, path: &Path) {
-        let unlock = |folder: &Folder| self.unlocked.add(folder, TO_LOOK);
+        let unlock = |folder: &Folder| self.unlocked.add(plan, folder, TO_LOOK);
         let found = open_parent_with(plan, path, unlock)
             .and_then(|(parent, name)| Ok((Kind::of(&parent.metadata(name)?), parent, name)));
         let Ok((kind, parent, name)) = found.inspect_err(|it| self.missed(plan, path, it)) else {
@@ -134,7 +134,7 @@ impl Survey {
             }
         }
         if kind == Kind::Folder {
-            self.unlocked.add_child(parent, name);
+            self.unlocked.add_child(plan, parent, name);
             self.watch(plan, parent, name, path);
         }
         Flow::Continue

@@ -10,6 +10,7 @@ use std::os::unix::fs::PermissionsExt;
 use rustix::fs::{Access, AtFlags, accessat};
 use rustix::io::Errno;
 
+use crate::confine::Plan;
 use crate::confine::spelling::short_path;
 use crate::root::Folder;
 
@@ -28,10 +29,11 @@ pub(super) const TO_RENAME: Need = Need(Access::WRITE_OK.union(Access::EXEC_OK),
 pub(super) struct Unlocked(Vec<(Folder, Permissions)>);
 
 impl Unlocked {
-    /// Another user's folder stays as it is: no session can have locked it.
-    pub(super) fn add(&mut self, folder: &Folder, need @ Need(_, bits): Need) {
+    /// A read-only root and another user's folder stay as they are: no session can have locked them.
+    pub(super) fn add(&mut self, plan: &Plan, folder: &Folder, need @ Need(_, bits): Need) {
         let path = short_path(folder.path(), folder.dir());
-        if is_denied(folder, ".".as_ref(), need)
+        if plan.sessions_can_write()
+            && is_denied(folder, ".".as_ref(), need)
             && let Ok(before) = path.metadata().map(|it| it.permissions())
             && set_permissions(&path, Permissions::from_mode(before.mode() | bits)).is_ok()
             && self.0.len() < MAX_RESTORED
@@ -41,11 +43,11 @@ impl Unlocked {
     }
 
     /// As [`Self::add`], without opening a folder that needs nothing.
-    pub(super) fn add_child(&mut self, parent: &Folder, name: &OsStr) {
+    pub(super) fn add_child(&mut self, plan: &Plan, parent: &Folder, name: &OsStr) {
         if is_denied(parent, name, TO_LOOK)
             && let Ok(folder) = parent.open_folder(name)
         {
-            self.add(&folder, TO_LOOK);
+            self.add(plan, &folder, TO_LOOK);
         }
     }
 }
