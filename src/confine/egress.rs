@@ -25,6 +25,13 @@ pub(crate) struct Egress {
     pub(crate) files: Vec<(&'static str, Vec<u8>)>,
 }
 
+impl Egress {
+    /// Takes a credential out of this process's environment and memory.
+    pub(crate) fn erase_credential(variable: &str) -> std::io::Result<()> {
+        super::posix::erase_variable(variable)
+    }
+}
+
 /// Why the proxy turned a session's connections away.
 pub(super) struct Notices(pub(super) OwnedFd);
 

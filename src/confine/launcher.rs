@@ -36,7 +36,7 @@ impl Launcher {
         plan: impl FnOnce() -> Result<Plan, ConfineError>,
     ) -> Result<(Self, LauncherProcess), ConfineError> {
         let (ours, theirs) = channel::pair().step("make the launcher's channel")?;
-        let keep = [keep, &[theirs.as_fd()]].concat();
+        let keep = [keep, &[theirs.as_fd(), rustix::stdio::stderr()]].concat();
         let pid = fork(&keep, || system::launcher::serve(theirs.as_fd(), plan))
             .step("start the launcher")?;
         let launcher =
@@ -98,7 +98,10 @@ impl LauncherProcess {
     /// For use after [`Launcher::finish`].
     pub(crate) fn wait(&self) {
         for pid in &self.0 {
-            let _ = rustix::io::retry_on_intr(|| waitpid(Some(*pid), WaitOptions::empty()));
+            let ended = rustix::io::retry_on_intr(|| waitpid(Some(*pid), WaitOptions::empty()));
+            if let Some(signal) = ended.ok().flatten().and_then(|it| it.1.terminating_signal()) {
+                tracing::error!("the launcher or proxy, process {pid}, died of signal {signal}");
+            }
         }
     }
 }

@@ -1,6 +1,8 @@
-//! What the race suite needs of the kernel.
+//! What the race suite and other unit tests need of the kernel.
 
 use cap_std::fs::Dir;
+
+pub(crate) use super::posix::in_own_process;
 
 /// Swaps two names in `dir`, atomically where the system can. Whether it did.
 pub(crate) fn exchange(dir: &Dir, one: &str, other: &str) -> bool {

@@ -12,4 +12,7 @@ pub(crate) struct Role<'a> {
     pub(crate) dials: bool,
     /// As root, it may still work in its folders whoever owns them.
     pub(crate) acts_for_owners: bool,
+    /// It may set the mode, the owner and the attributes of any file that it can open.
+    #[cfg_attr(target_os = "freebsd", expect(dead_code, reason = "only `write` gives that right"))]
+    pub(crate) sets_metadata: bool,
 }

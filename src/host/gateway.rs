@@ -58,19 +58,10 @@ mod tests {
 
     use super::*;
 
-    const STATE: &str = "GATEWAY_TEST_STATE";
-
-    /// Confinement can't be undone, so the test runs itself again in a process of its own.
     #[test]
     fn the_confined_gateway_keeps_its_log_and_the_network_and_nothing_else() {
-        if let Some(state) = std::env::var_os(STATE) {
-            return try_before_and_after(Path::new(&state));
-        }
         let state = tempfile::tempdir().unwrap();
-        let mut child = Command::new(std::env::current_exe().unwrap());
-        child.args(["the_confined_gateway_keeps", "--test-threads=1"]).env(STATE, state.path());
-        let output = child.output().unwrap();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stdout));
+        crate::confine::race_rig::in_own_process(|| try_before_and_after(state.path()));
         assert_eq!(fs::read(state.path().join("tenants-file")).unwrap(), b"canary");
         assert!(state.path().join("gateway/audit/allowed").exists());
     }

@@ -6,6 +6,7 @@ pub(crate) mod audit;
 pub(crate) mod demo;
 pub(crate) mod doctor;
 pub(crate) mod gateway;
+mod git;
 #[cfg(test)]
 mod layers;
 pub(crate) mod network;

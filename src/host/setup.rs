@@ -9,7 +9,7 @@ use super::roots::{self, RootError};
 use super::state::{Folder, State, StateError};
 use super::{network, world};
 use crate::audit::{Event, Log};
-use crate::confine::{self, ConfineError, Fix, Launcher, LauncherProcess, Role, Step};
+use crate::confine::{self, ConfineError, Egress, Fix, Launcher, LauncherProcess, Role, Step};
 use crate::policy::{Policy, PolicyError};
 use crate::root::Root;
 
@@ -86,7 +86,9 @@ impl Setup {
         &self,
         command: Vec<OsString>,
     ) -> Result<(Launcher, LauncherProcess), ConfineError> {
-        let egress = match network::start(&self.policy, &self.state_path) {
+        let egress = network::start(&self.policy, &self.state_path);
+        self.erase_credentials()?;
+        let egress = match egress {
             // Only the shell needs the proxy, so the file tools serve.
             Err(error) if error.fix == Fix::UseAnotherSystem => {
                 return Launcher::start(&[], || Err(error));
@@ -103,8 +105,10 @@ impl Setup {
 
     /// Leaves this process its roots and its own state. Call it before the second thread.
     pub(crate) fn confine_provider(&self) -> Result<(), ConfineError> {
-        let mut role = Role { acts_for_owners: true, ..Role::default() };
-        let for_roots = if self.policy.files.read_only { &mut role.read } else { &mut role.write };
+        self.erase_credentials()?;
+        let read_only = self.policy.files.read_only;
+        let mut role = Role { acts_for_owners: true, sets_metadata: !read_only, ..Role::default() };
+        let for_roots = if read_only { &mut role.read } else { &mut role.write };
         for_roots.extend(self.root_descriptors());
         role.write.extend([self.folder.dir.as_fd(), self.audit_folder.dir.as_fd()]);
         role.read.extend(self.policy.limits.disk.map(|_| self.home.dir.as_fd()));
@@ -127,6 +131,12 @@ impl Setup {
     pub(crate) fn home_folder(&self) -> Result<crate::root::Folder, ConfineError> {
         let dir = self.home.dir.try_clone().step("open the sessions' home")?;
         Ok(crate::root::Folder::new(dir, self.home.path.clone()))
+    }
+
+    /// Only the proxy may hold them, and it has been forked by now if there is to be one.
+    fn erase_credentials(&self) -> Result<(), ConfineError> {
+        let mut credentials = self.policy.network.credentials.iter();
+        credentials.try_for_each(|it| Egress::erase_credential(&it.env)).step("erase a credential")
     }
 
     fn root_descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {

@@ -1,18 +1,42 @@
 //! The proxy's own process, as the host sees it in /proc.
 
 use std::fs;
+use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Resource, Rlimit, Signal, kill_process, prlimit};
 use serde_json::json;
 
 use crate::get;
-use crate::origin::Origin;
+use crate::origin::{Origin, SECRET};
 use crate::support::{Client, Fixture, assert_has, cannot_run, eventually, is_root};
 
 fn children(client: &Client) -> Vec<String> {
-    let list = fs::read_to_string(format!("/proc/{0}/task/{0}/children", client.pid())).unwrap();
+    children_of(&client.pid().to_string())
+}
+
+fn children_of(pid: &str) -> Vec<String> {
+    let list = fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).unwrap();
     list.split_whitespace().map(String::from).collect()
+}
+
+/// The process and all below it.
+fn tree(pid: &str) -> Vec<String> {
+    let below = children_of(pid).into_iter().flat_map(|child| tree(&child));
+    [pid.to_owned()].into_iter().chain(below).collect()
+}
+
+/// Searches all its writable memory, which includes its environment.
+fn holds(pid: &str, text: &str) -> bool {
+    let memory = fs::File::open(format!("/proc/{pid}/mem")).unwrap();
+    let maps = fs::read_to_string(format!("/proc/{pid}/maps")).unwrap();
+    maps.lines().filter(|line| line.contains(" rw")).any(|line| {
+        let mut bounds = line.split(['-', ' ']).map(|it| u64::from_str_radix(it, 16).unwrap());
+        let (start, end) = (bounds.next().unwrap(), bounds.next().unwrap());
+        let mut bytes = vec![0; (end - start) as usize];
+        memory.read_exact_at(&mut bytes, start).unwrap();
+        memchr::memmem::find(&bytes, text.as_bytes()).is_some()
+    })
 }
 
 /// The proxy is forked before the launcher.
@@ -81,4 +105,89 @@ fn without_its_proxy_a_session_has_no_network_and_goes_on() {
         client.exec(&get(&origin.address()))["stderr"].to_string().contains("Connection refused")
     });
     assert_has(client.call("open_session", json!({})).error(), "egress proxy");
+}
+
+#[test]
+fn a_secret_is_in_the_memory_of_the_proxy_and_of_no_other_process() {
+    if !is_root() {
+        return cannot_run("only root may read these processes' memory");
+    }
+    // The allocator overwrites the start of what is freed, so the search is for the end.
+    let end = "end-of-the-secret-9b2e";
+    let secret = format!("{SECRET}-{SECRET}-{SECRET}-{end}");
+    for fixture in Fixture::for_each_user() {
+        fs::write(fixture.home.join(".gitconfig"), "[user]\nname = Asked\n").unwrap();
+        let origin = Origin::start(&fixture.base);
+        let host = origin.address();
+        let tables = format!(
+            "[network]\nallow = ['{host}']\ncredentials = [{{ host = '{host}', env = 'TOKEN' }}]"
+        );
+        let mut client = Client::start(origin.server(&fixture, &tables).env("TOKEN", &secret));
+        client.sh(&crate::http(&host, "GET /", "X-Key: $TOKEN"));
+        assert_has(origin.seen(), &secret);
+
+        let all = tree(&client.pid().to_string());
+        assert!(all.len() >= 6, "provider, proxy, launcher, init, keeper and shell: {all:?}");
+        let holders: Vec<_> = all.into_iter().filter(|pid| holds(pid, end)).collect();
+        assert_eq!(holders, children(&client)[..1]);
+    }
+}
+
+fn serve_with_a_log(fixture: &Fixture) -> (Origin, Client, PathBuf) {
+    let (origin, log) = (Origin::start(&fixture.base), fixture.base.join("stderr"));
+    let mut server = origin.server(fixture, &format!("network.allow = ['{}']", origin.address()));
+    let client = Client::start(server.stderr(fs::File::create(&log).unwrap()));
+    (origin, client, log)
+}
+
+#[test]
+fn the_proxys_failure_reaches_the_servers_stderr() {
+    let fixture = Fixture::new();
+    let (origin, mut client, log) = serve_with_a_log(&fixture);
+    assert_has(client.sh(&get(&origin.address())), "hello");
+    assert_eq!(fs::read_to_string(&log).unwrap(), "");
+    let proxy = Pid::from_raw(children(&client)[0].parse().unwrap());
+    prlimit(proxy, Resource::Nofile, Rlimit { current: Some(0), maximum: Some(0) }).unwrap();
+    client.call("open_session", json!({}));
+    eventually("the proxy has complained", || {
+        fs::read_to_string(&log).unwrap().contains("can't serve a session: no descriptor is free")
+    });
+}
+
+#[test]
+fn the_launchers_last_report_reaches_the_stderr_of_a_server_that_was_killed() {
+    let fixture = Fixture::new();
+    fixture.git(&["init", "-q"]);
+    let (_origin, mut client, log) = serve_with_a_log(&fixture);
+    client.begin("exec", json!({ "command": "echo ../other >.git/commondir; sleep 100" }));
+    eventually("it is planted", || fixture.root.join(".git/commondir").exists());
+    client.signal(Signal::KILL);
+    eventually("the launcher has reported", || {
+        fs::read_to_string(&log).unwrap().contains("commondir\" would redirect git")
+    });
+}
+
+#[test]
+fn no_process_of_a_session_holds_the_servers_stderr() {
+    if !is_root() {
+        return cannot_run("only root may list these processes' descriptors");
+    }
+    for policy in ["default", "no-namespaces"] {
+        let fixture = Fixture::ordinary();
+        let log = fixture.base.join("stderr");
+        let mut server = fixture.command();
+        server.args(["mcp", "--policy", policy]).stderr(fs::File::create(&log).unwrap());
+        let mut client = Client::start(&mut server);
+        client.sh("true");
+        let holds_the_log = |pid: &String| {
+            let mut open = fs::read_dir(format!("/proc/{pid}/fd")).unwrap().flatten();
+            open.any(|fd| fs::read_link(fd.path()).is_ok_and(|path| path.ends_with("stderr")))
+        };
+        let all = tree(&client.pid().to_string());
+        assert!(all.len() >= 5, "provider, launcher, init, keeper and shell: {all:?}");
+        assert_eq!(
+            all.iter().filter(|pid| holds_the_log(pid)).collect::<Vec<_>>(),
+            [&all[0], &all[1]]
+        );
+    }
 }

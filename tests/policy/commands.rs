@@ -194,6 +194,28 @@ fn check_runs_no_program_that_the_repository_names() {
 }
 
 #[test]
+fn check_never_runs_a_git_from_the_path() {
+    use std::os::unix::fs::PermissionsExt;
+
+    let fixture = Fixture::new();
+    fixture.write(".env", "x");
+    fixture.git(&["init", "-q"]);
+    fixture.git(&["add", ".env"]);
+    let planted = fixture.write("bin/git", "#!/bin/sh\n: >ran\n");
+    fs::set_permissions(planted, fs::Permissions::from_mode(0o755)).unwrap();
+    let path = format!("{}/bin:/usr/bin:/bin", fixture.root.display());
+    let checked = fixture.command().env("PATH", &path).args(["policy", "check", "strict"]).output();
+    let checked = checked.unwrap();
+    assert_has(
+        String::from_utf8([checked.stdout, checked.stderr].concat()).unwrap(),
+        "git tracks it",
+    );
+    assert!(!fixture.root.join("ran").exists());
+    fixture.program("sh").env("PATH", path).args(["-c", "git"]).status().unwrap();
+    assert!(fixture.root.join("ran").exists(), "a shell with that PATH runs it");
+}
+
+#[test]
 fn the_schema_is_closed_to_unknown_keys() {
     let schema: Value = serde_json::from_str(&policy(&Fixture::new(), &["schema"]).1).unwrap();
     let limits = &schema["properties"]["limits"];

@@ -8,6 +8,7 @@ pub(crate) mod limits;
 pub(crate) mod mounts;
 mod own_process;
 pub(crate) mod processes;
+mod reader;
 pub(crate) mod seccomp;
 mod session;
 mod site;
@@ -16,6 +17,7 @@ pub(crate) mod sys;
 mod watcher;
 
 pub(crate) use own_process::confine_self;
+pub(crate) use reader::confine_to_reading;
 pub(super) use rustix::pty::ioctl_tiocgptpeer as terminal_peer;
 pub(super) use site::Site;
 pub(super) use stage::Stage;

@@ -4,12 +4,14 @@
 use std::ffi::{c_long, c_uint};
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 
 use rustix::mount::MountAttrFlags;
 use rustix::process::Pid;
 use rustix::thread::UnshareFlags;
 
-use crate::confine::posix::{check, finish_fork};
+use crate::confine::posix::{check, finish_fork, require_one_thread};
 pub(crate) use crate::confine::posix::{close_inherited, fork};
 
 /// As [`fork`], with the child as the first process of new namespaces.
@@ -19,11 +21,36 @@ pub(crate) fn fork_into(
     child: impl FnOnce() -> u8,
 ) -> io::Result<Pid> {
     assert!(!namespaces.intersects(UnshareFlags::FILES | UnshareFlags::FS));
+    require_one_thread()?;
     let flags = c_long::from(namespaces.bits()) | c_long::from(libc::SIGCHLD);
     // SAFETY: without CLONE_VM or a stack this is fork(2). The C library's fork handlers are
     // skipped, and they only release the locks of other threads, of which there are none.
     let pid = unsafe { libc::syscall(libc::SYS_clone, flags, 0, 0, 0, 0) };
     finish_fork(pid, keep, child)
+}
+
+pub(crate) fn has_one_thread() -> io::Result<bool> {
+    // This folder has two links, and one more for each thread.
+    if let Ok(threads) = rustix::fs::stat("/proc/self/task") {
+        return Ok(threads.st_nlink == 3);
+    }
+    // Without /proc. It isn't asked first because a container's filter may refuse `unshare`.
+    // SAFETY: this flag changes nothing. The kernel only fails it if there is another thread.
+    match check(unsafe { libc::unshare(libc::CLONE_THREAD) }) {
+        Err(error) if error.raw_os_error() == Some(libc::EINVAL) => Ok(false),
+        answer => answer.map(|_| true),
+    }
+}
+
+/// Has `prepare` run in the child, between `fork` and `exec`. Start the program next.
+pub(super) fn before_exec(
+    program: &mut Command,
+    prepare: impl FnMut() -> io::Result<()> + Send + Sync + 'static,
+) -> io::Result<()> {
+    require_one_thread()?;
+    // SAFETY: there is no other thread whose lock the child could wait for.
+    unsafe { program.pre_exec(prepare) };
+    Ok(())
 }
 
 /// # Safety
@@ -78,10 +105,9 @@ pub(crate) fn landlock_abi() -> io::Result<u32> {
 }
 
 /// Blanks this process's command line and environment, which its forks would show in /proc.
-///
-/// Call it only while this process has one thread.
 pub(crate) fn erase_start_strings() -> io::Result<()> {
     const NAME: &[u8] = b"playground\0";
+    require_one_thread()?;
     // proc_pid_stat(5): arg_start is field 48 and env_end is 51. Fields count from 3 after `)`.
     let stat = std::fs::read_to_string("/proc/self/stat")?;
     let fields = stat.rsplit(')').next().unwrap_or_default().split_whitespace();
@@ -101,10 +127,11 @@ pub(crate) fn erase_start_strings() -> io::Result<()> {
     Ok(())
 }
 
-/// The error of a call that a filter is known to refuse, so that the kernel never makes it.
+/// Makes any call, and gives its error or 0.
 #[cfg(test)]
-pub(super) fn refused_call(number: c_long, arguments: [u64; 6]) -> Option<i32> {
+pub(super) fn error_of(number: c_long, arguments: [u64; 6]) -> i32 {
     let [a, b, c, d, e, f] = arguments;
-    // SAFETY: the caller has installed a filter that answers this call without running it.
-    check(unsafe { libc::syscall(number, a, b, c, d, e, f) }).err()?.raw_os_error()
+    // SAFETY: the tests pass no address that is mapped, and run in a process of their own.
+    let result = check(unsafe { libc::syscall(number, a, b, c, d, e, f) });
+    result.err().and_then(|error| error.raw_os_error()).unwrap_or(0)
 }

@@ -5,6 +5,7 @@
 
 use std::cell::LazyCell;
 use std::collections::BTreeMap;
+use std::io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::Duration;
 
@@ -52,11 +53,14 @@ pub(crate) fn serve(channel: BorrowedFd, plan: impl FnOnce() -> Result<Plan, Con
                 Err(error) => Err(error.clone()),
             },
         };
-        if link::answer_one(channel, handle).is_err() {
+        if let Err(error) = link::answer_one(channel, handle) {
+            if !matches!(error.kind(), BrokenPipe | ConnectionReset | UnexpectedEof) {
+                tracing::error!("the launcher has stopped: {error}");
+            }
             if let Some(Ok(launcher)) = LazyCell::get_mut(&mut launcher) {
                 // Each init has lost the provider too, and is asking its processes to end.
                 processes::wait(|| launcher.sessions.values().copied().collect(), LAST_WAIT);
-                let _ = launcher.finish();
+                launcher.finish_without_the_provider();
             }
             return 0;
         }
@@ -140,6 +144,18 @@ impl Launcher {
         let report = self.review(Moment::BetweenCommands);
         self.site.release();
         report
+    }
+
+    /// Nobody is left to take the report, so the operator gets what matters of it.
+    fn finish_without_the_provider(&mut self) {
+        match self.finish() {
+            Ok(report) => {
+                for found in report.findings.iter().filter(|it| it.moved_to.is_some()) {
+                    tracing::warn!("{:?} would redirect git, and was moved aside", found.path);
+                }
+            }
+            Err(error) => tracing::error!("the launcher, at its end: {error}"),
+        }
     }
 
     fn supervise_until_readable(&mut self, channel: BorrowedFd) {

@@ -28,13 +28,13 @@ pub(crate) fn start(policy: &Policy, state: &Path) -> Result<Option<Egress>, Con
     if !policy.shell.enabled || (network.allow.is_empty() && network.publish.is_empty()) {
         return Ok(None);
     }
-    let secrets = network.credentials.iter().map(secret).collect::<Result<_, _>>()?;
     let published: Vec<_> =
         network.publish.iter().copied().map(publish).collect::<Result<_, _>>()?;
     let mut authorities = super::authorities();
 
     let (link, theirs) = channel::pair().step("make the proxy's channel")?;
-    let keep: Vec<_> = published.iter().map(AsFd::as_fd).chain([theirs.as_fd()]).collect();
+    let others = [theirs.as_fd(), rustix::stdio::stderr()];
+    let keep: Vec<_> = published.iter().map(AsFd::as_fd).chain(others).collect();
     let proxy = confine::fork(&keep, || {
         confine::leave_the_client();
         let service = open_log(policy, state).and_then(|(audit, folder)| {
@@ -42,7 +42,8 @@ pub(crate) fn start(policy: &Policy, state: &Path) -> Result<Option<Egress>, Con
                 allow: network.allow.clone(),
                 guard: super::guard(&network.allow),
                 trust: Trust::new(&authorities),
-                secrets,
+                // Read after the fork, so that no other process has a copy.
+                secrets: network.credentials.iter().map(secret).collect::<Result<_, _>>()?,
                 authority: Authority::generate().step("make the proxy's certificate authority")?,
             };
             super::confine_to_dialling(folder)?;
@@ -50,9 +51,13 @@ pub(crate) fn start(policy: &Policy, state: &Path) -> Result<Option<Egress>, Con
         });
         let greeting: Greeting = service.as_ref().map(Service::certificate).map_err(Clone::clone);
         let greeted = channel::send(&theirs, &greeting, &[] as &[OwnedFd]);
-        let served = greeted.is_ok()
-            && service.is_ok_and(|service| service.run(&theirs, &published).is_ok());
-        u8::from(!served)
+        // The provider reports a failure to start.
+        let Ok(service) = service else { return 1 };
+        let served = greeted.and_then(|()| service.run(&theirs, &published));
+        served
+            .inspect_err(|error| tracing::error!("the proxy has stopped: {error}"))
+            .is_err()
+            .into()
     })
     .step("start the proxy")?;
     drop((theirs, published));

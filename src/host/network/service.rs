@@ -6,7 +6,7 @@ use std::net::{IpAddr, TcpListener};
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
-use futures_util::future::BoxFuture;
+use futures_util::future::{BoxFuture, TryFutureExt};
 use serde::de::DeserializeOwned;
 use tokio::io::Interest;
 use tokio::net::{TcpSocket, UnixStream};
@@ -63,18 +63,24 @@ impl Service {
                 tokio::spawn(self.publisher.clone().serve(listener, self.audit.clone()));
             }
             let link = polled_socket(link.try_clone()?)?;
-            while let Ok(((), door)) = receive(&link).await {
-                if let Ok([line, notices]) = <[OwnedFd; 2]>::try_from(door) {
-                    tokio::spawn(self.clone().serve_session(line, notices));
-                }
+            loop {
+                let door = match receive(&link).await {
+                    Ok(((), door)) => door,
+                    Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok(()),
+                    Err(error) => return Err(error),
+                };
+                let session = self.clone().serve_session(door);
+                tokio::spawn(session.inspect_err(|error| {
+                    tracing::error!("the proxy can't serve a session: {error}");
+                }));
             }
-            Ok(())
         });
         runtime.shutdown_background();
         served
     }
 
-    async fn serve_session(self, line: OwnedFd, notices: OwnedFd) -> io::Result<()> {
+    async fn serve_session(self, door: Vec<OwnedFd>) -> io::Result<()> {
+        let [line, notices] = door.try_into().map_err(|_| no_descriptor())?;
         let (line, notices) = (polled_socket(line)?, polled_socket(notices)?);
         let mut listeners = Vec::new();
         for &purpose in &self.purposes {
@@ -124,7 +130,12 @@ async fn receive<T: DeserializeOwned>(from: &UnixStream) -> io::Result<(T, Vec<O
 
 async fn receive_socket(from: &UnixStream) -> io::Result<OwnedFd> {
     let ((), mut sockets) = receive(from).await?;
-    sockets.pop().ok_or_else(|| io::Error::other("no descriptor is free"))
+    sockets.pop().ok_or_else(no_descriptor)
+}
+
+/// The kernel drops a descriptor that the receiver has no room for.
+fn no_descriptor() -> io::Error {
+    io::Error::other("no descriptor is free")
 }
 
 fn polled_listener(listener: TcpListener) -> io::Result<tokio::net::TcpListener> {

@@ -1,24 +1,21 @@
 //! A session's git configuration: the user's name and address, and nothing else of theirs.
 
 use std::io::Read;
-use std::os::fd::OwnedFd;
-use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
-use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
+use crate::host::git::Git;
 use crate::policy::{Policy, RuleKind};
 use crate::root::Root;
 
 pub(super) const CONFIG: &str = "/etc/gitconfig";
 const IGNORE: &str = "/etc/gitignore";
 
-/// The repository is the agent's, and a FIFO in it could make git wait for ever.
 const PATIENCE: Duration = Duration::from_secs(3);
 const MAX_ANSWER: u64 = 8192;
 
 /// Git itself is asked, as only it can follow `includeIf`. It runs while the plan is made.
-pub(super) struct Identity(Option<(Child, UnixStream)>);
+pub(super) struct Identity(Option<Git>);
 
 impl Identity {
     pub(super) fn ask(root: &Root) -> Self {
@@ -30,26 +27,9 @@ impl Identity {
             let mut files =
                 chosen.into_iter().chain([home.join(".gitconfig"), settings.join("git/config")]);
             files.find(|file| file.exists())?;
-            // Never from the PATH, on which the agent may have a folder.
-            let git = ["/usr/bin/git", "/usr/local/bin/git"]
-                .into_iter()
-                .find(|it| std::path::Path::new(it).exists())?;
-            let (ours, theirs) = UnixStream::pair().ok()?;
-            let child = Command::new(git)
-                .args([
-                    "config",
-                    "--global",
-                    "--includes",
-                    "--null",
-                    "--get-regexp",
-                    r"^user\.(name|email)$",
-                ])
-                .current_dir(root.playground_root())
-                .stdout(OwnedFd::from(theirs))
-                .stdin(Stdio::null())
-                .stderr(Stdio::null())
-                .spawn();
-            Some((child.ok()?, ours))
+            let keys = r"^user\.(name|email)$";
+            let query = ["config", "--global", "--includes", "--null", "--get-regexp", keys];
+            Git::start(root.playground_root(), &query, PATIENCE).ok()
         };
         Self(start())
     }
@@ -57,21 +37,10 @@ impl Identity {
     /// Git's answer: `key`, a newline, the value and a NUL, for each setting.
     pub(super) fn answer(self) -> String {
         let mut answer = Vec::new();
-        if let Some((_, output)) = &self.0
-            && output.set_read_timeout(Some(PATIENCE)).is_ok()
-        {
-            let _ = output.take(MAX_ANSWER).read_to_end(&mut answer);
+        if let Some(git) = self.0 {
+            let _ = git.take(MAX_ANSWER).read_to_end(&mut answer);
         }
         String::from_utf8_lossy(&answer).into_owned()
-    }
-}
-
-impl Drop for Identity {
-    fn drop(&mut self) {
-        if let Some((child, _)) = &mut self.0 {
-            let _ = child.kill();
-            let _ = child.wait();
-        }
     }
 }
 

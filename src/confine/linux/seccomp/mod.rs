@@ -1,6 +1,7 @@
-//! Seccomp filters. The rules are data, in `server` and `session`; `program` compiles them.
+//! Seccomp filters. The rules are data, in `server`, `roles` and `session`; seccompiler compiles them.
 
 mod program;
+mod roles;
 mod server;
 mod session;
 #[cfg(test)]
@@ -8,19 +9,16 @@ mod tests;
 
 use std::ffi::c_long;
 
-use seccompiler::{SeccompAction, sock_filter};
+use seccompiler::{BackendError, BpfProgram, SeccompAction};
 
-use self::program::{Program, ProgramError};
+use self::program::{answer_above, compile};
 use crate::confine::{ConfineError, Fix, Role, Step};
 
 /// A rule matches a call among `calls` if all of `when` hold.
 struct Rule {
     calls: &'static [c_long],
     when: &'static [Argument],
-    #[cfg_attr(
-        not(test),
-        expect(dead_code, reason = "it is for readers, and names a failed test")
-    )]
+    #[expect(dead_code, reason = "it is for readers")]
     reason: &'static str,
 }
 
@@ -44,39 +42,41 @@ pub(crate) struct Circumstances {
     pub(crate) landlock_abi: u32,
 }
 
-/// Any other call fails with ENOSYS, which libraries take for an older kernel.
 pub(crate) fn allow_only_what_servers_need(role: &Role) -> Result<(), ConfineError> {
-    let rules = server::ALWAYS.iter().chain(if role.dials { server::DIALING } else { &[] });
-    install(allow_only(rules, libc::ENOSYS))
+    let tables = [
+        (server::ALWAYS, true),
+        (roles::METADATA, role.sets_metadata),
+        (server::DIALING, role.dials),
+    ];
+    let rules = tables.into_iter().filter(|(_, applies)| *applies).flat_map(|(rules, _)| rules);
+    install(allow_only(rules))
 }
 
-/// A session runs any program, so its filter names what is refused.
+/// For a program of the host's that only reads. The caller installs it.
+pub(super) fn for_a_reader() -> Result<BpfProgram, ConfineError> {
+    allow_only(server::ALWAYS.iter().chain(roles::LOADING)).step("compile a seccomp filter")
+}
+
+/// A session runs any program, so its filters name what is refused. There are two, as each of
+/// seccompiler's gives one error.
 pub(crate) fn restrict_session(circumstances: Circumstances) -> Result<(), ConfineError> {
-    install(for_session(circumstances))
-}
-
-fn allow_only<'a>(
-    rules: impl IntoIterator<Item = &'a Rule>,
-    error: i32,
-) -> Result<Vec<sock_filter>, ProgramError> {
-    let program = Program::default().matching(rules, &SeccompAction::Allow)?;
-    program.finish((u32::MAX, &errno(error)), &errno(error))
-}
-
-fn for_session(circumstances: Circumstances) -> Result<Vec<sock_filter>, ProgramError> {
     // This also stops the x32 ABI, whose numbers have bit 30 set and would pass every rule.
-    let unreviewed = (session::LAST_REVIEWED, &errno(libc::ENOSYS));
-    Program::default()
-        .matching(session::ABSENT, &errno(libc::ENOSYS))?
-        .matching(session::refused(circumstances), &errno(libc::EPERM))?
-        .finish(unreviewed, &SeccompAction::Allow)
+    let unreviewed = answer_above(session::LAST_REVIEWED, errno(libc::ENOSYS));
+    let absent = compile(session::ABSENT, errno(libc::ENOSYS), SeccompAction::Allow);
+    install(absent.map(|absent| [unreviewed, absent].concat()))?;
+    install(compile(session::refused(circumstances), errno(libc::EPERM), SeccompAction::Allow))
+}
+
+/// Any other call fails with ENOSYS, which libraries take for an older kernel.
+fn allow_only<'a>(rules: impl IntoIterator<Item = &'a Rule>) -> Result<BpfProgram, BackendError> {
+    compile(rules, SeccompAction::Allow, errno(libc::ENOSYS))
 }
 
 fn errno(number: i32) -> SeccompAction {
     SeccompAction::Errno(number.cast_unsigned())
 }
 
-fn install(program: Result<Vec<sock_filter>, ProgramError>) -> Result<(), ConfineError> {
+fn install(program: Result<BpfProgram, BackendError>) -> Result<(), ConfineError> {
     let program = program.step("compile a seccomp filter")?;
     seccompiler::apply_filter(&program).step_or("install a seccomp filter", Fix::EnableSeccomp)
 }
