@@ -1,8 +1,10 @@
-//! Extended attributes, for which each system has calls of its own.
+//! Extended attributes and a symlink's owner, for which each system has calls of its own.
 
+use std::ffi::OsStr;
 use std::io;
 
-use cap_std::fs::File;
+use cap_std::fs::{Dir, File};
+use rustix::fs::{Gid, Uid, symlinkat};
 
 /// Gives `to` the access list and the user's own attributes of `from`.
 ///
@@ -33,5 +35,38 @@ pub(crate) fn copy(from: &File, to: &File) -> io::Result<()> {
 /// Only Linux's attributes are carried over.
 #[cfg(not(target_os = "linux"))]
 pub(crate) fn copy(_from: &File, _to: &File) -> io::Result<()> {
+    Ok(())
+}
+
+/// Makes a symlink that belongs to `owner`, where this process may give it away.
+///
+/// It is made under those ids. Changing them afterwards takes `fchownat`, with which a process
+/// could change the owner of any path: Landlock doesn't govern that call.
+#[cfg(target_os = "linux")]
+pub(crate) fn symlink_for(
+    owner: (Uid, Gid),
+    target: &OsStr,
+    dir: &Dir,
+    name: &str,
+) -> io::Result<()> {
+    let make = || symlinkat(target, dir, name);
+    match super::linux::sys::with_file_ids(owner, make) {
+        // On NFS, for one, the owner may lack the right to write there. The link matters more.
+        Err(rustix::io::Errno::ACCESS) => Ok(make()?),
+        made => Ok(made?),
+    }
+}
+
+/// Makes a symlink that belongs to `owner`, where this process may give it away.
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn symlink_for(
+    owner: (Uid, Gid),
+    target: &OsStr,
+    dir: &Dir,
+    name: &str,
+) -> io::Result<()> {
+    symlinkat(target, dir, name)?;
+    let itself = rustix::fs::AtFlags::SYMLINK_NOFOLLOW;
+    let _ = rustix::fs::chownat(dir, name, Some(owner.0), Some(owner.1), itself);
     Ok(())
 }

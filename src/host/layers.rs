@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io::ErrorKind;
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -93,6 +93,46 @@ fn the_kernel_policy_holds_alone_around_the_provider() {
         assert_eq!(outside.map(|it| it.unwrap_err().kind()), [ErrorKind::PermissionDenied; 4]);
     });
     assert_eq!(canary, b"canary");
+}
+
+/// Whether each way to change a file's owner, mode or times works. The first goes through an
+/// ordinary descriptor, and the others round Landlock.
+#[cfg(target_os = "linux")]
+fn changes_to_metadata(path: &Path) -> [bool; 7] {
+    use rustix::fs::{self, AtFlags, CWD, Mode, OFlags, ResolveFlags};
+
+    let (me, mode) = (Some(rustix::process::geteuid()), Mode::from_raw_mode(0o777));
+    let open = |flags| fs::open(path, flags, Mode::empty());
+    let change = |file| fs::fchown(&file, me, None).or(fs::fchmod(&file, mode));
+    let unchecked = OFlags::WRONLY | OFlags::RDWR;
+    let epoch = fs::Timespec::default();
+    let times = fs::Timestamps { last_access: epoch, last_modification: epoch };
+    [
+        open(OFlags::RDONLY).and_then(change),
+        open(unchecked).and_then(change),
+        fs::openat2(CWD, path, unchecked, Mode::empty(), ResolveFlags::empty()).and_then(change),
+        open(OFlags::PATH).and_then(|it| fs::chownat(it, "", me, None, AtFlags::EMPTY_PATH)),
+        fs::chownat(CWD, path, me, None, AtFlags::SYMLINK_NOFOLLOW),
+        fs::chmod(path, mode),
+        fs::utimensat(CWD, path, &times, AtFlags::empty()),
+    ]
+    .map(|outcome| outcome.is_ok())
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_provider_changes_metadata_only_where_it_may_write() {
+    for (policy, may_write) in [("default", true), ("read-only", false)] {
+        in_scene(policy, |Scene { setup, inside, canary }| {
+            assert_eq!(changes_to_metadata(&canary), [true; 7], "before it is confined");
+            let changed = || canary.metadata().map(|it| (it.ctime(), it.ctime_nsec())).unwrap();
+            let before = changed();
+            setup.confine_provider().unwrap();
+            assert_eq!(changes_to_metadata(&canary), [false; 7]);
+            assert_eq!(changed(), before);
+            assert_eq!(changes_to_metadata(&inside)[0], may_write);
+        });
+    }
 }
 
 /// The shipped rules, in a view that wrongly shows the canary's folder.

@@ -6,7 +6,7 @@ use std::os::fd::AsFd;
 use std::path::Path;
 
 use cap_std::fs::{OpenOptions, OpenOptionsExt};
-use rustix::fs::{AtFlags, Gid, Mode, RawMode, Uid, chownat, fchown};
+use rustix::fs::{Gid, Mode, RawMode, Uid, fchown};
 use rustix::io::Errno;
 
 use super::Restored;
@@ -15,6 +15,7 @@ use crate::checkpoint::saved::{hold_if_saved, reason_to_go_on};
 use crate::checkpoint::store::Objects;
 use crate::checkpoint::tree::{Access, File, Node};
 use crate::checkpoint::{CheckpointError, Checkpoints, Watcher};
+use crate::confine::attributes::symlink_for;
 use crate::confine::rename::rename_new;
 use crate::files::{FolderLock, Progress, prepare_to_replace};
 use crate::root::Folder;
@@ -175,9 +176,9 @@ impl<'a> Apply<'a> {
         match node {
             Node::File(file) => self.stage_file(parent, name, file, replaces),
             Node::Link(access, target) => {
-                rustix::fs::symlinkat(target, parent.dir(), name)?;
-                let flags = AtFlags::SYMLINK_NOFOLLOW;
-                self.give(*access, |uid, gid| chownat(parent.dir(), name, uid, gid, flags))
+                let owner =
+                    (Uid::from_raw_unchecked(access.uid), Gid::from_raw_unchecked(access.gid));
+                symlink_for(owner, target, parent.dir(), name)
             }
             Node::Folder(..) | Node::LeftOut(_) => Err(io::ErrorKind::InvalidInput.into()),
         }

@@ -8,7 +8,7 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use rustix::mount::MountAttrFlags;
-use rustix::process::Pid;
+use rustix::process::{Gid, Pid, Uid};
 use rustix::thread::UnshareFlags;
 
 use crate::confine::posix::{check, finish_fork, require_one_thread};
@@ -51,6 +51,16 @@ pub(super) fn before_exec(
     // SAFETY: there is no other thread whose lock the child could wait for.
     unsafe { program.pre_exec(prepare) };
     Ok(())
+}
+
+/// What this thread makes in `work` belongs to these ids. Without the privilege, nothing changes.
+pub(crate) fn with_file_ids<T>((uid, gid): (Uid, Gid), work: impl FnOnce() -> T) -> T {
+    // SAFETY: neither takes a pointer.
+    let set = |uid, gid| unsafe { (libc::setfsuid(uid), libc::setfsgid(gid)) };
+    let (own_uid, own_gid) = set(uid.as_raw(), gid.as_raw());
+    let outcome = work();
+    set(own_uid.cast_unsigned(), own_gid.cast_unsigned());
+    outcome
 }
 
 /// # Safety

@@ -1,13 +1,30 @@
 //! The calls that our own servers may make: the provider, the proxy and the gateway.
 //! None may run a program, signal or trace a process, or listen on a new socket.
+//!
+//! Landlock doesn't govern a file's mode, owner, times or attributes. So no call here changes them
+//! by path, and every descriptor that could change them has passed Landlock's check at its opening.
 
 use libc::*;
 
-use super::Argument::{Has, Is, IsNot, Lacks};
+use super::Argument::{Has, Is, IsNot, Lacks, Masked};
 use super::Rule;
 
 /// F_SETOWN_EX, which the libc crate lacks.
 const SET_OWNER_EXTENDED: u32 = 15;
+
+/// The ways to open a file that Landlock checks, by the position of the flags. It lets any file be
+/// opened in access mode 3, and before ABI 3 lets `O_RDONLY | O_TRUNC` empty one. `openat2` is
+/// absent, as its flags lie in memory where a filter can't read them; cap-std then uses `openat`.
+#[rustfmt::skip]
+macro_rules! opening {
+    ($call:expr, $flags:literal, $mode:expr, without $refused:expr) => {
+        Rule {
+            reason: "open files, where Landlock allows it",
+            calls: &[$call],
+            when: &[Masked($flags, (O_WRONLY | O_RDWR | $refused) as u32, $mode as u32)],
+        }
+    };
+}
 
 #[rustfmt::skip]
 pub(super) const ALWAYS: &[Rule] = &[
@@ -16,8 +33,8 @@ pub(super) const ALWAYS: &[Rule] = &[
         calls: &[
             SYS_read, SYS_readv, SYS_pread64, SYS_write, SYS_writev, SYS_pwrite64, SYS_lseek,
             SYS_close, SYS_dup, SYS_flock, SYS_fstat, SYS_fstatfs, SYS_getdents64,
-            SYS_ftruncate, SYS_fsync, SYS_fdatasync, SYS_fchmod, SYS_fchown, SYS_copy_file_range,
-            SYS_sendfile, SYS_splice, SYS_flistxattr, SYS_fgetxattr, SYS_fsetxattr,
+            SYS_ftruncate, SYS_fsync, SYS_fdatasync, SYS_copy_file_range,
+            SYS_sendfile, SYS_splice, SYS_flistxattr, SYS_fgetxattr,
         ],
         when: &[],
     },
@@ -31,12 +48,18 @@ pub(super) const ALWAYS: &[Rule] = &[
         calls: &[SYS_fcntl],
         when: &[IsNot(1, F_SETOWN as u32), IsNot(1, SET_OWNER_EXTENDED)],
     },
+    opening!(SYS_openat, 2, O_RDONLY, without O_TRUNC),
+    opening!(SYS_openat, 2, O_WRONLY, without 0),
+    opening!(SYS_openat, 2, O_RDWR, without 0),
+    #[cfg(target_arch = "x86_64")]
+    opening!(SYS_open, 1, O_RDONLY, without O_TRUNC),
+    #[cfg(target_arch = "x86_64")]
+    opening!(SYS_open, 1, O_WRONLY, without 0),
+    #[cfg(target_arch = "x86_64")]
+    opening!(SYS_open, 1, O_RDWR, without 0),
     Rule {
-        reason: "open and change files, where Landlock allows it",
-        calls: &[
-            SYS_openat, SYS_openat2, SYS_mkdirat, SYS_unlinkat, SYS_renameat, SYS_renameat2,
-            SYS_linkat, SYS_symlinkat,
-        ],
+        reason: "make, move and remove names, where Landlock allows it",
+        calls: &[SYS_mkdirat, SYS_unlinkat, SYS_renameat, SYS_renameat2, SYS_linkat, SYS_symlinkat],
         when: &[],
     },
     Rule {
@@ -44,15 +67,10 @@ pub(super) const ALWAYS: &[Rule] = &[
         calls: &[SYS_statx, SYS_newfstatat, SYS_readlinkat, SYS_faccessat, SYS_faccessat2, SYS_getcwd],
         when: &[],
     },
-    Rule {
-        reason: "give a new symlink its owner, which can't be done through a descriptor",
-        calls: &[SYS_fchownat],
-        when: &[Has(4, AT_SYMLINK_NOFOLLOW as u32)],
-    },
     #[cfg(target_arch = "x86_64")]
     Rule {
         reason: "older spellings of calls that are allowed here, which the C library still uses",
-        calls: &[SYS_poll, SYS_epoll_wait, SYS_open, SYS_stat, SYS_lstat, SYS_access, SYS_readlink, SYS_unlink],
+        calls: &[SYS_poll, SYS_epoll_wait, SYS_stat, SYS_lstat, SYS_access, SYS_readlink, SYS_unlink],
         when: &[],
     },
     Rule {
@@ -103,7 +121,7 @@ pub(super) const ALWAYS: &[Rule] = &[
     Rule {
         reason: "wake the runtime on a signal; a stream pair can't be aimed anywhere else",
         calls: &[SYS_socketpair],
-        when: &[Is(0, AF_UNIX as u32), super::Argument::Masked(1, 0xf, SOCK_STREAM as u32)],
+        when: &[Is(0, AF_UNIX as u32), Masked(1, 0xf, SOCK_STREAM as u32)],
     },
     Rule { reason: "stop a descriptor from blocking", calls: &[SYS_ioctl], when: &[Is(1, FIONBIO as u32)] },
     Rule { reason: "count waiting bytes", calls: &[SYS_ioctl], when: &[Is(1, FIONREAD as u32)] },

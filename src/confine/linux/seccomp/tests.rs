@@ -41,10 +41,11 @@ mod new {
     pub const SYS_listxattrat: i64 = 465;
     pub const SYS_removexattrat: i64 = 466;
     pub const SYS_open_tree_attr: i64 = 467;
+    pub const SYS_file_setattr: i64 = 469;
 }
 use new::{
-    SYS_fchmodat2, SYS_getxattrat, SYS_listmount, SYS_listxattrat, SYS_open_tree_attr,
-    SYS_removexattrat, SYS_setxattrat, SYS_statmount,
+    SYS_fchmodat2, SYS_file_setattr, SYS_getxattrat, SYS_listmount, SYS_listxattrat,
+    SYS_open_tree_attr, SYS_removexattrat, SYS_setxattrat, SYS_statmount,
 };
 
 #[rustfmt::skip]
@@ -258,6 +259,49 @@ fn a_server_can_not_run_fork_signal_or_listen() {
     in_a_server(&Role { dials: true, ..Role::default() }, &never, &[always, dialling].concat());
 }
 
+#[test]
+fn no_server_changes_metadata_by_path_or_opens_past_landlock() {
+    let by_path = calls![
+        SYS_fchownat(BAD, BAD, BAD, BAD, AT_SYMLINK_NOFOLLOW),
+        SYS_fchownat(BAD, BAD, BAD, BAD, AT_EMPTY_PATH),
+        SYS_fchmodat(),
+        SYS_fchmodat2(),
+        SYS_utimensat(),
+        SYS_setxattr(),
+        SYS_lsetxattr(),
+        SYS_setxattrat(),
+        SYS_removexattr(),
+        SYS_lremovexattr(),
+        SYS_removexattrat(),
+        SYS_file_setattr(),
+        SYS_truncate(),
+        SYS_openat2(),
+        SYS_ioctl(BAD, FS_IOC_SETFLAGS),
+        #[cfg(target_arch = "x86_64")]
+        SYS_chmod(),
+        #[cfg(target_arch = "x86_64")]
+        SYS_chown(),
+        #[cfg(target_arch = "x86_64")]
+        SYS_lchown(),
+        #[cfg(target_arch = "x86_64")]
+        SYS_utime(),
+        #[cfg(target_arch = "x86_64")]
+        SYS_utimes(),
+        #[cfg(target_arch = "x86_64")]
+        SYS_futimesat(),
+    ];
+    let never = [by_path, opening(&[3, O_RDONLY | O_TRUNC])].concat();
+    let checked = opening(&[O_RDONLY, O_PATH, O_WRONLY | O_CREAT | O_TRUNC, O_RDWR | O_TMPFILE]);
+    let by_descriptor = calls![SYS_fchmod(), SYS_fchown(), SYS_fsetxattr(), SYS_setfsuid()];
+    let provider = Role { sets_metadata: true, ..Role::default() };
+    in_a_server(&provider, &never, &[checked.clone(), by_descriptor.clone()].concat());
+    in_a_server(
+        &Role { dials: true, ..Role::default() },
+        &[never, by_descriptor].concat(),
+        &checked,
+    );
+}
+
 /// What the filter beneath ours answers in a sweep, so that no call is carried out.
 const LET_THROUGH: i32 = EXDEV;
 const X32: c_long = 0x4000_0000;
@@ -306,4 +350,39 @@ fn x32_and_unreviewed_calls_are_absent() {
     sweep(|| (), numbers(), |_| LET_THROUGH);
     sweep(|| restrict_session(USUAL).unwrap(), numbers(), |_| ENOSYS);
     sweep(|| allow_only_what_servers_need(&Role::default()).unwrap(), numbers(), |_| ENOSYS);
+}
+
+#[test]
+fn a_server_is_allowed_the_listed_calls_and_no_other() {
+    #[rustfmt::skip]
+    let mut allowed = vec![
+        SYS_accept4, SYS_clock_gettime, SYS_clock_nanosleep, SYS_close, SYS_copy_file_range, SYS_dup,
+        SYS_epoll_create1, SYS_epoll_ctl, SYS_epoll_pwait, SYS_eventfd2, SYS_exit, SYS_faccessat,
+        SYS_faccessat2, SYS_fcntl, SYS_fdatasync, SYS_fgetxattr, SYS_flistxattr, SYS_flock,
+        SYS_fstat, SYS_fstatfs, SYS_fsync, SYS_ftruncate, SYS_getcwd, SYS_getdents64, SYS_getegid,
+        SYS_geteuid, SYS_getgid, SYS_getpeername, SYS_getpid, SYS_getrandom, SYS_getsockname,
+        SYS_getsockopt, SYS_gettid, SYS_gettimeofday, SYS_getuid, SYS_linkat, SYS_lseek, SYS_madvise,
+        SYS_mkdirat, SYS_mprotect, SYS_nanosleep, SYS_newfstatat, SYS_openat, SYS_pipe2, SYS_ppoll,
+        SYS_pread64, SYS_pwrite64, SYS_read, SYS_readlinkat, SYS_readv, SYS_recvfrom, SYS_recvmsg,
+        SYS_renameat, SYS_renameat2, SYS_restart_syscall, SYS_rseq, SYS_rt_sigaction,
+        SYS_rt_sigprocmask, SYS_rt_sigreturn, SYS_sched_getaffinity, SYS_sched_yield, SYS_sendfile,
+        SYS_sendmsg, SYS_sendto, SYS_set_robust_list, SYS_setsockopt, SYS_shutdown, SYS_sigaltstack,
+        SYS_splice, SYS_statx, SYS_symlinkat, SYS_uname, SYS_unlinkat, SYS_wait4, SYS_writev,
+    ];
+    #[cfg(target_arch = "x86_64")]
+    #[rustfmt::skip]
+    allowed.extend([
+        SYS_access, SYS_epoll_wait, SYS_lstat, SYS_open, SYS_poll, SYS_readlink, SYS_stat, SYS_unlink,
+    ]);
+    let check = |role: Role, allowed: &[c_long]| {
+        let expected = |number| if allowed.contains(&number) { LET_THROUGH } else { ENOSYS };
+        sweep(|| allow_only_what_servers_need(&role).unwrap(), 0..=SYS_open_tree_attr, expected);
+    };
+    check(
+        Role { dials: true, ..Role::default() },
+        &[&allowed[..], &[SYS_connect, SYS_sendmmsg]].concat(),
+    );
+    check(Role::default(), &allowed);
+    allowed.extend([SYS_fchmod, SYS_fchown, SYS_fsetxattr, SYS_setfsgid, SYS_setfsuid]);
+    check(Role { sets_metadata: true, ..Role::default() }, &allowed);
 }
