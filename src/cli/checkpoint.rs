@@ -87,7 +87,7 @@ struct Target {
 }
 
 pub(super) fn run(Args { roots, action }: Args, common: &Common) -> anyhow::Result<ExitCode> {
-    let setup = common.setup(&roots)?;
+    let setup = common.setup_without_sessions(&roots)?;
     let (is_terminal, shows_progress) = (io::stdout().is_terminal(), io::stderr().is_terminal());
     // An agent made these trees, so they are walked with no more authority than a provider has.
     setup.confine_provider()?;

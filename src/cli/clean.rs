@@ -3,23 +3,46 @@
 use std::io::Write;
 use std::process::ExitCode;
 
-use super::Common;
 use super::operator::Operator;
+use super::{Common, home};
+use crate::host::homes::Homes;
+use crate::host::state::State;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
   playground clean --state /var/lib/playground
+  playground clean --homes         Also delete the unused HOMEs that it lists
 
 It is safe beside a running gateway: it leaves whatever is in use.")]
-pub(super) struct Args {}
+pub(super) struct Args {
+    /// Delete each HOME that no policy has any more, or whose roots are gone
+    #[arg(long)]
+    homes: bool,
+}
 
-pub(super) fn run(_: Args, common: &Common) -> anyhow::Result<ExitCode> {
-    let cleaned = Operator::open(common)?.tenants.clean()?;
+pub(super) fn run(args: Args, common: &Common) -> anyhow::Result<ExitCode> {
+    let mut cleaned = Operator::open(common)?.tenants.clean()?;
+    let homes = Homes::lock(&State::open(common.state().as_deref())?)?;
+    let mut unused = homes.list()?;
+    unused.retain(|home| home.unused.is_some());
+    let doomed = if args.homes { std::mem::take(&mut unused) } else { Vec::new() };
+    let retired: Vec<_> = doomed.into_iter().map(|home| (homes.retire(&home.id), home)).collect();
+    drop(homes);
+    let mut removed = Vec::new();
+    for (retired, home) in retired {
+        match retired.and_then(|retired| retired.remove()) {
+            Ok(()) => removed.push(home),
+            Err(error) => cleaned.failed.push(format!("a HOME: {error}")),
+        }
+    }
     let status = if cleaned.failed.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE };
     let mut stdout = std::io::stdout();
     if common.json {
-        writeln!(stdout, "{:#}", serde_json::json!(cleaned))?;
+        let mut report = serde_json::json!(cleaned);
+        report["unused_homes"] = serde_json::json!(unused);
+        report["removed_homes"] = serde_json::json!(removed);
+        writeln!(stdout, "{report:#}")?;
         return Ok(status);
     }
     let mut lines = Vec::new();
@@ -37,6 +60,11 @@ pub(super) fn run(_: Args, common: &Common) -> anyhow::Result<ExitCode> {
     }
     if cleaned.cgroups > 0 {
         lines.push(format!("Abandoned cgroups or views removed: {}.", cleaned.cgroups));
+    }
+    lines.extend(removed.iter().map(|it| format!("Removed the HOME {}", home::describe(it))));
+    lines.extend(unused.iter().map(|it| format!("Kept the HOME {}", home::describe(it))));
+    if !unused.is_empty() {
+        lines.push("`playground clean --homes` deletes the unused HOMEs.".to_owned());
     }
     if lines.is_empty() {
         lines.push("Nothing to clean.".to_owned());

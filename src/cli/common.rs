@@ -1,11 +1,12 @@
 //! The flags that every command takes.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow};
 
-use crate::host::setup::{Setup, SetupError};
+use crate::host::setup::{Setup, SetupError, open_root};
+use crate::host::state::State;
 use crate::policy::parse_size;
 
 #[derive(clap::Args)]
@@ -27,6 +28,13 @@ pub(super) struct Common {
 impl Common {
     pub(super) fn setup(&self, dirs: &[PathBuf]) -> Result<Setup, SetupError> {
         Setup::open(dirs, self.policy().as_deref(), self.state().as_deref())
+    }
+
+    /// Gives no policy a HOME, and takes none from it.
+    pub(super) fn setup_without_sessions(&self, dirs: &[PathBuf]) -> Result<Setup, SetupError> {
+        let policy = crate::host::policy::load(self.policy().as_deref().map(Path::as_os_str))?;
+        let root = open_root(dirs, &policy, &State::locate(self.state().as_deref())?)?;
+        Setup::from_parts(policy, root, &State::open(self.state().as_deref())?)
     }
 
     pub(super) fn policy(&self) -> Option<PathBuf> {

@@ -8,6 +8,7 @@ mod clean;
 mod common;
 mod demo;
 mod doctor;
+mod home;
 mod hosted;
 mod invite;
 mod manual;
@@ -69,13 +70,15 @@ enum Command {
     Audit(audit::Args),
     /// Mark a state, see what has changed since, and go back
     Checkpoint(checkpoint::Args),
+    /// List, carry over and remove the sessions' HOMEs
+    Home(home::Args),
     /// Host tenants over Streamable HTTP
     McpHttp(mcp_http::Args),
     /// Manage tenants and their tokens
     User(user::Args),
     /// Make a single-use invite for a browser connector
     Invite(invite::Args),
-    /// Remove what a hard kill left behind
+    /// Remove what a hard kill left behind, and find unused HOMEs
     Clean(clean::Args),
     /// Print a shell's completion script
     Completions(manual::CompletionsArgs),
@@ -101,6 +104,7 @@ pub fn main() -> ExitCode {
         Command::Policy(args) => policy::run(args, &common),
         Command::Audit(args) => audit::run(args, &common),
         Command::Checkpoint(args) => checkpoint::run(args, &common),
+        Command::Home(args) => home::run(args, &common),
         Command::McpHttp(args) => mcp_http::run(args, &common),
         Command::User(args) => user::run(args, &common),
         Command::Invite(args) => invite::run(args, &common),

@@ -7,6 +7,7 @@ pub(crate) mod demo;
 pub(crate) mod doctor;
 pub(crate) mod gateway;
 mod git;
+pub(crate) mod homes;
 #[cfg(test)]
 mod layers;
 pub(crate) mod network;

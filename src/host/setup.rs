@@ -5,6 +5,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::homes::{self, HomeError};
 use super::roots::{self, RootError};
 use super::state::{Folder, State, StateError};
 use super::{network, world};
@@ -21,6 +22,8 @@ pub(crate) enum SetupError {
     Root(#[from] RootError),
     #[error(transparent)]
     State(#[from] StateError),
+    #[error(transparent)]
+    Home(#[from] HomeError),
     #[error(transparent)]
     Confine(#[from] ConfineError),
 }
@@ -61,18 +64,35 @@ impl Setup {
     ) -> Result<Self, SetupError> {
         let policy = super::policy::load(policy.map(Path::as_os_str))?;
         let root = open_root(dirs, &policy, &State::locate(state)?)?;
-        Self::from_parts(policy, root, &State::open(state)?)
+        let state = State::open(state)?;
+        let paths: Vec<PathBuf> = root.paths().map(Path::to_owned).collect();
+        let home = homes::choose(&state, &paths, &policy)?;
+        if let Some(notice) = home.notice {
+            tracing::warn!("{notice}");
+        }
+        Self::with_home(policy, root, &state, home.folder)
     }
 
+    /// With the state's one HOME for any policy: a tenant's, whose policy only the operator
+    /// changes, or a spare for a session that runs nothing of an agent's.
     pub(crate) fn from_parts(
         policy: Policy,
         root: Root,
         state: &State,
     ) -> Result<Self, SetupError> {
+        Self::with_home(policy, root, state, state.folder("home")?)
+    }
+
+    fn with_home(
+        policy: Policy,
+        root: Root,
+        state: &State,
+        home: Folder,
+    ) -> Result<Self, SetupError> {
         let paths: Vec<PathBuf> = root.paths().map(Path::to_owned).collect();
         Ok(Self {
             folder: state.for_roots(&paths)?,
-            home: state.home(&paths, &policy)?,
+            home,
             audit: super::audit::open(state, &policy)?,
             audit_folder: state.audit()?,
             state_path: state.path().to_owned(),

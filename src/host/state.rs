@@ -3,7 +3,9 @@
 //! ```text
 //! audit/           the log
 //! roots/HASH/      a provider's own folder, by its roots: checkpoints
-//! homes/HASH/      the sessions' HOME, by roots and policy
+//! homes/ID/        a HOME of sessions
+//! homes/HASH.json  whose each HOME is, by their roots
+//! home/            the HOME of a tenant, or of a session that is only tried
 //! ```
 
 use std::fs::DirBuilder;
@@ -15,8 +17,6 @@ use std::path::{Path, PathBuf};
 use cap_std::fs::Dir;
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
-
-use crate::policy::Policy;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum StateError {
@@ -110,10 +110,17 @@ impl State {
         self.folder("roots")?.child(&key(roots, ""))
     }
 
-    /// The sessions' HOME. Each policy has its own, so a lax run leaves nothing for a strict one.
-    pub(crate) fn home(&self, roots: &[PathBuf], policy: &Policy) -> Result<Folder, StateError> {
-        let name = key(roots, &policy.identity());
-        self.folder("homes")?.child(&name)
+    pub(super) fn has_served(&self, roots: &[PathBuf]) -> bool {
+        self.0.dir.exists(Path::new("roots").join(key(roots, "")))
+    }
+
+    /// How a command on this state begins, in any shell of the user's.
+    pub(crate) fn command(&self) -> String {
+        let usual = Self::locate(None).ok().and_then(|path| path.canonicalize().ok());
+        if usual.as_deref() == Some(self.path()) {
+            return "playground".to_owned();
+        }
+        format!("playground --state '{}'", self.path().to_string_lossy().replace('\'', r"'\''"))
     }
 }
 
@@ -130,7 +137,7 @@ fn open_top(path: &Path) -> io::Result<(Folder, Mode)> {
     Ok((Folder { path, dir }, mode))
 }
 
-fn key(roots: &[PathBuf], salt: &str) -> String {
+pub(super) fn key(roots: &[PathBuf], salt: &str) -> String {
     let mut hasher = blake3::Hasher::new();
     for root in roots {
         hasher.update(root.as_os_str().as_bytes()).update(b"\0");
@@ -142,19 +149,14 @@ fn key(roots: &[PathBuf], salt: &str) -> String {
 mod tests {
     use super::*;
 
-    /// A change to these names would lose every user's checkpoints, or HOME.
+    /// A change to these names would lose every user's checkpoints.
     #[test]
-    fn folders_keep_their_names_across_releases_and_limits() {
+    fn folders_keep_their_names_across_releases() {
         let top = tempfile::tempdir().unwrap();
         let (state, roots) = (State::open(Some(top.path())).unwrap(), ["/srv/a".into()]);
         let named = |folder: &str, by: &str| {
             state.path().join(folder).join(&blake3::hash(by.as_bytes()).to_hex()[..32])
         };
         assert_eq!(state.for_roots(&roots).unwrap().path, named("roots", "/srv/a\0"));
-
-        let text = "version = 1\nshell.read = ['/opt']\nfiles.hide = ['k']\nlimits.jobs = 2";
-        let home = state.home(&roots, &Policy::from_toml(text).unwrap()).unwrap();
-        let by = concat!("/srv/a\0", r#"{"files.hide":["k"],"shell.read":["/opt"]}"#);
-        assert_eq!(home.path, named("homes", by));
     }
 }

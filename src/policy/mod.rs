@@ -4,6 +4,7 @@
 mod coherence;
 mod error;
 pub(crate) mod hosts;
+mod identity;
 mod keys;
 mod pattern;
 mod resolve;
@@ -19,6 +20,7 @@ use std::path::PathBuf;
 
 pub use error::PolicyError;
 pub(crate) use error::{Place, Problem};
+pub(crate) use identity::Identity;
 pub(crate) use pattern::Patterns;
 pub(crate) use resolve::{Host, resolve};
 pub(crate) use rules::{Rule, RuleKind, Rules};
@@ -41,6 +43,7 @@ pub struct Policy {
     pub(crate) tenant: Tenant,
     name: String,
     sources: Vec<PathBuf>,
+    identity: Identity,
 }
 
 impl Policy {
@@ -67,6 +70,10 @@ impl Policy {
         &self.sources
     }
 
+    pub(crate) fn identity(&self) -> &Identity {
+        &self.identity
+    }
+
     /// What a policy that extends nothing starts from.
     fn blank() -> Self {
         Self {
@@ -80,6 +87,7 @@ impl Policy {
             tenant: Tenant::default(),
             name: String::new(),
             sources: Vec::new(),
+            identity: Identity::default(),
         }
     }
 }

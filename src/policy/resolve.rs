@@ -9,7 +9,7 @@ use super::error::nearest;
 use super::keys::{self, EXTENDS, PLAYGROUND_ROOT, SANDBOX_ROOT, TABLES, UNPROTECT, VERSION};
 use super::pattern::Pattern;
 use super::setting::{Item, Written, unknown};
-use super::{Place, Policy, PolicyError, Problem, Source, coherence};
+use super::{Identity, Place, Policy, PolicyError, Problem, Source, coherence};
 
 const LONGEST_CHAIN: usize = 16;
 
@@ -41,15 +41,20 @@ pub(super) type Changes = BTreeMap<&'static str, Place>;
 
 pub(crate) fn resolve(source: Source, host: &dyn Host) -> Result<Policy, PolicyError> {
     let mut policy = Policy::blank();
-    merge(&mut policy, &source, host, 1)?;
-    policy.name = source.name;
+    let mut chain = Vec::new();
+    merge(&mut policy, &source, host, &mut chain, 1)?;
+    policy.name.clone_from(&source.name);
+    chain.push(source);
+    policy.identity = Identity::of(&chain, host)?;
     Ok(policy)
 }
 
+/// `chain` gets all that `source` extends, the furthest first.
 fn merge(
     policy: &mut Policy,
     source: &Source,
     host: &dyn Host,
+    chain: &mut Vec<Source>,
     depth: usize,
 ) -> Result<(), PolicyError> {
     let document = DeTable::parse(&source.text).map_err(|error| {
@@ -68,7 +73,9 @@ fn merge(
         if depth == LONGEST_CHAIN {
             return Err(extends.error(Problem::LongChain { most: depth }));
         }
-        merge(policy, &parent(extends, host)?, host, depth + 1)?;
+        let parent = parent(extends, host)?;
+        merge(policy, &parent, host, chain, depth + 1)?;
+        chain.push(parent);
     }
     policy.sources.extend(source.file.iter().map(|file| file.spelled.clone()));
 
@@ -100,7 +107,7 @@ fn merge(
 }
 
 /// One file's settings under their dotted names, once its version is known to be ours.
-fn flatten<'a>(
+pub(super) fn flatten<'a>(
     document: &'a DeTable<'a>,
     source: &'a Source,
     home: Option<&'a Path>,

@@ -1,7 +1,5 @@
 //! A resolved policy as JSON or TOML, and the format's JSON Schema.
 
-use std::collections::BTreeMap;
-
 use serde_json::{Map, Value, json};
 
 use super::keys::{EXTENDS, KEYS, PLAYGROUND_ROOT, SANDBOX_ROOT, TABLES, VERSION};
@@ -23,23 +21,6 @@ impl Policy {
             }
         }
         document
-    }
-
-    /// What tells this policy's HOME from another's: its settings that differ from the defaults,
-    /// less those of size and retention. So a release that adds a key keeps every HOME.
-    pub(crate) fn identity(&self) -> String {
-        let (mut copy, mut blank) = (self.clone(), Self::blank());
-        let mut settings = BTreeMap::new();
-        for key in KEYS {
-            if key.name.starts_with("limits.") || key.name.starts_with("checkpoints.") {
-                continue;
-            }
-            let value = (key.field)(&mut copy).show();
-            if value != (key.field)(&mut blank).show() {
-                settings.insert(key.name, value);
-            }
-        }
-        Value::from_iter(settings).to_string()
     }
 
     /// A file that needs no other, and that loads as this policy.

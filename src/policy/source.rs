@@ -38,6 +38,10 @@ impl Source {
         Some(Self { name: name.to_owned(), text: text.into(), file: None })
     }
 
+    pub(super) fn is_shipped_as(&self, name: &str) -> bool {
+        self.file.is_none() && self.name == name
+    }
+
     pub(super) fn inline(text: &str) -> Self {
         Self { name: "policy".to_owned(), text: text.to_owned().into(), file: None }
     }

@@ -39,7 +39,7 @@ fn bash_completes_commands_and_options_but_no_hidden_command() {
     };
     assert_eq!(completed("checkp"), "checkpoint");
     assert_eq!(completed("user token reset --st"), "--state");
-    assert_eq!(completed("h"), "help");
+    assert_eq!(completed("h"), "home help");
 }
 
 #[test]

@@ -78,9 +78,7 @@ fn open_inside(
         root.restrict(pile.inside.into(), RuleKind::AppendOnly, "(the pile)");
     }
     let state = State::open(Some(Path::new(STATE)))?;
-    // One HOME, whatever the policy: only the operator can change that.
     let mut setup = Setup::from_parts(policy, root, &state)?;
-    setup.home = state.folder("home")?;
     setup.audit = setup.audit.for_tenant(name.as_str());
     Ok(setup)
 }

@@ -14,7 +14,7 @@ use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::chown;
 use std::os::unix::net::{UnixListener, UnixStream};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::{Doing, HostingError, Lock, Program, if_present, lock, make_private, private_file};
@@ -29,6 +29,15 @@ const REMOVAL_TIME: Duration = Duration::from_hours(1);
 pub(crate) struct Folder {
     name: TenantName,
     pub(super) path: PathBuf,
+}
+
+/// An agent chose the depth and the modes; `rm` and `chmod` cope with any, and follow no link.
+pub(crate) fn remove_tree(path: &Path) -> Result<(), HostingError> {
+    let run = |program, options: &[&str]| {
+        Program::new(program).args(options).args([path]).output(None, REMOVAL_TIME).map(drop)
+    };
+    let remove = || run("rm", &["-rf"]);
+    remove().or_else(|_| run("chmod", &["-R", "u+rwX"]).and_then(|()| remove()))
 }
 
 impl Folder {
@@ -66,18 +75,8 @@ impl Folder {
         Ok(())
     }
 
-    /// Removes it all. The tenant chose the depth and the modes; `rm` and `chmod` cope with any,
-    /// and follow no link.
     pub(crate) fn remove(&self, _: &Lock) -> Result<(), HostingError> {
-        let run = |program, options: &[&str]| {
-            Program::new(program)
-                .args(options)
-                .args([&self.path])
-                .output(None, REMOVAL_TIME)
-                .map(drop)
-        };
-        let remove = || run("rm", &["-rf"]);
-        remove().or_else(|_| run("chmod", &["-R", "u+rwX"]).and_then(|()| remove()))
+        remove_tree(&self.path)
     }
 
     /// Waits until no other supervisor is starting this tenant's provider.

@@ -32,7 +32,7 @@ use rustix::process::geteuid;
 
 use error::Doing;
 pub(crate) use error::HostingError;
-pub(crate) use folder::Folder;
+pub(crate) use folder::{Folder, remove_tree};
 pub(crate) use presence::{Presence, Role};
 pub(crate) use program::{Program, one_line, shell_status};
 pub(crate) use record::{BackendKind, LimaVm, Record, Remote, SshHost, Stage};

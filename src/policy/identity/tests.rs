@@ -1,0 +1,60 @@
+use super::super::SHIPPED;
+use super::super::resolve::NoHost;
+use super::*;
+
+fn identity(settings: &str) -> Identity {
+    Policy::from_toml(&format!("version = 1\n{settings}")).unwrap().identity().clone()
+}
+
+#[test]
+fn every_shipped_policy_has_its_first_release_on_record() {
+    assert_eq!(FIRST_RELEASES.map(|(name, _)| name).as_slice(), SHIPPED.map(|(name, _)| name));
+}
+
+#[test]
+fn a_change_to_a_shipped_policy_changes_no_identity() {
+    let under_a_later_default = |own: &str| {
+        let text = "version = 1\nfiles.protect = ['/new', '/mine']\nshell.read = ['/opt']";
+        let later = Source { text: text.into(), ..Source::shipped("default").unwrap() };
+        Identity::of(&[later, Source::inline(&format!("version = 1\n{own}"))], &NoHost).unwrap()
+    };
+    for own in ["", "files.protect = ['/mine']"] {
+        assert_eq!(under_a_later_default(own), identity(&format!("extends = 'default'\n{own}")));
+    }
+    let (plain, lifted) =
+        (under_a_later_default(""), under_a_later_default("files.unprotect = ['/new']"));
+    assert_eq!(lifted.grants_more_than(&plain), Some("files.unprotect"));
+    assert_eq!(plain.grants_more_than(&lifted), None);
+}
+
+#[test]
+fn each_key_grants_more_in_one_direction() {
+    let credential = "network.allow = ['a.test']\n\
+                      network.credentials = [{ host = 'a.test', env = 'K' }]";
+    for (less, more, key) in [
+        ("files.hide = ['a', 'b']", "files.hide = ['b']", "files.hide"),
+        ("files.hide = ['a']", "files.protect = ['a']", "files.hide"),
+        ("files.protect = ['a']", "files.append_only = ['a']", "files.protect"),
+        ("files.append_only = ['a']", "", "files.append_only"),
+        ("files.read_only = true", "files.protect = ['a']", "files.read_only"),
+        ("extends = 'strict'", "extends = 'default'", "files.hide"),
+        ("shell.enabled = false", "", "shell.enabled"),
+        ("shell.toolchains = false", "", "shell.toolchains"),
+        ("", "shell.isolation = 'landlock'", "shell.isolation"),
+        ("shell.read = ['/a']", "shell.read = ['/b', '/a']", "shell.read"),
+        ("shell.read = ['/a']", "shell.write = ['/a']", "shell.write"),
+        ("", "shell.pass_env = ['A']", "shell.pass_env"),
+        ("shell.env.A = '1'", "shell.env = { A = '1', B = '1' }", "shell.env"),
+        ("", "network.allow = ['a.test']", "network.allow"),
+        ("", "network.publish = [80]", "network.publish"),
+        ("network.allow = ['a.test']", credential, "network.credentials"),
+        ("", "audit.enabled = false", "audit.enabled"),
+    ] {
+        let (less, more) = (identity(less).without_secrets(), identity(more).without_secrets());
+        assert_eq!(more.grants_more_than(&less), Some(key));
+        assert_eq!(less.grants_more_than(&more), None, "{key}");
+    }
+    let unknown = Identity([("later.key".to_owned(), json!(["a"]))].into());
+    assert!(unknown.grants_more_than(&Identity::default()).is_some());
+    assert!(Identity::default().grants_more_than(&unknown).is_some());
+}
