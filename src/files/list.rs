@@ -11,7 +11,7 @@ use crate::root::{Folder, Kind, Lookup, Place};
 const SHORTEST_LINE: usize = "[DIR] x\n".len();
 const BYTES_A_UNIT: u64 = 128;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Order {
     #[default]

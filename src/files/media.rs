@@ -9,6 +9,8 @@ use crate::root::Lookup;
 
 /// Part of a picture is of no use, and most screenshots are larger than a reply of text.
 const WHOLE_MEDIA_FACTOR: u64 = 16;
+/// Enough to tell every format in [`picture_type`].
+const SIGNATURE_BYTES: u64 = 12;
 
 pub(crate) struct Media {
     pub(crate) path: PathBuf,
@@ -30,10 +32,11 @@ impl Files {
         let place = self.root.resolve(path, Lookup::Target)?;
         let (file, metadata) = place.open_file()?;
         let file_size = metadata.len();
-        // Base64 takes four bytes for three. Whole groups let a client join the pieces as text.
-        let piece = self.room as u64 / 4 * 3;
-        let is_whole = offset.is_none() && file_size <= piece.saturating_mul(WHOLE_MEDIA_FACTOR);
-        let mime_type = media_type(place.path()).filter(|_| is_whole);
+        let mut head = vec![0; file_size.min(SIGNATURE_BYTES) as usize];
+        file.read_exact_at(&mut head, 0).map_err(|error| place.error(error))?;
+        let is_whole = offset.is_none() && file_size <= self.max_media_size;
+        let mime_type = picture_type(&head).or(sound_type(place.path())).filter(|_| is_whole);
+        let piece = piece_size(self.room);
         let start = offset.unwrap_or(0).min(file_size);
         let length = if mime_type.is_some() { file_size } else { piece.min(file_size - start) };
         progress.advance_bytes(length as usize)?;
@@ -44,18 +47,29 @@ impl Files {
     }
 }
 
-/// The pictures and sounds that clients can show a model.
-fn media_type(path: &Path) -> Option<&'static str> {
+/// Base64 takes four bytes for three. Whole groups let a client join the pieces as text.
+fn piece_size(room: usize) -> u64 {
+    room as u64 / 4 * 3
+}
+
+pub(super) fn max_size(room: usize) -> u64 {
+    piece_size(room).saturating_mul(WHOLE_MEDIA_FACTOR)
+}
+
+/// The formats that model APIs take. They reject the whole request for any other, and for one whose
+/// bytes don't match its stated type, so a file's name counts for nothing.
+fn picture_type(head: &[u8]) -> Option<&'static str> {
+    Some(match head {
+        [0x89, b'P', b'N', b'G', b'\r', b'\n', 0x1a, b'\n', ..] => "image/png",
+        [0xff, 0xd8, 0xff, ..] => "image/jpeg",
+        [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => "image/gif",
+        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => "image/webp",
+        _ => return None,
+    })
+}
+
+fn sound_type(path: &Path) -> Option<&'static str> {
     Some(match path.extension()?.to_str()?.to_ascii_lowercase().as_str() {
-        "png" => "image/png",
-        "jpg" | "jpeg" => "image/jpeg",
-        "gif" => "image/gif",
-        "webp" => "image/webp",
-        "bmp" => "image/bmp",
-        "svg" => "image/svg+xml",
-        "avif" => "image/avif",
-        "heic" => "image/heic",
-        "tif" | "tiff" => "image/tiff",
         "mp3" => "audio/mpeg",
         "wav" => "audio/wav",
         "ogg" | "opus" => "audio/ogg",

@@ -47,6 +47,7 @@ use crate::root::Root;
 /// The part of each reply that is kept free for the notice of what was cut.
 const NOTICE_BYTES: usize = 512;
 
+#[derive(Clone)]
 pub(crate) struct Files {
     root: Arc<Root>,
     quota: Arc<Quota>,
@@ -54,18 +55,27 @@ pub(crate) struct Files {
     max_file_size: u64,
     /// How much text a reply may hold before its notice.
     room: usize,
+    /// The largest picture or sound that is read whole.
+    max_media_size: u64,
 }
 
 impl Files {
     pub(crate) fn new(root: Arc<Root>, quota: Arc<Quota>, policy: &Policy) -> Self {
         let reply = usize::try_from(policy.limits.reply).unwrap_or(usize::MAX);
+        let room = reply.saturating_sub(NOTICE_BYTES);
         Self {
             root,
             quota,
             sync: policy.files.sync,
             max_file_size: policy.limits.file_size,
-            room: reply.saturating_sub(NOTICE_BYTES),
+            room,
+            max_media_size: media::max_size(room),
         }
+    }
+
+    /// The same files, for a caller that takes `bytes` of text in a reply.
+    pub(crate) fn with_reply_limit(&self, bytes: usize) -> Self {
+        Self { room: bytes.saturating_sub(NOTICE_BYTES), ..self.clone() }
     }
 
     pub(crate) fn root(&self) -> &Root {

@@ -25,21 +25,27 @@ const SHOWN_LINE_BYTES: usize = 500;
 /// A file up to this size takes one read, where the searcher's own way takes three.
 const WHOLE_FILE_BYTES: u64 = 64 << 10;
 
-#[derive(Debug, Default, serde::Deserialize)]
+#[derive(Debug, Default, serde::Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Query {
+    /// Regular expression, within one line
     pub(crate) pattern: String,
+    /// File or directory; default the root
     #[serde(default)]
     pub(crate) path: PathBuf,
+    /// Only these files, e.g. *.rs, or !*.md
     glob: Option<String>,
+    /// pattern is plain text
     #[serde(default)]
     literal: bool,
     #[serde(default)]
     ignore_case: bool,
+    /// Lines around each match
     #[serde(default)]
     context: usize,
     #[serde(default)]
     include_ignored: bool,
+    /// Default 1000
     max_results: Option<usize>,
 }
 

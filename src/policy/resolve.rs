@@ -101,6 +101,7 @@ fn merge(
             changes.insert(key.name, written.place());
         }
     }
+    policy.limits.reply_is_set |= find("limits.reply").is_some();
     coherence::check(policy, &changes)?;
     policy.files.rules.drop_shadowed();
     Ok(())

@@ -25,7 +25,14 @@ impl Policy {
 
     /// A file that needs no other, and that loads as this policy.
     pub(crate) fn to_toml(&self) -> String {
-        toml::to_string_pretty(&self.to_json()).expect("a table without nulls is valid TOML")
+        let mut document = self.to_json();
+        // Writing the default out would set it, and so stop replies from fitting each client.
+        if !self.limits.reply_is_set
+            && let Some(limits) = document["limits"].as_object_mut()
+        {
+            limits.shift_remove("reply");
+        }
+        toml::to_string_pretty(&document).expect("a table without nulls is valid TOML")
     }
 
     pub(crate) fn schema() -> Value {

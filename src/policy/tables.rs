@@ -89,6 +89,8 @@ pub(crate) struct Limits {
     pub(crate) jobs: usize,
     pub(crate) job_output: u64,
     pub(crate) reply: u64,
+    /// Whether a policy file gave `reply`. If none did, a client that shows less gets less.
+    pub(crate) reply_is_set: bool,
     pub(crate) idle: Duration,
 }
 
@@ -104,6 +106,7 @@ impl Default for Limits {
             jobs: 64,
             job_output: 8 * MIB,
             reply: 256 * KIB,
+            reply_is_set: false,
             idle: Duration::from_hours(1),
         }
     }

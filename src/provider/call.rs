@@ -1,4 +1,4 @@
-//! What a handler knows of the request that it serves: cancellation and progress.
+//! What a handler knows of the request that it serves: its client, cancellation and progress.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -9,10 +9,14 @@ use rmcp::service::RequestContext;
 use rmcp::{Peer, RoleServer};
 use tokio_util::sync::CancellationToken;
 
+use super::clients::Client;
+use crate::policy::Limits;
+
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 
-#[derive(Default)]
 pub(crate) struct Call {
+    client: &'static Client,
+    reply_limit: usize,
     cancellation: CancellationToken,
     listener: Option<(Peer<RoleServer>, ProgressToken)>,
 }
@@ -25,9 +29,28 @@ pub(crate) struct Work {
 }
 
 impl Call {
-    pub(super) fn new(context: RequestContext<RoleServer>) -> Self {
+    pub(super) fn new(context: RequestContext<RoleServer>, limits: &Limits) -> Self {
+        let client = context.client_info().and_then(|info| Client::named(&info.name));
+        let client = client.unwrap_or(&Client::OTHER);
         let token = context.meta.get_progress_token();
-        Self { cancellation: context.ct, listener: token.map(|token| (context.peer, token)) }
+        let listener = token.map(|token| (context.peer, token));
+        Self { client, reply_limit: client.reply_limit(limits), cancellation: context.ct, listener }
+    }
+
+    /// A call that came over no connection.
+    pub(super) fn unconnected(limits: &Limits) -> Self {
+        let client = &Client::OTHER;
+        let cancellation = CancellationToken::new();
+        Self { client, reply_limit: client.reply_limit(limits), cancellation, listener: None }
+    }
+
+    pub(crate) fn client(&self) -> &'static Client {
+        self.client
+    }
+
+    /// The bytes of text that the reply may hold.
+    pub(crate) fn reply_limit(&self) -> usize {
+        self.reply_limit
     }
 
     /// Fires when the client cancels the call, or the server stops waiting for it.
@@ -67,6 +90,12 @@ impl Call {
                 let _ = peer.notify_progress(progress).await;
             }
         }
+    }
+}
+
+impl Default for Call {
+    fn default() -> Self {
+        Self::unconnected(&Limits::default())
     }
 }
 

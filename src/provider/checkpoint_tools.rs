@@ -4,13 +4,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use cap_std::fs::Dir;
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 use serde_json::json;
 
+use super::arguments::NoArguments;
 use super::call::{Call, Work};
 use super::reply::{Failure, Outcome, Reply};
-use super::tool::{Effect, Kind, Parameter, Spec, Tool, optional, required};
+use super::tool::{Effect, Spec, Tool};
 use super::turns::Turns;
 use crate::audit::Log;
 use crate::checkpoint::{CheckpointError, Checkpoints, Number, Report, Watcher};
@@ -18,15 +19,11 @@ use crate::files::{Deletion, FileError, Progress, shown};
 use crate::policy::Policy;
 use crate::root::Root;
 
-const CHECKPOINT: Parameter = required("checkpoint", Kind::String, "Its id or label");
-const PATHS: Parameter = optional("paths", Kind::Strings, "Only these files or folders");
-
 const CREATE: Spec = Spec {
     name: "create_checkpoint",
     title: "Create checkpoint",
     description: "Save the state of all files, git-ignored ones too, to compare with or go back to. Cheap: take one before risky work.",
     effect: Effect::Adds { idempotent: false },
-    parameters: &[optional("label", Kind::String, "")],
 };
 
 const LIST: Spec = Spec {
@@ -34,7 +31,6 @@ const LIST: Spec = Spec {
     title: "List checkpoints",
     description: "List checkpoints, newest first.",
     effect: Effect::Reads,
-    parameters: &[],
 };
 
 const DIFF: Spec = Spec {
@@ -42,7 +38,6 @@ const DIFF: Spec = Spec {
     title: "Diff checkpoint",
     description: "Show what was added, changed and removed since a checkpoint, with a unified diff.",
     effect: Effect::Reads,
-    parameters: &[CHECKPOINT, PATHS],
 };
 
 const RESTORE: Spec = Spec {
@@ -50,7 +45,6 @@ const RESTORE: Spec = Spec {
     title: "Restore checkpoint",
     description: "Put files back as they were at a checkpoint, and remove newer ones. Gives a checkpoint that undoes this. An existing .git is rewound only if paths names it.",
     effect: Effect::Destroys { idempotent: true },
-    parameters: &[CHECKPOINT, PATHS],
 };
 
 const DELETE: Spec = Spec {
@@ -58,11 +52,6 @@ const DELETE: Spec = Spec {
     title: "Delete path",
     description: "Delete a file, link or folder, after saving it in a checkpoint.",
     effect: Effect::Destroys { idempotent: false },
-    parameters: &[
-        required("path", Kind::String, ""),
-        optional("recursive", Kind::Boolean, "Needed for a folder that isn't empty"),
-        optional("permanent", Kind::Boolean, "Don't save it first"),
-    ],
 };
 
 const FOR_GOOD: &str = "This can't be undone.";
@@ -73,7 +62,6 @@ pub(super) struct Undo {
     root: Arc<Root>,
     audit: Log,
     before_exec: bool,
-    room: usize,
     turns: Arc<Turns>,
 }
 
@@ -103,7 +91,6 @@ impl Undo {
             root,
             audit,
             before_exec: policy.checkpoints.before_exec,
-            room: usize::try_from(policy.limits.reply).unwrap_or(usize::MAX),
             turns,
         }
     }
@@ -166,14 +153,16 @@ impl From<Report> for Reply {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 struct Label {
     label: Option<String>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 struct Target {
+    /// Its id or label
     checkpoint: String,
+    /// Only these files or folders
     paths: Option<Vec<PathBuf>>,
 }
 
@@ -187,32 +176,33 @@ impl Target {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 struct Delete {
     path: PathBuf,
+    /// Needed for a folder that isn't empty
     #[serde(default)]
     recursive: bool,
+    /// Don't save it first
     #[serde(default)]
     permanent: bool,
 }
 
 async fn create(undo: Arc<Undo>, call: Call, Label { label }: Label) -> Outcome {
     let created = undo.run(&call, |undo, work| Ok(undo.checkpoints.create(label, work)?)).await?;
-    Ok(Report::created(&created, undo.room).into())
+    Ok(Report::created(&created, call.reply_limit()).into())
 }
 
-async fn list(undo: Arc<Undo>, _: Call, _: IgnoredAny) -> Outcome {
-    Ok(Report::listed(&undo.checkpoints.list()?, undo.room).into())
+async fn list(undo: Arc<Undo>, call: Call, _: NoArguments) -> Outcome {
+    Ok(Report::listed(&undo.checkpoints.list()?, call.reply_limit()).into())
 }
 
 async fn diff(undo: Arc<Undo>, call: Call, target: Target) -> Outcome {
+    let room = call.reply_limit();
     let diff = undo.run(&call, move |undo, work| {
         let paths = target.paths.unwrap_or_default();
-        undo.checkpoints
-            .diff(&target.checkpoint, &paths, undo.room, work)
-            .map_err(|it| undo.failed(it))
+        undo.checkpoints.diff(&target.checkpoint, &paths, room, work).map_err(|it| undo.failed(it))
     });
-    Ok(Report::diff(diff.await?, undo.room).into())
+    Ok(Report::diff(diff.await?, room).into())
 }
 
 async fn restore(undo: Arc<Undo>, call: Call, target: Target) -> Outcome {
@@ -222,7 +212,7 @@ async fn restore(undo: Arc<Undo>, call: Call, target: Target) -> Outcome {
         restored.record(&undo.audit);
         Ok(restored)
     });
-    Ok(Report::restored(&restored.await?, undo.room).into())
+    Ok(Report::restored(&restored.await?, call.reply_limit()).into())
 }
 
 async fn delete(
@@ -230,6 +220,7 @@ async fn delete(
     call: Call,
     Delete { path, recursive, permanent }: Delete,
 ) -> Outcome {
+    let room = call.reply_limit();
     let delete = move |undo: &Undo, work: &Work| {
         let go_on = |units| work.step(units);
         let progress = &Progress::new(&go_on);
@@ -261,14 +252,14 @@ async fn delete(
             } else if deleted.removed == 0 {
                 let text =
                     format!("Nothing was deleted: another program is changing {}.\n", shown(short));
-                let report = Report::partly_deleted(text, data, &deleted.kept, undo.room);
+                let report = Report::partly_deleted(text, data, &deleted.kept, room);
                 return Err(Failure::new(report.summary.trim_end().to_owned()));
             } else if deleted.kept.count > 0 {
                 let text = format!(
                     "Deleted only a part of {}, as another program is changing it. {way_back}\n",
                     shown(short)
                 );
-                let mut report = Report::partly_deleted(text, data, &deleted.kept, undo.room);
+                let mut report = Report::partly_deleted(text, data, &deleted.kept, room);
                 report.data["content"] = report.summary.trim_end().into();
                 return Ok(report.into());
             }

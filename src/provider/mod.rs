@@ -1,12 +1,15 @@
 //! The MCP server of one playground.
 #![forbid(unsafe_code)]
 
+mod arguments;
 mod call;
 mod checkpoint_tools;
+mod clients;
 mod connection;
 mod file_tools;
 mod frames;
 mod hosted;
+mod misspelling;
 mod reply;
 mod server;
 mod shell_tools;

@@ -3,6 +3,9 @@
 use rmcp::model::{CallToolResult, ContentBlock};
 use serde_json::{Map, Value};
 
+use super::clients::Client;
+use crate::policy::Limits;
+
 pub(crate) type Outcome = Result<Reply, Failure>;
 
 pub(crate) struct Reply {
@@ -46,13 +49,32 @@ impl<E: std::error::Error> From<E> for Failure {
     }
 }
 
-pub(super) fn into_result(outcome: Outcome) -> CallToolResult {
-    match outcome {
+pub(super) fn into_result(outcome: Outcome, client: &Client, limits: &Limits) -> CallToolResult {
+    let mut result = match outcome {
         Ok(reply) => {
             let mut result = CallToolResult::success(reply.content);
-            result.structured_content = Some(reply.structured);
+            result.structured_content = client.structured.then_some(reply.structured);
             result
         }
         Err(failure) => CallToolResult::error(vec![ContentBlock::text(failure.message)]),
+    };
+    if let Some(most) = client.shown_bytes(limits) {
+        for block in &mut result.content {
+            if let ContentBlock::Text(block) = block {
+                cut_middle(&mut block.text, most);
+            }
+        }
+    }
+    result
+}
+
+/// Tools bound their own output, but a path or an argument that they repeat comes on top. The end
+/// is kept, since it has the exit code and says how to go on.
+fn cut_middle(text: &mut String, most: usize) {
+    const NOTICE: &str = "\n[Cut: the middle of this reply is more than the client shows]\n";
+    if text.len() > most {
+        let kept = most.saturating_sub(NOTICE.len()) / 2;
+        let middle = text.floor_char_boundary(kept)..text.ceil_char_boundary(text.len() - kept);
+        text.replace_range(middle, NOTICE);
     }
 }

@@ -16,6 +16,7 @@ use super::call::Call;
 use super::reply::{self, Failure, Outcome};
 use super::tool::Tool;
 use crate::audit::{Event, Log};
+use crate::policy::Limits;
 
 const INSTRUCTIONS: &str = "\
 You work in a playground: the directories that list_allowed_directories names. Relative paths \
@@ -31,12 +32,13 @@ wait_ms goes on as a job: follow it with read_job.";
 #[derive(Clone)]
 pub(crate) struct Provider {
     tools: Arc<[Tool]>,
+    limits: Arc<Limits>,
     audit: Log,
 }
 
 impl Provider {
-    pub(super) fn new(tools: Vec<Tool>, audit: Log) -> Self {
-        Self { tools: tools.into(), audit }
+    pub(super) fn new(tools: Vec<Tool>, limits: Limits, audit: Log) -> Self {
+        Self { tools: tools.into(), limits: limits.into(), audit }
     }
 
     fn tool(&self, name: &str) -> Result<&Tool, ErrorData> {
@@ -47,11 +49,12 @@ impl Provider {
     }
 }
 
-/// Of the arguments, only these are logged: the others may hold a file's contents.
-fn paths_among(arguments: &JsonObject) -> Vec<String> {
-    let single =
-        ["path", "source", "destination", "cwd"].into_iter().filter_map(|it| arguments.get(it));
-    let several = arguments.get("paths").and_then(|it| it.as_array()).into_iter().flatten();
+/// Of the arguments, only these are logged: the others may hold a file's contents. One that the
+/// tool doesn't take had no effect, and would mislead the log's reader.
+fn paths_among(tool: &Tool, arguments: &JsonObject) -> Vec<String> {
+    let taken = |name| arguments.get(name).filter(|_| tool.takes(name));
+    let single = ["path", "source", "destination", "cwd"].into_iter().filter_map(taken);
+    let several = taken("paths").and_then(|it| it.as_array()).into_iter().flatten();
     single.chain(several).filter_map(|path| Some(path.as_str()?.to_owned())).collect()
 }
 
@@ -78,7 +81,7 @@ impl ServerHandler for Provider {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let tools = self.tools.iter().map(|tool| tool.spec.listing()).collect();
+        let tools = self.tools.iter().map(Tool::listing).collect();
         // The list depends on the policy, so no shared cache may keep it.
         Ok(ListToolsResult::with_all_items(tools).with_cache_scope(CacheScope::Private))
     }
@@ -90,37 +93,42 @@ impl ServerHandler for Provider {
     ) -> Result<CallToolResponse, ErrorData> {
         let tool = self.tool(&request.name)?;
         let arguments = request.arguments.unwrap_or_default();
-        let (paths, start) = (paths_among(&arguments), Instant::now());
-        let outcome = run_to_an_answer(tool, Call::new(context), arguments).await;
+        let (paths, start) = (paths_among(tool, &arguments), Instant::now());
+        let call = Call::new(context, &self.limits);
+        let client = call.client();
+        let outcome = run_to_an_answer(tool, call, arguments).await;
         self.audit.record(Event::Call {
             tool: tool.spec.name,
             paths: &paths.iter().map(String::as_str).collect::<Vec<_>>(),
             ok: outcome.is_ok(),
             micros: start.elapsed().as_micros() as u64,
         });
-        Ok(reply::into_result(outcome).into())
+        Ok(reply::into_result(outcome, client, &self.limits).into())
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use super::super::clients::Client;
     use super::super::reply::Reply;
     use super::super::tool::{Effect, Spec};
     use super::*;
 
     #[tokio::test]
     async fn a_panic_in_a_handler_becomes_an_error_and_the_tool_still_works() {
-        const SPEC: Spec =
-            Spec { name: "t", title: "", description: "", effect: Effect::Reads, parameters: &[] };
+        const SPEC: Spec = Spec { name: "t", title: "", description: "", effect: Effect::Reads };
         let tool = Tool::new(&SPEC, &Arc::new(()), |_, call, asked: JsonObject| async move {
             assert!(!asked.contains_key("here"));
             call.blocking(move |_| assert!(!asked.contains_key("on_a_thread"))).await;
             Ok(Reply::text("fine"))
         });
+        let limits = Limits::default();
         for (key, fails) in [("here", true), ("on_a_thread", true), ("nowhere", false)] {
             let arguments = JsonObject::from_iter([(key.to_owned(), true.into())]);
-            let outcome = run_to_an_answer(&tool, Call::default(), arguments).await;
-            let result = serde_json::to_string(&reply::into_result(outcome)).unwrap();
+            let outcome = run_to_an_answer(&tool, Call::unconnected(&limits), arguments).await;
+            let result =
+                serde_json::to_string(&reply::into_result(outcome, &Client::OTHER, &limits))
+                    .unwrap();
             assert_eq!(result.contains("Internal error in t"), fails, "{result}");
         }
     }

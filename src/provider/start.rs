@@ -41,6 +41,7 @@ impl Running {
         let files = Files::new(root.clone(), quota.clone(), &policy);
         let mut tools = file_tools::tools(files, turns, audit.clone());
         tools.extend(checkpoint_tools::tools(&undo));
+        let limits = policy.limits.clone();
         let shell = launcher.map(|(launcher, process)| {
             let sessions = Sessions::new(Oversight::new(launcher, policy, root, audit.clone()));
             if HAS_SANDBOX {
@@ -49,7 +50,7 @@ impl Running {
             }
             (sessions, process)
         });
-        Ok(Self { provider: Provider::new(tools, audit), shell })
+        Ok(Self { provider: Provider::new(tools, limits, audit), shell })
     }
 
     /// Builds a session and ends it again, for those who won't serve without a shell.

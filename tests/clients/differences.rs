@@ -133,3 +133,21 @@ fn a_binary_file_is_called_binary() {
     assert_has(ours.text(), "binary");
     assert_lacks(ours.text(), "ELF");
 }
+
+#[test]
+fn a_misspelt_argument_is_refused() {
+    let mut trial = edit("a", "b");
+    trial["dry_run"] = true.into();
+    let [(_, theirs), (refusal, ours)] = on_file(b"a", "edit_file", trial);
+    assert_eq!((&*theirs, &*ours), (&b"b"[..], &b"a"[..]));
+    assert_has(refusal.error(), "`dryRun`");
+}
+
+#[test]
+fn a_format_that_models_reject_is_not_sent_as_an_image() {
+    let kinds = sides().map(|mut side| {
+        side.fixture.write("a.svg", "<svg/>");
+        side.call("read_media_file", &json!({ "path": "a.svg" })).0["content"][0]["type"].take()
+    });
+    assert_eq!(kinds, ["image", "resource"]);
+}

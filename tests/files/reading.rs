@@ -99,14 +99,14 @@ fn several_files_survive_one_failure_and_share_one_bound() {
 #[test]
 fn pictures_and_sounds_come_whole() {
     let fixture = Fixture::new();
-    let bytes = vec![7; 10_000];
+    let bytes = [b"\x89PNG\r\n\x1a\n".as_slice(), &[7; 10_000]].concat();
     fixture.write("shot.PNG", &bytes);
-    fixture.write("beep.wav", &bytes);
+    fixture.write("beep.wav", &bytes[8..]);
     let mut client = fixture.serve_with(SMALL_REPLY);
-    let data = BASE64_STANDARD.encode(bytes);
     for (path, kind, mime) in
         [("shot.PNG", "image", "image/png"), ("beep.wav", "audio", "audio/wav")]
     {
+        let data = BASE64_STANDARD.encode(fixture.bytes(path));
         let expected = json!([{ "type": kind, "data": data, "mimeType": mime }]);
         let answer = client.on("read_media_file", path);
         assert_eq!((&answer.0["content"], &answer.data()["content"]), (&expected, &expected));

@@ -8,6 +8,7 @@ mod support;
 mod access;
 mod documents;
 mod kills;
+mod known_clients;
 mod limits;
 mod oauth;
 mod operation;

@@ -1,6 +1,8 @@
 //! The stdio protocol, with good and bad input.
 #![allow(clippy::disallowed_methods, clippy::disallowed_types, clippy::unwrap_used)]
 
+mod arguments;
+mod known_clients;
 mod load;
 #[path = "../support/mod.rs"]
 mod support;

@@ -21,7 +21,7 @@ use crate::root::{Lookup, Place};
 /// An edit holds the file in memory, a few times over.
 const MAX_FILE_BYTES: usize = 16 << 20;
 
-#[derive(Debug, serde::Deserialize)]
+#[derive(Debug, serde::Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Edit {
     pub(crate) old_text: String,

@@ -5,21 +5,26 @@ use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use rmcp::model::{ContentBlock, ResourceContents};
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 use serde_json::json;
 
+use super::super::arguments::NoArguments;
 use super::super::call::Call;
 use super::super::reply::{Failure, Outcome, Reply};
 use super::Runner;
 use crate::files::{Lines, Media, Order, Query};
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 pub(super) struct ReadText {
     path: PathBuf,
+    /// Only the first N lines
     head: Option<u64>,
+    /// Only the last N lines
     tail: Option<u64>,
+    /// First line, from 1
     offset: Option<u64>,
+    /// Number of lines from offset
     limit: Option<u64>,
 }
 
@@ -36,9 +41,10 @@ pub(super) async fn text(runner: Arc<Runner>, call: Call, asked: ReadText) -> Ou
     read.await.map(Reply::text)
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 pub(super) struct ReadMedia {
     path: PathBuf,
+    /// First byte of a piece. Omit it to see an image
     offset: Option<u64>,
 }
 
@@ -69,7 +75,7 @@ pub(super) async fn media(runner: Arc<Runner>, call: Call, asked: ReadMedia) -> 
     Ok(Reply::blocks(blocks, structured))
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 pub(super) struct ReadMany {
     paths: Vec<PathBuf>,
 }
@@ -84,13 +90,11 @@ pub(super) async fn many(runner: Arc<Runner>, call: Call, asked: ReadMany) -> Ou
     Ok(Reply::text(text))
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Deserialize, JsonSchema)]
 pub(super) struct List {
     path: PathBuf,
+    /// Continue after this name
     after: Option<String>,
-    #[serde(default)]
-    sort_by: Order,
 }
 
 pub(super) async fn list(runner: Arc<Runner>, call: Call, asked: List) -> Outcome {
@@ -99,17 +103,28 @@ pub(super) async fn list(runner: Arc<Runner>, call: Call, asked: List) -> Outcom
     list.await.map(Reply::text)
 }
 
-pub(super) async fn list_with_sizes(runner: Arc<Runner>, call: Call, asked: List) -> Outcome {
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Sizes {
+    path: PathBuf,
+    #[serde(default)]
+    sort_by: Order,
+    /// Continue after this name
+    after: Option<String>,
+}
+
+pub(super) async fn list_with_sizes(runner: Arc<Runner>, call: Call, asked: Sizes) -> Outcome {
     let list = runner.quick(&call, move |files, progress| {
         files.list_with_sizes(&asked.path, asked.sort_by, asked.after.as_deref(), progress)
     });
     list.await.map(Reply::text)
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Tree {
     path: PathBuf,
+    /// Globs to leave out
     #[serde(default)]
     exclude_patterns: Vec<String>,
 }
@@ -120,11 +135,12 @@ pub(super) async fn tree(runner: Arc<Runner>, call: Call, asked: Tree) -> Outcom
     tree.await.map(Reply::text)
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct SearchNames {
     path: PathBuf,
     pattern: String,
+    /// Globs to leave out
     #[serde(default)]
     exclude_patterns: Vec<String>,
 }
@@ -140,7 +156,7 @@ pub(super) async fn search_text(runner: Arc<Runner>, call: Call, query: Query) -
     runner.long(&call, move |files, it| files.search_text(&query, it)).await.map(Reply::text)
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 pub(super) struct OnePath {
     pub(super) path: PathBuf,
 }
@@ -149,6 +165,6 @@ pub(super) async fn info(runner: Arc<Runner>, call: Call, asked: OnePath) -> Out
     runner.quick(&call, move |files, _| files.info(&asked.path)).await.map(Reply::text)
 }
 
-pub(super) async fn allowed_directories(runner: Arc<Runner>, _: Call, _: IgnoredAny) -> Outcome {
+pub(super) async fn allowed_directories(runner: Arc<Runner>, _: Call, _: NoArguments) -> Outcome {
     Ok(Reply::text(runner.files.allowed_directories()))
 }

@@ -38,7 +38,8 @@ impl Runner {
     ) -> Result<T, Failure> {
         let spent = AtomicU64::new(0);
         let is_short = |units| spent.fetch_add(units, Ordering::Relaxed) + units <= INLINE_UNITS;
-        match operation(&self.files, &Progress::new(&is_short).without_waiting()) {
+        let files = self.files.with_reply_limit(call.reply_limit());
+        match operation(&files, &Progress::new(&is_short).without_waiting()) {
             Err(FileError::Cancelled) => {}
             result => return self.settle(result),
         }
@@ -53,10 +54,10 @@ impl Runner {
     ) -> Result<T, Failure> {
         let permit = call.cancellation().run_until_cancelled(self.long_operations.acquire());
         let _permit = permit.await.ok_or(FileError::Cancelled)?;
-        let runner = Arc::clone(self);
+        let files = self.files.with_reply_limit(call.reply_limit());
         let result = call.blocking(move |work| {
             let go_on = |units| work.step(units);
-            operation(&runner.files, &Progress::new(&go_on))
+            operation(&files, &Progress::new(&go_on))
         });
         self.settle(result.await)
     }

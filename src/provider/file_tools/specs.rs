@@ -1,30 +1,12 @@
 //! What clients are told of the file tools. A model reads all of it in every conversation.
 
-use super::super::tool::Kind::{Boolean, Integer, Objects, OneOf, String, Strings};
-use super::super::tool::{Effect, Parameter, Spec, optional, required};
-
-const PATH: Parameter = required("path", String, "");
-const AFTER: Parameter = optional("after", String, "Continue after this name");
-const EXCLUDE: Parameter = optional("excludePatterns", Strings, "Globs to leave out");
-const HEAD: Parameter = optional("head", Integer, "Only the first N lines");
-const TAIL: Parameter = optional("tail", Integer, "Only the last N lines");
-const CONTENTS: &[Parameter] =
-    &[PATH, required("content", String, ""), optional("encoding", OneOf(&["utf8", "base64"]), "")];
-const TWO_PATHS: &[Parameter] =
-    &[required("source", String, ""), required("destination", String, "")];
+use super::super::tool::{Effect, Spec};
 
 pub(super) const READ_TEXT_FILE: Spec = Spec {
     name: "read_text_file",
     title: "Read a text file",
     description: "Read a text file, or some of its lines.",
     effect: Effect::Reads,
-    parameters: &[
-        PATH,
-        HEAD,
-        TAIL,
-        optional("offset", Integer, "First line, from 1"),
-        optional("limit", Integer, "Number of lines from offset"),
-    ],
 };
 
 pub(super) const READ_FILE: Spec = Spec {
@@ -37,12 +19,9 @@ pub(super) const READ_FILE: Spec = Spec {
 pub(super) const READ_MEDIA_FILE: Spec = Spec {
     name: "read_media_file",
     title: "Read a media or binary file",
-    description: "Read an image or audio file, or any file's bytes as base64, a large one in pieces.",
+    description: "View a PNG, JPEG, GIF or WebP image or an audio file. Any other file comes \
+                  as base64, a large one in pieces.",
     effect: Effect::Reads,
-    parameters: &[
-        PATH,
-        optional("offset", Integer, "First byte of a piece. Omit it to see an image"),
-    ],
 };
 
 pub(super) const READ_MULTIPLE_FILES: Spec = Spec {
@@ -50,7 +29,6 @@ pub(super) const READ_MULTIPLE_FILES: Spec = Spec {
     title: "Read several files",
     description: "Read several text files at once. One failure doesn't stop the rest.",
     effect: Effect::Reads,
-    parameters: &[required("paths", Strings, "")],
 };
 
 pub(super) const LIST_DIRECTORY: Spec = Spec {
@@ -58,7 +36,6 @@ pub(super) const LIST_DIRECTORY: Spec = Spec {
     title: "List a directory",
     description: "List a directory's entries as [FILE] and [DIR] lines.",
     effect: Effect::Reads,
-    parameters: &[PATH, AFTER],
 };
 
 pub(super) const LIST_DIRECTORY_WITH_SIZES: Spec = Spec {
@@ -66,7 +43,6 @@ pub(super) const LIST_DIRECTORY_WITH_SIZES: Spec = Spec {
     title: "List a directory with sizes",
     description: "List a directory's entries with their sizes and totals.",
     effect: Effect::Reads,
-    parameters: &[PATH, optional("sortBy", OneOf(&["name", "size"]), ""), AFTER],
 };
 
 pub(super) const DIRECTORY_TREE: Spec = Spec {
@@ -74,7 +50,6 @@ pub(super) const DIRECTORY_TREE: Spec = Spec {
     title: "Show a directory tree",
     description: "Everything below a directory, as JSON: [{name, type, children}].",
     effect: Effect::Reads,
-    parameters: &[PATH, EXCLUDE],
 };
 
 pub(super) const SEARCH_FILES: Spec = Spec {
@@ -83,7 +58,6 @@ pub(super) const SEARCH_FILES: Spec = Spec {
     description: "Find files and directories by a glob on their path below `path`. \
                   *.rs matches at the top only, **/*.rs at any depth.",
     effect: Effect::Reads,
-    parameters: &[PATH, required("pattern", String, ""), EXCLUDE],
 };
 
 pub(super) const SEARCH_TEXT: Spec = Spec {
@@ -92,16 +66,6 @@ pub(super) const SEARCH_TEXT: Spec = Spec {
     description: "Search contents as ripgrep does, giving path:line:text. \
                   Skips binary files, .git and what git ignores.",
     effect: Effect::Reads,
-    parameters: &[
-        required("pattern", String, "Regular expression, within one line"),
-        optional("path", String, "File or directory; default the root"),
-        optional("glob", String, "Only these files, e.g. *.rs, or !*.md"),
-        optional("literal", Boolean, "pattern is plain text"),
-        optional("ignoreCase", Boolean, ""),
-        optional("context", Integer, "Lines around each match"),
-        optional("includeIgnored", Boolean, ""),
-        optional("maxResults", Integer, "Default 1000"),
-    ],
 };
 
 pub(super) const GET_FILE_INFO: Spec = Spec {
@@ -109,7 +73,6 @@ pub(super) const GET_FILE_INFO: Spec = Spec {
     title: "Get file information",
     description: "The size, times, type and permissions of a file or directory.",
     effect: Effect::Reads,
-    parameters: &[PATH],
 };
 
 pub(super) const LIST_ALLOWED_DIRECTORIES: Spec = Spec {
@@ -117,7 +80,6 @@ pub(super) const LIST_ALLOWED_DIRECTORIES: Spec = Spec {
     title: "List the allowed directories",
     description: "The directories that you can work in. Relative paths start at the first.",
     effect: Effect::Reads,
-    parameters: &[],
 };
 
 pub(super) const WRITE_FILE: Spec = Spec {
@@ -125,7 +87,6 @@ pub(super) const WRITE_FILE: Spec = Spec {
     title: "Write a file",
     description: "Create a file, or replace its contents atomically. Its directory must exist.",
     effect: Effect::Destroys { idempotent: true },
-    parameters: CONTENTS,
 };
 
 pub(super) const APPEND_FILE: Spec = Spec {
@@ -133,7 +94,6 @@ pub(super) const APPEND_FILE: Spec = Spec {
     title: "Append to a file",
     description: "Add to the end of a file, or create it. Sends a large file in pieces.",
     effect: Effect::Adds { idempotent: false },
-    parameters: CONTENTS,
 };
 
 pub(super) const EDIT_FILE: Spec = Spec {
@@ -142,19 +102,6 @@ pub(super) const EDIT_FILE: Spec = Spec {
     description: "Replace text in a file, and get the diff. Edits apply in order, all or none. \
                   Each oldText must match exactly once, unless replaceAll. Line endings are kept.",
     effect: Effect::Destroys { idempotent: false },
-    parameters: &[
-        PATH,
-        required(
-            "edits",
-            Objects(&[
-                required("oldText", String, ""),
-                required("newText", String, ""),
-                optional("replaceAll", Boolean, ""),
-            ]),
-            "",
-        ),
-        optional("dryRun", Boolean, "Only show the diff"),
-    ],
 };
 
 pub(super) const CREATE_DIRECTORY: Spec = Spec {
@@ -162,7 +109,6 @@ pub(super) const CREATE_DIRECTORY: Spec = Spec {
     title: "Create a directory",
     description: "Create a directory and its parents, unless it exists.",
     effect: Effect::Adds { idempotent: true },
-    parameters: &[PATH],
 };
 
 pub(super) const MOVE_FILE: Spec = Spec {
@@ -170,7 +116,6 @@ pub(super) const MOVE_FILE: Spec = Spec {
     title: "Move or rename",
     description: "Move or rename a file, link or directory. Fails if the destination exists.",
     effect: Effect::Destroys { idempotent: false },
-    parameters: TWO_PATHS,
 };
 
 pub(super) const COPY_FILE: Spec = Spec {
@@ -178,5 +123,4 @@ pub(super) const COPY_FILE: Spec = Spec {
     title: "Copy a file",
     description: "Copy one file. Fails if the destination exists.",
     effect: Effect::Adds { idempotent: false },
-    parameters: TWO_PATHS,
 };

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::super::call::Call;
@@ -12,7 +13,7 @@ use super::Runner;
 use super::reading::OnePath;
 use crate::files::Edit;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 pub(super) struct Contents {
     path: PathBuf,
     content: String,
@@ -20,7 +21,7 @@ pub(super) struct Contents {
     encoding: Encoding,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum Encoding {
     #[default]
@@ -56,11 +57,12 @@ pub(super) async fn append(runner: Arc<Runner>, call: Call, asked: Contents) -> 
     written.await.map(Reply::text)
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Edits {
     path: PathBuf,
     edits: Vec<Edit>,
+    /// Only show the diff
     #[serde(default)]
     dry_run: bool,
 }
@@ -78,7 +80,7 @@ pub(super) async fn create_directory(runner: Arc<Runner>, call: Call, asked: One
     made.await.map(Reply::text)
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 pub(super) struct TwoPaths {
     source: PathBuf,
     destination: PathBuf,

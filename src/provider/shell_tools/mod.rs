@@ -8,10 +8,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 use tokio::time::{Instant, timeout_at};
 
+use super::arguments::NoArguments;
 use super::call::Call;
 use super::checkpoint_tools::Undo;
 use super::reply::{Failure, Outcome};
@@ -47,16 +48,22 @@ pub(super) fn tools(shell: &Arc<Shell>) -> Vec<Tool> {
     ]
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 struct Exec {
     command: String,
+    /// Default: one shared session
     session: Option<String>,
+    /// For this call only
     cwd: Option<String>,
     stdin: Option<String>,
+    /// Then it is killed. Default 300000; none in the background or with 0
     timeout_ms: Option<u64>,
+    /// Default 30000
     wait_ms: Option<u64>,
+    /// Return at once
     #[serde(default)]
     background: bool,
+    /// Give it a terminal
     #[serde(default)]
     pty: bool,
 }
@@ -86,15 +93,17 @@ async fn exec(shell: Arc<Shell>, call: Call, asked: Exec) -> Outcome {
     disk::mention(&call, &shell.quota, &job, disk_is_full).await;
     Ok(render::job(
         &job,
-        job.read(Reading::Summary, shell.budget()),
+        job.read(Reading::Summary, budget(&call)),
         checkpoint.map(|it| it.to_string()),
     ))
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 struct ReadJob {
     job: String,
+    /// Default: after the last read
     cursor: Option<u64>,
+    /// Default 10000
     wait_ms: Option<u64>,
 }
 
@@ -103,13 +112,16 @@ async fn read_job(shell: Arc<Shell>, call: Call, asked: ReadJob) -> Outcome {
     shell.read(&call, &job, asked.cursor, deadline(asked.wait_ms, DEFAULT_READ_WAIT_MS)).await
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 struct WriteJob {
     job: String,
+    /// No newline is added
     #[serde(default)]
     stdin: String,
+    /// End its input
     #[serde(default)]
     close: bool,
+    /// Default 2000
     wait_ms: Option<u64>,
 }
 
@@ -121,7 +133,7 @@ async fn write_job(shell: Arc<Shell>, call: Call, asked: WriteJob) -> Outcome {
     shell.read(&call, &job, None, deadline(asked.wait_ms, DEFAULT_WRITE_WAIT_MS)).await
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 struct KillJob {
     job: String,
 }
@@ -132,7 +144,7 @@ async fn kill_job(shell: Arc<Shell>, call: Call, asked: KillJob) -> Outcome {
     shell.read(&call, &job, None, Instant::now()).await
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 struct OpenSession {
     name: Option<String>,
     cwd: Option<String>,
@@ -148,12 +160,13 @@ async fn open_session(shell: Arc<Shell>, _: Call, asked: OpenSession) -> Outcome
     Ok(render::opened(&shell.sessions.oversight, &session, reattached))
 }
 
-async fn list_sessions(shell: Arc<Shell>, _: Call, _: IgnoredAny) -> Outcome {
-    Ok(render::sessions(&shell.sessions.all(), shell.budget()))
+async fn list_sessions(shell: Arc<Shell>, call: Call, _: NoArguments) -> Outcome {
+    Ok(render::sessions(&shell.sessions.all(), budget(&call)))
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 struct OneSession {
+    /// Id or name
     session: String,
 }
 
@@ -167,17 +180,10 @@ async fn destroy_session(shell: Arc<Shell>, _: Call, asked: OneSession) -> Outco
 
 impl Shell {
     async fn read(&self, call: &Call, job: &Job, cursor: Option<u64>, by: Instant) -> Outcome {
-        let news = job.wait_for_news(cursor, by, self.budget());
+        let news = job.wait_for_news(cursor, by, budget(call));
         // Nobody will see the reply to a cancelled call, so it must not use up any output.
         call.cancellation().run_until_cancelled(news).await.ok_or(Failure::new("Cancelled."))?;
-        Ok(render::job(job, job.read(Reading::From(cursor), self.budget()), None))
-    }
-
-    /// For output in one reply, which holds it twice.
-    fn budget(&self) -> usize {
-        const FOR_THE_REST: usize = 1024;
-        let half = self.sessions.oversight.policy.limits.reply as usize / 2;
-        half - FOR_THE_REST.min(half / 2)
+        Ok(render::job(job, job.read(Reading::From(cursor), budget(call)), None))
     }
 
     fn refused(&self, error: ShellError, subject: &str) -> Failure {
@@ -186,6 +192,13 @@ impl Shell {
         }
         error.into()
     }
+}
+
+/// For output in one reply, which holds it twice if it has a structured half.
+fn budget(call: &Call) -> usize {
+    const FOR_THE_REST: usize = 1024;
+    let share = call.reply_limit() / if call.client().structured { 2 } else { 1 };
+    share - FOR_THE_REST.min(share / 2)
 }
 
 fn deadline(wait_ms: Option<u64>, default: u64) -> Instant {

@@ -1,9 +1,6 @@
 //! What a client is told about the shell tools.
 
-use crate::provider::tool::{Effect, Kind, Parameter, Spec, optional, required};
-
-const JOB: Parameter = required("job", Kind::String, "");
-const SESSION: Parameter = required("session", Kind::String, "Id or name");
+use crate::provider::tool::{Effect, Spec};
 
 pub(super) const EXEC: Spec = Spec {
     name: "exec",
@@ -12,20 +9,6 @@ pub(super) const EXEC: Spec = Spec {
         over. Past wait_ms it goes on as a job. Background and pty jobs run in a copy of the \
         shell and take input from write_job.",
     effect: Effect::Destroys { idempotent: false },
-    parameters: &[
-        required("command", Kind::String, ""),
-        optional("session", Kind::String, "Default: one shared session"),
-        optional("cwd", Kind::String, "For this call only"),
-        optional("stdin", Kind::String, ""),
-        optional(
-            "timeout_ms",
-            Kind::Integer,
-            "Then it is killed. Default 300000; none in the background or with 0",
-        ),
-        optional("wait_ms", Kind::Integer, "Default 30000"),
-        optional("background", Kind::Boolean, "Return at once"),
-        optional("pty", Kind::Boolean, "Give it a terminal"),
-    ],
 };
 
 pub(super) const READ_JOB: Spec = Spec {
@@ -33,11 +16,6 @@ pub(super) const READ_JOB: Spec = Spec {
     title: "Read a job",
     description: "Get a job's new output and status. Waits up to wait_ms for output or its end.",
     effect: Effect::Reads,
-    parameters: &[
-        JOB,
-        optional("cursor", Kind::Integer, "Default: after the last read"),
-        optional("wait_ms", Kind::Integer, "Default 10000"),
-    ],
 };
 
 pub(super) const WRITE_JOB: Spec = Spec {
@@ -45,12 +23,6 @@ pub(super) const WRITE_JOB: Spec = Spec {
     title: "Write to a job",
     description: "Send input to a background or pty job, and read its answer.",
     effect: Effect::Destroys { idempotent: false },
-    parameters: &[
-        JOB,
-        required("stdin", Kind::String, "No newline is added"),
-        optional("close", Kind::Boolean, "End its input"),
-        optional("wait_ms", Kind::Integer, "Default 2000"),
-    ],
 };
 
 pub(super) const KILL_JOB: Spec = Spec {
@@ -58,7 +30,6 @@ pub(super) const KILL_JOB: Spec = Spec {
     title: "Kill a job",
     description: "End a job and every process that it started.",
     effect: Effect::Destroys { idempotent: true },
-    parameters: &[JOB],
 };
 
 pub(super) const OPEN_SESSION: Spec = Spec {
@@ -66,11 +37,6 @@ pub(super) const OPEN_SESSION: Spec = Spec {
     title: "Open a session",
     description: "Start another shell, with its own processes, /tmp and loopback. A name in use reattaches.",
     effect: Effect::Adds { idempotent: false },
-    parameters: &[
-        optional("name", Kind::String, ""),
-        optional("cwd", Kind::String, ""),
-        optional("env", Kind::StringMap, ""),
-    ],
 };
 
 pub(super) const LIST_SESSIONS: Spec = Spec {
@@ -78,7 +44,6 @@ pub(super) const LIST_SESSIONS: Spec = Spec {
     title: "List sessions",
     description: "List the sessions and their jobs.",
     effect: Effect::Reads,
-    parameters: &[],
 };
 
 pub(super) const CLOSE_SESSION: Spec = Spec {
@@ -86,7 +51,6 @@ pub(super) const CLOSE_SESSION: Spec = Spec {
     title: "Detach from a session",
     description: "Detach. The shell and its jobs stay until reattached or idle too long.",
     effect: Effect::Adds { idempotent: true },
-    parameters: &[SESSION],
 };
 
 pub(super) const DESTROY_SESSION: Spec = Spec {
@@ -94,5 +58,4 @@ pub(super) const DESTROY_SESSION: Spec = Spec {
     title: "Destroy a session",
     description: "End a session's processes and its /tmp. The playground's files stay.",
     effect: Effect::Destroys { idempotent: true },
-    parameters: &[SESSION],
 };

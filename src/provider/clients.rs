@@ -1,0 +1,48 @@
+//! What is known of particular clients. A handler gets its own from `Call::client`.
+//!
+//! A client names itself, so a trait may shape a reply but must never grant anything.
+
+use crate::policy::Limits;
+
+/// Left free in what a client shows, for the paths that a reply repeats and the client's own words.
+const MARGIN: usize = 4096;
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Client {
+    /// As in `clientInfo`.
+    pub(crate) name: &'static str,
+    /// The bytes of a result that reach the model unchanged.
+    shown: Option<usize>,
+    /// Whether to send `structuredContent`. Some clients give the model that half alone, so that it
+    /// gets text JSON-escaped, and base64 in place of a picture.
+    pub(crate) structured: bool,
+}
+
+/// docs/clients.md says what each was seen to do, and tests/clients/agents.rs runs them.
+static KNOWN: [Client; 2] = [
+    Client { name: "claude-code", shown: Some(48_000), structured: false },
+    // It cuts at 40,000, and a model's code may first JSON-escape the text.
+    Client { name: "codex-mcp-client", shown: Some(36_000), structured: false },
+];
+
+impl Client {
+    /// Any client that isn't in the table. Programs parse these replies, so they must not change.
+    pub(super) const OTHER: Self = Self { name: "", shown: None, structured: true };
+
+    pub(crate) fn named(name: &str) -> Option<&'static Self> {
+        KNOWN.iter().find(|client| client.name == name)
+    }
+
+    /// The size that no reply may pass, unless the operator has chosen one.
+    pub(super) fn shown_bytes(&self, limits: &Limits) -> Option<usize> {
+        self.shown.filter(|_| !limits.reply_is_set)
+    }
+
+    /// The size to which tools cut their text.
+    pub(super) fn reply_limit(&self, limits: &Limits) -> usize {
+        match self.shown_bytes(limits) {
+            Some(shown) => shown - MARGIN,
+            None => usize::try_from(limits.reply).unwrap_or(usize::MAX),
+        }
+    }
+}
