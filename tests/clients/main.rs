@@ -1,6 +1,8 @@
 //! Real clients, and the reference filesystem server. Run `tests/clients/install.sh` first.
 #![allow(clippy::disallowed_methods, clippy::disallowed_types, clippy::unwrap_used)]
 
+mod agent;
+mod agents;
 mod differences;
 mod drop_in;
 mod official;
