@@ -51,7 +51,6 @@ mod audit;
 mod backend;
 mod checkpoint;
 mod cli;
-mod confine;
 mod demo;
 mod egress;
 mod files;
@@ -64,6 +63,7 @@ mod jsonrpc;
 mod policy;
 mod provider;
 mod root;
+mod sandbox;
 mod shell;
 mod tenant;
 

@@ -2,10 +2,10 @@ use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::confine::ConfineError;
 use crate::host::setup::SetupError;
 use crate::host::tenants::HostingError;
 use crate::policy::PolicyError;
+use crate::sandbox::SandboxError;
 use crate::tenant::{StoreError, TenantName};
 
 #[derive(Debug, thiserror::Error)]
@@ -73,5 +73,5 @@ pub(crate) enum BackendError {
     #[error(transparent)]
     Setup(#[from] SetupError),
     #[error(transparent)]
-    Confine(#[from] ConfineError),
+    Sandbox(#[from] SandboxError),
 }

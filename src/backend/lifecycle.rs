@@ -9,10 +9,10 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::{BackendError, Hosted, PileFate, backend, bridge, hosting_policy};
-use crate::confine::hosting::remove_abandoned;
 use crate::host::tenants::{
     BackendKind, Folder, Hosting, Lock, Program, Record, Remote, Stage, random_name,
 };
+use crate::sandbox::hosting::remove_abandoned;
 use crate::tenant::{Secret, Store, StoreError, Tenant, TenantName, now};
 
 /// The operator's view of the tenants.

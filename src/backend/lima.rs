@@ -8,8 +8,8 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use super::{Backend, BackendError, Hosted, PileFate, remote};
-use crate::confine::hosting::is_root;
 use crate::host::tenants::{Folder, Hosting, LimaVm, Program, Remote, SshHost};
+use crate::sandbox::hosting::is_root;
 
 /// In the guest's home, where ssh starts. A running provider keeps the file that it started from.
 const GUEST_PROGRAM: &str = "./playground";

@@ -17,12 +17,12 @@ use super::Common;
 use super::common::size;
 use crate::audit::Event;
 use crate::backend::{Supervisor, hosting_policy};
-use crate::confine::hosting::{become_user, is_root};
 use crate::gateway::{Gateway, Handles, Limits, Origin, PublicUrl, Shares, Site};
 use crate::host;
 use crate::host::state::State;
 use crate::host::tenants::{GATEWAY_UID, Hosting};
 use crate::policy::hosts::HostPattern;
+use crate::sandbox::hosting::{become_user, is_root};
 
 /// A little longer than `exec` waits by default.
 const GRACE: Duration = Duration::from_secs(35);

@@ -11,8 +11,9 @@ use cap_std::fs::{Dir, File, Metadata, MetadataExt};
 use rustix::io::Errno;
 
 use super::{FolderLock, Progress};
-use crate::confine::lease::{self, Lease};
-use crate::confine::rename::rename_new;
+use crate::sandbox::lease;
+use crate::sandbox::lease::Lease;
+use crate::sandbox::rename::rename_new;
 
 /// Long enough for a command that has opened a file to write its line and close it.
 const WRITER_WAIT: Duration = Duration::from_millis(250);

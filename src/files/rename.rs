@@ -7,8 +7,8 @@ use super::delete::{each_beneath, removable};
 use super::staged::{lock, sync_parent};
 use super::text::shown;
 use super::{FileError, Files, Progress};
-use crate::confine::rename::rename_new;
 use crate::root::{Kind, Place};
+use crate::sandbox::rename::rename_new;
 
 impl Files {
     pub(crate) fn rename(

@@ -9,9 +9,9 @@ use cap_std::fs::{File, FileExt, Metadata, MetadataExt, Permissions, Permissions
 use cap_tempfile::TempFile;
 
 use super::{FileError, FolderLock, Held, Progress};
-use crate::confine::attributes;
-use crate::confine::rename::rename_new;
 use crate::root::{Folder, Place};
+use crate::sandbox::attributes;
+use crate::sandbox::rename::rename_new;
 
 /// Never the setuid and setgid bits: whoever set them vouched for other contents.
 pub(super) const KEPT_MODE: u32 = 0o777;

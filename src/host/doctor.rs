@@ -10,7 +10,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::tenants::Program;
-use crate::confine::system;
+use crate::sandbox::system;
 
 /// Unusual, so that finding them among a session's rlimits shows that no cgroup holds them.
 const LIMITS: &str = "[limits]\nmemory = \"999MiB\"\nprocesses = 777\n";

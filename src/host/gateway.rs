@@ -8,8 +8,8 @@ use rustix::fs::{AtFlags, Gid, Uid, chownat};
 use super::network::confine_to_dialling;
 use super::state::{Folder, State, StateError};
 use crate::audit::Log;
-use crate::confine::{ConfineError, Fix};
 use crate::policy::Policy;
+use crate::sandbox::{Fix, SandboxError};
 
 /// The gateway's audit log and the folder that holds it, given to `owner` if there is one.
 ///
@@ -37,7 +37,7 @@ fn give(folder: &Folder, owner: u32) -> io::Result<()> {
 }
 
 /// Confines the gateway as the proxy is confined. Call it before the second thread.
-pub(crate) fn confine(audit: Folder) -> Result<(), ConfineError> {
+pub(crate) fn confine(audit: Folder) -> Result<(), SandboxError> {
     match confine_to_dialling(Some(audit.dir.into())) {
         // It holds no tenant's files or commands, and has given up root.
         Err(error) if error.fix == Fix::UseAnotherSystem => {
@@ -61,7 +61,7 @@ mod tests {
     #[test]
     fn the_confined_gateway_keeps_its_log_and_the_network_and_nothing_else() {
         let state = tempfile::tempdir().unwrap();
-        crate::confine::race_rig::in_own_process(|| try_before_and_after(state.path()));
+        crate::sandbox::race_rig::in_own_process(|| try_before_and_after(state.path()));
         assert_eq!(fs::read(state.path().join("tenants-file")).unwrap(), b"canary");
         assert!(state.path().join("gateway/audit/allowed").exists());
     }

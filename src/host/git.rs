@@ -38,7 +38,7 @@ impl Git {
             .stdout(OwnedFd::from(theirs))
             .stderr(Stdio::null());
         #[cfg(target_os = "linux")]
-        crate::confine::system::confine_to_reading(&mut git).map_err(io::Error::other)?;
+        crate::sandbox::system::confine_to_reading(&mut git).map_err(io::Error::other)?;
         Ok(Self { child: git.spawn()?, output })
     }
 

@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::setup::Setup;
-use crate::confine::Plan;
-use crate::confine::race_rig::in_own_process;
 use crate::root::{Lookup, PathError};
+use crate::sandbox::Plan;
+use crate::sandbox::race_rig::in_own_process;
 use crate::shell::{Command, Oversight, Reading, Sessions};
 
 struct Scene {

@@ -10,9 +10,10 @@ use super::roots::{self, RootError};
 use super::state::{Folder, State, StateError};
 use super::{network, world};
 use crate::audit::{Event, Log};
-use crate::confine::{self, ConfineError, Egress, Fix, Launcher, LauncherProcess, Role, Step};
 use crate::policy::{Policy, PolicyError};
 use crate::root::Root;
+use crate::sandbox;
+use crate::sandbox::{Egress, Fix, Launcher, LauncherProcess, Role, SandboxError, Step};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum SetupError {
@@ -25,7 +26,7 @@ pub(crate) enum SetupError {
     #[error(transparent)]
     Home(#[from] HomeError),
     #[error(transparent)]
-    Confine(#[from] ConfineError),
+    Sandbox(#[from] SandboxError),
 }
 
 /// Holds no handle on the state as a whole, which has the tenant database in it.
@@ -105,7 +106,7 @@ impl Setup {
     pub(crate) fn start_launcher(
         &self,
         command: Vec<OsString>,
-    ) -> Result<(Launcher, LauncherProcess), ConfineError> {
+    ) -> Result<(Launcher, LauncherProcess), SandboxError> {
         let egress = network::start(&self.policy, &self.state_path);
         self.erase_credentials()?;
         let egress = match egress {
@@ -124,7 +125,7 @@ impl Setup {
     }
 
     /// Leaves this process its roots and its own state. Call it before the second thread.
-    pub(crate) fn confine_provider(&self) -> Result<(), ConfineError> {
+    pub(crate) fn confine_provider(&self) -> Result<(), SandboxError> {
         self.erase_credentials()?;
         let read_only = self.policy.files.read_only;
         let mut role = Role { acts_for_owners: true, sets_metadata: !read_only, ..Role::default() };
@@ -132,7 +133,7 @@ impl Setup {
         for_roots.extend(self.root_descriptors());
         role.write.extend([self.folder.dir.as_fd(), self.audit_folder.dir.as_fd()]);
         role.read.extend(self.policy.limits.disk.map(|_| self.home.dir.as_fd()));
-        match confine::confine_self(&role) {
+        match sandbox::confine_self(&role) {
             // The launcher refuses shells for the same reason, and `Root` holds by itself.
             Err(error) if matches!(error.fix, Fix::EnableLandlock | Fix::UseAnotherSystem) => {
                 tracing::warn!("serving files only, with no kernel policy around them: {error}");
@@ -148,13 +149,13 @@ impl Setup {
     }
 
     /// The sessions' HOME, for measuring.
-    pub(crate) fn home_folder(&self) -> Result<crate::root::Folder, ConfineError> {
+    pub(crate) fn home_folder(&self) -> Result<crate::root::Folder, SandboxError> {
         let dir = self.home.dir.try_clone().step("open the sessions' home")?;
         Ok(crate::root::Folder::new(dir, self.home.path.clone()))
     }
 
     /// Only the proxy may hold them, and it has been forked by now if there is to be one.
-    fn erase_credentials(&self) -> Result<(), ConfineError> {
+    fn erase_credentials(&self) -> Result<(), SandboxError> {
         let mut credentials = self.policy.network.credentials.iter();
         credentials.try_for_each(|it| Egress::erase_credential(&it.env)).step("erase a credential")
     }

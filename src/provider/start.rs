@@ -9,9 +9,9 @@ use super::checkpoint_tools::{self, Undo};
 use super::shell_tools::{self, Shell};
 use super::turns::Turns;
 use super::{Provider, file_tools};
-use crate::confine::{ConfineError, HAS_SANDBOX, LauncherProcess};
 use crate::files::{Files, Quota};
 use crate::host::setup::{Setup, SetupError};
+use crate::sandbox::{HAS_SANDBOX, LauncherProcess, SandboxError};
 use crate::shell::{Oversight, Sessions};
 
 /// How long commands may go on after a signal. Its sender is likely to follow it with SIGKILL in
@@ -54,7 +54,7 @@ impl Running {
     }
 
     /// Builds a session and ends it again, for those who won't serve without a shell.
-    pub(crate) async fn try_a_session(&self) -> Result<(), ConfineError> {
+    pub(crate) async fn try_a_session(&self) -> Result<(), SandboxError> {
         match &self.shell {
             Some((sessions, _)) => sessions.oversight.try_a_session().await,
             None => Ok(()),

@@ -2,13 +2,13 @@
 
 use std::io;
 
-use crate::confine::ConfineError;
 use crate::root::PathError;
+use crate::sandbox::SandboxError;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum ShellError {
     #[error("No shell: {0}.")]
-    Confine(ConfineError),
+    Sandbox(SandboxError),
     #[error(transparent)]
     Path(#[from] PathError),
     #[error("Session {id:.64} not found. list_sessions names those that exist.")]
@@ -48,15 +48,15 @@ pub(crate) enum ShellError {
     )]
     WontStart,
     #[error("The job can't be started: {0}. It may have hit limits.processes.")]
-    JobWontStart(ConfineError),
+    JobWontStart(SandboxError),
     #[error("The command can't be handed to the shell: {0}. destroy_session gives a fresh start.")]
     Handover(io::Error),
 }
 
 // Not `#[from]`: the messages hold their causes, which a chain of sources would print again.
-impl From<ConfineError> for ShellError {
-    fn from(cause: ConfineError) -> Self {
-        Self::Confine(cause)
+impl From<SandboxError> for ShellError {
+    fn from(cause: SandboxError) -> Self {
+        Self::Sandbox(cause)
     }
 }
 
@@ -70,7 +70,7 @@ impl ShellError {
     /// For the audit log, if a rule was the cause: the true reason, and the rule.
     pub(crate) fn refusal(&self) -> Option<(&'static str, Option<&str>)> {
         match self {
-            Self::Confine(_) => Some(("cannot_confine", None)),
+            Self::Sandbox(_) => Some(("cannot_confine", None)),
             Self::Path(error) => Some((error.refusal()?, error.pattern())),
             Self::TooManySessions { .. } => Some(("limit", Some("limits.sessions"))),
             Self::TooManyJobs { .. } => Some(("limit", Some("limits.jobs"))),

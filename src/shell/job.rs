@@ -12,7 +12,7 @@ use super::input::Input;
 use super::output::{Output, Page, Source};
 use super::output_pool::PooledOutput;
 use super::{ShellError, lock};
-use crate::confine::Sandbox;
+use crate::sandbox::Sandbox;
 
 /// A reader that has some output waits this long for more, so that it gets a whole answer.
 const SETTLE: Duration = Duration::from_millis(250);

@@ -4,9 +4,9 @@
 
 use std::path::Path;
 
-use crate::confine::{Finding, LimitHits};
 use crate::policy::{Limits, RuleKind};
 use crate::root::{Kind, Lookup, PathError, Root};
+use crate::sandbox::{Finding, LimitHits};
 
 const MAX_RULE_NOTES: usize = 3;
 const MAX_WORDS_TRIED: usize = 64;

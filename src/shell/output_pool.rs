@@ -8,8 +8,8 @@ use std::sync::{Arc, Mutex, Weak};
 
 use super::lock;
 use super::output::{Output, Source};
-use crate::confine::heap;
 use crate::policy::Limits;
+use crate::sandbox::heap;
 
 const MOST_FULL_OUTPUTS: u64 = 8;
 const PARTS_OF_MEMORY: u64 = 4;

@@ -9,9 +9,9 @@ use super::ShellError;
 use super::notes::{self, Aftermath, LimitMet};
 use super::output_pool::OutputPool;
 use crate::audit::{Event, Log};
-use crate::confine::{ConfineError, Launcher, LimitHits, Moment, Report};
 use crate::policy::Policy;
 use crate::root::{Lookup, Root};
+use crate::sandbox::{Launcher, LimitHits, Moment, Report, SandboxError};
 
 pub(crate) struct Oversight {
     pub(super) launcher: Launcher,
@@ -63,7 +63,7 @@ impl Oversight {
     }
 
     /// Builds a session and ends it again.
-    pub(crate) async fn try_a_session(&self) -> Result<(), ConfineError> {
+    pub(crate) async fn try_a_session(&self) -> Result<(), SandboxError> {
         self.launcher.close(&self.launcher.open().await?).await
     }
 

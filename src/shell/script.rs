@@ -6,8 +6,8 @@
 use std::path::Path;
 
 use super::Command;
-use crate::confine::control_file::{COMMAND, STATE, STDERR, STDIN, STDOUT};
-use crate::confine::{INTERRUPT, Surroundings};
+use crate::sandbox::control_file::{COMMAND, STATE, STDERR, STDIN, STDOUT};
+use crate::sandbox::{INTERRUPT, Surroundings};
 
 /// An interactive bash survives what ends another: an unset variable, or an interrupt.
 const BASH_ARGUMENTS: [&str; 8] =

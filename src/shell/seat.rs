@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::session::Session;
 use super::shell_process::ShellProcess;
 use super::{ShellError, lock};
-use crate::confine::{CommandFiles, Launch, Program, Sandbox, Stream};
+use crate::sandbox::{CommandFiles, Launch, Program, Sandbox, Stream};
 
 /// What a process left running starts later than this is not the next command's doing.
 const PREPARED_FOR: Duration = Duration::from_secs(1);

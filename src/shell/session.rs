@@ -12,7 +12,7 @@ use tokio_util::task::TaskTracker;
 
 use super::seat::Seat;
 use super::{Job, Oversight, ShellError, lock};
-use crate::confine::Sandbox;
+use crate::sandbox::Sandbox;
 
 /// For the ends of a destroyed session's jobs to be seen and logged.
 const LAST_WAIT: Duration = Duration::from_secs(3);

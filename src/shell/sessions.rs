@@ -9,7 +9,7 @@ use futures_util::future::join_all;
 use tokio::time::Instant;
 
 use super::{Job, Oversight, Session, ShellError, lock};
-use crate::confine::Moment;
+use crate::sandbox::Moment;
 
 const DEFAULT_NAME: &str = "default";
 const MAX_NAME: usize = 128;

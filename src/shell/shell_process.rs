@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use super::ShellError;
 use super::script::{self, Script};
-use crate::confine::{Launch, Process, Program, Sandbox, Stream, Surroundings, polled_socket};
+use crate::sandbox::{Launch, Process, Program, Sandbox, Stream, Surroundings, polled_socket};
 
 const PROBE_AFTER: Duration = Duration::from_secs(1);
 /// For our own short orders. A shell that takes longer is replaced.

@@ -20,7 +20,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::notes::Aftermath;
 use super::{Oversight, ShellError};
 use crate::audit::Event;
-use crate::confine::{Launch, Process, Program, Sandbox, Stream};
+use crate::sandbox::{Launch, Process, Program, Sandbox, Stream};
 
 const PASSED_ON: [Signal; 7] = [
     Signal::INT,

@@ -20,7 +20,7 @@ use super::shell_process::Outcome;
 use super::streams::{self, Flush};
 use super::{Command, Job, Session, ShellError, lock};
 use crate::audit::Event;
-use crate::confine::{CommandFiles, LimitHits, Moment, Process, Program, Stream};
+use crate::sandbox::{CommandFiles, LimitHits, Moment, Process, Program, Stream};
 
 const TIMED_OUT: i32 = 124;
 const KILLED: u8 = 137;

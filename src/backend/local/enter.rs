@@ -4,13 +4,13 @@ use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 
 use crate::backend::{BackendError, Hosted};
-use crate::confine::hosting::View;
-use crate::confine::volume;
 use crate::host::setup::{Setup, SetupError};
 use crate::host::state::State;
 use crate::host::tenants::{Hosting, Presence, Role};
 use crate::policy::{Policy, RuleKind};
 use crate::root::Root;
+use crate::sandbox::hosting::View;
+use crate::sandbox::volume;
 use crate::tenant::{StoreError, TenantName};
 
 const ROOT: &str = "/playground";

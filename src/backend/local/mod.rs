@@ -12,11 +12,11 @@ pub(crate) use enter::{Announced, announce};
 pub(crate) use start::report_start;
 
 use super::{Backend, BackendError, Hosted, PileFate};
-use crate::confine::hosting::remove_abandoned;
-use crate::confine::spelling::own_program;
-use crate::confine::volume;
 use crate::host::tenants::{Folder, Hosting, Program, Role};
 use crate::policy::Policy;
+use crate::sandbox::hosting::remove_abandoned;
+use crate::sandbox::spelling::own_program;
+use crate::sandbox::volume;
 
 pub(super) struct Local;
 

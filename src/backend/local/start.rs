@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use super::program;
 use crate::backend::{BackendError, Hosted};
-use crate::confine::hosting::remove_abandoned;
 use crate::host::tenants::Role;
+use crate::sandbox::hosting::remove_abandoned;
 use crate::tenant::TenantName;
 
 const START_WAIT: Duration = Duration::from_secs(30);

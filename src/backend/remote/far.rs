@@ -15,9 +15,9 @@ use serde::Serialize;
 use super::wire::{Order, Request, Terms, write_reply};
 use crate::backend::local::Local;
 use crate::backend::{Backend, BackendError, Hosted, PileFate, lifecycle};
-use crate::confine::volume;
 use crate::host::state::State;
 use crate::host::tenants::{Folder, Hosting, HostingError, Program, Record, Stage, shell_status};
+use crate::sandbox::volume;
 
 const MOST_TERMS: u64 = 4 << 20;
 /// How long a worker has to end after its input has.

@@ -15,10 +15,10 @@ use crate::checkpoint::saved::{hold_if_saved, reason_to_go_on};
 use crate::checkpoint::store::Objects;
 use crate::checkpoint::tree::{Access, File, Node};
 use crate::checkpoint::{CheckpointError, Checkpoints, Watcher};
-use crate::confine::attributes::symlink_for;
-use crate::confine::rename::rename_new;
 use crate::files::{FolderLock, Progress, prepare_to_replace};
 use crate::root::Folder;
+use crate::sandbox::attributes::symlink_for;
+use crate::sandbox::rename::rename_new;
 
 const OWNER_ALL: u32 = 0o700;
 const SET_UID: u32 = 0o4000;

@@ -11,9 +11,9 @@ use std::sync::Arc;
 use hyper_util::client::proxy::matcher::Matcher;
 use rustls::pki_types::CertificateDer;
 
-use crate::confine::{ConfineError, Role, confine_self};
 use crate::egress::{Fetcher, Guard, System, Trust};
 use crate::policy::hosts::HostPattern;
+use crate::sandbox::{Role, SandboxError, confine_self};
 
 pub(super) use process::start;
 
@@ -23,7 +23,7 @@ const RESOLVER_FILES: [&str; 5] =
 
 /// Leaves this process the network, what resolving a name takes, its audit folder, and the
 /// descriptors that it holds. Call it before the second thread.
-pub(super) fn confine_to_dialling(audit: Option<OwnedFd>) -> Result<(), ConfineError> {
+pub(super) fn confine_to_dialling(audit: Option<OwnedFd>) -> Result<(), SandboxError> {
     let resolver = resolver_files();
     confine_self(&Role {
         read: resolver.iter().map(AsFd::as_fd).collect(),

@@ -10,20 +10,21 @@ use rustls::pki_types::CertificateDer;
 
 use super::service::Service;
 use crate::audit::Log;
-use crate::confine::{self, ConfineError, Egress, Step, channel};
 use crate::egress::{Authority, Proxy, Secret, Trust, environment};
 use crate::host::audit;
 use crate::host::state::{State, StateError};
 use crate::policy::{Credential, Policy};
+use crate::sandbox;
+use crate::sandbox::{Egress, SandboxError, Step, channel};
 
 /// The proxy of a server that has just ended may hold a published port a moment longer.
 const HANDOVER: Duration = Duration::from_millis(500);
 
 /// The proxy's first message: its authority's certificate, once it is confined.
-type Greeting = Result<Vec<u8>, ConfineError>;
+type Greeting = Result<Vec<u8>, SandboxError>;
 
 /// Forks the proxy, if the policy needs one, so call it before the first thread.
-pub(crate) fn start(policy: &Policy, state: &Path) -> Result<Option<Egress>, ConfineError> {
+pub(crate) fn start(policy: &Policy, state: &Path) -> Result<Option<Egress>, SandboxError> {
     let network = &policy.network;
     if !policy.shell.enabled || (network.allow.is_empty() && network.publish.is_empty()) {
         return Ok(None);
@@ -35,8 +36,8 @@ pub(crate) fn start(policy: &Policy, state: &Path) -> Result<Option<Egress>, Con
     let (link, theirs) = channel::pair().step("make the proxy's channel")?;
     let others = [theirs.as_fd(), rustix::stdio::stderr()];
     let keep: Vec<_> = published.iter().map(AsFd::as_fd).chain(others).collect();
-    let proxy = confine::fork(&keep, || {
-        confine::leave_the_client();
+    let proxy = sandbox::fork(&keep, || {
+        sandbox::leave_the_client();
         let service = open_log(policy, state).and_then(|(audit, folder)| {
             let proxy = Proxy {
                 allow: network.allow.clone(),
@@ -79,13 +80,13 @@ pub(crate) fn start(policy: &Policy, state: &Path) -> Result<Option<Egress>, Con
     }))
 }
 
-fn secret(credential: &Credential) -> Result<Secret, ConfineError> {
+fn secret(credential: &Credential) -> Result<Secret, SandboxError> {
     let value = std::env::var_os(&credential.env).unwrap_or_default();
     Secret::new(credential.host.clone(), &credential.env, value.as_encoded_bytes())
         .step("start the proxy")
 }
 
-fn publish(port: u16) -> Result<TcpListener, ConfineError> {
+fn publish(port: u16) -> Result<TcpListener, SandboxError> {
     let deadline = Instant::now() + HANDOVER;
     loop {
         match TcpListener::bind((Ipv4Addr::LOCALHOST, port)) {
@@ -103,7 +104,7 @@ fn publish(port: u16) -> Result<TcpListener, ConfineError> {
 }
 
 /// Opened afresh: a lock taken through a shared descriptor would not exclude the provider.
-fn open_log(policy: &Policy, state: &Path) -> Result<(Log, Option<OwnedFd>), ConfineError> {
+fn open_log(policy: &Policy, state: &Path) -> Result<(Log, Option<OwnedFd>), SandboxError> {
     let open = || {
         let state = State::open(Some(state))?;
         let log = audit::open(&state, policy)?;

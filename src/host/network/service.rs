@@ -13,9 +13,9 @@ use tokio::net::{TcpSocket, UnixStream};
 use tokio::sync::{Mutex, mpsc};
 
 use crate::audit::Log;
-use crate::confine::{channel, polled_socket};
 use crate::egress::{Inside, Proxy, Publisher, Purpose, Reporter, environment};
 use crate::policy::Network;
+use crate::sandbox::{channel, polled_socket};
 
 /// Look-ups block, each on a thread.
 const RESOLVER_THREADS: usize = 16;

@@ -18,7 +18,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::{Doing, HostingError, Lock, Program, if_present, lock, make_private, private_file};
-use crate::confine::spelling::short_path;
+use crate::sandbox::spelling::short_path;
 use crate::tenant::TenantName;
 
 const SOCKET: &str = "provider.sock";

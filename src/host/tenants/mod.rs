@@ -37,7 +37,7 @@ pub(crate) use presence::{Presence, Role};
 pub(crate) use program::{Program, one_line, shell_status};
 pub(crate) use record::{BackendKind, LimaVm, Record, Remote, SshHost, Stage};
 
-use crate::confine::hosting::is_root;
+use crate::sandbox::hosting::is_root;
 use crate::tenant::{Store, StoreError, TenantName};
 
 /// Tenants' uids start at a random place in the 2^27 from here. Accounts, `/etc/subuid` and

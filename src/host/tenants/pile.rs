@@ -6,7 +6,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use super::{Doing, Hosting, HostingError, if_present, lock, replace};
-use crate::confine::hosting::set_append_flag;
+use crate::sandbox::hosting::set_append_flag;
 use crate::tenant::TenantName;
 
 pub(crate) struct Pile {

@@ -9,7 +9,7 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use super::{Doing, Folder, HostingError, Lock, if_present, make_private, replace, sync_parent};
-use crate::confine::hosting::is_root;
+use crate::sandbox::hosting::is_root;
 
 const VERSION: u32 = 1;
 const RECORD: &str = "record.json";

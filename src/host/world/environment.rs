@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use super::exposure::Exposure;
 use super::{git, search_path};
-use crate::confine::{HOME, User};
 use crate::policy::Policy;
+use crate::sandbox::{HOME, User};
 
 type Environment = BTreeMap<OsString, OsString>;
 

@@ -9,11 +9,11 @@ use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::confine::spelling::path_now;
-use crate::confine::{Access, ConfineError, Fix, Grant, HOME};
 use crate::host::trail::Tracker;
 use crate::policy::Isolation;
 use crate::root::{Root, beneath};
+use crate::sandbox::spelling::path_now;
+use crate::sandbox::{Access, Fix, Grant, HOME, SandboxError};
 
 type Links = BTreeMap<PathBuf, PathBuf>;
 
@@ -31,7 +31,7 @@ pub(super) struct Exposure {
 }
 
 impl Exposure {
-    pub(super) fn new(root: &Root, own_files: Vec<PathBuf>) -> Result<Self, ConfineError> {
+    pub(super) fn new(root: &Root, own_files: Vec<PathBuf>) -> Result<Self, SandboxError> {
         let roots: Vec<PathBuf> = root.paths().map(Path::to_owned).collect();
         if let Some(root) = roots.iter().find(|root| displaces_the_sessions_own(root)) {
             return Err(refusal(root, "a session has its own /proc, /dev and /run"));
@@ -44,7 +44,7 @@ impl Exposure {
     }
 
     /// For a path that the policy names: it is granted as asked, or refused with the cause.
-    pub(super) fn grant(&mut self, path: &Path, access: Access) -> Result<(), ConfineError> {
+    pub(super) fn grant(&mut self, path: &Path, access: Access) -> Result<(), SandboxError> {
         let (real, links) = self.follow(path).map_err(|cause| refusal(path, cause))?;
         let mut guarded = self.roots.iter().chain(&self.own_files);
         if displaces_the_sessions_own(&real) {
@@ -113,14 +113,14 @@ impl Exposure {
     pub(super) fn finish(
         self,
         isolation: Isolation,
-    ) -> Result<(Vec<Grant>, Links, Vec<PathBuf>), ConfineError> {
+    ) -> Result<(Vec<Grant>, Links, Vec<PathBuf>), SandboxError> {
         let is_granted = |path: &&PathBuf| self.shows(path) && !self.is_writable(path);
         if isolation == Isolation::Landlock
             && let Some(own) = self.own_files.iter().find(|own| self.shows(own))
         {
             let step = format!("keep {} from the shell", own.display());
             let cause = "without namespaces, nothing under a root or a grant can be hidden";
-            return Err(ConfineError::new(step, cause, Fix::ChangeGrant));
+            return Err(SandboxError::new(step, cause, Fix::ChangeGrant));
         }
         let covered = self.own_files.iter().chain(&self.credentials).filter(is_granted).cloned();
         let adds_something = |(path, access): &(&OsString, &Access)| {
@@ -159,8 +159,8 @@ fn displaces_the_sessions_own(real: &Path) -> bool {
         || ["/dev", HOME].iter().any(|own| Path::new(own).starts_with(real))
 }
 
-fn refusal(path: &Path, cause: impl std::fmt::Display) -> ConfineError {
-    ConfineError::new(
+fn refusal(path: &Path, cause: impl std::fmt::Display) -> SandboxError {
+    SandboxError::new(
         format_args!("grant {} to the shell", path.display()),
         cause,
         Fix::ChangeGrant,

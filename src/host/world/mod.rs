@@ -15,16 +15,16 @@ use rustix::fs::{Gid, Uid, fchown, fstat};
 
 use self::exposure::Exposure;
 use super::setup::Setup;
-use crate::confine::system::identity;
-use crate::confine::{Access, ConfineError, Egress, Fix, Plan, Step, User};
 use crate::policy::Isolation;
+use crate::sandbox::system::identity;
+use crate::sandbox::{Access, Egress, Fix, Plan, SandboxError, Step, User};
 
 /// Runs in the launcher, before it does anything else.
 pub(crate) fn plan(
     setup: &Setup,
     command: Vec<OsString>,
     egress: Option<Egress>,
-) -> Result<Plan, ConfineError> {
+) -> Result<Plan, SandboxError> {
     let policy = &setup.policy;
     let identity = git::Identity::ask(&setup.root);
     let user = choose_user(setup)?;
@@ -82,7 +82,7 @@ pub(crate) fn plan(
     })
 }
 
-fn choose_user(setup: &Setup) -> Result<User, ConfineError> {
+fn choose_user(setup: &Setup) -> Result<User, SandboxError> {
     let owners =
         setup.root.dirs().iter().map(|dir| fstat(dir.dir()).map(|it| (it.st_uid, it.st_gid)));
     let owners = owners.collect::<Result<Vec<_>, _>>().step("examine the roots")?;
@@ -96,7 +96,7 @@ fn choose_user(setup: &Setup) -> Result<User, ConfineError> {
         && owners.iter().any(|it| it.0 != user.uid)
     {
         let cause = "without namespaces, the roots must all belong to one user other than root";
-        return Err(ConfineError::new("choose the sessions' user", cause, Fix::ChangeOwner));
+        return Err(SandboxError::new("choose the sessions' user", cause, Fix::ChangeOwner));
     }
     if fstat(&setup.home.dir).is_ok_and(|home| home.st_uid == 0) {
         give_to(user, &setup.home.dir).step("give the sessions their home")?;

@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use super::exposure::Exposure;
-use crate::confine::system::PROGRAMS;
-use crate::confine::{HOME, User};
 use crate::policy::Isolation;
+use crate::sandbox::system::PROGRAMS;
+use crate::sandbox::{HOME, User};
 
 /// What programs need from /etc, and what holds no secret. A last `*` stands for any ending.
 #[rustfmt::skip]

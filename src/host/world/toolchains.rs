@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use super::exposure::Exposure;
 use super::{link_in_home, search_path};
-use crate::confine::User;
+use crate::sandbox::User;
 
 /// Names that make a folder's parent an installation.
 const PROGRAM_FOLDERS: [&str; 4] = ["bin", "sbin", "shims", "condabin"];

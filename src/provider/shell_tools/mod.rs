@@ -18,8 +18,8 @@ use super::checkpoint_tools::Undo;
 use super::reply::{Failure, Outcome};
 use super::tool::Tool;
 use crate::audit::Event;
-use crate::confine::Moment;
 use crate::files::Quota;
+use crate::sandbox::Moment;
 use crate::shell::{Command, Job, Opening, Reading, Sessions, ShellError};
 
 const DEFAULT_TIMEOUT_MS: u64 = 300_000;

@@ -17,8 +17,8 @@ use tokio::time::{Instant, sleep, timeout};
 use crate::backend::kubernetes::THIS_PROGRAM;
 use crate::backend::kubernetes::frames::{self, Frame, Opening, Size};
 use crate::backend::kubernetes::keys::Link;
-use crate::confine::open_terminal;
 use crate::host::tenants::{Program, shell_status};
+use crate::sandbox::open_terminal;
 
 /// While input waits for a program that doesn't read, only a write shows that the caller has gone.
 const HEARTBEAT: Duration = Duration::from_secs(15);

@@ -1,0 +1,74 @@
+//! Puts the mounts on one ruled path: its mask or read-only copy, and the pins on its parents.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::path::Path;
+
+use rustix::fs::{
+    AtFlags, FileType, StatVfsMountFlags, StatxAttributes, StatxFlags, fstat, fstatvfs, statx,
+};
+
+use super::mounts;
+use super::stage::{Stage, Tree};
+use crate::policy::RuleKind;
+use crate::sandbox::native::guard::{Ruled, needs_pin};
+use crate::sandbox::{Access, Plan, SandboxError, Step};
+
+/// Does nothing where the mounts are still in place.
+pub(crate) fn apply(plan: &Plan, stage: &Stage, ruled: &Ruled) -> Result<(), SandboxError> {
+    let mut trees = stage.trees.iter();
+    let within = trees.find_map(|it| Some((it, ruled.path.strip_prefix(&it.host_path).ok()?)));
+    let Some((tree, relative)) = within else { return Ok(()) };
+    let covered = cover(stage, tree, relative, ruled.rule.kind)
+        .and_then(|()| pin_parents(plan, tree, relative));
+    match covered {
+        // It has been removed or renamed since the survey, and the next one will know.
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        covered => covered.step(format_args!("hold {} in the shell", ruled.rule)),
+    }
+}
+
+fn cover(stage: &Stage, tree: &Tree, relative: &Path, kind: RuleKind) -> io::Result<()> {
+    let step = |folder, name| mounts::locate_at(folder, Path::new(name));
+    let target = relative.iter().try_fold(mounts::locate(&tree.visible)?, step)?;
+    let attributes = attributes_of(&target)?;
+    let cover = match kind {
+        RuleKind::Hide => {
+            let found = fstat(&target)?;
+            let mask =
+                mounts::locate(&stage.mask(FileType::from_raw_mode(found.st_mode).is_dir()))?;
+            if found.st_dev == fstat(&mask)?.st_dev {
+                return Ok(());
+            }
+            mask
+        }
+        // The kernel's own flag holds the rule, and lets `>>` work.
+        RuleKind::AppendOnly if attributes.contains(StatxAttributes::APPEND) => return Ok(()),
+        RuleKind::Protect | RuleKind::AppendOnly => {
+            let is_read_only = fstatvfs(&target)?.f_flag.contains(StatVfsMountFlags::RDONLY);
+            if is_read_only && attributes.contains(StatxAttributes::MOUNT_ROOT) {
+                return Ok(());
+            }
+            target.try_clone()?
+        }
+    };
+    mounts::attach(mounts::copy_for(Access::Read, cover)?, target)
+}
+
+/// A mount follows its file, but a rule follows the name: a renamed parent would shed it.
+fn pin_parents(plan: &Plan, tree: &Tree, relative: &Path) -> io::Result<()> {
+    let (mut folder, mut path) = (mounts::locate(&tree.pins)?, tree.host_path.clone());
+    for name in relative.parent().into_iter().flatten() {
+        path.push(name);
+        let next = mounts::locate_at(&folder, Path::new(name))?;
+        if needs_pin(plan, &path) && !attributes_of(&next)?.contains(StatxAttributes::MOUNT_ROOT) {
+            mounts::attach(mounts::copy(&next)?, &next)?;
+        }
+        folder = mounts::locate_at(&folder, Path::new(name))?;
+    }
+    Ok(())
+}
+
+fn attributes_of(fd: &OwnedFd) -> io::Result<StatxAttributes> {
+    Ok(statx(fd, "", AtFlags::EMPTY_PATH, StatxFlags::empty())?.stx_attributes)
+}

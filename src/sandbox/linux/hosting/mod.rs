@@ -1,0 +1,37 @@
+//! What the kernel does for hosting: a tenant's view, uid and cgroup, and the flag on its pile.
+
+mod cgroups;
+mod view;
+
+use std::fs::File;
+use std::io;
+
+use rustix::fs::{IFlags, ioctl_getflags, ioctl_setflags};
+use rustix::process::{DumpableBehavior, set_dumpable_behavior};
+
+pub(crate) use super::identity::is_root;
+pub(crate) use cgroups::remove_abandoned;
+pub(crate) use view::View;
+
+use super::identity;
+use crate::sandbox::{SandboxError, Step, User};
+
+/// Gives up root for good, for a uid and the gid of the same number. Call it before the second
+/// thread.
+pub(crate) fn become_user(id: u32) -> Result<(), SandboxError> {
+    identity::become_user(User { uid: id, gid: id, from_root: true }, None)
+        .step(format_args!("become uid {id}, which a container must map"))?;
+    // The switch hands /proc/self to root, and a launcher must write its uid_map there.
+    set_dumpable_behavior(DumpableBehavior::Dumpable).step("take back /proc/self")
+}
+
+/// Sets or clears `chattr +a`. Only real root may change it.
+pub(crate) fn set_append_flag(file: &File, wanted: bool) -> io::Result<()> {
+    // A filesystem that has no flags has this one clear.
+    let mut flags = ioctl_getflags(file).unwrap_or(IFlags::empty());
+    if flags.contains(IFlags::APPEND) != wanted {
+        flags.set(IFlags::APPEND, wanted);
+        ioctl_setflags(file, flags)?;
+    }
+    Ok(())
+}

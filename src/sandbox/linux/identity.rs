@@ -1,0 +1,135 @@
+//! Who a session is, and the user namespaces that say so.
+
+use std::fs;
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+
+use rustix::process::{Gid, Uid, WaitOptions, getegid, geteuid, waitpid};
+use rustix::thread::{self, CapabilitySet, CapabilitySets, UnshareFlags};
+
+use super::sys;
+use crate::sandbox::{User, channel};
+
+/// Stands in for root. Neither distributions nor systemd hand it out, and containers map it.
+const SPARE: u32 = 65_530;
+/// What the root of somebody's own user namespace is called in a session.
+const RENAMED_ROOT: u32 = 1000;
+
+/// The user for sessions in a folder of this owner and group.
+pub(crate) fn user_for(owner: u32, group: u32) -> User {
+    let or = |id, other| if id == 0 { other } else { id };
+    if is_root() {
+        return User { uid: or(owner, SPARE), gid: or(group, SPARE), from_root: true };
+    }
+    let (uid, gid) = (geteuid().as_raw(), getegid().as_raw());
+    User { uid: or(uid, RENAMED_ROOT), gid: or(gid, RENAMED_ROOT), from_root: false }
+}
+
+/// Uid 0 in an ordinary user's namespace has that user's rights on the host, and no other id.
+pub(crate) fn is_root() -> bool {
+    let is_renamed_user = |map: String| matches!(map.split_whitespace().collect::<Vec<_>>()[..], [_, outer, "1"] if outer != "0");
+    geteuid().is_root() && !fs::read_to_string("/proc/self/uid_map").is_ok_and(is_renamed_user)
+}
+
+/// Moves this process into a new user namespace, where it is `user` and has every capability.
+pub(crate) fn enter_own_namespace(user: User) -> io::Result<()> {
+    let (uid, gid) = (geteuid().as_raw(), getegid().as_raw());
+    sys::unshare(UnshareFlags::NEWUSER)?;
+    fs::write("/proc/self/setgroups", "deny")?;
+    fs::write("/proc/self/uid_map", format!("{} {uid} 1", user.uid))?;
+    fs::write("/proc/self/gid_map", format!("{} {gid} 1", user.gid))
+}
+
+/// For root: a user namespace in which only `user` exists.
+pub(super) fn namespace_of(user: User) -> io::Result<OwnedFd> {
+    namespace(&format!("{0} {0} 1", user.uid), &format!("{0} {0} 1", user.gid))
+}
+
+/// For root: a mapping under which a mount shows the files of `owner` and `group` as `user`'s.
+pub(super) fn namespace_swapping(owner: u32, group: u32, user: User) -> io::Result<OwnedFd> {
+    let uids = swapped(&fs::read_to_string("/proc/self/uid_map")?, owner, user.uid);
+    let gids = swapped(&fs::read_to_string("/proc/self/gid_map")?, group, user.gid);
+    namespace(&uids, &gids)
+}
+
+/// Maps each id of `ours` to itself, and `a` and `b` to each other. The kernel refuses to write
+/// to a file whose owner or group is left unmapped.
+fn swapped(ours: &str, a: u32, b: u32) -> String {
+    let (low, high) = (u64::from(a.min(b)), u64::from(a.max(b)));
+    let mut map = if a == b { format!("{a} {a} 1\n") } else { format!("{a} {b} 1\n{b} {a} 1\n") };
+    for line in ours.lines() {
+        let numbers: Vec<u64> = line.split_whitespace().filter_map(|it| it.parse().ok()).collect();
+        let &[first, _, count] = numbers.as_slice() else { continue };
+        for (start, end) in [(0, low), (low + 1, high), (high + 1, u64::MAX)] {
+            let (start, end) = (start.max(first), end.min(first + count));
+            if start < end {
+                map += &format!("{start} {start} {}\n", end - start);
+            }
+        }
+    }
+    map
+}
+
+/// A namespace is born with a process, which here lives only until its maps are written. On older
+/// kernels, a container's root can't write those of one that has ended.
+fn namespace(uid_map: &str, gid_map: &str) -> io::Result<OwnedFd> {
+    let (ours, theirs) = channel::pair()?;
+    let wait_for_close = || u8::from(channel::receive::<()>(&theirs).is_ok());
+    let pid = sys::fork_into(UnshareFlags::NEWUSER, &[theirs.as_fd()], wait_for_close)?;
+    let namespace = fs::write(format!("/proc/{pid}/uid_map"), uid_map)
+        .and_then(|()| fs::write(format!("/proc/{pid}/gid_map"), gid_map))
+        .and_then(|()| fs::File::open(format!("/proc/{pid}/ns/user")));
+    drop(ours);
+    waitpid(Some(pid), WaitOptions::empty())?;
+    Ok(namespace?.into())
+}
+
+/// For root, while it has one thread: becomes `user` for good, in `namespace` if there is one.
+pub(crate) fn become_user(user: User, namespace: Option<&OwnedFd>) -> io::Result<()> {
+    thread::set_thread_groups(&[])?;
+    if let Some(namespace) = namespace {
+        thread::move_into_link_name_space(namespace.as_fd(), None)?;
+    }
+    drop_bounding_set()?;
+    let (uid, gid) = (Uid::from_raw(user.uid), Gid::from_raw(user.gid));
+    thread::set_thread_res_gid(gid, gid, gid)?;
+    Ok(thread::set_thread_res_uid(uid, uid, uid)?)
+}
+
+/// Gives up every capability but those in `keep`, and every way to gain one.
+pub(crate) fn drop_capabilities(keep: CapabilitySet) -> io::Result<()> {
+    drop_bounding_set()?;
+    let kept = thread::capabilities(None)?.permitted & keep;
+    let inheritable = CapabilitySet::empty();
+    thread::set_capabilities(
+        None,
+        CapabilitySets { effective: kept, permitted: kept, inheritable },
+    )?;
+    Ok(thread::set_no_new_privs(true)?)
+}
+
+/// Takes a capability itself. A process without it is held by no_new_privs alone.
+fn drop_bounding_set() -> io::Result<()> {
+    if thread::capabilities(None)?.effective.contains(CapabilitySet::SETPCAP) {
+        for bit in 0..u64::BITS {
+            let capability = CapabilitySet::from_bits_retain(1 << bit);
+            match thread::remove_capability_from_bounding_set(capability) {
+                Err(rustix::io::Errno::INVAL) => break,
+                dropped => dropped?,
+            }
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::swapped;
+
+    #[test]
+    fn a_swap_leaves_every_other_id_as_it_is() {
+        let map = swapped("0 100000 65536\n", 0, 65_530);
+        assert_eq!(map, "0 65530 1\n65530 0 1\n1 1 65529\n65531 65531 5\n");
+        assert_eq!(swapped("0 0 10\n", 4, 4), "4 4 1\n0 0 4\n5 5 5\n");
+    }
+}

@@ -1,0 +1,147 @@
+//! Linux's own calls that have no safe wrapper.
+#![allow(unsafe_code)]
+
+use std::ffi::{c_long, c_uint};
+use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use rustix::mount::MountAttrFlags;
+use rustix::process::{Gid, Pid, Uid};
+use rustix::thread::UnshareFlags;
+
+use crate::sandbox::posix::{check, finish_fork, require_one_thread};
+pub(crate) use crate::sandbox::posix::{close_inherited, fork};
+
+/// As [`fork`], with the child as the first process of new namespaces.
+pub(crate) fn fork_into(
+    namespaces: UnshareFlags,
+    keep: &[BorrowedFd],
+    child: impl FnOnce() -> u8,
+) -> io::Result<Pid> {
+    assert!(!namespaces.intersects(UnshareFlags::FILES | UnshareFlags::FS));
+    require_one_thread()?;
+    let flags = c_long::from(namespaces.bits()) | c_long::from(libc::SIGCHLD);
+    // SAFETY: without CLONE_VM or a stack this is fork(2). The C library's fork handlers are
+    // skipped, and they only release the locks of other threads, of which there are none.
+    let pid = unsafe { libc::syscall(libc::SYS_clone, flags, 0, 0, 0, 0) };
+    finish_fork(pid, keep, child)
+}
+
+pub(crate) fn has_one_thread() -> io::Result<bool> {
+    // This folder has two links, and one more for each thread.
+    if let Ok(threads) = rustix::fs::stat("/proc/self/task") {
+        return Ok(threads.st_nlink == 3);
+    }
+    // Without /proc. It isn't asked first because a container's filter may refuse `unshare`.
+    // SAFETY: this flag changes nothing. The kernel only fails it if there is another thread.
+    match check(unsafe { libc::unshare(libc::CLONE_THREAD) }) {
+        Err(error) if error.raw_os_error() == Some(libc::EINVAL) => Ok(false),
+        answer => answer.map(|_| true),
+    }
+}
+
+/// Has `prepare` run in the child, between `fork` and `exec`. Start the program next.
+pub(super) fn before_exec(
+    program: &mut Command,
+    prepare: impl FnMut() -> io::Result<()> + Send + Sync + 'static,
+) -> io::Result<()> {
+    require_one_thread()?;
+    // SAFETY: there is no other thread whose lock the child could wait for.
+    unsafe { program.pre_exec(prepare) };
+    Ok(())
+}
+
+/// What this thread makes in `work` belongs to these ids. Without the privilege, nothing changes.
+pub(crate) fn with_file_ids<T>((uid, gid): (Uid, Gid), work: impl FnOnce() -> T) -> T {
+    // SAFETY: neither takes a pointer.
+    let set = |uid, gid| unsafe { (libc::setfsuid(uid), libc::setfsgid(gid)) };
+    let (own_uid, own_gid) = set(uid.as_raw(), gid.as_raw());
+    let outcome = work();
+    set(own_uid.cast_unsigned(), own_gid.cast_unsigned());
+    outcome
+}
+
+/// # Safety
+///
+/// Nothing may use or close a descriptor of that range afterwards.
+pub(crate) unsafe fn close_range(first: c_uint, last: c_uint) -> io::Result<()> {
+    // SAFETY: it takes no pointer, and the caller answers for the descriptors' owners.
+    check(unsafe { libc::syscall(libc::SYS_close_range, first, last, 0) }).map(drop)
+}
+
+pub(crate) fn unshare(namespaces: UnshareFlags) -> io::Result<()> {
+    assert!(!namespaces.contains(UnshareFlags::FILES));
+    // SAFETY: only FILES could make one thread's descriptors meaningless to another.
+    Ok(unsafe { rustix::thread::unshare_unsafe(namespaces) }?)
+}
+
+/// Sets `attributes` on a mount and all below it. `owners` is a user namespace that maps them.
+pub(crate) fn set_mount_attributes(
+    mount: BorrowedFd,
+    attributes: MountAttrFlags,
+    owners: Option<BorrowedFd>,
+) -> io::Result<()> {
+    let request = libc::mount_attr {
+        attr_set: u64::from(attributes.bits()) | owners.map_or(0, |_| libc::MOUNT_ATTR_IDMAP),
+        attr_clr: 0,
+        propagation: 0,
+        userns_fd: owners.map_or(0, |fd| fd.as_raw_fd().cast_unsigned().into()),
+    };
+    let (fd, flags) = (mount.as_raw_fd(), libc::AT_EMPTY_PATH | libc::AT_RECURSIVE);
+    let (path, size) = (c"".as_ptr(), size_of_val(&request));
+    // SAFETY: the kernel reads an empty C string, and `size` bytes of `request`.
+    check(unsafe { libc::syscall(libc::SYS_mount_setattr, fd, path, flags, &request, size) })
+        .map(drop)
+}
+
+/// A new network namespace has its loopback down.
+pub(crate) fn raise_loopback(socket: BorrowedFd) -> io::Result<()> {
+    let mut request = libc::ifreq {
+        ifr_name: [0; libc::IFNAMSIZ],
+        ifr_ifru: libc::__c_anonymous_ifr_ifru { ifru_flags: libc::IFF_UP as i16 },
+    };
+    request.ifr_name[..2].copy_from_slice(&[b'l' as _, b'o' as _]);
+    // SAFETY: SIOCSIFFLAGS reads one `ifreq`, of which it uses the name and the flags.
+    check(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &request) }).map(drop)
+}
+
+pub(crate) fn landlock_abi() -> io::Result<u32> {
+    const VERSION: c_uint = 1;
+    // SAFETY: asked for its version, the kernel reads no attributes.
+    check(unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0usize, 0usize, VERSION) })
+        .map(|abi| abi as u32)
+}
+
+/// Blanks this process's command line and environment, which its forks would show in /proc.
+pub(crate) fn erase_start_strings() -> io::Result<()> {
+    const NAME: &[u8] = b"playground\0";
+    require_one_thread()?;
+    // proc_pid_stat(5): arg_start is field 48 and env_end is 51. Fields count from 3 after `)`.
+    let stat = std::fs::read_to_string("/proc/self/stat")?;
+    let fields = stat.rsplit(')').next().unwrap_or_default().split_whitespace();
+    let bounds: Vec<usize> = fields.skip(45).take(4).filter_map(|it| it.parse().ok()).collect();
+    let &[start @ (1..), _, _, end] = bounds.as_slice() else {
+        return Err(io::Error::other("/proc/self/stat doesn't locate the command line"));
+    };
+    let start_of_strings = std::ptr::with_exposed_provenance_mut::<u8>(start);
+    // SAFETY: the kernel put the strings there, on the stack, above every frame. Rust holds only
+    // raw pointers to them, which go on pointing at terminated strings.
+    let strings =
+        unsafe { std::slice::from_raw_parts_mut(start_of_strings, end.saturating_sub(start)) };
+    strings.fill(0);
+    if let Some(name) = strings.get_mut(..NAME.len()) {
+        name.copy_from_slice(NAME);
+    }
+    Ok(())
+}
+
+/// Makes any call, and gives its error or 0.
+#[cfg(test)]
+pub(super) fn error_of(number: c_long, arguments: [u64; 6]) -> i32 {
+    let [a, b, c, d, e, f] = arguments;
+    // SAFETY: the tests pass no address that is mapped, and run in a process of their own.
+    let result = check(unsafe { libc::syscall(number, a, b, c, d, e, f) });
+    result.err().and_then(|error| error.raw_os_error()).unwrap_or(0)
+}
