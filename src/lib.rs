@@ -48,7 +48,6 @@
 //! reading and writing to `playground mcp` or `playground run`.
 
 mod audit;
-mod backend;
 mod checkpoint;
 mod cli;
 mod demo;
@@ -57,15 +56,14 @@ mod files;
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
 pub mod fuzzing;
-mod gateway;
 mod host;
+mod hosting;
 mod jsonrpc;
 mod policy;
 mod provider;
 mod root;
 mod sandbox;
 mod shell;
-mod tenant;
 
 pub use host::roots::RootError;
 pub use policy::{Policy, PolicyError};

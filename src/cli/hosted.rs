@@ -8,11 +8,12 @@ use std::os::fd::AsFd;
 use std::process::ExitCode;
 
 use super::{Common, runtime};
-use crate::backend::{local, remote, supervisor};
 use crate::host::state::State;
-use crate::host::tenants::{Hosting, Role};
+use crate::hosting::backends::{local, remote};
+use crate::hosting::database::TenantName;
+use crate::hosting::supervisor;
+use crate::hosting::tenants::{Hosting, Role};
 use crate::provider::Running;
-use crate::tenant::TenantName;
 
 #[derive(clap::Args)]
 pub(super) struct Args {

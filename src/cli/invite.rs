@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::operator::Operator;
 use super::{Common, say};
-use crate::tenant::{TenantName, now, timestamp};
+use crate::hosting::database::{TenantName, now, timestamp};
 
 const LONGEST_LIFE: Duration = Duration::from_hours(30 * 24);
 

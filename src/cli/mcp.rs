@@ -7,8 +7,8 @@ use super::demo::DemoFlags;
 use super::operator::Operator;
 use super::placement::PlacementFlags;
 use super::{Common, runtime};
+use crate::hosting::database::TenantName;
 use crate::provider::{HangUp, Running, stdio};
-use crate::tenant::TenantName;
 
 #[derive(clap::Args)]
 #[command(after_help = "\

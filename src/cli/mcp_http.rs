@@ -16,11 +16,11 @@ use tokio_util::sync::CancellationToken;
 use super::Common;
 use super::common::size;
 use crate::audit::Event;
-use crate::backend::{Supervisor, hosting_policy};
-use crate::gateway::{Gateway, Handles, Limits, Origin, PublicUrl, Shares, Site};
 use crate::host;
 use crate::host::state::State;
-use crate::host::tenants::{GATEWAY_UID, Hosting};
+use crate::hosting::backends::{Supervisor, hosting_policy};
+use crate::hosting::gateway::{Gateway, Handles, Limits, Origin, PublicUrl, Shares, Site};
+use crate::hosting::tenants::{GATEWAY_UID, Hosting};
 use crate::policy::hosts::HostPattern;
 use crate::sandbox::hosting::{become_user, is_root};
 
@@ -133,14 +133,15 @@ fn open_and_confine(common: &Common, private: &[HostPattern]) -> anyhow::Result<
     let state = State::open(common.state().as_deref())?;
     let hosting = Hosting::open(state.path())?;
     let user = is_root().then_some(GATEWAY_UID);
-    let (audit, audit_folder) = host::gateway::audit_log(&state, &policy, user)?;
+    let (audit, audit_folder) =
+        crate::hosting::gateway::confinement::audit_log(&state, &policy, user)?;
     let store = hosting.store()?;
     let supervisor =
         Supervisor::start(&hosting, chosen.as_deref()).context("can't start the supervisor")?;
     let fetcher = host::network::fetcher(private);
 
     user.map(become_user).transpose()?;
-    host::gateway::confine(audit_folder)?;
+    crate::hosting::gateway::confinement::confine(audit_folder)?;
     audit.record(Event::Start { mode: "mcp-http", policy: policy.name(), roots: &[] });
     Ok(Handles { store, supervisor, audit, fetcher })
 }

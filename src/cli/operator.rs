@@ -2,12 +2,12 @@
 
 use super::Common;
 use crate::audit::{Event, Log};
-use crate::backend::Tenants;
 use crate::host;
 use crate::host::state::State;
-use crate::host::tenants::Hosting;
+use crate::hosting::backends::Tenants;
+use crate::hosting::database::TenantName;
+use crate::hosting::tenants::Hosting;
 use crate::policy::Policy;
-use crate::tenant::TenantName;
 
 /// The tenants of a state directory, and the log of what is done to them.
 pub(super) struct Operator {
@@ -20,7 +20,7 @@ impl Operator {
         let state = State::open(common.state().as_deref())?;
         Ok(Self {
             tenants: Tenants::open(Hosting::open(state.path())?)?,
-            audit: host::audit::open(&state, &Policy::default())?,
+            audit: crate::host::audit::open(&state, &Policy::default())?,
         })
     }
 

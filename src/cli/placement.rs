@@ -4,9 +4,9 @@ use std::path::absolute;
 
 use anyhow::{Context, ensure};
 
-use crate::backend::Placement;
-use crate::host::tenants::{BackendKind, Hosting, LimaVm, Remote, SshHost};
-use crate::tenant::TenantName;
+use crate::hosting::backends::Placement;
+use crate::hosting::database::TenantName;
+use crate::hosting::tenants::{BackendKind, Hosting, LimaVm, Remote, SshHost};
 
 /// Ubuntu, Lima's default, gives an ordinary user no user namespaces.
 const LIMA_TEMPLATE: &str = "template://debian";

@@ -16,7 +16,7 @@ use rustix::process::{Pid, Signal, geteuid, kill_process};
 use tokio::runtime::Runtime;
 use tokio::signal::unix::{self, SignalKind};
 
-use super::tenants::shell_status;
+use crate::hosting::tenants::shell_status;
 
 /// Longer than a tour, so that two at once take turns.
 const LOCK_WAIT: Duration = Duration::from_secs(10);

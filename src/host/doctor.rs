@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::tenants::Program;
+use crate::hosting::tenants::Program;
 use crate::sandbox::system;
 
 /// Unusual, so that finding them among a session's rlimits shows that no cgroup holds them.

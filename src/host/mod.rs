@@ -5,7 +5,6 @@
 pub(crate) mod audit;
 pub(crate) mod demo;
 pub(crate) mod doctor;
-pub(crate) mod gateway;
 mod git;
 pub(crate) mod homes;
 #[cfg(test)]
@@ -15,6 +14,5 @@ pub(crate) mod policy;
 pub(crate) mod roots;
 pub(crate) mod setup;
 pub(crate) mod state;
-pub(crate) mod tenants;
 mod trail;
 pub(crate) mod world;

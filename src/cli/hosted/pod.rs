@@ -4,10 +4,10 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use crate::backend::kubernetes;
 use crate::cli::{Common, runtime};
 use crate::host::state::State;
-use crate::tenant::TenantName;
+use crate::hosting::backends::kubernetes;
+use crate::hosting::database::TenantName;
 
 #[derive(clap::Subcommand)]
 pub(super) enum Process {

@@ -4,8 +4,8 @@ use std::io::{self, Write};
 
 use serde_json::Value;
 
-use crate::backend::Status;
-use crate::tenant::{Credential, CredentialKind, timestamp};
+use crate::hosting::backends::Status;
+use crate::hosting::database::{Credential, CredentialKind, timestamp};
 
 pub(super) fn tenants(tenants: &[Status], as_json: bool) -> io::Result<()> {
     let rows = tenants.iter().map(|Status { tenant, record, live }| {

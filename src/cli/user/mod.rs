@@ -14,8 +14,8 @@ use super::common::size;
 use super::operator::Operator;
 use super::placement::PlacementFlags;
 use super::{Common, say};
-use crate::backend::{FetchBounds, PileFate, Removal};
-use crate::tenant::{Secret, TenantName};
+use crate::hosting::backends::{FetchBounds, PileFate, Removal};
+use crate::hosting::database::{Secret, TenantName};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -154,7 +154,8 @@ pub(super) fn run(args: Args, common: &Common) -> anyhow::Result<ExitCode> {
             }
         }
         Action::Token(TokenAction::List { name }) => {
-            let valid = tenants.store.credentials(name.as_ref(), crate::tenant::now())?;
+            let valid =
+                tenants.store.credentials(name.as_ref(), crate::hosting::database::now())?;
             list::credentials(&valid, common.json)?;
         }
         Action::Token(TokenAction::Reset { name }) => {

@@ -1,0 +1,95 @@
+//! What the gateway takes from the host.
+#![allow(clippy::disallowed_methods, clippy::disallowed_types)]
+
+use std::io;
+use std::os::unix::fs::fchown;
+
+use rustix::fs::{AtFlags, Gid, Uid, chownat};
+
+use crate::audit::Log;
+use crate::host::network::confine_to_dialling;
+use crate::host::state::{Folder, State, StateError};
+use crate::policy::Policy;
+use crate::sandbox::{Fix, SandboxError};
+
+/// The gateway's audit log and the folder that holds it, given to `owner` if there is one.
+///
+/// It is a chain of its own: the process that faces the network can't touch any other.
+pub(crate) fn audit_log(
+    state: &State,
+    policy: &Policy,
+    owner: Option<u32>,
+) -> Result<(Log, Folder), StateError> {
+    let own = State::open(Some(&state.folder("gateway")?.path))?;
+    let (log, folder) = (crate::host::audit::open(&own, policy)?, own.audit()?);
+    match owner.map_or(Ok(()), |owner| give(&folder, owner)) {
+        Ok(()) => Ok((log, folder)),
+        Err(cause) => Err(StateError::Unusable { path: folder.path, cause }),
+    }
+}
+
+/// Follows no link: an earlier gateway could write here.
+fn give(folder: &Folder, owner: u32) -> io::Result<()> {
+    let (user, group) = (Some(Uid::from_raw(owner)), Some(Gid::from_raw(owner)));
+    for entry in folder.dir.entries()? {
+        chownat(&folder.dir, entry?.file_name(), user, group, AtFlags::SYMLINK_NOFOLLOW)?;
+    }
+    fchown(&folder.dir, Some(owner), Some(owner))
+}
+
+/// Confines the gateway as the proxy is confined. Call it before the second thread.
+pub(crate) fn confine(audit: Folder) -> Result<(), SandboxError> {
+    match confine_to_dialling(Some(audit.dir.into())) {
+        // It holds no tenant's files or commands, and has given up root.
+        Err(error) if error.fix == Fix::UseAnotherSystem => {
+            tracing::warn!("on this system, only its user's permissions confine the gateway");
+            Ok(())
+        }
+        confined => confined,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::net::{TcpListener, TcpStream};
+    use std::os::unix::net::{UnixListener, UnixStream};
+    use std::path::Path;
+    use std::process::Command;
+
+    use super::*;
+
+    #[test]
+    fn the_confined_gateway_keeps_its_log_and_the_network_and_nothing_else() {
+        let state = tempfile::tempdir().unwrap();
+        crate::sandbox::race_rig::in_own_process(|| try_before_and_after(state.path()));
+        assert_eq!(fs::read(state.path().join("tenants-file")).unwrap(), b"canary");
+        assert!(state.path().join("gateway/audit/allowed").exists());
+    }
+
+    fn try_before_and_after(state: &Path) {
+        let (file, socket) = (state.join("tenants-file"), state.join("provider.sock"));
+        let (_provider, worker) = (UnixListener::bind(&socket), TcpListener::bind("127.0.0.1:0"));
+        let attempts = |contents| {
+            [
+                fs::write(&file, contents),
+                fs::read(&file).map(drop),
+                fs::read_dir(state).map(drop),
+                UnixStream::connect(&socket).map(drop),
+                TcpListener::bind("127.0.0.1:0").map(drop),
+                Command::new("true").status().map(drop),
+            ]
+            .map(|outcome| outcome.err().map(|error| error.kind()))
+        };
+        assert_eq!(attempts("canary"), [None; 6]);
+
+        let (_, audit) =
+            audit_log(&State::open(Some(state)).unwrap(), &Policy::default(), None).unwrap();
+        confine(audit).unwrap();
+        let by_landlock = [Some(io::ErrorKind::PermissionDenied); 3];
+        let by_seccomp = [Some(io::ErrorKind::Unsupported); 3];
+        assert_eq!(attempts("changed")[..], [by_landlock, by_seccomp].concat());
+        TcpStream::connect(worker.as_ref().unwrap().local_addr().unwrap()).unwrap();
+        fs::write(state.join("gateway/audit/allowed"), "").unwrap();
+    }
+}

@@ -1,0 +1,87 @@
+//! Sessions of the revisions before 2026-07-28.
+//!
+//! A session grants nothing and holds nothing: it only tells whose request a cancellation means.
+//! Its id carries a digest of its tenant, so no table has to be kept, it outlasts a restart, and
+//! to any other tenant it is unknown. The id ends with what the client said of itself.
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::sync::Mutex;
+
+use rmcp::model::RequestId;
+use tokio_util::sync::CancellationToken;
+
+use super::client_info::ClientInfo;
+use super::lock;
+use crate::hosting::database::TenantId;
+
+/// How many of a tenant's deleted sessions are remembered as such.
+const ENDED_KEPT: usize = 256;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) struct Session {
+    nonce: u128,
+    tenant: TenantId,
+}
+
+impl fmt::Display for Session {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let digest = blake3::hash(format!("{}/{:?}", self.nonce, self.tenant).as_bytes());
+        write!(out, "{:032x}-{:.32}", self.nonce, digest.to_hex().as_str())
+    }
+}
+
+/// One tenant's.
+pub(super) struct Sessions {
+    tenant: TenantId,
+    ended: Mutex<VecDeque<Session>>,
+    running: Mutex<Vec<(Session, RequestId, CancellationToken)>>,
+}
+
+impl Sessions {
+    pub(super) fn new(tenant: TenantId) -> Self {
+        Self { tenant, ended: Mutex::default(), running: Mutex::default() }
+    }
+
+    /// A new session's id.
+    pub(super) fn begin(&self, client: Option<&ClientInfo>) -> Result<String, getrandom::Error> {
+        let mut nonce = [0; 16];
+        getrandom::fill(&mut nonce)?;
+        let session = Session { nonce: u128::from_le_bytes(nonce), tenant: self.tenant };
+        Ok(client.map_or_else(|| session.to_string(), |it| format!("{session}.{}", it.encode())))
+    }
+
+    pub(super) fn find(&self, id: &str) -> Option<(Session, Option<ClientInfo>)> {
+        let (id, client) = match id.split_once('.') {
+            Some((id, client)) => (id, Some(ClientInfo::decode(client)?)),
+            None => (id, None),
+        };
+        let nonce = u128::from_str_radix(id.split_once('-')?.0, 16).ok()?;
+        let session = Session { nonce, tenant: self.tenant };
+        let is_live = session.to_string() == id && !lock(&self.ended).contains(&session);
+        is_live.then_some((session, client))
+    }
+
+    pub(super) fn end(&self, session: Session) {
+        self.cancel(session, None);
+        let mut ended = lock(&self.ended);
+        ended.truncate(ENDED_KEPT - 1);
+        ended.push_front(session);
+    }
+
+    /// `cancelled` fires if the client gives the request up. Its holder fires it when done.
+    pub(super) fn track(&self, session: Session, request: RequestId, cancelled: CancellationToken) {
+        let mut running = lock(&self.running);
+        running.retain(|(.., cancelled)| !cancelled.is_cancelled());
+        running.push((session, request, cancelled));
+    }
+
+    /// Cancels one request of the session, or all of them.
+    pub(super) fn cancel(&self, session: Session, request: Option<&RequestId>) {
+        for (owner, id, cancelled) in lock(&self.running).iter() {
+            if *owner == session && request.is_none_or(|it| it == id) {
+                cancelled.cancel();
+            }
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! A worker that is a command: one process for one link.
+
+use std::fs::File;
+use std::io::{self, PipeReader, Read, Write};
+use std::net::Shutdown;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::process::{Child, Stdio};
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::retry_on_intr;
+
+use crate::hosting::backends::{BackendError, Hosted};
+
+/// How much of one run's stderr is kept. The log is outside the tenant's quota.
+const LOG_LIMIT: usize = 1 << 20;
+/// How long a worker has to end after its input has.
+const GRACE: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy)]
+pub(super) enum Ending {
+    /// The gateway closed the link.
+    Dismissed,
+    ByItself {
+        lived: Duration,
+    },
+}
+
+pub(super) struct RunningWorker {
+    process: Child,
+    /// The worker's end of the link. While we hold it, the gateway sees no end of input.
+    stdio: UnixStream,
+    stderr: PipeReader,
+    log: File,
+    logged: usize,
+}
+
+impl RunningWorker {
+    /// Also gives the gateway's end of the link.
+    pub(super) fn start(
+        tenant: &Hosted,
+        command: &[String],
+    ) -> Result<(UnixStream, Self), BackendError> {
+        let program = tenant.backend()?.worker(tenant, command)?;
+        let log = tenant.folder.new_log()?;
+        let start = || {
+            let (link, stdio) = UnixStream::pair()?;
+            let (stderr, its_stderr) = io::pipe()?;
+            let copy = || stdio.try_clone().map(OwnedFd::from).map(Stdio::from);
+            let process = program.spawn(copy()?, copy()?, its_stderr.into())?;
+            Ok((link, Self { process, stdio, stderr, log, logged: 0 }))
+        };
+        start().map_err(|cause| tenant.did_not_start(cause))
+    }
+
+    /// Returns when the worker is gone. `note` hears of it before the gateway can ask again.
+    pub(super) fn watch(mut self, note: impl FnOnce(Ending)) {
+        let started = Instant::now();
+        let ending = match self.log_until_the_end() {
+            Ok(true) => Ending::Dismissed,
+            Ok(false) | Err(_) => Ending::ByItself { lived: started.elapsed() },
+        };
+        // This changes nothing for one that has ended, and nothing can be done if it fails.
+        let _ = self.process.kill();
+        if let Ok(status) = self.process.wait() {
+            let _ = writeln!(self.log, "playground: the worker ended ({status})");
+        }
+        note(ending);
+        let _ = self.stdio.shutdown(Shutdown::Both);
+    }
+
+    /// Says whether the gateway closed the link. Our own process around the worker holds stderr, so
+    /// stderr ends only when the worker has.
+    fn log_until_the_end(&mut self) -> io::Result<bool> {
+        let mut deadline: Option<Instant> = None;
+        while deadline.is_none_or(|deadline| Instant::now() < deadline) {
+            let mut watched = [
+                PollFd::new(&self.stderr, PollFlags::IN),
+                PollFd::new(&self.stdio, PollFlags::empty()),
+            ];
+            let count = if deadline.is_some() { 1 } else { 2 };
+            let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+            let left = left.and_then(|left| Timespec::try_from(left).ok());
+            retry_on_intr(|| poll(&mut watched[..count], left.as_ref()))?;
+            let [has_output, hung_up] = watched.map(|watched| !watched.revents().is_empty());
+            if hung_up {
+                deadline = Some(Instant::now() + GRACE);
+            }
+            if has_output && !self.log_some()? {
+                break;
+            }
+        }
+        Ok(deadline.is_some())
+    }
+
+    /// Says whether there may be more.
+    fn log_some(&mut self) -> io::Result<bool> {
+        let mut buffer = [0; 8192];
+        let length = self.stderr.read(&mut buffer)?;
+        let kept = length.min(LOG_LIMIT - self.logged);
+        self.logged += kept;
+        // A full disk is no reason to end the worker.
+        let _ = self.log.write_all(&buffer[..kept]);
+        Ok(length > 0)
+    }
+}
