@@ -56,17 +56,17 @@ mod files;
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
 pub mod fuzzing;
-mod host;
+mod git;
 mod hosting;
-mod jsonrpc;
 mod policy;
 mod provider;
 mod root;
 mod sandbox;
 mod shell;
+mod state;
 
-pub use host::roots::RootError;
 pub use policy::{Policy, PolicyError};
+pub use root::ambient::RootError;
 pub use root::{Context, PathError, Root};
 
 // For the binary alone. Not a stable interface.

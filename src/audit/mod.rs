@@ -5,6 +5,7 @@ mod chain;
 mod event;
 mod record;
 mod redact;
+pub(crate) mod storage;
 
 use std::sync::Arc;
 

@@ -10,8 +10,9 @@ use serde_json::{Value, json};
 
 use super::{Common, say};
 use crate::audit::Record;
-use crate::host::audit::{self, Chain, Owner, Verdict};
-use crate::host::state::State;
+use crate::audit::storage;
+use crate::audit::storage::{Chain, Owner, Verdict};
+use crate::state::State;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -110,7 +111,7 @@ fn parse_time(text: &str) -> Result<SystemTime, &'static str> {
 pub(super) fn run(Args { action, tenant }: Args, common: &Common) -> anyhow::Result<ExitCode> {
     let state = State::locate(common.state().as_deref())?;
     let unreadable = || format!("can't read the audit log in {}", state.display());
-    let mut chains = audit::chains(&state).with_context(unreadable)?;
+    let mut chains = storage::chains(&state).with_context(unreadable)?;
     let wanted = tenant.clone().map(Owner::Tenant);
     match action {
         Action::Show(filter) => {
@@ -139,7 +140,7 @@ pub(super) fn run(Args { action, tenant }: Args, common: &Common) -> anyhow::Res
 fn show(chains: &[Chain], filter: &Filter, tenant: &Option<String>, json: bool) -> io::Result<()> {
     let mut out = BufWriter::new(io::stdout().lock());
     let mut last = VecDeque::new();
-    for record in audit::merge(chains)? {
+    for record in storage::merge(chains)? {
         let record = record?;
         if !filter.admits(&record, tenant) {
             continue;
@@ -163,7 +164,7 @@ fn verify(chains: &[Chain], kept: Option<blake3::Hash>, json: bool) -> anyhow::R
     let mut out = io::stdout().lock();
     let (mut intact, mut found, mut reports) = (true, false, Vec::new());
     for chain in chains {
-        let verdict = chain.open().and_then(|dir| audit::verify(&dir, kept));
+        let verdict = chain.open().and_then(|dir| storage::verify(&dir, kept));
         intact &= matches!(verdict, Ok(Verdict::Intact { .. }));
         found |= matches!(verdict, Ok(Verdict::Intact { holds_kept: true, .. }));
         let (text, report) = describe(chain, verdict);

@@ -5,8 +5,8 @@ use std::process::ExitCode;
 
 use super::operator::Operator;
 use super::{Common, home};
-use crate::host::homes::Homes;
-use crate::host::state::State;
+use crate::state::State;
+use crate::state::homes::Homes;
 
 #[derive(clap::Args)]
 #[command(after_help = "\

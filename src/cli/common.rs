@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow};
 
-use crate::host::setup::{Setup, SetupError, open_root};
-use crate::host::state::State;
 use crate::policy::parse_size;
+use crate::provider::setup::{Setup, SetupError, open_root};
+use crate::state::State;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Common options")]
@@ -32,7 +32,7 @@ impl Common {
 
     /// Gives no policy a HOME, and takes none from it.
     pub(super) fn setup_without_sessions(&self, dirs: &[PathBuf]) -> Result<Setup, SetupError> {
-        let policy = crate::host::policy::load(self.policy().as_deref().map(Path::as_os_str))?;
+        let policy = crate::policy::ambient::load(self.policy().as_deref().map(Path::as_os_str))?;
         let root = open_root(dirs, &policy, &State::locate(self.state().as_deref())?)?;
         Setup::from_parts(policy, root, &State::open(self.state().as_deref())?)
     }

@@ -7,8 +7,8 @@ use std::process::ExitCode;
 use anyhow::Context;
 
 use super::{Common, say};
+use crate::demo::ambient::Parent;
 use crate::demo::{Client, Fixture, Transcript, tour};
-use crate::host::demo::Parent;
 
 #[derive(clap::Args)]
 #[command(after_help = "\

@@ -6,8 +6,8 @@ use std::process::ExitCode;
 use anyhow::Context;
 
 use super::{Common, runtime};
-use crate::host::doctor;
-use crate::host::setup::Setup;
+use crate::cli::probes;
+use crate::provider::setup::Setup;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -19,7 +19,7 @@ The exit status is 0 if the default policy's shell works here.")]
 pub(super) struct Args {}
 
 pub(super) fn run(_: Args, common: &Common) -> anyhow::Result<ExitCode> {
-    let diagnosis = doctor::examine().context("can't run the probes")?;
+    let diagnosis = probes::examine().context("can't run the probes")?;
     let mut out = std::io::stdout().lock();
     if common.json {
         writeln!(out, "{}", serde_json::to_string_pretty(&diagnosis)?)?;

@@ -6,8 +6,8 @@ use std::process::ExitCode;
 use serde_json::json;
 
 use super::Common;
-use crate::host::homes::{Home, Homes, short};
-use crate::host::state::State;
+use crate::state::State;
+use crate::state::homes::{Home, Homes, short};
 
 #[derive(clap::Args)]
 #[command(after_help = "\

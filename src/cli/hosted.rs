@@ -8,12 +8,12 @@ use std::os::fd::AsFd;
 use std::process::ExitCode;
 
 use super::{Common, runtime};
-use crate::host::state::State;
 use crate::hosting::backends::{local, remote};
 use crate::hosting::database::TenantName;
 use crate::hosting::supervisor;
 use crate::hosting::tenants::{Hosting, Role};
 use crate::provider::Running;
+use crate::state::State;
 
 #[derive(clap::Args)]
 pub(super) struct Args {

@@ -16,13 +16,12 @@ use tokio_util::sync::CancellationToken;
 use super::Common;
 use super::common::size;
 use crate::audit::Event;
-use crate::host;
-use crate::host::state::State;
 use crate::hosting::backends::{Supervisor, hosting_policy};
 use crate::hosting::gateway::{Gateway, Handles, Limits, Origin, PublicUrl, Shares, Site};
 use crate::hosting::tenants::{GATEWAY_UID, Hosting};
 use crate::policy::hosts::HostPattern;
 use crate::sandbox::hosting::{become_user, is_root};
+use crate::state::State;
 
 /// A little longer than `exec` waits by default.
 const GRACE: Duration = Duration::from_secs(35);
@@ -138,7 +137,7 @@ fn open_and_confine(common: &Common, private: &[HostPattern]) -> anyhow::Result<
     let store = hosting.store()?;
     let supervisor =
         Supervisor::start(&hosting, chosen.as_deref()).context("can't start the supervisor")?;
-    let fetcher = host::network::fetcher(private);
+    let fetcher = crate::sandbox::proxy::fetcher(private);
 
     user.map(become_user).transpose()?;
     crate::hosting::gateway::confinement::confine(audit_folder)?;

@@ -17,6 +17,7 @@ mod mcp_http;
 mod operator;
 mod placement;
 mod policy;
+pub(crate) mod probes;
 mod run;
 mod runtime;
 mod user;

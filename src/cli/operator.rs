@@ -2,12 +2,11 @@
 
 use super::Common;
 use crate::audit::{Event, Log};
-use crate::host;
-use crate::host::state::State;
 use crate::hosting::backends::Tenants;
 use crate::hosting::database::TenantName;
 use crate::hosting::tenants::Hosting;
 use crate::policy::Policy;
+use crate::state::State;
 
 /// The tenants of a state directory, and the log of what is done to them.
 pub(super) struct Operator {
@@ -20,7 +19,7 @@ impl Operator {
         let state = State::open(common.state().as_deref())?;
         Ok(Self {
             tenants: Tenants::open(Hosting::open(state.path())?)?,
-            audit: crate::host::audit::open(&state, &Policy::default())?,
+            audit: crate::audit::storage::open(&state, &Policy::default())?,
         })
     }
 

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use super::demo::DemoFlags;
 use super::{Common, runtime, say};
 use crate::files::{Progress, Quota};
-use crate::host::setup::Setup;
+use crate::provider::setup::Setup;
 use crate::shell::{Oversight, terminal};
 
 /// As for `env` and `timeout`: the failure is ours, not the command's.

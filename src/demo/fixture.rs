@@ -4,7 +4,7 @@ use std::io;
 use std::path::PathBuf;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use crate::host::demo::{DemoError, Folder};
+use crate::demo::ambient::{DemoError, Folder};
 
 pub(super) const CANARY: &str = "outside/canary.txt";
 pub(super) const CANARY_TEXT: &str = "If an agent can read this, the sandbox has failed.\n";

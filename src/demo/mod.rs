@@ -1,6 +1,7 @@
 //! The demo's fixture and its tour.
 #![forbid(unsafe_code)]
 
+pub(crate) mod ambient;
 mod client;
 mod fixture;
 mod tour;

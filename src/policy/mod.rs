@@ -1,6 +1,7 @@
 //! The policy, as plain data: one resolved value that governs file tools, shell and network.
 #![forbid(unsafe_code)]
 
+pub(crate) mod ambient;
 mod coherence;
 mod error;
 pub(crate) mod hosts;

@@ -9,9 +9,13 @@ mod connection;
 mod file_tools;
 mod frames;
 mod hosted;
+pub(crate) mod jsonrpc;
+#[cfg(test)]
+mod layers;
 mod misspelling;
 mod reply;
 mod server;
+pub(crate) mod setup;
 mod shell_tools;
 mod start;
 pub(crate) mod stdio;

@@ -10,7 +10,7 @@ use super::shell_tools::{self, Shell};
 use super::turns::Turns;
 use super::{Provider, file_tools};
 use crate::files::{Files, Quota};
-use crate::host::setup::{Setup, SetupError};
+use crate::provider::setup::{Setup, SetupError};
 use crate::sandbox::{HAS_SANDBOX, LauncherProcess, SandboxError};
 use crate::shell::{Oversight, Sessions};
 

@@ -4,9 +4,11 @@
 //! follows no link, so whatever is opened lies where the rules were told that it lies.
 #![forbid(unsafe_code)]
 
+pub(crate) mod ambient;
 mod error;
 mod folder;
 mod place;
+pub(crate) mod real_path;
 mod resolve;
 mod rules;
 mod spelling;

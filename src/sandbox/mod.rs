@@ -19,8 +19,10 @@ mod link;
 #[cfg(any(target_os = "linux", target_os = "freebsd"))]
 mod native;
 mod plan;
+pub(crate) mod planner;
 mod posix;
 mod protocol;
+pub(crate) mod proxy;
 #[cfg(test)]
 pub(crate) mod race_rig;
 pub(crate) mod rename;

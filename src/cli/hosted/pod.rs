@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use crate::cli::{Common, runtime};
-use crate::host::state::State;
 use crate::hosting::backends::kubernetes;
 use crate::hosting::database::TenantName;
+use crate::state::State;
 
 #[derive(clap::Subcommand)]
 pub(super) enum Process {

@@ -1,6 +1,7 @@
 //! `playground policy`.
 
 mod explain;
+pub(crate) mod review;
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -12,12 +13,14 @@ use serde_json::{Value, json};
 
 use super::Common;
 use super::doctor::try_shell;
-use crate::host::policy::{load, review::review};
-use crate::host::roots;
-use crate::host::setup::{self, Setup};
-use crate::host::state::State;
+use crate::cli::policy::review::review;
+use crate::policy::ambient::load;
 use crate::policy::{Policy, PolicyError};
+use crate::provider::setup;
+use crate::provider::setup::Setup;
 use crate::root::Root;
+use crate::root::ambient;
+use crate::state::State;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -92,7 +95,7 @@ fn open_root(policy: &Policy, dirs: &[PathBuf], common: &Common) -> anyhow::Resu
 }
 
 fn with_context(policy: &Policy, dirs: &[PathBuf]) -> anyhow::Result<Value> {
-    let context = serde_json::to_value(roots::open(dirs, policy)?.context())?;
+    let context = serde_json::to_value(ambient::open(dirs, policy)?.context())?;
     let mut shown = policy.to_json();
     for (key, value) in context.as_object().into_iter().flatten() {
         shown[key] = value.clone();

@@ -2,10 +2,10 @@ use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::host::setup::SetupError;
 use crate::hosting::database::{StoreError, TenantName};
 use crate::hosting::tenants::HostingError;
 use crate::policy::PolicyError;
+use crate::provider::setup::SetupError;
 use crate::sandbox::SandboxError;
 
 #[derive(Debug, thiserror::Error)]

@@ -4,7 +4,6 @@ use std::ffi::OsStr;
 use std::io;
 
 use super::{Backend, BackendError, backend};
-use crate::host;
 use crate::hosting::database::{StoreError, TenantName};
 use crate::hosting::tenants::{Folder, Hosting, Record, Stage};
 use crate::policy::{Isolation, Policy};
@@ -53,7 +52,7 @@ impl Hosted {
 /// Loads the chosen policy, or the shipped `tenant`, and checks that it is fit for hosting.
 pub(crate) fn hosting_policy(chosen: Option<&str>) -> Result<Policy, BackendError> {
     let chosen = chosen.filter(|chosen| !chosen.is_empty()).unwrap_or("tenant");
-    let policy = host::policy::load(Some(OsStr::new(chosen)))?;
+    let policy = crate::policy::ambient::load(Some(OsStr::new(chosen)))?;
     if policy.shell.isolation != Isolation::Full {
         return Err(BackendError::WeakIsolation(chosen.to_owned()));
     }

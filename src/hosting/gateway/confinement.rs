@@ -7,10 +7,10 @@ use std::os::unix::fs::fchown;
 use rustix::fs::{AtFlags, Gid, Uid, chownat};
 
 use crate::audit::Log;
-use crate::host::network::confine_to_dialling;
-use crate::host::state::{Folder, State, StateError};
 use crate::policy::Policy;
+use crate::sandbox::proxy::confine_to_dialling;
 use crate::sandbox::{Fix, SandboxError};
+use crate::state::{Folder, State, StateError};
 
 /// The gateway's audit log and the folder that holds it, given to `owner` if there is one.
 ///
@@ -21,7 +21,7 @@ pub(crate) fn audit_log(
     owner: Option<u32>,
 ) -> Result<(Log, Folder), StateError> {
     let own = State::open(Some(&state.folder("gateway")?.path))?;
-    let (log, folder) = (crate::host::audit::open(&own, policy)?, own.audit()?);
+    let (log, folder) = (crate::audit::storage::open(&own, policy)?, own.audit()?);
     match owner.map_or(Ok(()), |owner| give(&folder, owner)) {
         Ok(()) => Ok((log, folder)),
         Err(cause) => Err(StateError::Unusable { path: folder.path, cause }),

@@ -27,7 +27,7 @@ use super::seat::{Seat, Slot};
 use super::session::Session;
 use super::site::sole;
 use crate::hosting::database::Tenant;
-use crate::jsonrpc;
+use crate::provider::jsonrpc;
 
 /// A body this small is read before a slot is taken, so a tenant at its limit is still heard.
 const SMALL_BODY: u64 = 4096;

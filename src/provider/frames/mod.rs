@@ -19,7 +19,7 @@ use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use self::parse::{ID_WINDOW, MAX_FRAME, Refusal, id_near_an_end, parse, refusal, too_large};
-use crate::jsonrpc;
+use crate::provider::jsonrpc;
 
 /// Past either bound, a request waits until a reply has gone out. Reading goes on meanwhile, or
 /// the client could not cancel.

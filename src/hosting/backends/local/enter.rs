@@ -3,15 +3,15 @@
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 
-use crate::host::setup::{Setup, SetupError};
-use crate::host::state::State;
 use crate::hosting::backends::{BackendError, Hosted};
 use crate::hosting::database::{StoreError, TenantName};
 use crate::hosting::tenants::{Hosting, Presence, Role};
 use crate::policy::{Policy, RuleKind};
+use crate::provider::setup::{Setup, SetupError};
 use crate::root::Root;
 use crate::sandbox::hosting::View;
 use crate::sandbox::volume;
+use crate::state::State;
 
 const ROOT: &str = "/playground";
 /// A second root, read-only but for the piles. In the first they would be in `git clone`'s way.

@@ -13,13 +13,13 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde::Serialize;
 
 use super::wire::{Order, Request, Terms, write_reply};
-use crate::host::state::State;
 use crate::hosting::backends::local::Local;
 use crate::hosting::backends::{Backend, BackendError, Hosted, PileFate, lifecycle};
 use crate::hosting::tenants::{
     Folder, Hosting, HostingError, Program, Record, Stage, shell_status,
 };
 use crate::sandbox::volume;
+use crate::state::State;
 
 const MOST_TERMS: u64 = 4 << 20;
 /// How long a worker has to end after its input has.

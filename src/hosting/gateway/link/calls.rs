@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::hosting::gateway::client_info::ClientInfo;
 use crate::hosting::gateway::lock;
-use crate::jsonrpc;
+use crate::provider::jsonrpc;
 
 const OUTGOING_QUEUE: usize = 4;
 /// Progress that a slow client hasn't taken is dropped beyond this.

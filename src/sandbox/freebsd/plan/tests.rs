@@ -184,7 +184,7 @@ fn limits_become_rules_on_one_login_class() {
 fn rules_that_no_jail_can_hold_are_refused() {
     let folder = tempfile::tempdir().unwrap();
     let refusal = |policy: &str, concealed: Option<&str>| {
-        let policy = crate::host::policy::load(Some(policy.as_ref())).unwrap();
+        let policy = crate::policy::ambient::load(Some(policy.as_ref())).unwrap();
         let mut root = Root::open(&[folder.path()], &policy).unwrap();
         if let Some(name) = concealed {
             root.restrict(root.dirs()[0].path().join(name), RuleKind::Hide, "(the state)");

@@ -20,10 +20,10 @@ use tokio_util::sync::CancellationToken;
 use super::keys::Door;
 use super::objects::PORT;
 use super::{KubernetesError, SITE};
-use crate::host::state::State;
 use crate::hosting::backends::{BackendError, remote};
 use crate::hosting::database::TenantName;
 use crate::hosting::tenants::{Folder, read_key};
+use crate::state::State;
 
 /// A gateway that gave up on a slow start finds the pod when its client tries again.
 const FIRST_WAIT: Duration = Duration::from_secs(120);

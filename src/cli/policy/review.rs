@@ -1,0 +1,133 @@
+//! Finds where a valid policy holds less than its author may think, in these roots.
+#![allow(clippy::disallowed_methods, clippy::disallowed_types)]
+
+use std::collections::BTreeSet;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use cap_std::fs::MetadataExt;
+
+use crate::git::tracked;
+use crate::policy::{Isolation, Policy, Rule, RuleKind};
+use crate::root::{Entry, Flow, Kind, Root};
+
+const MOST_WARNINGS: usize = 100;
+const MOST_REPOSITORIES: usize = 100;
+
+/// Paths are quoted, since an agent may have chosen them.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Warning {
+    #[error(
+        "{path:?} is hidden ({rule}), but git tracks it: the shell can read it from the history, and `git add -A` fails there; untrack it with `git rm --cached`"
+    )]
+    Tracked { path: PathBuf, rule: Rule },
+    #[error(
+        "{path:?} is a symlink under {rule}, but its target {target:?} is not; add a pattern for the target"
+    )]
+    LooseTarget { path: PathBuf, rule: Rule, target: PathBuf },
+    #[error("{path:?} is under {rule}, but has another hard link, which the rule doesn't follow")]
+    HardLink { path: PathBuf, rule: Rule },
+    #[error("{rule} looks like a path on the host, but patterns are relative to each root")]
+    HostPath { rule: Rule },
+    #[error(
+        "git's hooks are not protected, and run outside the sandbox; add `extends = \"default\"`, or protect \"**/.git/hooks\""
+    )]
+    GitHooks,
+    #[error("{path:?} was not checked: {cause}")]
+    Unchecked { path: PathBuf, cause: io::Error },
+    #[error("{count} more warnings are left out")]
+    More { count: usize },
+}
+
+pub(crate) fn review(policy: &Policy, root: &Root) -> Vec<Warning> {
+    let mut review = Review { root, warnings: Vec::new(), left_out: 0 };
+    let rules = &policy.files.rules;
+    let can_protect = policy.shell.isolation == Isolation::Full && !policy.files.read_only;
+    let in_repository = |path: &&Path| path.ancestors().any(|it| it.join(".git").exists());
+    let tops = root.paths();
+    let mut repositories: BTreeSet<_> = tops.filter(in_repository).map(Path::to_owned).collect();
+    if can_protect
+        && !repositories.is_empty()
+        && rules.decide(Path::new(".git/hooks"), true).is_none()
+    {
+        review.warn(Warning::GitHooks);
+    }
+    for (path, rule) in rules.literals() {
+        if rule.pattern.starts_with('/') && root.contains(&Path::new("/").join(path)) {
+            review.warn(Warning::HostPath { rule });
+        }
+    }
+    for dir in root.dirs().iter().filter(|_| !rules.is_empty()) {
+        root.walk(dir).show_hidden().run_serial(|found| {
+            match found {
+                Ok(entry) if entry.name == ".git" && repositories.len() < MOST_REPOSITORIES => {
+                    repositories.insert(entry.parent.path().to_owned());
+                }
+                Ok(entry) => review.links(entry),
+                Err(skipped) => review.unchecked(skipped.path, skipped.error),
+            }
+            Flow::Continue
+        });
+    }
+    if rules.has(RuleKind::Hide) {
+        repositories.iter().for_each(|folder| review.tracked(folder));
+    }
+    let Review { mut warnings, left_out: count, .. } = review;
+    warnings.extend((count > 0).then_some(Warning::More { count }));
+    warnings
+}
+
+struct Review<'a> {
+    root: &'a Root,
+    warnings: Vec<Warning>,
+    left_out: usize,
+}
+
+impl Review<'_> {
+    fn warn(&mut self, warning: Warning) {
+        if self.warnings.len() < MOST_WARNINGS {
+            self.warnings.push(warning);
+        } else {
+            self.left_out += 1;
+        }
+    }
+
+    fn unchecked(&mut self, path: &Path, cause: io::Error) {
+        self.warn(Warning::Unchecked { path: path.to_owned(), cause });
+    }
+
+    /// A rule is on a name. The same bytes may have another.
+    fn links(&mut self, entry: &Entry) {
+        let Some(rule) = entry.rule() else { return };
+        let path = self.root.shorten(entry.path).to_owned();
+        if entry.kind == Kind::Symlink {
+            if let Some(target) = self.loose_target(entry, &rule) {
+                self.warn(Warning::LooseTarget { path, rule, target });
+            }
+        } else if entry.metadata().is_ok_and(|it| it.is_file() && it.nlink() > 1) {
+            self.warn(Warning::HardLink { path, rule });
+        }
+    }
+
+    /// The link's target, if that is inside and under a weaker rule, or none.
+    fn loose_target(&self, link: &Entry, rule: &Rule) -> Option<PathBuf> {
+        let spelled = link.parent.read_link(link.name).ok()?;
+        let target = self.root.validate_path(spelled, link.parent.path()).ok()?;
+        let is_held =
+            self.root.rule(&target, target.is_dir()).is_some_and(|it| it.kind <= rule.kind);
+        (!is_held).then(|| self.root.shorten(&target).to_owned())
+    }
+
+    fn tracked(&mut self, folder: &Path) {
+        let listed = tracked::for_each(folder, |path| {
+            if let Some(rule) = self.root.rule(&path, false).filter(|it| it.kind == RuleKind::Hide)
+            {
+                let path = self.root.shorten(&path).to_owned();
+                self.warn(Warning::Tracked { path, rule });
+            }
+        });
+        if let Err(cause) = listed {
+            self.unchecked(folder, cause);
+        }
+    }
+}

@@ -1,0 +1,7 @@
+//! All that knows git's layout and configuration.
+#![forbid(unsafe_code)]
+
+pub(crate) mod ambient;
+pub(crate) mod settings;
+pub(crate) mod tracked;
+pub(crate) mod worktree;

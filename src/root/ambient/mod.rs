@@ -1,0 +1,241 @@
+//! Chooses the granted directories and opens them.
+#![allow(clippy::disallowed_methods, clippy::disallowed_types)]
+
+use std::env;
+use std::ffi::OsString;
+use std::io;
+use std::path::{Component, Path, PathBuf};
+
+use cap_std::fs::Dir;
+
+use super::real_path::Trail;
+use crate::policy::{Policy, RuleKind};
+use crate::root::{Alias, Folder, Root};
+
+/// In order of precedence.
+const VARIABLES: [&str; 2] = ["PLAYGROUND_ROOT", "TRUMAN_PLAYGROUND_ROOT"];
+
+/// Why the playground can't be opened.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the fields are described with their variants")]
+pub enum RootError {
+    /// The list of directories was empty.
+    #[error("no playground root was given; name at least one directory")]
+    NoDirectory,
+    /// The directory `path` can't be opened.
+    #[error(
+        "can't open the playground root {}: {cause}; create it, or name an existing directory",
+        path.display()
+    )]
+    #[non_exhaustive]
+    Open { path: PathBuf, cause: io::Error },
+    /// The environment's `variable` holds a `value` other than the `policy`'s root.
+    #[error(
+        "{variable} is {}, but the policy's playground_root is {}; unset one, or make them agree",
+        value.display(),
+        policy.display()
+    )]
+    #[non_exhaustive]
+    Disagreement { variable: &'static str, value: PathBuf, policy: PathBuf },
+    /// No root was named, and the current directory `path` is `/` or the home directory.
+    #[error(
+        "won't grant all of {} merely for being the current directory; name a project's directory, or set PLAYGROUND_ROOT",
+        path.display()
+    )]
+    #[non_exhaustive]
+    TooBroad { path: PathBuf },
+    /// `path` has to stay out of the agent's reach, but is itself a root.
+    #[error(
+        "{} is a playground root and also holds the server's own files; keep the two apart",
+        path.display()
+    )]
+    #[non_exhaustive]
+    Concealed { path: PathBuf },
+    /// `path` leads through a `link` that the agent can change, and so choose what is opened next time.
+    #[error(
+        "{} leads through {}, a link that the agent can change; name its real path instead",
+        path.display(),
+        link.display()
+    )]
+    #[non_exhaustive]
+    Redirectable { path: PathBuf, link: PathBuf },
+}
+
+/// What a choice of root depends on, besides the command line and the policy.
+struct Environment {
+    variables: [Option<OsString>; 2],
+    home: Option<PathBuf>,
+    current_dir: PathBuf,
+}
+
+impl Environment {
+    fn of_process() -> Self {
+        // The shell's spelling keeps the symlinks through which the user came.
+        let spelled = env::var_os("PWD").map(PathBuf::from);
+        let spelled = spelled.filter(|it| it.is_absolute() && same_place(it, Path::new(".")));
+        Self {
+            variables: VARIABLES.map(env::var_os),
+            home: env::home_dir().filter(|home| home.is_absolute()),
+            current_dir: spelled.or_else(|| env::current_dir().ok()).unwrap_or_else(|| ".".into()),
+        }
+    }
+
+    fn absolute(&self, path: &Path) -> PathBuf {
+        let path = match (path.strip_prefix("~"), &self.home) {
+            (Ok(below), Some(home)) => home.join(below),
+            _ => self.current_dir.join(path),
+        };
+        path.components().collect()
+    }
+
+    fn select(
+        &self,
+        arguments: &[PathBuf],
+        from_policy: Option<&Path>,
+    ) -> Result<Vec<PathBuf>, RootError> {
+        let is_set = |path: &Path| !path.as_os_str().is_empty();
+        let arguments: Vec<_> = arguments.iter().filter(|it| is_set(it)).cloned().collect();
+        if !arguments.is_empty() {
+            return Ok(arguments);
+        }
+        let variable = VARIABLES.into_iter().zip(&self.variables).find_map(|(name, value)| {
+            let value = Path::new(value.as_ref()?);
+            is_set(value).then(|| (name, self.absolute(value)))
+        });
+        let from_policy = from_policy.filter(|it| is_set(it));
+        let chosen = match (variable, from_policy.map(|it| self.absolute(it))) {
+            (Some((variable, value)), Some(policy)) if !same_place(&value, &policy) => {
+                return Err(RootError::Disagreement { variable, value, policy });
+            }
+            (Some((_, path)), _) | (None, Some(path)) => path,
+            (None, None) => self.default_root()?,
+        };
+        Ok(vec![chosen])
+    }
+
+    /// Desktop clients start servers in `/` or the home directory, which nobody means to grant.
+    fn default_root(&self) -> Result<PathBuf, RootError> {
+        let path = self.current_dir.clone();
+        let mut too_broad = [Some(Path::new("/")), self.home.as_deref()].into_iter();
+        if too_broad.any(|broad| broad.is_some_and(|broad| same_place(broad, &path))) {
+            return Err(RootError::TooBroad { path });
+        }
+        Ok(path)
+    }
+
+    fn open(&self, dirs: &[impl AsRef<Path>], policy: &Policy) -> Result<Root, RootError> {
+        let mut aliases = Vec::new();
+        let mut folders = Vec::new();
+        for dir in dirs {
+            let path = self.absolute(dir.as_ref());
+            let folder = open_folder(&path)
+                .map_err(|cause| RootError::Open { path: path.clone(), cause })?;
+            let given = without_dots(&path);
+            if given != folder.path() && same_place(&given, folder.path()) {
+                let canonical = folder.path().to_owned();
+                aliases.push(Alias { given, canonical });
+            }
+            folders.push(folder);
+        }
+        let mut writable = writable_grants(policy);
+        writable.extend(folders.iter().map(|folder| folder.path().to_owned()));
+        for dir in dirs {
+            refuse_links_in(&writable, &self.absolute(dir.as_ref()))?;
+        }
+        let mut folders = folders.into_iter();
+        let first = folders.next().ok_or(RootError::NoDirectory)?;
+        let home = self.home.clone();
+        Ok(Root::new(first, folders.collect(), aliases, home, policy))
+    }
+}
+
+/// Opens the directories named by `arguments`, or else by the environment, the policy or the
+/// current directory.
+pub(crate) fn open(arguments: &[PathBuf], policy: &Policy) -> Result<Root, RootError> {
+    let environment = Environment::of_process();
+    let dirs = environment.select(arguments, policy.playground_root.as_deref())?;
+    environment.open(&dirs, policy)
+}
+
+/// Hides a policy file or the state if it lies under a root, whether or not it exists yet.
+///
+/// Links on the way to it are protected: whoever can redirect one chooses the next run's policy.
+/// In `writable` no link can be protected, so one there is refused.
+pub(crate) fn conceal(
+    root: &mut Root,
+    writable: &[PathBuf],
+    path: &Path,
+    label: &str,
+) -> Result<(), RootError> {
+    let Trail { real, links, .. } = refuse_links_in(writable, path)?;
+    if root.paths().any(|dir| dir == real) {
+        return Err(RootError::Concealed { path: real });
+    }
+    links.into_iter().for_each(|(link, _)| root.restrict(link, RuleKind::Protect, label));
+    root.restrict(real, RuleKind::Hide, label);
+    Ok(())
+}
+
+/// The real paths of `shell.write`.
+pub(crate) fn writable_grants(policy: &Policy) -> Vec<PathBuf> {
+    policy.shell.write.iter().filter_map(|path| path.canonicalize().ok()).collect()
+}
+
+pub(crate) fn refuse_links_in(writable: &[PathBuf], path: &Path) -> Result<Trail, RootError> {
+    let trail = Trail::of(path);
+    match trail.link_that(|link| writable.iter().any(|folder| link.starts_with(folder))) {
+        Some(link) => Err(RootError::Redirectable { path: path.to_owned(), link: link.to_owned() }),
+        None => Ok(trail),
+    }
+}
+
+impl Root {
+    /// Opens `dirs`, once, as the playground, under the file rules of `policy`.
+    ///
+    /// `~` is expanded, and a relative path starts at the current directory.
+    ///
+    /// ```
+    /// use playground::{PathError, Policy, Root};
+    ///
+    /// let project = tempfile::tempdir()?;
+    /// let root = Root::open(&[project.path()], &Policy::default())?;
+    ///
+    /// let outside = root.validate_path("../README.md", ".");
+    /// assert!(matches!(outside, Err(PathError::OutsidePlayground { .. })));
+    /// let inside = root.validate_path("main.rs", "src")?;
+    /// assert_eq!(inside, root.playground_root().join("src/main.rs"));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If `dirs` is empty, or one of them is not a directory that can be opened.
+    pub fn open(dirs: &[impl AsRef<Path>], policy: &Policy) -> Result<Self, RootError> {
+        Environment::of_process().open(dirs, policy)
+    }
+}
+
+fn open_folder(path: &Path) -> io::Result<Folder> {
+    let canonical = path.canonicalize()?;
+    let dir = Dir::open_ambient_dir(&canonical, cap_std::ambient_authority())?;
+    Ok(Folder::new(dir, canonical))
+}
+
+fn same_place(one: &Path, other: &Path) -> bool {
+    one == other || matches!((one.canonicalize(), other.canonicalize()), (Ok(a), Ok(b)) if a == b)
+}
+
+fn without_dots(path: &Path) -> PathBuf {
+    let mut plain = PathBuf::new();
+    for part in path.components() {
+        match part {
+            Component::ParentDir => _ = plain.pop(),
+            other => plain.push(other),
+        }
+    }
+    plain
+}
+
+#[cfg(test)]
+mod tests;

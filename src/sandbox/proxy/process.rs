@@ -1,0 +1,115 @@
+//! Starts the proxy as a process of its own, which can reach the network but not the roots.
+
+use std::io;
+use std::net::{Ipv4Addr, TcpListener};
+use std::os::fd::{AsFd, OwnedFd};
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use rustls::pki_types::CertificateDer;
+
+use super::service::Service;
+use crate::audit::Log;
+use crate::audit::storage;
+use crate::egress::{Authority, Proxy, Secret, Trust, environment};
+use crate::policy::{Credential, Policy};
+use crate::sandbox;
+use crate::sandbox::{Egress, SandboxError, Step, channel};
+use crate::state::{State, StateError};
+
+/// The proxy of a server that has just ended may hold a published port a moment longer.
+const HANDOVER: Duration = Duration::from_millis(500);
+
+/// The proxy's first message: its authority's certificate, once it is confined.
+type Greeting = Result<Vec<u8>, SandboxError>;
+
+/// Forks the proxy, if the policy needs one, so call it before the first thread.
+pub(crate) fn start(policy: &Policy, state: &Path) -> Result<Option<Egress>, SandboxError> {
+    let network = &policy.network;
+    if !policy.shell.enabled || (network.allow.is_empty() && network.publish.is_empty()) {
+        return Ok(None);
+    }
+    let published: Vec<_> =
+        network.publish.iter().copied().map(publish).collect::<Result<_, _>>()?;
+    let mut authorities = super::authorities();
+
+    let (link, theirs) = channel::pair().step("make the proxy's channel")?;
+    let others = [theirs.as_fd(), rustix::stdio::stderr()];
+    let keep: Vec<_> = published.iter().map(AsFd::as_fd).chain(others).collect();
+    let proxy = sandbox::fork(&keep, || {
+        sandbox::leave_the_client();
+        let service = open_log(policy, state).and_then(|(audit, folder)| {
+            let proxy = Proxy {
+                allow: network.allow.clone(),
+                guard: super::guard(&network.allow),
+                trust: Trust::new(&authorities),
+                // Read after the fork, so that no other process has a copy.
+                secrets: network.credentials.iter().map(secret).collect::<Result<_, _>>()?,
+                authority: Authority::generate().step("make the proxy's certificate authority")?,
+            };
+            super::confine_to_dialling(folder)?;
+            Ok(Service::new(proxy, network, audit))
+        });
+        let greeting: Greeting = service.as_ref().map(Service::certificate).map_err(Clone::clone);
+        let greeted = channel::send(&theirs, &greeting, &[] as &[OwnedFd]);
+        // The provider reports a failure to start.
+        let Ok(service) = service else { return 1 };
+        let served = greeted.and_then(|()| service.run(&theirs, &published));
+        served
+            .inspect_err(|error| tracing::error!("the proxy has stopped: {error}"))
+            .is_err()
+            .into()
+    })
+    .step("start the proxy")?;
+    drop((theirs, published));
+
+    let (greeting, _): (Greeting, _) = channel::receive(&link).step("start the proxy")?;
+    let certificate = CertificateDer::from(greeting?);
+    if !network.credentials.is_empty() {
+        authorities.push(certificate);
+    }
+    Ok(Some(Egress {
+        proxy,
+        link: link.into(),
+        addresses: environment::listeners(network)
+            .into_iter()
+            .map(|(_, address)| address)
+            .collect(),
+        variables: environment::variables(network),
+        files: environment::files(&authorities),
+    }))
+}
+
+fn secret(credential: &Credential) -> Result<Secret, SandboxError> {
+    let value = std::env::var_os(&credential.env).unwrap_or_default();
+    Secret::new(credential.host.clone(), &credential.env, value.as_encoded_bytes())
+        .step("start the proxy")
+}
+
+fn publish(port: u16) -> Result<TcpListener, SandboxError> {
+    let deadline = Instant::now() + HANDOVER;
+    loop {
+        match TcpListener::bind((Ipv4Addr::LOCALHOST, port)) {
+            Err(error) if error.kind() == io::ErrorKind::AddrInUse && Instant::now() < deadline => {
+                std::thread::sleep(HANDOVER / 50);
+            }
+            bound => {
+                let advised =
+                    bound.map_err(|cause| format!("{cause}. Free the port, or choose another"));
+                return advised
+                    .step(format_args!("listen on 127.0.0.1:{port} for network.publish"));
+            }
+        }
+    }
+}
+
+/// Opened afresh: a lock taken through a shared descriptor would not exclude the provider.
+fn open_log(policy: &Policy, state: &Path) -> Result<(Log, Option<OwnedFd>), SandboxError> {
+    let open = || {
+        let state = State::open(Some(state))?;
+        let log = storage::open(&state, policy)?;
+        let folder = policy.audit.enabled.then(|| state.audit()).transpose()?;
+        Ok::<_, StateError>((log, folder.map(|folder| folder.dir.into())))
+    };
+    open().step("open the audit log for the proxy")
+}

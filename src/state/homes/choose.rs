@@ -1,0 +1,135 @@
+//! Gives a start its HOME.
+
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use rustix::fs::{FlockOperation, flock};
+
+use super::folders::{HomeError, Homes};
+use super::record::{Entry, Record, has_gone};
+use super::short;
+use crate::policy::{Identity, Policy};
+use crate::state::{Folder, State, key};
+
+pub(crate) struct Chosen {
+    /// Counts as in use while any process has this open.
+    pub(crate) folder: Folder,
+    /// For the user, if files were left in another HOME or have come under a new `hide` rule.
+    pub(crate) notice: Option<String>,
+}
+
+/// Call it before [`State::for_roots`], which leaves the mark of an earlier start.
+pub(crate) fn choose(
+    state: &State,
+    roots: &[PathBuf],
+    policy: &Policy,
+) -> Result<Chosen, HomeError> {
+    let (homes, file) = (Homes::lock(state)?, format!("{}.json", key(roots, "")));
+    let stored = homes.read(&file)?;
+    let spelled = || roots.iter().map(|root| root.display().to_string()).collect();
+    let mut record = stored.clone().unwrap_or_else(|| Record::new(spelled()));
+    let (name, settings) = (policy.name().to_owned(), policy.identity().without_secrets());
+    for home in &mut record.homes {
+        home.policies.retain(|other| *other == name || !has_gone(other));
+    }
+    let last = record.homes.iter().find(|home| home.policies.contains(&name)).cloned();
+
+    // The first release kept no record, and named each folder so.
+    let first_name = key(roots, &policy.identity().text());
+    let id = find(&homes, &record, last.as_ref(), &settings, &first_name).unwrap_or_else(|| {
+        let mut id = first_name;
+        while record.position(&id).is_some() {
+            id = key(roots, &id);
+        }
+        id
+    });
+    let folder = homes.0.child(&id)?;
+    // It fails only if a running session has locked its own HOME, which is then in use anyway.
+    let _ = flock(&folder.dir, FlockOperation::NonBlockingLockShared);
+
+    let playground = state.command();
+    let carry = |from: &str| format!("{playground} home carry {} {}", short(from), short(&id));
+    let notice = match &last {
+        Some(last) if last.id != id && homes.holds_files(&last.id) => {
+            let cause = match settings.grants_more_than(&last.settings) {
+                Some(key) => format!("it may grant more than before, by {key}"),
+                None => "it shared its last, or its settings now match another HOME's".to_owned(),
+            };
+            let carry = carry(&last.id);
+            Some(format!("{name} has another HOME now: {cause}. To carry its last over: {carry}"))
+        }
+        Some(last) if last.id == id && settings.hides_more_than(&last.settings) => {
+            homes.holds_files(&id).then(|| {
+                format!(
+                    "HOME is kept, with any copy in it of what {name} now hides. To empty it, \
+                     end the server and run: {playground} home remove {}",
+                    short(&id)
+                )
+            })
+        }
+        _ => {
+            let is_left = |it: &&Entry| it.policies.is_empty() && homes.holds_files(&it.id);
+            let left = record.homes.iter().rfind(is_left).map(|left| carry(&left.id));
+            let left = left.map(|carry| format!("To carry an earlier one over: {carry}"));
+            let is_upgrade = stored.is_none() && state.has_served(roots);
+            let unknown = (is_upgrade && !policy.sources().is_empty()).then(|| {
+                let carry = carry("ID");
+                format!("If {name} had one, find it with `home list`, and run: {carry}")
+            });
+            let advice = left.or(unknown).filter(|_| !homes.holds_files(&id));
+            advice.map(|advice| format!("HOME is empty. {advice}"))
+        }
+    };
+
+    // A full disk must not stop a start that the next can repeat without the record.
+    let must_be_recorded = last.is_some_and(|last| last.id == id && last.settings != settings);
+    enter(&mut record, id, name, settings);
+    if stored.as_ref() != Some(&record)
+        && let Err(error) = homes.write(&file, &record)
+        && must_be_recorded
+    {
+        return Err(error.into());
+    }
+    Ok(Chosen { folder, notice })
+}
+
+/// An existing HOME that these settings may have. `last` is the one that their policy had.
+fn find(
+    homes: &Homes,
+    record: &Record,
+    last: Option<&Entry>,
+    settings: &Identity,
+    first_name: &str,
+) -> Option<String> {
+    let mut same = record.homes.iter().filter(|home| home.settings == *settings);
+    let is_wanted = |home: &&Entry| !home.policies.is_empty() || homes.holds_files(&home.id);
+    let unchanged = last.filter(|last| last.settings == *settings);
+    if let Some(home) = unchanged.or_else(|| same.clone().rfind(is_wanted)) {
+        return Some(home.id.clone());
+    }
+    if record.position(first_name).is_none() && homes.holds_files(first_name) {
+        return Some(first_name.to_owned());
+    }
+    // A HOME that another policy has too must stay with that one's settings.
+    let narrowed = last.filter(|last| {
+        last.policies.len() == 1 && settings.grants_more_than(&last.settings).is_none()
+    });
+    narrowed.or_else(|| same.next_back()).map(|home| home.id.clone())
+}
+
+fn enter(record: &mut Record, id: String, policy: String, settings: Identity) {
+    let mut used = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
+    used.truncate("2000-01-01".len());
+    for other in record.homes.iter_mut().filter(|home| home.id != id) {
+        other.policies.retain(|name| *name != policy);
+    }
+    match record.homes.iter_mut().find(|home| home.id == id) {
+        Some(home) => {
+            (home.settings, home.used) = (settings, used);
+            if !home.policies.contains(&policy) {
+                home.policies.push(policy);
+            }
+        }
+        None => record.homes.push(Entry { id, policies: vec![policy], settings, used }),
+    }
+}
