@@ -8,8 +8,8 @@ use std::time::Instant;
 
 use tempfile::TempDir;
 
-use crate::server::Server;
-use crate::trees;
+use super::server::Server;
+use super::trees;
 
 pub struct Bench {
     binary: PathBuf,

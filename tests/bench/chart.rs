@@ -1,6 +1,6 @@
 //! Each ratio as a bar, with a mark at its target.
 
-use crate::row::Row;
+use super::row::Row;
 
 const LEFT: f64 = 380.0;
 const ONCE: f64 = 130.0;

@@ -6,11 +6,11 @@ use std::path::Path;
 
 use serde_json::json;
 
-use crate::bench::{Bench, by_turns, time};
-use crate::processes::Family;
-use crate::row::{Row, Unit};
-use crate::server::Server;
-use crate::trees::{self, LARGE, git};
+use super::bench::{Bench, by_turns, time};
+use super::processes::Family;
+use super::row::{Row, Unit};
+use super::server::Server;
+use super::trees::{self, LARGE, git};
 
 const MEMORY_LIMIT: f64 = 100.0 * 1024.0 * 1024.0;
 

@@ -7,12 +7,12 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use crate::bench::{Bench, by_turns, program, time};
-use crate::peers::{self, REFERENCE_SERVER, RUST_SERVER};
-use crate::processes::Family;
-use crate::row::{Row, Unit};
-use crate::server::Server;
-use crate::trees::{self, LARGE, NEEDLE, RARITY};
+use super::bench::{Bench, by_turns, program, time};
+use super::peers::{self, REFERENCE_SERVER, RUST_SERVER};
+use super::processes::Family;
+use super::row::{Row, Unit};
+use super::server::Server;
+use super::trees::{self, LARGE, NEEDLE, RARITY};
 
 /// Text with the quotes and line ends that JSON must escape.
 fn text_of(bytes: usize) -> String {

@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use crate::bench::{Bench, by_turns};
+use super::bench::{Bench, by_turns};
+use super::processes::Family;
+use super::row::{Row, Summary, Unit};
 use crate::harness::{Caller, Connection, Hosting, NEW, Request};
-use crate::processes::Family;
-use crate::row::{Row, Summary, Unit};
 
 const TENANTS: u32 = 500;
 /// The quiet tenant stays well inside its rate.

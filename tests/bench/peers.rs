@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
-use crate::bench::{Bench, program, time};
-use crate::server::{Pipe, Server};
+use super::bench::{Bench, program, time};
+use super::server::{Pipe, Server};
 
 pub const RUST_SERVER: &str = "rust-mcp-filesystem";
 pub const REFERENCE_SERVER: &str = "reference server";

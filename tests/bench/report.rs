@@ -5,8 +5,8 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use crate::chart;
-use crate::row::{Row, Summary, Unit};
+use super::chart;
+use super::row::{Row, Summary, Unit};
 
 const BEGIN: &str = "<!-- The benchmark writes from here -->\n";
 const END: &str = "<!-- to here. -->\n";

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use crate::bench::{Bench, by_turns, program, time};
-use crate::peers::{self, Bash};
-use crate::row::{Row, Unit};
-use crate::trees;
+use super::bench::{Bench, by_turns, program, time};
+use super::peers::{self, Bash};
+use super::row::{Row, Unit};
+use super::trees;
 
 const BASH: &str = "bash on a pipe";
 const OUTSIDE: &str = "the same outside";

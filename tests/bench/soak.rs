@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::bench::Bench;
-use crate::processes::Family;
-use crate::row::{Row, Unit};
-use crate::server::Server;
-use crate::trees::{NEEDLE, path_of};
+use super::bench::Bench;
+use super::processes::Family;
+use super::row::{Row, Unit};
+use super::server::Server;
+use super::trees::{NEEDLE, path_of};
 
 const CALLS: usize = 200_000;
 const SESSIONS: usize = 2000;

@@ -6,8 +6,8 @@ use std::process::Command;
 
 use fastrand::Rng;
 
-use crate::bench::{Bench, program, time};
-use crate::peers;
+use super::bench::{Bench, program, time};
+use super::peers;
 
 pub const LARGE: usize = 50_000;
 /// One file in so many holds [`NEEDLE`], and another one in so many has it in its name.

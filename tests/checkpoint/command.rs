@@ -7,7 +7,7 @@ use std::sync::mpsc;
 
 use rustix::pty::{self, OpenptFlags};
 
-use crate::operator::{Operator, output_of};
+use super::operator::{Operator, output_of};
 use crate::support::{PATIENCE, assert_has, assert_lacks};
 
 /// Runs `command` on a terminal, and shows `watch` all that has appeared so far.

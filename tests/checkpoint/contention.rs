@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use fastrand::Rng;
 use serde_json::json;
 
-use crate::operator::{Operator, omissions};
+use super::operator::{Operator, omissions};
 use crate::support::{Client, assert_has, eventually};
 
 /// A server with a state, a policy and a root of its own. The root is the folder `inner`.

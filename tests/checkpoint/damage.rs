@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::operator::{Operator, settle};
+use super::operator::{Operator, settle};
 use crate::support::{assert_has, assert_lacks};
 
 fn spoil(operator: &Operator, stored: &str) {

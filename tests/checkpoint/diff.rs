@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::operator::{Operator, text};
+use super::operator::{Operator, text};
 use crate::support::{assert_has, assert_lacks};
 
 #[test]

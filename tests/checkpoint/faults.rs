@@ -11,9 +11,9 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use crate::operator::{Operator, complaint_of, output_of, settle, text};
+use super::operator::{Operator, complaint_of, output_of, settle, text};
+use super::tree::{self, Tree, random_bytes};
 use crate::support::{assert_has, cannot_run, eventually};
-use crate::tree::{self, Tree, random_bytes};
 
 const KILLS: usize = 200;
 

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use crate::operator::Operator;
+use super::operator::Operator;
 use crate::support::assert_has;
 
 fn with_sample() -> Operator {

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::operator::Operator;
+use super::operator::Operator;
 use crate::support::assert_has;
 
 const REPOSITORY: &str =

@@ -7,8 +7,8 @@ use std::process::Command;
 
 use serde_json::Value;
 
+use super::tree::{self, Tree};
 use crate::support::Fixture;
-use crate::tree::{self, Tree};
 
 pub struct Operator(pub Fixture);
 

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::operator::{Operator, omissions, text};
+use super::operator::{Operator, omissions, text};
 use crate::support::{CANARY, assert_has, assert_lacks};
 
 const HIDING: &str = "[files]\nhide = [\".env\", \"secrets/\"]";

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use fastrand::Rng;
 
-use crate::operator::{Operator, text};
-use crate::tree::{self, Tree};
+use super::operator::{Operator, text};
+use super::tree::{self, Tree};
 
 fn shake(rng: &mut Rng, operator: &Operator, most: usize) {
     for _ in 0..rng.usize(1..most) {

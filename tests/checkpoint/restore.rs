@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 
 use serde_json::json;
 
-use crate::operator::{Operator, omissions, output_of, settle, text};
+use super::operator::{Operator, omissions, output_of, settle, text};
 use crate::support::{self, assert_has};
 
 #[test]

@@ -2,9 +2,9 @@
 
 use fastrand::Rng;
 
-use crate::operator::{Operator, omissions};
+use super::operator::{Operator, omissions};
+use super::tree::random_bytes;
 use crate::support::assert_has;
-use crate::tree::random_bytes;
 
 const MIB: usize = 1 << 20;
 

@@ -3,7 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
 
-use crate::agent::{Agent, CLAUDE_CODE, CODEX, CODEX_WITH_DIRECT_CALLS};
+use super::agent::{Agent, CLAUDE_CODE, CODEX, CODEX_WITH_DIRECT_CALLS};
 use crate::support::{Fixture, assert_has, assert_lacks};
 
 /// 128 by 128 pixels of noise, so that its base64 is more than either client shows of a text.

@@ -5,7 +5,7 @@ use std::os::unix::fs::symlink;
 
 use serde_json::{Value, json};
 
-use crate::drop_in::{Side, commands, sides};
+use super::drop_in::{Side, commands, sides};
 use crate::support::{Answer, CANARY, Client, assert_has, assert_lacks, eventually};
 
 /// Puts `contents` in the file `f` of each side, makes one call, and gives the answer and `f`.

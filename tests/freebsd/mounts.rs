@@ -2,9 +2,9 @@
 
 use serde_json::json;
 
+use super::jails::project;
 use crate::harness::Hosting;
 use crate::host;
-use crate::jails::project;
 use crate::support::{Client, Fixture, ORDINARY_USER, assert_has};
 
 #[test]

@@ -4,8 +4,8 @@ use std::fs;
 
 use serde_json::json;
 
+use super::protocol::{hold, release};
 use crate::harness::{Caller, Connection, Hosting, NEW, OLD, Request};
-use crate::protocol::{hold, release};
 use crate::support::eventually;
 
 #[test]

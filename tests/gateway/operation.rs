@@ -6,8 +6,8 @@ use std::net::TcpStream;
 use rustix::process::Signal;
 use serde_json::json;
 
+use super::protocol::{hold, release};
 use crate::harness::{Hosting, NEW, Request};
-use crate::protocol::{hold, release};
 use crate::support::{assert_has, assert_lacks, eventually, is_root};
 
 #[test]

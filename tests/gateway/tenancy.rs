@@ -5,8 +5,8 @@ use std::fs;
 
 use serde_json::{Value, json};
 
+use super::protocol::{hold, release};
 use crate::harness::{Application, Caller, Hosting, OLD, REDIRECT, Request};
-use crate::protocol::{hold, release};
 use crate::support::{CANARY, assert_has, assert_lacks};
 
 /// What the victim has.

@@ -8,8 +8,8 @@ use std::time::Instant;
 
 use serde_json::{Value, json};
 
+use super::supervisor::serve_logged;
 use crate::harness::{Caller, Gateway, Hosting, Message, NEW, OLD};
-use crate::supervisor::serve_logged;
 use crate::support::{assert_has, assert_lacks, eventually};
 
 #[derive(Default)]

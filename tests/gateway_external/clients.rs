@@ -3,8 +3,8 @@
 use serde_json::Value;
 use url::Url;
 
+use super::programs::{in_project, output, reachable_gateway, script};
 use crate::harness::{Application, Hosting, NEW, OLD};
-use crate::programs::{in_project, output, reachable_gateway, script};
 use crate::support::{assert_has, cannot_run};
 
 fn completes_both_flows(program: &str, client: &str) {

@@ -7,8 +7,8 @@ use std::process::{Command, Stdio};
 use serde_json::Value;
 use url::{Position, Url};
 
+use super::programs::{Background, free_port, reachable_gateway, script};
 use crate::harness::{Application, Hosting, NEW, OLD, Request};
-use crate::programs::{Background, free_port, reachable_gateway, script};
 
 const SCENARIOS: [(&str, &[&str]); 8] = [
     ("server-initialize", &[OLD]),

@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
+use super::programs::{Background, script};
 use crate::harness::{Hosting, NEW, OLD};
-use crate::programs::{Background, script};
 use crate::support::assert_has;
 
 #[test]

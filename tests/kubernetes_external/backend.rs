@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
-use crate::cluster::{CLUSTER, name, path, text};
+use super::cluster::{CLUSTER, name, path, text};
 use crate::harness::Hosting;
 use crate::support::{Client, Fixture};
 

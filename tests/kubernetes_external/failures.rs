@@ -4,9 +4,9 @@ use std::net::TcpListener;
 
 use serde_json::{Value, json};
 
-use crate::cluster::{CLUSTER, uid};
+use super::cluster::{CLUSTER, uid};
+use super::objects::CLAIMS;
 use crate::harness::{Hosting, NEW};
-use crate::objects::CLAIMS;
 use crate::support::{assert_has, eventually};
 
 const CREATE: [&str; 4] = ["user", "create", "a", "--backend=kubernetes"];
@@ -17,7 +17,7 @@ fn set_image(hosting: &Hosting, image: &str) {
 }
 
 fn put_to_sleep(hosting: &Hosting) {
-    let job = format!("jobs/{}", crate::cluster::name(&hosting.object("jobs", "a")));
+    let job = format!("jobs/{}", super::cluster::name(&hosting.object("jobs", "a")));
     CLUSTER.admin.send("DELETE", &hosting.url(&job), &json!({ "propagationPolicy": "Foreground" }));
     eventually("the pod has gone", || hosting.has_nothing_awake());
 }
@@ -124,7 +124,7 @@ fn a_forgotten_tenants_claim_goes_to_no_other_unless_it_is_handed_over() {
 
     let mut claim = hosting.object(CLAIMS, "a");
     claim["metadata"]["annotations"].as_object_mut().unwrap().remove("playground/site").unwrap();
-    let url = hosting.url(&format!("{CLAIMS}/{}", crate::cluster::name(&claim)));
+    let url = hosting.url(&format!("{CLAIMS}/{}", super::cluster::name(&claim)));
     CLUSTER.admin.send("PUT", &url, &claim);
     hosting.run(&CREATE);
     assert_eq!(hosting.inside("a", "cat file"), "old");

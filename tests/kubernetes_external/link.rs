@@ -12,7 +12,7 @@ use rustls::pki_types::PrivatePkcs8KeyDer;
 use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
 use serde_json::{Value, json};
 
-use crate::cluster::{CLUSTER, text, uid};
+use super::cluster::{CLUSTER, text, uid};
 use crate::harness::{Hosting, NEW};
 use crate::support::{PATIENCE, assert_has, assert_lacks, eventually};
 

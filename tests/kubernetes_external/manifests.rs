@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use crate::cluster::{Api, CLUSTER, SHIPPED_NAMESPACE, items, path, text};
+use super::cluster::{Api, CLUSTER, SHIPPED_NAMESPACE, items, path, text};
 use crate::harness::Hosting;
 use crate::support::{assert_has, eventually};
 
@@ -154,7 +154,7 @@ fn the_network_policies_name_the_gateways_pod_and_the_links_port() {
         json!({ "podSelector": {}, "policyTypes": ["Ingress", "Egress"] })
     );
     let opening = policy("from-the-gateway")["ingress"][0].take();
-    assert_eq!(opening["ports"][0]["port"], crate::link::PORT);
+    assert_eq!(opening["ports"][0]["port"], super::link::PORT);
     for (key, value) in opening["from"][0]["podSelector"]["matchLabels"].as_object().unwrap() {
         assert_eq!(&gateways()[0]["metadata"]["labels"][key], value);
     }

@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use crate::cluster::{CLUSTER, text};
+use super::cluster::{CLUSTER, text};
+use super::objects::CLAIMS;
 use crate::harness::{Hosting, NEW};
-use crate::objects::CLAIMS;
 use crate::support::eventually;
 
 const CREATED: usize = 100;
@@ -112,7 +112,7 @@ fn what_tenants_cost() {
 
     let filler = CLUSTER.new_namespace();
     let add =
-        |kind, object| CLUSTER.admin.send("POST", &crate::cluster::path(&filler, kind), &object);
+        |kind, object| CLUSTER.admin.send("POST", &super::cluster::path(&filler, kind), &object);
     cost_of("a claim", FILLER_CLAIMS, |n| drop(add(CLAIMS, copy(&claim, format!("c{n}")))));
 
     // The stand-in node runs no pod that lacks a tenant's labels.
@@ -121,7 +121,7 @@ fn what_tenants_cost() {
     job["spec"]["selector"] = Value::Null;
     let pods = |selector: &str| {
         let url = format!("pods?resourceVersion=0&{selector}");
-        CLUSTER.admin.list(&crate::cluster::path(&filler, &url)).len()
+        CLUSTER.admin.list(&super::cluster::path(&filler, &url)).len()
     };
     let last = format!("labelSelector=job-name=j{}", FILLER_JOBS - 1);
     let start = Instant::now();

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::cluster::{CLUSTER, uid};
+use super::cluster::{CLUSTER, uid};
 use crate::harness::{Hosting, NEW};
 use crate::support::eventually;
 

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use serde_json::json;
 
-use crate::backend::{BUILT, Sshd};
+use super::backend::{BUILT, Sshd};
 use crate::harness::Hosting;
 use crate::support::{Client, assert_has, is_root};
 

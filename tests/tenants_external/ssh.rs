@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use rustix::process::{FlockType, fcntl_getlk};
 use serde_json::json;
 
-use crate::backend::{Sshd, flags};
+use super::backend::{Sshd, flags};
 use crate::harness::{Hosting, NEW};
 use crate::support::{Client, assert_has, assert_lacks, eventually};
 

@@ -1,9 +1,10 @@
 //! The audit log, through the built binary.
 #![allow(clippy::disallowed_methods, clippy::disallowed_types, clippy::unwrap_used)]
 
-mod reading;
-mod recording;
-#[path = "../support/mod.rs"]
+mod audit {
+    pub mod reading;
+    pub mod recording;
+}
 mod support;
 
 use std::path::PathBuf;

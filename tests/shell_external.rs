@@ -2,7 +2,6 @@
 //! Needs cargo, python3 with venv, npm, cc, make and java.
 #![allow(clippy::disallowed_methods, clippy::disallowed_types, clippy::unwrap_used)]
 
-#[path = "../support/mod.rs"]
 mod support;
 
 use std::os::linux::net::SocketAddrExt;

@@ -2,13 +2,14 @@
 //! loopback, and the clients are bash and git.
 #![allow(clippy::disallowed_methods, clippy::disallowed_types, clippy::unwrap_used)]
 
-mod allow;
-mod credentials;
-mod heads;
+mod network {
+    pub mod allow;
+    pub mod credentials;
+    pub mod heads;
+    pub mod process;
+    pub mod publish;
+}
 mod origin;
-mod process;
-mod publish;
-#[path = "../support/mod.rs"]
 mod support;
 
 /// A command that sends one request to `address`, a `host:port`, and prints the whole answer.

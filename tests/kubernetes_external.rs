@@ -2,17 +2,18 @@
 //! loopback, under the shipped manifests. No real pod runs: see `cluster/node.rs`.
 #![allow(clippy::disallowed_methods, clippy::disallowed_types, clippy::unwrap_used)]
 
-#[path = "../gateway/harness/mod.rs"]
 mod harness;
-#[path = "../tenants/suite/mod.rs"]
-mod suite;
-#[path = "../support/mod.rs"]
 mod support;
+mod tenant_suite;
 
-mod backend;
-mod cluster;
-mod failures;
-mod link;
-mod manifests;
-mod measure;
-mod objects;
+mod kubernetes_external {
+    pub mod backend;
+    pub mod cluster;
+    pub mod failures;
+    pub mod link;
+    pub mod manifests;
+    pub mod measure;
+    pub mod objects;
+}
+
+use kubernetes_external::backend;

@@ -4,16 +4,15 @@
 #![cfg(target_os = "freebsd")]
 #![allow(clippy::disallowed_methods, clippy::disallowed_types, clippy::unwrap_used)]
 
-#[path = "../gateway/harness/mod.rs"]
 mod harness;
-#[path = "../tenants/suite/mod.rs"]
-mod suite;
-#[path = "../support/mod.rs"]
 mod support;
+mod tenant_suite;
 
-mod datasets;
-mod jails;
-mod mounts;
+mod freebsd {
+    pub mod datasets;
+    pub mod jails;
+    pub mod mounts;
+}
 
 mod backend {
     use crate::harness::Hosting;

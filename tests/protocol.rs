@@ -1,10 +1,11 @@
 //! The stdio protocol, with good and bad input.
 #![allow(clippy::disallowed_methods, clippy::disallowed_types, clippy::unwrap_used)]
 
-mod arguments;
-mod known_clients;
-mod load;
-#[path = "../support/mod.rs"]
+mod protocol {
+    pub mod arguments;
+    pub mod known_clients;
+    pub mod load;
+}
 mod support;
 
 use serde_json::{Value, json};

@@ -1,7 +1,6 @@
 //! Checkpoints on a filesystem with reflinks. Needs root, a loop device and xfsprogs.
 #![allow(clippy::disallowed_methods, clippy::disallowed_types, clippy::unwrap_used)]
 
-#[path = "../support/mod.rs"]
 mod support;
 
 use support::{Fixture, cannot_run, is_root};

@@ -1,23 +1,23 @@
 //! The benchmark: `cargo test --release --test bench -- --help`. docs/performance.md has the method.
 #![allow(clippy::disallowed_methods, clippy::disallowed_types, clippy::unwrap_used)]
 
-mod bench;
-mod chart;
-mod checkpoints;
-mod files;
-#[path = "../gateway/harness/mod.rs"]
+mod bench {
+    pub mod bench;
+    pub mod chart;
+    pub mod checkpoints;
+    pub mod files;
+    pub mod hosting;
+    pub mod peers;
+    pub mod processes;
+    pub mod report;
+    pub mod row;
+    pub mod server;
+    pub mod shell;
+    pub mod soak;
+    pub mod trees;
+}
 mod harness;
-mod hosting;
-mod peers;
-mod processes;
-mod report;
-mod row;
-mod server;
-mod shell;
-mod soak;
-#[path = "../support/mod.rs"]
 mod support;
-mod trees;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
@@ -25,26 +25,26 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use crate::bench::Bench;
-use crate::report::Results;
-use crate::row::Row;
+use crate::bench::bench::Bench;
+use crate::bench::report::Results;
+use crate::bench::row::Row;
 
 type Measure = fn(&Bench) -> Vec<Row>;
 
 /// Each group's name, and whether it has a size to multiply.
 const GROUPS: &[(&str, bool, Measure)] = &[
-    ("start", true, files::start),
-    ("read", true, files::read),
-    ("write", true, files::write),
-    ("list", true, files::list),
-    ("search", true, files::search),
-    ("run", true, shell::run),
-    ("exec", true, shell::exec),
-    ("build", true, shell::build),
-    ("repository", true, shell::repository),
-    ("checkpoint", true, checkpoints::measure),
-    ("hosting", false, hosting::measure),
-    ("soak", false, soak::measure),
+    ("start", true, bench::files::start),
+    ("read", true, bench::files::read),
+    ("write", true, bench::files::write),
+    ("list", true, bench::files::list),
+    ("search", true, bench::files::search),
+    ("run", true, bench::shell::run),
+    ("exec", true, bench::shell::exec),
+    ("build", true, bench::shell::build),
+    ("repository", true, bench::shell::repository),
+    ("checkpoint", true, bench::checkpoints::measure),
+    ("hosting", false, bench::hosting::measure),
+    ("soak", false, bench::soak::measure),
 ];
 
 /// Measures playground beside its peers, and checks every answer

@@ -2,12 +2,12 @@
 //! third-party server. `tests/clients/install.sh` installs all but Chromium.
 #![allow(clippy::disallowed_methods, clippy::disallowed_types, clippy::unwrap_used)]
 
-#[path = "../gateway/harness/mod.rs"]
 mod harness;
-#[path = "../support/mod.rs"]
 mod support;
 
-mod clients;
-mod conformance;
-mod programs;
-mod worker;
+mod gateway_external {
+    pub mod clients;
+    pub mod conformance;
+    pub mod programs;
+    pub mod worker;
+}

@@ -2,9 +2,10 @@
 //! for the resolver's test root, `unshare` and `ip`.
 #![allow(clippy::disallowed_methods, clippy::disallowed_types, clippy::unwrap_used)]
 
-#[path = "../network/origin.rs"]
 mod origin;
-mod programs;
-mod resolver;
-#[path = "../support/mod.rs"]
+
+mod network_external {
+    pub mod programs;
+    pub mod resolver;
+}
 mod support;

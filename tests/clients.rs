@@ -1,12 +1,13 @@
 //! Real clients, and the reference filesystem server. Run `tests/clients/install.sh` first.
 #![allow(clippy::disallowed_methods, clippy::disallowed_types, clippy::unwrap_used)]
 
-mod agent;
-mod agents;
-mod differences;
-mod drop_in;
-mod official;
-#[path = "../support/mod.rs"]
+mod clients {
+    pub mod agent;
+    pub mod agents;
+    pub mod differences;
+    pub mod drop_in;
+    pub mod official;
+}
 mod support;
 
 use std::path::{Path, PathBuf};

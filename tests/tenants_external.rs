@@ -2,14 +2,15 @@
 //! `tests/clients/install.sh`. Here the backend under test is `ssh`.
 #![allow(clippy::disallowed_methods, clippy::disallowed_types, clippy::unwrap_used)]
 
-#[path = "../gateway/harness/mod.rs"]
 mod harness;
-#[path = "../tenants/suite/mod.rs"]
-mod suite;
-#[path = "../support/mod.rs"]
 mod support;
+mod tenant_suite;
 
-mod backend;
-mod lima;
-mod ssh;
-mod worker;
+mod tenants_external {
+    pub mod backend;
+    pub mod lima;
+    pub mod ssh;
+    pub mod worker;
+}
+
+use tenants_external::backend;

@@ -1,24 +1,25 @@
 //! The shell and its confinement, through the built binary. Needs bash, git and coreutils.
 #![allow(clippy::disallowed_methods, clippy::disallowed_types, clippy::unwrap_used)]
 
-#[path = "../support/mod.rs"]
 mod support;
 
-mod commands;
-mod confinement;
-mod disk;
-mod endings;
-mod git;
-mod jobs;
-mod limits;
-mod long_lines;
-mod no_namespaces;
-mod output_memory;
-mod refusals;
-mod rules;
-mod run;
-mod sessions;
-mod world;
+mod shell {
+    pub mod commands;
+    pub mod confinement;
+    pub mod disk;
+    pub mod endings;
+    pub mod git;
+    pub mod jobs;
+    pub mod limits;
+    pub mod long_lines;
+    pub mod no_namespaces;
+    pub mod output_memory;
+    pub mod refusals;
+    pub mod rules;
+    pub mod run;
+    pub mod sessions;
+    pub mod world;
+}
 
 use std::sync::atomic::{AtomicU32, Ordering};
 

@@ -1,7 +1,6 @@
 //! The demo, through the built binary.
 #![allow(clippy::disallowed_methods, clippy::disallowed_types, clippy::unwrap_used)]
 
-#[path = "../support/mod.rs"]
 mod support;
 
 use std::fs;

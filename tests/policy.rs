@@ -1,11 +1,12 @@
 //! The policy, through the built binary: its commands, and its rules in the tools and the shell.
 #![allow(clippy::disallowed_methods, clippy::disallowed_types, clippy::unwrap_used)]
 
-mod agreement;
-mod commands;
-mod git;
-mod rules;
-#[path = "../support/mod.rs"]
+mod policy {
+    pub mod agreement;
+    pub mod commands;
+    pub mod git;
+    pub mod rules;
+}
 mod support;
 
 use serde_json::{Value, json};

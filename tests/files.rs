@@ -1,18 +1,19 @@
 //! The file tools, through the built binary. The race suite is in `src/files/race_tests.rs`.
 #![allow(clippy::disallowed_methods, clippy::disallowed_types, clippy::unwrap_used)]
 
-#[path = "../support/mod.rs"]
 mod support;
 
-mod editing;
-mod faults;
-mod listing;
-mod outside;
-mod reading;
-mod rules;
-mod scale;
-mod searching;
-mod writing;
+mod files {
+    pub mod editing;
+    pub mod faults;
+    pub mod listing;
+    pub mod outside;
+    pub mod reading;
+    pub mod rules;
+    pub mod scale;
+    pub mod searching;
+    pub mod writing;
+}
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;

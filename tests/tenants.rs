@@ -1,14 +1,14 @@
 //! Hosting below HTTP, as an operator and a tenant meet it.
 #![allow(clippy::disallowed_methods, clippy::disallowed_types, clippy::unwrap_used)]
 
-#[path = "../gateway/harness/mod.rs"]
 mod harness;
-#[path = "../support/mod.rs"]
 mod support;
 
-mod formats;
-mod local;
-mod suite;
+mod tenants {
+    pub mod formats;
+    pub mod local;
+}
+mod tenant_suite;
 
 mod backend {
     use crate::harness::Hosting;
