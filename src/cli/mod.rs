@@ -13,6 +13,7 @@ mod hosted;
 mod invite;
 mod manual;
 mod mcp;
+#[cfg(feature = "hosting")]
 mod mcp_http;
 mod operator;
 mod placement;
@@ -74,6 +75,7 @@ enum Command {
     /// List, carry over and remove the sessions' HOMEs
     Home(home::Args),
     /// Host tenants over Streamable HTTP
+    #[cfg(feature = "hosting")]
     McpHttp(mcp_http::Args),
     /// Manage tenants and their tokens
     User(user::Args),
@@ -106,6 +108,7 @@ pub fn main() -> ExitCode {
         Command::Audit(args) => audit::run(args, &common),
         Command::Checkpoint(args) => checkpoint::run(args, &common),
         Command::Home(args) => home::run(args, &common),
+        #[cfg(feature = "hosting")]
         Command::McpHttp(args) => mcp_http::run(args, &common),
         Command::User(args) => user::run(args, &common),
         Command::Invite(args) => invite::run(args, &common),

@@ -3,6 +3,7 @@
 
 pub(crate) mod backends;
 pub(crate) mod database;
+#[cfg(feature = "hosting")]
 pub(crate) mod gateway;
 pub(crate) mod supervisor;
 pub(crate) mod tenants;
