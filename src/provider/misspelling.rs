@@ -12,10 +12,11 @@ const LONGEST_NAME: usize = 64;
 const UNITS: [&str; 6] = ["m", "milli", "millisecond", "", "sec", "second"];
 
 #[derive(Debug, thiserror::Error)]
-#[error("there is no argument {given:?}, so nothing was done. Use `{meant}`")]
-pub(super) struct Misspelling {
-    given: String,
-    meant: String,
+pub(super) enum Misspelling {
+    #[error("there is no argument {given:?}, so nothing was done. Use `{meant}`")]
+    Resembles { given: String, meant: String },
+    #[error("this tool has no dry run, so nothing was done. Leave out {0:?} to do it for real")]
+    NoDryRun(String),
 }
 
 /// Closest first.
@@ -58,12 +59,16 @@ fn check_unknown(
     // One letter also turns a word into another, so a typo must have the argument's type too.
     let alike =
         alike.filter(|(how, it)| *how != Likeness::Typo || known[*it]["type"] == json_type(value));
-    let Some((_, meant)) = alike.min() else { return Ok(()) };
+    let Some((_, meant)) = alike.min() else {
+        // Another tool has this one, so a model may well expect it here.
+        let wants_a_trial = given.concat() == "dryrun" && *value != false;
+        return if wants_a_trial { Err(Misspelling::NoDryRun(name.to_owned())) } else { Ok(()) };
+    };
     // Beside the real argument, as `context` is beside `content`, only a contradiction matters.
     let is_respelling = name.replace(['_', '-'], "").eq_ignore_ascii_case(&meant.replace('_', ""));
     let contradicts = |real| is_respelling && real != value;
     if members.get(meant).is_none_or(contradicts) {
-        return Err(Misspelling { given: name.to_owned(), meant: meant.clone() });
+        return Err(Misspelling::Resembles { given: name.to_owned(), meant: meant.clone() });
     }
     Ok(())
 }

@@ -103,6 +103,18 @@ fn the_names_that_other_tools_use_are_recognised() {
 }
 
 #[test]
+fn a_dry_run_of_a_tool_that_has_none_is_refused() {
+    let fixture = Fixture::new();
+    let mut client = fixture.serve();
+    let file = fixture.write("f", "kept");
+    let trial = client.call("delete_path", json!({ "path": "f", "dryRun": true }));
+    assert_has(trial.error(), "has no dry run, so nothing was done");
+    assert_eq!(fixture.read("f"), "kept");
+    client.call("delete_path", json!({ "path": "f", "dryRun": false })).ok();
+    assert!(!file.exists());
+}
+
+#[test]
 fn extras_that_resemble_no_argument_are_ignored_by_every_tool() {
     let fixture = Fixture::new();
     let mut client = fixture.serve();
