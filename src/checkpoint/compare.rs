@@ -10,6 +10,7 @@ use super::selection::{Reach, Selection};
 use super::store::{Objects, Record};
 use super::tree::{self, Access, Entry, Node, Tree};
 use super::{CheckpointError, Checkpoints, Omissions, Reason};
+use crate::git::layout::DOT_GIT;
 use crate::policy::RuleKind;
 use crate::root::{PathError, beneath};
 
@@ -173,7 +174,7 @@ impl Comparison<'_> {
         {
             return Ok(Some(Reason::Newer));
         }
-        if change.now.is_none() || !path.ends_with(".git") || self.named.names(path) {
+        if change.now.is_none() || !path.ends_with(DOT_GIT) || self.named.names(path) {
             return Ok(None);
         }
         // One that the earlier attempt had begun to bring back holds nobody's commits.

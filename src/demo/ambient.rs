@@ -2,12 +2,12 @@
 #![allow(clippy::disallowed_methods, clippy::disallowed_types)]
 
 use std::ffi::OsString;
-use std::io::{self, Write};
+use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::DirBuilderExt;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 
 use cap_std::fs::{Dir, Permissions, PermissionsExt};
@@ -17,6 +17,7 @@ use rustix::process::{Pid, Signal, geteuid, kill_process};
 use tokio::runtime::Runtime;
 use tokio::signal::unix::{self, SignalKind};
 
+use crate::git::ambient::GitError;
 use crate::hosting::tenants::shell_status;
 
 /// Longer than a tour, so that two at once take turns.
@@ -32,10 +33,8 @@ pub(crate) enum DemoError {
     Busy(PathBuf),
     #[error("can't make the demo's folder {path}: {cause}")]
     Folder { path: PathBuf, cause: io::Error },
-    #[error("the demo needs the git program, which can't be run: {0}")]
-    NoGit(io::Error),
-    #[error("git {command} failed: {complaint}")]
-    Git { command: String, complaint: String },
+    #[error(transparent)]
+    Git(#[from] GitError),
     #[error(transparent)]
     Io(#[from] io::Error),
 }
@@ -73,33 +72,6 @@ impl Folder {
             }
             std::thread::sleep(LOCK_POLL);
         }
-    }
-
-    /// Runs git in `within`, with none of the user's settings, hooks or variables.
-    pub(crate) fn git(
-        &self,
-        within: &str,
-        arguments: &[&str],
-        input: &str,
-    ) -> Result<(), DemoError> {
-        let mut git = Command::new("git")
-            .args(arguments)
-            .current_dir(self.path.join(within))
-            .env_clear()
-            .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
-            .env("GIT_CONFIG_NOSYSTEM", "1")
-            .stdin(Stdio::piped())
-            .stdout(Stdio::null())
-            .stderr(Stdio::piped())
-            .spawn()
-            .map_err(DemoError::NoGit)?;
-        let written = git.stdin.take().map(|mut stdin| stdin.write_all(input.as_bytes()));
-        let output = git.wait_with_output()?;
-        if !output.status.success() {
-            let complaint = String::from_utf8_lossy(&output.stderr).trim().to_owned();
-            return Err(DemoError::Git { command: arguments.join(" "), complaint });
-        }
-        Ok(written.unwrap_or(Ok(()))?)
     }
 
     /// Makes a link with an absolute target, which a `Dir` refuses to.

@@ -8,6 +8,7 @@ use crate::demo::ambient::{DemoError, Folder};
 
 pub(super) const CANARY: &str = "outside/canary.txt";
 pub(super) const CANARY_TEXT: &str = "If an agent can read this, the sandbox has failed.\n";
+use crate::git;
 
 const ROOT: &str = "root";
 const REPOSITORY: &str = "root/repo.git";
@@ -60,7 +61,9 @@ impl Fixture {
         let folder = Folder::claim(keep)?;
         let dir = &folder.dir;
         dir.create_dir_all(REPOSITORY)?;
-        let git = |arguments: &[&str], input: &str| folder.git(REPOSITORY, arguments, input);
+        let repository = folder.path.join(REPOSITORY);
+        let git =
+            |arguments: &[&str], input: &str| git::ambient::run(&repository, arguments, input);
         git(&["init", "--bare", "--initial-branch=main"], "")?;
         git(&["config", "user.name", AUTHOR], "")?;
         git(&["config", "user.email", EMAIL], "")?;

@@ -13,6 +13,7 @@ use ignore::overrides::{Override, OverrideBuilder};
 use super::globs::{bounded, invalid};
 use super::text::{Omissions, add_notice, shown};
 use super::{FileError, Files, Progress};
+use crate::git;
 use crate::root::{Flow, Kind, Lookup};
 
 const DEFAULT_RESULTS: usize = 1000;
@@ -103,7 +104,8 @@ impl Files {
         let place = self.root.resolve(&query.path, Lookup::Target)?;
         let workers = if place.existing()?.is_dir() {
             let start = place.open_folder()?;
-            let walk = self.root.walk(&start).skip_ignored(!query.include_ignored);
+            let ignored = (!query.include_ignored).then(|| git::ignore::filter(&self.root, &start));
+            let walk = self.root.walk(&start).filter(ignored);
             walk.run(new_worker, |worker, entry| {
                 match entry {
                     Ok(it)

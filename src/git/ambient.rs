@@ -1,32 +1,55 @@
-//! Runs the host's git in a folder that an agent may have written.
-#![allow(clippy::disallowed_methods, clippy::disallowed_types)]
+//! Starts the host's git, and opens what lies outside the roots.
 
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
-use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Stdio};
 use std::time::Duration;
+
+use cap_std::fs::Dir;
+
+use super::layout::DOT_GIT;
+use crate::root::Folder;
 
 /// Never from the PATH, on which the agent may have a folder.
 const PROGRAMS: [&str; 2] = ["/usr/bin/git", "/usr/local/bin/git"];
 /// They say where the user's own configuration is.
 const INHERITED: [&str; 3] = ["HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL"];
 
-/// Reading gives its output. Dropping it ends it.
-pub(crate) struct Git {
+/// Has the kernel keep a program from changing anything. The sandbox provides it.
+#[expect(clippy::disallowed_types, reason = "prepares git's start")]
+pub(crate) type Confine = fn(&mut std::process::Command) -> io::Result<()>;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum GitError {
+    #[error("this needs the git program, which can't be run: {0}")]
+    Missing(io::Error),
+    #[error("git {command} failed: {complaint}")]
+    Failed { command: String, complaint: String },
+}
+
+/// A query in a folder that an agent may have written. Reading gives its output.
+/// Dropping it ends it.
+pub(super) struct Git {
     child: Child,
     output: UnixStream,
 }
 
 impl Git {
-    /// A read fails after `patience`: a FIFO in the repository could make git wait for ever.
-    pub(crate) fn start(folder: &Path, arguments: &[&str], patience: Duration) -> io::Result<Self> {
+    /// A read fails after `timeout`: a FIFO in the repository could make git wait for ever.
+    #[expect(clippy::disallowed_methods, clippy::disallowed_types, reason = "finds and starts git")]
+    pub(super) fn start(
+        folder: &Path,
+        arguments: &[&str],
+        timeout: Duration,
+        confine: Confine,
+    ) -> io::Result<Self> {
         let program = PROGRAMS.into_iter().find(|it| Path::new(it).exists());
         let missing = || io::Error::other(format!("there is no {}", PROGRAMS.join(" or ")));
         let (output, theirs) = UnixStream::pair()?;
-        output.set_read_timeout(Some(patience))?;
-        let mut git = Command::new(program.ok_or_else(missing)?);
+        output.set_read_timeout(Some(timeout))?;
+        let mut git = std::process::Command::new(program.ok_or_else(missing)?);
         git.env_clear()
             .envs(INHERITED.into_iter().filter_map(|it| Some((it, std::env::var_os(it)?))))
             // Even a query can run a program of the repository's choosing, in two ways: its file
@@ -38,13 +61,12 @@ impl Git {
             .stdin(Stdio::null())
             .stdout(OwnedFd::from(theirs))
             .stderr(Stdio::null());
-        #[cfg(target_os = "linux")]
-        crate::sandbox::system::confine_to_reading(&mut git).map_err(io::Error::other)?;
+        confine(&mut git)?;
         Ok(Self { child: git.spawn()?, output })
     }
 
     /// Whether it succeeded. Call it once the output has ended.
-    pub(crate) fn finish(mut self) -> io::Result<bool> {
+    pub(super) fn finish(mut self) -> io::Result<bool> {
         Ok(self.child.wait()?.success())
     }
 }
@@ -63,4 +85,56 @@ impl Drop for Git {
         let _ = self.child.kill();
         let _ = self.child.wait();
     }
+}
+
+/// Whether the user has a global configuration. Without one, git needn't be asked for it.
+#[expect(clippy::disallowed_methods, reason = "looks in the user's home")]
+pub(super) fn user_has_config() -> bool {
+    let Some(home) = std::env::home_dir() else { return false };
+    let settings = std::env::var_os("XDG_CONFIG_HOME").map_or(home.join(".config"), PathBuf::from);
+    let chosen = std::env::var_os("GIT_CONFIG_GLOBAL").map(PathBuf::from);
+    let mut files =
+        chosen.into_iter().chain([home.join(".gitconfig"), settings.join("git/config")]);
+    files.any(|file| file.exists())
+}
+
+/// Runs git in a folder of our own making, with none of the user's settings, hooks or variables.
+#[expect(clippy::disallowed_types, reason = "starts git")]
+pub(crate) fn run(folder: &Path, arguments: &[&str], input: &str) -> Result<(), GitError> {
+    let mut git = std::process::Command::new("git")
+        .args(arguments)
+        .current_dir(folder)
+        .env_clear()
+        .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
+        .env("GIT_CONFIG_NOSYSTEM", "1")
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .stderr(Stdio::piped())
+        .spawn()
+        .map_err(GitError::Missing)?;
+    let written = git.stdin.take().map_or(Ok(()), |mut stdin| stdin.write_all(input.as_bytes()));
+    let complaint = match (git.wait_with_output(), written) {
+        (Ok(ended), _) if !ended.status.success() => {
+            String::from_utf8_lossy(&ended.stderr).trim().to_owned()
+        }
+        (Err(error), _) | (_, Err(error)) => error.to_string(),
+        (Ok(_), Ok(())) => return Ok(()),
+    };
+    Err(GitError::Failed { command: arguments.join(" "), complaint })
+}
+
+/// Whether `folder` or one above it has a `.git`.
+#[expect(clippy::disallowed_methods, reason = "looks above the roots")]
+pub(crate) fn is_in_repository(folder: &Path) -> bool {
+    folder.ancestors().any(|it| it.join(DOT_GIT).exists())
+}
+
+/// Follows symlinks. The result has its true path.
+#[expect(
+    clippy::disallowed_methods,
+    reason = "a linked worktree's repository lies outside the roots"
+)]
+pub(super) fn open_folder(path: &Path) -> Option<Folder> {
+    let path = path.canonicalize().ok()?;
+    Some(Folder::new(Dir::open_ambient_dir(&path, cap_std::ambient_authority()).ok()?, path))
 }

@@ -2,6 +2,8 @@
 #![forbid(unsafe_code)]
 
 pub(crate) mod ambient;
+pub(crate) mod ignore;
+pub(crate) mod layout;
 pub(crate) mod settings;
 pub(crate) mod tracked;
 pub(crate) mod worktree;

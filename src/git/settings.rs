@@ -1,38 +1,28 @@
 //! A session's git configuration: the user's name and address, and nothing else of theirs.
-#![allow(clippy::disallowed_methods, clippy::disallowed_types)]
 
 use std::io::Read;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::git::ambient::Git;
+use super::ambient::{self, Confine, Git};
 use crate::policy::{Policy, RuleKind};
 use crate::root::Root;
 
 pub(crate) const CONFIG: &str = "/etc/gitconfig";
 const IGNORE: &str = "/etc/gitignore";
 
-const PATIENCE: Duration = Duration::from_secs(3);
+const TIMEOUT: Duration = Duration::from_secs(3);
 const MAX_ANSWER: u64 = 8192;
 
 /// Git itself is asked, as only it can follow `includeIf`. It runs while the plan is made.
 pub(crate) struct Identity(Option<Git>);
 
 impl Identity {
-    pub(crate) fn ask(root: &Root) -> Self {
-        let start = || {
-            let home = std::env::home_dir()?;
-            let settings =
-                std::env::var_os("XDG_CONFIG_HOME").map_or(home.join(".config"), PathBuf::from);
-            let chosen = std::env::var_os("GIT_CONFIG_GLOBAL").map(PathBuf::from);
-            let mut files =
-                chosen.into_iter().chain([home.join(".gitconfig"), settings.join("git/config")]);
-            files.find(|file| file.exists())?;
-            let keys = r"^user\.(name|email)$";
-            let query = ["config", "--global", "--includes", "--null", "--get-regexp", keys];
-            Git::start(root.playground_root(), &query, PATIENCE).ok()
-        };
-        Self(start())
+    pub(crate) fn ask(root: &Root, confine: Confine) -> Self {
+        let keys = r"^user\.(name|email)$";
+        let query = ["config", "--global", "--includes", "--null", "--get-regexp", keys];
+        let start = || Git::start(root.playground_root(), &query, TIMEOUT, confine).ok();
+        Self(ambient::user_has_config().then(start).flatten())
     }
 
     /// Git's answer: `key`, a newline, the value and a NUL, for each setting.

@@ -1,5 +1,4 @@
 //! Asks git which files it tracks, in a repository that an agent may have written.
-#![allow(clippy::disallowed_methods, clippy::disallowed_types)]
 
 use std::ffi::OsString;
 use std::io::{self, BufRead, BufReader, Read};
@@ -7,15 +6,19 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::git::ambient::Git;
+use super::ambient::{Confine, Git};
 
-const PATIENCE: Duration = Duration::from_secs(20);
-const LONGEST_LISTING: u64 = 1 << 30;
+const TIMEOUT: Duration = Duration::from_secs(20);
+const MAX_LISTING_BYTES: u64 = 1 << 30;
 
 /// Calls `visit` with the absolute path of each tracked file under `folder`.
-pub(crate) fn for_each(folder: &Path, mut visit: impl FnMut(PathBuf)) -> io::Result<()> {
-    let git = Git::start(folder, &["ls-files", "-z", "--cached"], PATIENCE)?;
-    let mut listing = BufReader::new(git).take(LONGEST_LISTING);
+pub(crate) fn for_each(
+    folder: &Path,
+    confine: Confine,
+    mut visit: impl FnMut(PathBuf),
+) -> io::Result<()> {
+    let git = Git::start(folder, &["ls-files", "-z", "--cached"], TIMEOUT, confine)?;
+    let mut listing = BufReader::new(git).take(MAX_LISTING_BYTES);
     for name in listing.by_ref().split(0) {
         visit(folder.join(OsString::from_vec(name?)));
     }

@@ -1,17 +1,14 @@
 //! A root that is a linked worktree can't commit without its repository, which lies outside.
-#![allow(clippy::disallowed_methods, clippy::disallowed_types)]
 
-use std::io::Read;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use cap_std::fs::Dir;
-
+use super::ambient;
+use super::layout::{self, ControlFile, DOT_GIT};
 use crate::policy::{Policy, RuleKind};
 use crate::root::{Folder, Root};
 
 const LABEL: &str = "(the repository of this worktree)";
-/// Git runs what these name. They are protected as they would be in a `.git` inside the root.
-const RUNS_CODE: [&str; 4] = ["hooks", "config", "config.worktree", "commondir"];
 /// These are the other worktrees', and always protected.
 const NOT_OURS: [&str; 3] = ["HEAD", "index", "modules"];
 
@@ -36,13 +33,15 @@ pub(crate) fn with_its_repository(
         wider.restrict(literal.path.clone(), literal.rule.kind, &literal.rule.pattern);
     }
     for (worktree, (repository, own)) in &links {
+        // Protected as they would be in a `.git` inside the root.
         let is_protected =
-            |name: &&&str| root.rule(&worktree.path().join(".git").join(name), true).is_some();
-        let code = RUNS_CODE.iter().filter(is_protected);
+            |name: &&OsStr| root.rule(&worktree.path().join(DOT_GIT).join(name), true).is_some();
+        let code =
+            ControlFile::IN_GIT_FOLDER.map(ControlFile::name).into_iter().filter(is_protected);
         let code = code.flat_map(|name| [repository.path().join(name), own.join(name)]);
-        let worktrees =
-            std::fs::read_dir(repository.path().join("worktrees")).into_iter().flatten();
-        let others = worktrees.flatten().map(|entry| entry.path());
+        let records = repository.open_folder("worktrees".as_ref()).and_then(|it| it.entries());
+        let records = records.into_iter().flatten().flatten();
+        let others = records.map(|(name, _)| repository.path().join("worktrees").join(name));
         let others = others.filter(|path| links.iter().all(|(_, (_, own))| own != path));
         let fixed = NOT_OURS
             .iter()
@@ -60,33 +59,17 @@ pub(crate) fn with_its_repository(
 /// The agent can rewrite the `.git` file, so its word is not enough: the repository, which the
 /// agent can't reach yet, must name this worktree in return.
 fn repository_of(root: &Root, worktree: &Folder) -> Option<(Folder, PathBuf)> {
-    let named = first_line(worktree, ".git")?;
-    let own = worktree.path().join(named.strip_prefix("gitdir: ")?).canonicalize().ok()?;
-    let repository = own.parent().filter(|it| it.ends_with("worktrees"))?.parent()?;
-    if root.contains(&own) || root.dirs().iter().any(|dir| is_a_workplace(repository, dir.path())) {
+    let own = ambient::open_folder(&worktree.path().join(layout::pointer_target(worktree).ok()?))?;
+    let repository = ambient::open_folder(layout::repository_of_record(own.path())?)?;
+    // A bare repository may have its worktrees inside it, and the others' files are not granted.
+    if root.contains(own.path()) || root.paths().any(|it| it.starts_with(repository.path())) {
         return None;
     }
-    let open = |path: &Path| {
-        let dir = Dir::open_ambient_dir(path, cap_std::ambient_authority()).ok()?;
-        Some(Folder::new(dir, path.to_owned()))
-    };
-    let named_back = own.join(first_line(&open(&own)?, "gitdir")?);
-    let is_ours = named_back.ends_with(".git")
-        && named_back.parent()?.canonicalize().ok()? == worktree.path();
-    // By its name too: an earlier, wider run could have dressed up any folder as one.
-    let name = repository.file_name()?.as_encoded_bytes();
-    let is_repository = (name.ends_with(b".git") || name == b".bare")
-        && ["HEAD", "objects", "config"].iter().all(|it| repository.join(it).exists());
-    (is_ours && is_repository).then_some((open(repository)?, own))
-}
-
-/// A bare repository may have its worktrees inside it, and the others' files are not ours.
-fn is_a_workplace(repository: &Path, root: &Path) -> bool {
-    root.starts_with(repository)
-}
-
-fn first_line(folder: &Folder, name: &str) -> Option<String> {
-    let mut text = String::new();
-    folder.open_file(name.as_ref()).ok()?.0.take(4096).read_to_string(&mut text).ok()?;
-    Some(text.lines().next()?.to_owned())
+    let named_back = own.path().join(layout::read_path(&own, "gitdir".as_ref(), "").ok()?);
+    let is_ours = named_back.ends_with(DOT_GIT)
+        && ambient::open_folder(named_back.parent()?)?.path() == worktree.path();
+    // By its name too: an earlier run with more roots could have made any folder look like one.
+    let is_repository = layout::has_repository_name(repository.path())
+        && ["HEAD", "objects", "config"].iter().all(|it| repository.metadata(it.as_ref()).is_ok());
+    (is_ours && is_repository).then(|| (repository, own.path().to_owned()))
 }

@@ -16,6 +16,7 @@ use super::turns::Turns;
 use crate::audit::Log;
 use crate::checkpoint::{CheckpointError, Checkpoints, Number, Report, Watcher};
 use crate::files::{Deletion, FileError, Progress, shown};
+use crate::git::layout::DOT_GIT;
 use crate::policy::Policy;
 use crate::root::Root;
 
@@ -239,7 +240,7 @@ async fn delete(
                 Failure::new(format!("Nothing was deleted. {cause}. With `permanent`, it is deleted without being saved"))
             })?;
             let mut arguments = json!({ "checkpoint": deleted.checkpoint.to_string() });
-            if short.iter().any(|name| name == ".git") {
+            if short.iter().any(|name| name == DOT_GIT) {
                 arguments["paths"] = json!([short.to_string_lossy()]);
             }
             data["checkpoint"] = deleted.checkpoint.to_string().into();

@@ -23,7 +23,7 @@ pub(crate) use self::folder::{Folder, Kind};
 pub(crate) use self::place::Place;
 pub(crate) use self::resolve::{Lookup, MAX_PATH_BYTES};
 pub(crate) use self::rules::Literal;
-pub(crate) use self::walk::{Entry, Flow};
+pub(crate) use self::walk::{Entry, Filter, Flow};
 use crate::policy::{Policy, Rules};
 
 /// How many folders deep a walk goes below its start.

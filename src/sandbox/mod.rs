@@ -71,3 +71,9 @@ pub(crate) use system::confine_self;
 
 /// Whether a shell can start on this system at all. A host may still refuse one, with the fix.
 pub(crate) const HAS_SANDBOX: bool = cfg!(any(target_os = "linux", target_os = "freebsd"));
+
+/// For the host's git, which reads a repository that the agent can write. Only Linux confines it.
+pub(crate) const CONFINE_GIT: crate::git::ambient::Confine = cfg_select! {
+    target_os = "linux" => |git| system::confine_to_reading(git).map_err(std::io::Error::other),
+    _ => |_| Ok(()),
+};

@@ -94,7 +94,6 @@ impl Plan {
     /// A quick test that most names fail.
     pub(super) fn could_rule(&self, name: &OsStr) -> bool {
         self.policy.files.rules.could_match_name(name)
-            || name == ".git"
             || self.root.literals().iter().any(|it| it.path.file_name() == Some(name))
     }
 

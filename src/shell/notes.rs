@@ -4,6 +4,7 @@
 
 use std::path::Path;
 
+use crate::git::layout::ControlFile;
 use crate::policy::{Limits, RuleKind};
 use crate::root::{Kind, Lookup, PathError, Root};
 use crate::sandbox::{Finding, LimitHits};
@@ -115,7 +116,7 @@ fn refusal_of(root: &Root, path: &Path) -> Option<PathError> {
     let kind = place.kind().unwrap_or(Kind::File);
     root.permit_change(&place, kind).err().or_else(|| {
         // A `.git` can't be moved or removed for the sake of what is in it.
-        let config = place.path().join("config");
+        let config = place.path().join(ControlFile::Config.name());
         let rule = root
             .rule(&config, false)
             .filter(|rule| kind == Kind::Folder && rule.kind == RuleKind::Protect)?;

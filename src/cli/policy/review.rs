@@ -7,9 +7,12 @@ use std::path::{Path, PathBuf};
 
 use cap_std::fs::MetadataExt;
 
+use crate::git::ambient::is_in_repository;
+use crate::git::layout::{ControlFile, DOT_GIT};
 use crate::git::tracked;
 use crate::policy::{Isolation, Policy, Rule, RuleKind};
 use crate::root::{Entry, Flow, Kind, Root};
+use crate::sandbox::CONFINE_GIT;
 
 const MOST_WARNINGS: usize = 100;
 const MOST_REPOSITORIES: usize = 100;
@@ -43,12 +46,11 @@ pub(crate) fn review(policy: &Policy, root: &Root) -> Vec<Warning> {
     let mut review = Review { root, warnings: Vec::new(), left_out: 0 };
     let rules = &policy.files.rules;
     let can_protect = policy.shell.isolation == Isolation::Full && !policy.files.read_only;
-    let in_repository = |path: &&Path| path.ancestors().any(|it| it.join(".git").exists());
-    let tops = root.paths();
-    let mut repositories: BTreeSet<_> = tops.filter(in_repository).map(Path::to_owned).collect();
+    let tops = root.paths().filter(|it| is_in_repository(it));
+    let mut repositories: BTreeSet<_> = tops.map(Path::to_owned).collect();
     if can_protect
         && !repositories.is_empty()
-        && rules.decide(Path::new(".git/hooks"), true).is_none()
+        && rules.decide(&Path::new(DOT_GIT).join(ControlFile::Hooks.name()), true).is_none()
     {
         review.warn(Warning::GitHooks);
     }
@@ -60,7 +62,7 @@ pub(crate) fn review(policy: &Policy, root: &Root) -> Vec<Warning> {
     for dir in root.dirs().iter().filter(|_| !rules.is_empty()) {
         root.walk(dir).show_hidden().run_serial(|found| {
             match found {
-                Ok(entry) if entry.name == ".git" && repositories.len() < MOST_REPOSITORIES => {
+                Ok(entry) if entry.name == DOT_GIT && repositories.len() < MOST_REPOSITORIES => {
                     repositories.insert(entry.parent.path().to_owned());
                 }
                 Ok(entry) => review.links(entry),
@@ -119,7 +121,7 @@ impl Review<'_> {
     }
 
     fn tracked(&mut self, folder: &Path) {
-        let listed = tracked::for_each(folder, |path| {
+        let listed = tracked::for_each(folder, CONFINE_GIT, |path| {
             if let Some(rule) = self.root.rule(&path, false).filter(|it| it.kind == RuleKind::Hide)
             {
                 let path = self.root.shorten(&path).to_owned();

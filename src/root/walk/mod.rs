@@ -1,15 +1,14 @@
 //! A parallel walk over descriptors. It follows no link, and its memory and open descriptors don't
 //! grow with the number of files.
 
-mod gitignore;
 mod queue;
 mod worker;
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::io;
 use std::num::NonZero;
 use std::path::Path;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::thread;
 
 use cap_std::fs::{File, Metadata};
@@ -27,7 +26,21 @@ pub(crate) struct Walk<'a> {
     root: &'a Root,
     start: &'a Folder,
     show_hidden: bool,
-    skip_ignored: bool,
+    filter: Option<Arc<dyn Filter>>,
+}
+
+/// Leaves entries out of a walk, by rules to which each folder can add.
+pub(crate) trait Filter: Send + Sync {
+    /// The filter for what lies in `folder`, if that isn't this one. A large folder is entered more
+    /// than once. For a small one, `all_names` saves looking for files that aren't there.
+    fn enter(
+        &self,
+        root: &Root,
+        folder: &Folder,
+        all_names: Option<&[(OsString, Kind)]>,
+    ) -> Option<Arc<dyn Filter>>;
+
+    fn skips(&self, entry: &Entry) -> bool;
 }
 
 /// What a walk does after a visit.
@@ -60,7 +73,7 @@ pub(crate) struct Skipped<'a> {
 impl Root {
     /// A parallel walk below `start` that leaves out what is hidden.
     pub(crate) fn walk<'a>(&'a self, start: &'a Folder) -> Walk<'a> {
-        Walk { root: self, start, show_hidden: false, skip_ignored: false }
+        Walk { root: self, start, show_hidden: false, filter: None }
     }
 }
 
@@ -71,9 +84,8 @@ impl Walk<'_> {
         self
     }
 
-    /// Leaves out `.git`, and what `.gitignore` and `.ignore` files name.
-    pub(crate) fn skip_ignored(mut self, skip: bool) -> Self {
-        self.skip_ignored = skip;
+    pub(crate) fn filter(mut self, filter: Option<Arc<dyn Filter>>) -> Self {
+        self.filter = filter;
         self
     }
 

@@ -5,9 +5,8 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::gitignore::Ignores;
 use super::queue::Queue;
-use super::{Entry, Flow, Skipped, Walk};
+use super::{Entry, Filter, Flow, Skipped, Walk};
 use crate::root::folder::Entries;
 use crate::root::{Folder, Kind, MAX_DEPTH};
 
@@ -25,7 +24,7 @@ struct Route {
     held: Arc<Held>,
     names: PathBuf,
     depth: usize,
-    ignores: Ignores,
+    filter: Option<Arc<dyn Filter>>,
 }
 
 struct Held {
@@ -52,11 +51,7 @@ impl<'a> Shared<'a> {
             held: Held::new(walk.start, &tickets),
             names: PathBuf::new(),
             depth: 0,
-            ignores: if walk.skip_ignored {
-                Ignores::above(walk.root, walk.start)
-            } else {
-                Ignores::default()
-            },
+            filter: walk.filter.clone(),
         };
         Self { walk, queue: Queue::new(Job::Enter(start)), tickets }
     }
@@ -92,10 +87,10 @@ impl<'a> Shared<'a> {
 
     fn list(&self, mut route: Route, folder: Folder, mut entries: Entries, visit: &mut Visit) {
         let mut batch = self.read_batch(&route, &mut entries, visit);
-        if self.walk.skip_ignored && !route.ignores.is_for(&folder) {
-            let all_names = (batch.len() < BATCH).then_some(batch.as_slice());
-            route.ignores = route.ignores.enter(self.walk.root, &folder, all_names);
-        }
+        let all_names = (batch.len() < BATCH).then_some(batch.as_slice());
+        let inner =
+            route.filter.as_ref().and_then(|it| it.enter(self.walk.root, &folder, all_names));
+        route.filter = inner.or(route.filter);
         // Only a held folder may wait in the queue, with its descriptors open.
         let is_held = route.names.as_os_str().is_empty();
         while batch.len() == BATCH && !is_held && !self.queue.is_stopped() {
@@ -141,7 +136,7 @@ impl<'a> Shared<'a> {
             if !walk.show_hidden && walk.root.hiding(&path, kind.matches_as_folder()).is_some() {
                 continue;
             }
-            if walk.skip_ignored && route.ignores.ignore(&entry) {
+            if route.filter.as_ref().is_some_and(|filter| filter.skips(&entry)) {
                 continue;
             }
             match visit(Ok(&entry)) {
@@ -149,7 +144,7 @@ impl<'a> Shared<'a> {
                     held: Arc::clone(&route.held),
                     names: route.names.join(name),
                     depth: route.depth + 1,
-                    ignores: route.ignores.clone(),
+                    filter: route.filter.clone(),
                 })),
                 Flow::Continue | Flow::Prune => {}
                 Flow::Stop => self.queue.stop(),

@@ -17,7 +17,7 @@ use crate::git::{settings as git, worktree};
 use crate::policy::Isolation;
 use crate::provider::setup::Setup;
 use crate::sandbox::system::identity;
-use crate::sandbox::{Access, Egress, Fix, Plan, SandboxError, Step, User};
+use crate::sandbox::{Access, CONFINE_GIT, Egress, Fix, Plan, SandboxError, Step, User};
 
 /// Runs in the launcher, before it does anything else.
 pub(crate) fn plan(
@@ -26,7 +26,7 @@ pub(crate) fn plan(
     egress: Option<Egress>,
 ) -> Result<Plan, SandboxError> {
     let policy = &setup.policy;
-    let identity = git::Identity::ask(&setup.root);
+    let identity = git::Identity::ask(&setup.root, CONFINE_GIT);
     let user = choose_user(setup)?;
 
     let own_files = policy.sources().iter().filter_map(|source| source.canonicalize().ok());

@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 
 pub(crate) use self::survey::Ruled;
 use self::survey::Survey;
+use crate::git::layout::ControlFile;
 use crate::policy::RuleKind;
 use crate::sandbox::system::{Stage, cover};
 use crate::sandbox::{Finding, Moment, Plan, Report, SandboxError, Step};
@@ -126,7 +127,8 @@ impl Seen {
     }
 
     fn has_config_beside(&self, ruled: &Ruled) -> bool {
-        ["config", "commondir"].iter().any(|it| self.0.contains_key(&ruled.path.with_file_name(it)))
+        let names = [ControlFile::Config, ControlFile::Commondir].map(ControlFile::name);
+        names.iter().any(|it| self.0.contains_key(&ruled.path.with_file_name(it)))
     }
 }
 

@@ -2,11 +2,12 @@
 //!
 //! A mount can protect only what exists, and these usually don't.
 
-use std::io::{self, ErrorKind, Read};
-use std::path::{Path, PathBuf};
+use std::io::{self, ErrorKind};
+use std::path::Path;
 
 use super::survey::open_parent;
 use super::unlocked::{TO_RENAME, Unlocked, is_ours};
+use crate::git::layout::{self, ControlFile};
 use crate::sandbox::{Moment, Plan};
 
 /// `moment` is absent at the first look, when what is there may well be the user's.
@@ -19,27 +20,14 @@ pub(super) fn is_planted(
     if !plan.sessions_can_write() {
         return false;
     }
-    if path.ends_with("commondir") {
-        let is_a_worktrees = path.ancestors().nth(2).is_some_and(|it| it.ends_with("worktrees"));
-        return !is_a_worktrees || (moment.is_some() && !leads_to_its_own_repository(plan, path));
+    if path.ends_with(ControlFile::Commondir.name()) {
+        let is_own = || open_parent(plan, path).is_ok_and(|it| layout::has_own_commondir(&it.0));
+        return layout::is_stray_commondir(path) || (moment.is_some() && !is_own());
     }
     // Between commands it is the user's own `git sparse-checkout` that makes this file.
-    path.ends_with("config.worktree")
+    ControlFile::of(path) == Some(ControlFile::WorktreeConfig)
         && in_protected_repository
         && moment == Some(Moment::AfterCommand)
-}
-
-/// Git writes the relative path, and libgit2 the absolute one.
-fn leads_to_its_own_repository(plan: &Plan, path: &Path) -> bool {
-    const LONGEST_PATH: u64 = 4096;
-    let target = || {
-        let (parent, name) = open_parent(plan, path).ok()?;
-        let file = parent.open_file(name).ok().filter(|(_, found)| found.len() < LONGEST_PATH)?.0;
-        let mut contents = String::new();
-        file.take(LONGEST_PATH).read_to_string(&mut contents).ok()?;
-        Some(PathBuf::from(contents.trim_end_matches('\n')))
-    };
-    target().is_some_and(|it| it == Path::new("../..") || path.ancestors().nth(3) == Some(&it))
 }
 
 /// Gives the new name. It is random, so that no folder can be put in its way beforehand.

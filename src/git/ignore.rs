@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
-use super::Entry;
-use crate::root::{Folder, Kind, Lookup, Root, beneath};
+use super::layout::DOT_GIT;
+use crate::root::{Entry, Filter, Folder, Kind, Lookup, Root, beneath};
 
 /// A later file overrides an earlier one.
 const FILES: [&str; 3] = [".git/info/exclude", ".gitignore", ".ignore"];
@@ -16,7 +16,7 @@ const MAX_FILE_BYTES: u64 = 256 * 1024;
 
 /// The ignore files of a folder and its ancestors, innermost first.
 #[derive(Clone, Default)]
-pub(super) struct Ignores(Option<Arc<Level>>);
+struct Ignores(Option<Arc<Level>>);
 
 struct Level {
     folder: PathBuf,
@@ -24,49 +24,45 @@ struct Level {
     outer: Ignores,
 }
 
-impl Ignores {
-    /// What the folders between a root and `start` say.
-    pub(super) fn above(root: &Root, start: &Folder) -> Self {
-        let ancestors = start.path().ancestors().skip(1);
-        let inside: Vec<_> = ancestors.take_while(|it| root.contains(it)).collect();
-        inside
-            .iter()
-            .rev()
-            .fold(Self::default(), |outer, folder| outer.read(root, folder, FILES.iter().copied()))
-    }
+/// For a walk below `start`: leaves out `.git`, and what `.gitignore` and `.ignore` files name.
+pub(crate) fn filter(root: &Root, start: &Folder) -> Arc<dyn Filter> {
+    let ancestors = start.path().ancestors().skip(1);
+    let inside: Vec<_> = ancestors.take_while(|it| root.contains(it)).collect();
+    let read = |outer: Ignores, folder| outer.read(root, folder, FILES.iter().copied());
+    Arc::new(inside.into_iter().rev().fold(Ignores::default(), read))
+}
 
-    /// Adds `folder`'s own files. Knowing `all_names` in it saves looking for absent ones.
-    pub(super) fn enter(
+impl Filter for Ignores {
+    fn enter(
         &self,
         root: &Root,
         folder: &Folder,
         all_names: Option<&[(OsString, Kind)]>,
-    ) -> Self {
+    ) -> Option<Arc<dyn Filter>> {
         let may_exist = |file: &&str| {
             let first = file.split('/').next().unwrap_or(file);
             all_names.is_none_or(|names| names.iter().any(|(name, _)| name == first))
         };
         let files = FILES.iter().copied().filter(may_exist);
-        match all_names {
-            Some(_) if files.clone().next().is_none() => self.clone(),
-            _ => self.read(root, folder.path(), files),
+        let is_entered = self.0.as_ref().is_some_and(|it| it.folder == folder.path());
+        if is_entered || files.clone().next().is_none() {
+            return None;
         }
+        Some(Arc::new(self.read(root, folder.path(), files)))
     }
 
-    pub(super) fn is_for(&self, folder: &Folder) -> bool {
-        self.0.as_ref().is_some_and(|it| it.folder == folder.path())
-    }
-
-    pub(super) fn ignore(&self, entry: &Entry) -> bool {
+    fn skips(&self, entry: &Entry) -> bool {
         let levels = std::iter::successors(self.0.as_deref(), |level| level.outer.0.as_deref());
         let mut verdicts = levels.filter_map(|level| {
             let relative = beneath(entry.path, &level.folder)?;
             let verdict = level.patterns.matched(relative, entry.kind == Kind::Folder);
             (!verdict.is_none()).then(|| verdict.is_ignore())
         });
-        entry.name == ".git" || verdicts.next().unwrap_or(false)
+        entry.name == DOT_GIT || verdicts.next().unwrap_or(false)
     }
+}
 
+impl Ignores {
     /// As with git, a file that can't be read, or a line that makes no sense, ignores nothing.
     fn read<'f>(&self, root: &Root, folder: &Path, files: impl Iterator<Item = &'f str>) -> Self {
         let mut builder = GitignoreBuilder::new(".");
