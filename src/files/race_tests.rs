@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use cap_fs_ext::DirExt;
 
 use super::*;
-use crate::sandbox::race_rig::{exchange, refuse_openat2};
+use crate::sandbox::testing::{exchange, refuse_openat2};
 
 const SWAPS: u64 = 20_000;
 /// How often each state must be seen.

@@ -10,7 +10,7 @@ use std::time::Duration;
 use super::setup::Setup;
 use crate::root::{Lookup, PathError};
 use crate::sandbox::Plan;
-use crate::sandbox::race_rig::in_own_process;
+use crate::sandbox::testing::in_own_process;
 use crate::shell::{Command, Oversight, Reading, Sessions};
 
 struct Scene {

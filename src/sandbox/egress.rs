@@ -16,7 +16,7 @@ const MAX_READS: usize = 1024;
 pub(crate) struct Egress {
     /// It ends once every copy of `link` is closed.
     pub(crate) proxy: Pid,
-    /// Takes each new session's door to the proxy.
+    /// Over this, each new session's init sends the proxy its channels.
     pub(crate) link: Arc<OwnedFd>,
     /// Where the proxy is to listen inside a session.
     pub(crate) addresses: Vec<SocketAddr>,

@@ -1,35 +1,38 @@
 //! The outer layer: what the kernel enforces.
 //!
-//! The files here are plain data and plumbing. Each system has a module with the same few
-//! functions, chosen at compile time.
-#![allow(clippy::disallowed_methods, clippy::disallowed_types)]
+//! Each part imports only those after it:
+//!
+//! - `client`: the provider's handles on the launcher and on sessions
+//! - `launcher`: the process that starts sessions
+//! - `guard`: holds the policy's file rules in the shell
+//! - `linux`, `freebsd`, `unsupported`: the same few names, chosen at compile time as `system`
+//! - `init`: a session's first process
+//! - `plan`, `platform`, `protocol`: plain data
+//! - `posix`: the system calls that all share
 #![cfg_attr(
     not(any(target_os = "linux", target_os = "freebsd")),
     expect(dead_code, reason = "no session starts, so its side of all this is idle")
 )]
 
-pub(crate) mod attributes;
 pub(crate) mod channel;
+mod client;
 mod egress;
 mod error;
-pub(crate) mod heap;
-mod launcher;
-pub(crate) mod lease;
-mod link;
 #[cfg(any(target_os = "linux", target_os = "freebsd"))]
-mod native;
+mod guard;
+#[cfg(any(target_os = "linux", target_os = "freebsd"))]
+mod init;
+#[cfg(any(target_os = "linux", target_os = "freebsd"))]
+mod launcher;
 mod plan;
 pub(crate) mod planner;
+mod platform;
 mod posix;
 mod protocol;
 pub(crate) mod proxy;
+mod rpc;
 #[cfg(test)]
-pub(crate) mod race_rig;
-pub(crate) mod rename;
-mod role;
-mod sandbox;
-pub(crate) mod spelling;
-mod tripwire;
+pub(crate) mod testing;
 #[cfg(not(target_os = "freebsd"))]
 pub(crate) mod volume;
 
@@ -42,35 +45,31 @@ pub(crate) use linux as system;
 pub(crate) mod freebsd;
 #[cfg(target_os = "freebsd")]
 pub(crate) use freebsd::{self as system, hosting::volume};
+/// FreeBSD's plan makes no system call, so its tests run everywhere.
 #[cfg(all(test, not(target_os = "freebsd")))]
-#[path = "freebsd/plan/mod.rs"]
-mod freebsd_plan;
+mod freebsd {
+    mod plan;
+}
 
 #[cfg(not(any(target_os = "linux", target_os = "freebsd")))]
 pub(crate) mod unsupported;
 #[cfg(not(any(target_os = "linux", target_os = "freebsd")))]
 pub(crate) use unsupported as system;
 
-pub(crate) use system::hosting;
-
+pub(crate) use client::{CommandFiles, Launcher, LauncherProcess, Process, SessionHandle};
 pub(crate) use egress::Egress;
 pub(crate) use error::{Fix, SandboxError, Step};
-pub(crate) use launcher::{Launcher, LauncherProcess};
-pub(crate) use link::polled_socket;
+pub(crate) use plan::{Access, Grant, HOME, Plan};
+pub(crate) use platform::{HAS_SANDBOX, PROGRAMS, Role, User, user_for};
 #[cfg(feature = "kubernetes")]
-pub(crate) use native::terminals::open_here as open_terminal;
-pub(crate) use plan::{Access, Grant, HOME, Plan, User};
-pub(crate) use posix::{fork, leave_the_client};
+pub(crate) use posix::terminals::open_here as open_terminal;
+pub(crate) use posix::{attributes, detach_from_client, fork, lease, paths, rename, trim_heap};
 pub(crate) use protocol::{
-    Finding, INTERRUPT, Launch, LimitHits, Moment, Program, Report, Stream, Surroundings,
+    Finding, INTERRUPT, Launch, LimitHits, Moment, Program, Report, SessionInfo, Stream,
     control_file,
 };
-pub(crate) use role::Role;
-pub(crate) use sandbox::{CommandFiles, Process, Sandbox};
-pub(crate) use system::confine_self;
-
-/// Whether a shell can start on this system at all. A host may still refuse one, with the fix.
-pub(crate) const HAS_SANDBOX: bool = cfg!(any(target_os = "linux", target_os = "freebsd"));
+pub(crate) use rpc::polled_socket;
+pub(crate) use system::{confine_self, hosting};
 
 /// For the host's git, which reads a repository that the agent can write. Only Linux confines it.
 pub(crate) const CONFINE_GIT: crate::git::ambient::Confine = cfg_select! {

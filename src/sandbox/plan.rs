@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::Egress;
+use super::{Egress, User};
 use crate::policy::Policy;
 use crate::root::Root;
 
@@ -38,7 +38,7 @@ pub(crate) struct Plan {
     pub(crate) home: PathBuf,
     /// An empty host folder, on which the launcher may mount what only it sees.
     #[cfg_attr(target_os = "freebsd", expect(dead_code, reason = "views lie outside the state"))]
-    pub(crate) stage: PathBuf,
+    pub(crate) mount_point: PathBuf,
     pub(crate) environment: BTreeMap<OsString, OsString>,
     pub(crate) egress: Option<Egress>,
     pub(crate) shell: PathBuf,
@@ -57,15 +57,6 @@ pub(crate) struct Grant {
 pub(crate) enum Access {
     Read,
     Write,
-}
-
-/// Who a session's processes are, as they see it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct User {
-    pub(crate) uid: u32,
-    pub(crate) gid: u32,
-    /// The launcher is the host's root, and sessions change to these ids.
-    pub(crate) from_root: bool,
 }
 
 impl Plan {
@@ -95,6 +86,15 @@ impl Plan {
     pub(super) fn could_rule(&self, name: &OsStr) -> bool {
         self.policy.files.rules.could_match_name(name)
             || self.root.literals().iter().any(|it| it.path.file_name() == Some(name))
+    }
+
+    /// Whether the folder has to keep its name for the rules below it to hold.
+    pub(super) fn needs_pin(&self, folder: &Path) -> bool {
+        let roots = self.root.paths();
+        let literals = self.root.literals().iter().map(|literal| literal.path.as_path());
+        let mut relative_forms = roots.clone().filter_map(|root| folder.strip_prefix(root).ok());
+        roots.chain(literals).any(|anchor| anchor.starts_with(folder))
+            || relative_forms.any(|relative| self.policy.files.rules.pins(relative))
     }
 
     /// If they can't, nothing in the roots is their doing, and the launcher changes nothing there.

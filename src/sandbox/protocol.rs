@@ -1,10 +1,11 @@
 //! What a provider may ask of the launcher and of a session's init, and what they answer.
 
+use std::io;
+use std::os::fd::AsFd;
 use std::path::PathBuf;
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde::{Deserialize, Serialize};
-
-use super::tripwire::Tripwire;
 
 /// No request has room for a path, a mount or a grant.
 #[derive(Serialize, Deserialize)]
@@ -14,8 +15,8 @@ pub(super) enum ToLauncher {
     Close {
         session: u64,
     },
-    /// Brings masks and protections up to date. Answered with [`Reviewed`].
-    Review(Moment),
+    /// Brings masks and protections up to date. Answered with [`Checked`].
+    Check(Moment),
     /// Ends every session. Answered with a last [`Report`].
     Finish,
 }
@@ -26,12 +27,40 @@ pub(crate) enum Moment {
     AfterCommand,
 }
 
-#[derive(Serialize, Deserialize)]
-pub(super) struct Reviewed {
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Checked {
     pub(super) report: Report,
-    /// One for each descriptor of the answer. Until one trips or the launcher speaks up, there is
-    /// nothing new to report. Absent where only another look can tell.
-    pub(super) tripwires: Option<Vec<Tripwire>>,
+    /// One for each descriptor of the answer. Until one shows a change or the launcher sends a
+    /// notification, there is nothing new to report. Absent where only another scan can tell.
+    pub(super) probes: Option<Vec<Probe>>,
+}
+
+/// How a provider tells from a descriptor, without waking the launcher, that a report is stale.
+#[derive(Serialize, Deserialize)]
+pub(super) enum Probe {
+    /// It has something to read.
+    Readable,
+    /// It no longer holds this text.
+    Text(String),
+}
+
+impl Probe {
+    /// An error counts as a change.
+    pub(super) fn has_changed(&self, fd: impl AsFd) -> bool {
+        match self {
+            Self::Readable => {
+                poll(&mut [PollFd::new(&fd, PollFlags::IN)], Some(&Timespec::default())) != Ok(0)
+            }
+            Self::Text(before) => !read_short(fd).is_ok_and(|now| now == *before),
+        }
+    }
+}
+
+/// The start of one of the kernel's short files, such as a cgroup's `pids.events`.
+pub(super) fn read_short(file: impl AsFd) -> io::Result<String> {
+    let mut text = [0; 512];
+    let length = rustix::io::pread(file, &mut text, 0)?;
+    Ok(String::from_utf8_lossy(&text[..length]).into_owned())
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -63,7 +92,7 @@ pub(crate) struct LimitHits {
 /// Init is as confined as any command, so its requests may carry the agent's own text.
 #[derive(Serialize, Deserialize)]
 pub(super) enum ToInit {
-    /// Answered with [`Surroundings`], or with the reason why the session couldn't be built.
+    /// Answered with [`SessionInfo`], or with the reason why the session couldn't be built.
     Describe,
     /// Answered with the status pipe and our ends of the streams.
     Launch(Launch),
@@ -90,7 +119,7 @@ pub(super) enum ToInit {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Surroundings {
+pub(crate) struct SessionInfo {
     pub(crate) shell_is_bash: bool,
     /// The folder of the [`control_file`]s.
     pub(crate) control: PathBuf,
@@ -138,4 +167,23 @@ pub(crate) enum Stream {
     Terminal,
     /// The same as the stream before it.
     Same,
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    #[test]
+    fn a_probe_shows_a_change_and_only_then() {
+        let (events, mut source) = io::pipe().unwrap();
+        let mut counter = tempfile::tempfile().unwrap();
+        let on_counter = Probe::Text(read_short(&counter).unwrap());
+        assert!(!Probe::Readable.has_changed(&events) && !on_counter.has_changed(&counter));
+
+        source.write_all(b"event").unwrap();
+        counter.write_all(b"max 1").unwrap();
+        assert!(Probe::Readable.has_changed(&events) && on_counter.has_changed(&counter));
+    }
 }

@@ -12,7 +12,7 @@ use super::input::Input;
 use super::output::{Output, Page, Source};
 use super::output_pool::PooledOutput;
 use super::{ShellError, lock};
-use crate::sandbox::Sandbox;
+use crate::sandbox::SessionHandle;
 
 /// A reader that has some output waits this long for more, so that it gets a whole answer.
 const SETTLE: Duration = Duration::from_millis(250);
@@ -27,7 +27,7 @@ pub(crate) struct Job {
     /// The start of the command, to know it by.
     pub(crate) command: String,
     pub(super) number: u64,
-    pub(super) sandbox: Arc<Sandbox>,
+    pub(super) sandbox: Arc<SessionHandle>,
     /// Asks the task that runs the job to end it.
     pub(super) stop: CancellationToken,
     pub(super) input: tokio::sync::Mutex<Option<Input>>,
@@ -72,7 +72,7 @@ impl Job {
         (id, number): (String, u64),
         session: &str,
         command: &str,
-        sandbox: Arc<Sandbox>,
+        sandbox: Arc<SessionHandle>,
         cwd: String,
         output: Arc<PooledOutput>,
     ) -> Self {

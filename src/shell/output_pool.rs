@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, Weak};
 use super::lock;
 use super::output::{Output, Source};
 use crate::policy::Limits;
-use crate::sandbox::heap;
+use crate::sandbox::trim_heap;
 
 const MOST_FULL_OUTPUTS: u64 = 8;
 const PARTS_OF_MEMORY: u64 = 4;
@@ -104,7 +104,7 @@ impl Drop for PooledOutput {
         self.change(|output| *output = Output::new(0));
         if self.pool.freed.fetch_add(cost, Relaxed) + cost >= WORTH_RETURNING {
             self.pool.freed.store(0, Relaxed);
-            heap::trim();
+            trim_heap();
         }
     }
 }

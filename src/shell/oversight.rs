@@ -59,7 +59,7 @@ impl Oversight {
 
     /// Has the launcher bring masks and protections up to date. No command starts on an error.
     pub(crate) async fn review(&self, moment: Moment) -> Result<Review, ShellError> {
-        Ok(self.record(&self.launcher.review(moment).await?))
+        Ok(self.record(&self.launcher.check(moment).await?))
     }
 
     /// Builds a session and ends it again.

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use super::Command;
 use crate::sandbox::control_file::{COMMAND, STATE, STDERR, STDIN, STDOUT};
-use crate::sandbox::{INTERRUPT, Surroundings};
+use crate::sandbox::{INTERRUPT, SessionInfo};
 
 /// An interactive bash survives what ends another: an unset variable, or an interrupt.
 const BASH_ARGUMENTS: [&str; 8] =
@@ -16,7 +16,7 @@ const BASH_ARGUMENTS: [&str; 8] =
 const BASH_DRIVER: &str = include_str!("driver.bash");
 const SH_DRIVER: &str = include_str!("driver.sh");
 
-pub(super) struct Script<'a>(pub(super) &'a Surroundings);
+pub(super) struct Script<'a>(pub(super) &'a SessionInfo);
 
 impl Script<'_> {
     pub(super) fn shell_arguments(&self) -> Vec<String> {

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::session::Session;
 use super::shell_process::ShellProcess;
 use super::{ShellError, lock};
-use crate::sandbox::{CommandFiles, Launch, Program, Sandbox, Stream};
+use crate::sandbox::{CommandFiles, Launch, Program, SessionHandle, Stream};
 
 /// What a process left running starts later than this is not the next command's doing.
 const PREPARED_FOR: Duration = Duration::from_secs(1);
@@ -36,7 +36,10 @@ pub(super) struct Prepared {
 
 impl Seat {
     /// Makes sure of a sandbox and a living shell in it.
-    pub(super) async fn furnish(&mut self, session: &Session) -> Result<Arc<Sandbox>, ShellError> {
+    pub(super) async fn furnish(
+        &mut self,
+        session: &Session,
+    ) -> Result<Arc<SessionHandle>, ShellError> {
         let known = lock(&session.sandbox).clone();
         if let (Some(sandbox), Some(shell)) = (&known, &self.shell)
             && !shell.has_ended()
@@ -63,7 +66,7 @@ impl Seat {
     }
 
     /// A shell that can't save itself is ended, and the next command gets another.
-    pub(super) async fn save(&mut self, sandbox: &Sandbox) {
+    pub(super) async fn save(&mut self, sandbox: &SessionHandle) {
         if std::mem::take(&mut self.is_unsaved)
             && let Some(shell) = &mut self.shell
             && !shell.obeys(|script, nonce| script.save(nonce)).await
@@ -72,7 +75,7 @@ impl Seat {
         }
     }
 
-    pub(super) async fn end_shell(&mut self, sandbox: &Sandbox) {
+    pub(super) async fn end_shell(&mut self, sandbox: &SessionHandle) {
         sandbox.kill_shell().await;
         self.shell = None;
     }
@@ -80,7 +83,7 @@ impl Seat {
     pub(super) async fn take_prepared(
         &mut self,
         session: &Session,
-        sandbox: &Sandbox,
+        sandbox: &SessionHandle,
         with_stdin: bool,
     ) -> Result<Prepared, ShellError> {
         if let Some((prepared, at)) = self.prepared.take()
@@ -94,7 +97,7 @@ impl Seat {
     }
 
     /// Done as a command ends, so that the next one doesn't wait for it.
-    pub(super) async fn prepare_ahead(&mut self, session: &Session, sandbox: &Sandbox) {
+    pub(super) async fn prepare_ahead(&mut self, session: &Session, sandbox: &SessionHandle) {
         self.prepared =
             self.take_prepared(session, sandbox, false).await.ok().map(|it| (it, Instant::now()));
     }

@@ -12,7 +12,7 @@ use tokio_util::task::TaskTracker;
 
 use super::seat::Seat;
 use super::{Job, Oversight, ShellError, lock};
-use crate::sandbox::Sandbox;
+use crate::sandbox::SessionHandle;
 
 /// For the ends of a destroyed session's jobs to be seen and logged.
 const LAST_WAIT: Duration = Duration::from_secs(3);
@@ -26,7 +26,7 @@ pub(crate) struct Session {
     pub(super) oversight: Arc<Oversight>,
     /// Fair, so calls run in the order that they came.
     pub(super) seat: Arc<tokio::sync::Mutex<Seat>>,
-    pub(super) sandbox: Mutex<Option<Arc<Sandbox>>>,
+    pub(super) sandbox: Mutex<Option<Arc<SessionHandle>>>,
     /// The job that last had the shell.
     pub(super) holder: Mutex<std::sync::Weak<Job>>,
     /// Fires when a job gets the shell.
@@ -98,7 +98,7 @@ impl Session {
         jobs.is_empty() && lock(&self.detached_since).is_some_and(is_old)
     }
 
-    pub(super) async fn replace_sandbox(&self) -> Result<Arc<Sandbox>, ShellError> {
+    pub(super) async fn replace_sandbox(&self) -> Result<Arc<SessionHandle>, ShellError> {
         self.close_sandbox().await;
         if !self.destroyed.is_cancelled() {
             let sandbox = Arc::new(self.oversight.launcher.open().await?);

@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use super::ShellError;
 use super::script::{self, Script};
-use crate::sandbox::{Launch, Process, Program, Sandbox, Stream, Surroundings, polled_socket};
+use crate::sandbox::{Launch, Process, Program, SessionHandle, SessionInfo, Stream, polled_socket};
 
 const PROBE_AFTER: Duration = Duration::from_secs(1);
 /// For our own short orders. A shell that takes longer is replaced.
@@ -23,7 +23,7 @@ const MAX_REPORT: usize = 16 << 10;
 pub(super) struct ShellProcess {
     process: Process,
     line: UnixStream,
-    surroundings: Surroundings,
+    info: SessionInfo,
     received: Vec<u8>,
     nonce: String,
     probe_at: Option<Instant>,
@@ -41,25 +41,18 @@ pub(super) enum Outcome {
 
 impl ShellProcess {
     pub(super) async fn start(
-        sandbox: &Sandbox,
+        sandbox: &SessionHandle,
         mut launch: Launch,
         directory: &std::path::Path,
     ) -> Result<Self, ShellError> {
-        let surroundings = sandbox.surroundings.clone();
-        launch.program = Program::Shell(Script(&surroundings).shell_arguments());
+        let info = sandbox.info.clone();
+        launch.program = Program::Shell(Script(&info).shell_arguments());
         launch.streams = [Stream::Socket, Stream::Same, Stream::Same];
         let mut process = sandbox.launch(launch).await.map_err(|_| ShellError::WontStart)?;
         let line = polled_socket(process.streams.pop().ok_or(ShellError::WontStart)?)?;
         let (received, nonce, directory_now) = Default::default();
-        let mut shell = Self {
-            process,
-            line,
-            surroundings,
-            received,
-            nonce,
-            probe_at: None,
-            directory: directory_now,
-        };
+        let mut shell =
+            Self { process, line, info, received, nonce, probe_at: None, directory: directory_now };
         if shell.obeys(|script, nonce| script.preamble(directory, nonce)).await {
             return Ok(shell);
         }
@@ -83,13 +76,13 @@ impl ShellProcess {
         self.nonce = format!("{:016x}", RandomState::new().hash_one(&self.nonce));
         self.received.clear();
         self.probe_at = Some(Instant::now() + PROBE_AFTER);
-        let order = order(&Script(&self.surroundings), &self.nonce);
+        let order = order(&Script(&self.info), &self.nonce);
         let _ = timeout(PATIENCE, self.line.write_all(order.as_bytes())).await;
     }
 
     pub(super) fn probe(&mut self) {
         if self.probe_at.take().is_some() {
-            let _ = self.line.try_write(Script(&self.surroundings).probe(&self.nonce).as_bytes());
+            let _ = self.line.try_write(Script(&self.info).probe(&self.nonce).as_bytes());
         }
     }
 

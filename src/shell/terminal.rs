@@ -20,7 +20,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::notes::Aftermath;
 use super::{Oversight, ShellError};
 use crate::audit::Event;
-use crate::sandbox::{Launch, Process, Program, Sandbox, Stream};
+use crate::sandbox::{Launch, Process, Program, SessionHandle, Stream};
 
 const PASSED_ON: [Signal; 7] = [
     Signal::INT,
@@ -107,7 +107,7 @@ fn choose_streams() -> [Stream; 3] {
 
 async fn pass_on_signals(
     process: &mut Process,
-    sandbox: &Sandbox,
+    sandbox: &SessionHandle,
     signals: &mut [tokio::signal::unix::Signal],
     terminal: Option<&RawTerminal>,
 ) -> u8 {

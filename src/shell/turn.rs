@@ -81,7 +81,7 @@ impl Turn {
         let runs_apart = command.background || command.pty;
 
         let mut sandbox = self.seat.furnish(&session).await?;
-        if runs_apart || script::is_risky(&command.text) || !sandbox.surroundings.shell_is_bash {
+        if runs_apart || script::is_risky(&command.text) || !sandbox.info.shell_is_bash {
             self.seat.save(&sandbox).await;
             sandbox = self.seat.furnish(&session).await?;
         }
@@ -200,8 +200,7 @@ impl Run {
         directory: Option<PathBuf>,
     ) -> Result<(), ShellError> {
         let job = Arc::clone(&self.job);
-        let arguments =
-            Script(&job.sandbox.surroundings).job_arguments(directory.as_deref(), command.pty);
+        let arguments = Script(&job.sandbox.info).job_arguments(directory.as_deref(), command.pty);
         let mut launch = seat::launch(&self.session);
         launch.program = Program::Job { job: job.number, arguments };
         launch.disk_is_full = command.disk_is_full;

@@ -127,7 +127,7 @@ fn a_secret_is_in_the_memory_of_the_proxy_and_of_no_other_process() {
         assert_has(origin.seen(), &secret);
 
         let all = tree(&client.pid().to_string());
-        assert!(all.len() >= 6, "provider, proxy, launcher, init, keeper and shell: {all:?}");
+        assert!(all.len() >= 6, "provider, proxy, launcher, init, monitor and shell: {all:?}");
         let holders: Vec<_> = all.into_iter().filter(|pid| holds(pid, end)).collect();
         assert_eq!(holders, children(&client)[..1]);
     }
@@ -184,7 +184,7 @@ fn no_process_of_a_session_holds_the_servers_stderr() {
             open.any(|fd| fs::read_link(fd.path()).is_ok_and(|path| path.ends_with("stderr")))
         };
         let all = tree(&client.pid().to_string());
-        assert!(all.len() >= 5, "provider, launcher, init, keeper and shell: {all:?}");
+        assert!(all.len() >= 5, "provider, launcher, init, monitor and shell: {all:?}");
         assert_eq!(
             all.iter().filter(|pid| holds_the_log(pid)).collect::<Vec<_>>(),
             [&all[0], &all[1]]

@@ -62,7 +62,7 @@ mod tests {
     #[test]
     fn the_confined_gateway_keeps_its_log_and_the_network_and_nothing_else() {
         let state = tempfile::tempdir().unwrap();
-        crate::sandbox::race_rig::in_own_process(|| try_before_and_after(state.path()));
+        crate::sandbox::testing::in_own_process(|| try_before_and_after(state.path()));
         assert_eq!(fs::read(state.path().join("tenants-file")).unwrap(), b"canary");
         assert!(state.path().join("gateway/audit/allowed").exists());
     }

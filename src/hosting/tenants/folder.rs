@@ -19,7 +19,7 @@ use std::time::Duration;
 
 use super::{Doing, HostingError, Lock, Program, if_present, lock, make_private, private_file};
 use crate::hosting::database::TenantName;
-use crate::sandbox::spelling::short_path;
+use crate::sandbox::paths::short_path;
 
 const SOCKET: &str = "provider.sock";
 /// The tenant chose how many files there are. A removal that is cut short can be run again.

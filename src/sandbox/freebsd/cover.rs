@@ -1,4 +1,4 @@
-//! Puts the mounts on one ruled path: the pins on its parents, and then its read-only copy.
+//! Puts the mounts on a path that a rule names: pins on its parents, and then a read-only copy.
 //!
 //! nullfs shows nothing that is mounted below its source, so parents must come first.
 
@@ -12,10 +12,9 @@ use rustix::io::Errno;
 use rustix::process::{WaitOptions, chroot, fchdir, waitpid};
 
 use super::plan::layout::Source;
-use super::stage::Stage;
+use super::resources::SharedMounts;
 use super::sys::mount::mount;
-use crate::policy::RuleKind;
-use crate::sandbox::native::guard::{Ruled, needs_pin};
+use crate::policy::{Rule, RuleKind};
 use crate::sandbox::posix::{close_inherited, fork};
 use crate::sandbox::{Access, Plan, SandboxError, Step};
 
@@ -24,36 +23,44 @@ const NOT_WHILE_OPEN: &str = "its folder is new, and FreeBSD can pin that only w
     is open. End each with destroy_session; the next command then runs";
 
 /// Does nothing where the mounts are still in place.
-pub(crate) fn apply(plan: &Plan, stage: &Stage, ruled: &Ruled) -> Result<(), SandboxError> {
-    let Some(tree) = plan.trees().find(|it| ruled.path.starts_with(it.path())) else {
+pub(crate) fn apply(
+    plan: &Plan,
+    shared: &SharedMounts,
+    path: &Path,
+    rule: &Rule,
+) -> Result<(), SandboxError> {
+    let Some(tree) = plan.trees().find(|it| path.starts_with(it.path())) else {
         return Ok(());
     };
-    let covered = pin_parents(plan, stage, tree.path(), &ruled.path).and_then(|parent| {
-        cover(&parent, ruled.path.file_name().unwrap_or_default(), ruled.rule.kind)
-    });
+    let covered = pin_parents(plan, shared, tree.path(), path)
+        .and_then(|parent| cover(&parent, path.file_name().unwrap_or_default(), rule.kind));
     match covered {
-        // It has been removed or renamed since the survey, and the next one will know.
+        // It has been removed or renamed since the scan, and the next one will know.
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-        covered => {
-            covered.step(format_args!("hold {} on {:?} in the shell", ruled.rule, ruled.path))
-        }
+        covered => covered.step(format_args!("hold {} on {:?} in the shell", rule, path)),
     }
 }
 
 /// A mount follows its file, but a rule follows the name: a renamed parent would shed it.
 /// Gives the last parent, in the view.
-fn pin_parents(plan: &Plan, stage: &Stage, tree: &Path, ruled: &Path) -> io::Result<OwnedFd> {
+#[expect(clippy::disallowed_methods, reason = "nmount(2) takes paths")]
+fn pin_parents(
+    plan: &Plan,
+    shared: &SharedMounts,
+    tree: &Path,
+    ruled: &Path,
+) -> io::Result<OwnedFd> {
     let flags = AS_IT_IS | OFlags::DIRECTORY;
     let (mut folder, mut path) =
-        (open(stage.view.at(tree), flags, Mode::empty())?, tree.to_owned());
+        (open(shared.view.at(tree), flags, Mode::empty())?, tree.to_owned());
     for name in ruled.strip_prefix(tree).ok().and_then(Path::parent).into_iter().flatten() {
         path.push(name);
         let mut next = openat(&folder, name, flags, Mode::empty())?;
         let is_pinned = fstat(&next)?.st_dev != fstat(&folder)?.st_dev || is_read_only(&next)?;
-        if !is_pinned && needs_pin(plan, &path) {
+        if !is_pinned && plan.needs_pin(&path) {
             // A descriptor from before the pin still leads beneath it. Through that, a folder could
             // be moved out of the pin, and `..` would then give the root without its mounts.
-            if stage.has_sessions {
+            if shared.has_sessions {
                 return Err(io::Error::other(NOT_WHILE_OPEN));
             }
             mount_on_itself(&next, Path::new("."), Access::Write)?;

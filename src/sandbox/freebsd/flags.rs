@@ -18,7 +18,7 @@ pub(crate) fn unlock(folder: &Dir, name: &OsStr) {
     }
 }
 
-/// Through one descriptor, as a pile that took the name meanwhile would lose its `sappnd`.
+/// Through one descriptor, as a file that took the name meanwhile could lose its `sappnd`.
 fn unlock_one(folder: &Dir, name: &OsStr) -> io::Result<()> {
     let any_kind = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
     let file = openat(folder, name, any_kind, Mode::empty())?;

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::Path;
 
-use super::plan::names::{Maker, seen_from};
+use super::plan::names::{Creator, seen_from};
 use super::plan::overlap::{self, Alias};
 use super::sys::mount::{self, Mounted};
 use crate::sandbox::{Access, SandboxError, Step};
@@ -16,7 +16,7 @@ pub(super) fn table() -> io::Result<Vec<Mounted>> {
     Ok(table)
 }
 
-pub(super) fn refuse_overlap(own: Maker) -> Result<(), SandboxError> {
+pub(super) fn refuse_overlap(own: Creator) -> Result<(), SandboxError> {
     let (aliases, filesystems): (Vec<_>, Vec<_>) =
         table().step("list the mounts")?.into_iter().partition(|it| it.kind == "nullfs");
     let aliases = aliases.iter().map(|it| {
@@ -28,6 +28,7 @@ pub(super) fn refuse_overlap(own: Maker) -> Result<(), SandboxError> {
 }
 
 /// Unmounts all at and below `folder`, which is ours, and removes it. Says whether it had a mount.
+#[expect(clippy::disallowed_methods, reason = "nmount(2) takes paths")]
 pub(super) fn remove(folder: &Path) -> io::Result<bool> {
     let mut table = table()?;
     table.retain(|mounted| mounted.at.starts_with(folder));

@@ -1,8 +1,9 @@
 //! Confines one of our own long-running processes to its role, with Capsicum.
 
-use rustix::process::{self, Resource, Rlimit};
+use rustix::process;
 
 use super::sys::{self, capsicum};
+use crate::sandbox::posix;
 use crate::sandbox::{Fix, Role, SandboxError, Step};
 
 #[rustfmt::skip]
@@ -26,9 +27,7 @@ pub(crate) fn confine_self(role: &Role) -> Result<(), SandboxError> {
     sys::set_user(uid, uid).step("give up root")?;
     sys::forbid_tracing().step("forbid tracing")?;
     process::set_no_new_privs(None).step("forbid new privileges")?;
-    // Each job that is still writing holds two descriptors.
-    let most = process::getrlimit(Resource::Nofile).maximum;
-    let _ = process::setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
+    posix::raise_descriptor_limit();
 
     if role.dials {
         return Err("Capsicum allows no new connection")
@@ -40,4 +39,8 @@ pub(crate) fn confine_self(role: &Role) -> Result<(), SandboxError> {
         role.read.iter().map(|fd| (fd, READ)).chain(role.write.iter().map(|fd| (fd, &*all)));
     limited.try_for_each(|(fd, rights)| capsicum::limit(*fd, rights)).step("limit a descriptor")?;
     capsicum::enter().step("enter capability mode")
+}
+
+pub(crate) fn landlock_abi() -> Option<Result<u32, SandboxError>> {
+    None
 }

@@ -17,17 +17,15 @@ use super::plan::layout::{CONTROL, Source};
 use super::sys::jail::{Jail, join_login_class, raise_loopback};
 use super::sys::mount::mount;
 use super::view::View;
-use super::{identity, mounts, processes, sweep, sys};
-use crate::sandbox::native::door::Door;
-use crate::sandbox::native::init::{World, serve_or_explain};
-use crate::sandbox::native::rlimit::lower;
-use crate::sandbox::posix::{close_inherited, fork};
+use super::{cleanup, mounts, sys};
+use crate::sandbox::init::{self, InitContext, ProxySockets};
+use crate::sandbox::posix::{close_inherited, fork, lower_rlimit, processes};
 use crate::sandbox::{Plan, SandboxError, Step};
 
 /// Room for a command, its input and the shell's state, at the largest that a frame can carry.
 const CONTROL_FILES: Source = Source::Memory { mode: 0o700, size: 64 << 20 };
 
-struct Session<'a> {
+struct JailSetup<'a> {
     plan: &'a Plan,
     view: &'a View,
     name: String,
@@ -43,29 +41,24 @@ pub(super) fn start(
     channel: BorrowedFd,
 ) -> Result<Pid, SandboxError> {
     let has_stacks = sys::has_sysctl(c"kern.features.vimage");
-    let session = Session {
+    let session = JailSetup {
         plan,
         view,
-        name: view.maker.jail(number),
+        name: view.creator.jail(number),
         control: Path::new(CONTROL).join(number.to_string()),
         network: if has_stacks { Network::Loopback } else { Network::None },
     };
     session.start(channel).inspect_err(|_| session.remove())
 }
 
-impl Session<'_> {
+impl JailSetup<'_> {
     fn start(&self, channel: BorrowedFd) -> Result<Pid, SandboxError> {
         self.make_control_folder().step("make a session's own folder")?;
-        let parameters = parameters(&self.name, &self.view.maker.view(), self.network);
+        let parameters = parameters(&self.name, &self.view.creator.view(), self.network);
         let jail = Jail::create(&parameters).step("make a session's jail")?;
         let keep: Vec<_> =
             self.plan.egress.iter().map(|egress| egress.link.as_fd()).chain([channel]).collect();
-        let init = || {
-            let world = self.enter(jail);
-            let door = world.iter().flat_map(|world| &world.door).flat_map(Door::descriptors);
-            let closed = close_inherited(&door.chain([channel]).collect::<Vec<_>>());
-            serve_or_explain(self.plan, channel, closed.step("close descriptors").and(world))
-        };
+        let init = || init::serve(self.plan, channel, self.set_up(jail));
         let reaper = || {
             if processes::adopt_orphans().is_ok()
                 && let Ok(init) = fork(&keep, init)
@@ -80,6 +73,7 @@ impl Session<'_> {
         fork(&keep, reaper).step("start a session")
     }
 
+    #[expect(clippy::disallowed_methods, reason = "nmount(2) takes paths")]
     fn make_control_folder(&self) -> io::Result<()> {
         let folder = self.view.at(&self.control);
         fs::create_dir(&folder)?;
@@ -87,29 +81,34 @@ impl Session<'_> {
         chown(folder, Some(self.plan.user.uid), Some(self.plan.user.gid))
     }
 
-    /// The last steps before anything of the agent's runs. They can't be undone.
-    fn enter(&self, jail: Jail) -> Result<World, SandboxError> {
+    /// A session's set-up. It runs in the process that then becomes init, and can't be undone.
+    fn set_up(&self, jail: Jail) -> Result<InitContext, SandboxError> {
         let Self { plan, view, .. } = self;
+        // This is a fork of the server, whose arguments `ps` would show to commands.
         sys::erase_command_line();
-        join_login_class(&view.maker.login_class()).step("join the limits")?;
-        lower(Resource::Fsize, plan.policy.limits.file_size, true).step("limit files' size")?;
-        lower(Resource::Core, 0, true).step("forbid core dumps")?;
+        // The rctl rules name this class. Only root can join one.
+        join_login_class(&view.creator.login_class()).step("join the limits")?;
+        lower_rlimit(Resource::Fsize, plan.policy.limits.file_size, true)
+            .step("limit files' size")?;
+        lower_rlimit(Resource::Core, 0, true).step("forbid core dumps")?;
+        // jail_attach(2) also makes the view this process's root.
         jail.enter().step("enter the jail")?;
         if self.network == Network::Loopback {
             let any = socket(AddressFamily::INET, SocketType::DGRAM, None).step("make a socket")?;
             raise_loopback(any.as_fd()).step("raise loopback")?;
         }
-        let door = plan.egress.as_ref().map(Door::open).transpose()?;
-        identity::become_user(plan.user.uid, plan.user.gid).step("leave root")?;
+        // While root can still listen on ports below 1024.
+        let proxy = plan.egress.as_ref().map(ProxySockets::open).transpose()?;
+        sys::become_user(plan.user.uid, plan.user.gid).step("leave root")?;
         set_no_new_privs(None).step("forbid new privileges")?;
         // Commands run as the same user, and must not reach init's memory or its channel.
         sys::forbid_tracing().step("forbid tracing")?;
         let (control, environment) = (self.control.clone(), plan.environment.clone());
-        Ok(World { control, environment, door, terminals: None })
+        Ok(InitContext { control, environment, proxy, terminals: None })
     }
 
     fn remove(&self) {
-        sweep::remove_jails(|name| name == self.name);
+        cleanup::remove_jails(|name| name == self.name);
         // What stays goes with the view.
         let _ = mounts::remove(&self.view.at(&self.control));
     }

@@ -9,10 +9,10 @@ use rustix::fs::{Mode, StatVfsMountFlags, statvfs};
 use rustix::process::umask;
 
 use super::plan::layout::{Layout, Source};
-use super::plan::names::{Maker, VIEWS};
+use super::plan::names::{Creator, VIEWS};
 use super::plan::{Value, sources, text};
 use super::sys::mount::mount;
-use super::{mounts, sweep};
+use super::{cleanup, mounts};
 use crate::sandbox::{Access, SandboxError, Step};
 
 /// The jails' ruleset also shows such devices as zfs and fuse.
@@ -21,49 +21,52 @@ const DEVICES: [&str; 11] =
 const FILE_MASK: &str = "/run/playground/mask";
 
 pub(super) struct View {
-    pub(super) maker: Maker,
+    pub(super) creator: Creator,
     layout: Layout,
 }
 
 impl View {
-    /// `furnish` adds files and links, before the view's own root becomes read-only.
+    /// `add_files` adds files and links, before the view's own root becomes read-only.
     pub(super) fn build(
         layout: Layout,
-        furnish: impl FnOnce(&Self) -> Result<(), SandboxError>,
+        add_files: impl FnOnce(&Self) -> Result<(), SandboxError>,
     ) -> Result<Self, SandboxError> {
         let is_nosuid = |path: &Path| Ok(statvfs(path)?.f_flag.contains(StatVfsMountFlags::NOSUID));
         sources::refuse_setuid(&layout, is_nosuid)?;
-        sweep::remove_abandoned();
-        let view = Self { maker: Maker(std::process::id()), layout };
+        cleanup::remove_abandoned();
+        let view = Self { creator: Creator(std::process::id()), layout };
         let users_umask = umask(Mode::WGRP | Mode::WOTH);
-        let built = view.mount_all().and_then(|()| furnish(&view)).and_then(|()| view.seal());
+        let built = view.mount_all().and_then(|()| add_files(&view)).and_then(|()| view.seal());
         umask(users_umask);
         if built.is_err() {
-            let _ = sweep::remove_all_of(view.maker);
+            let _ = cleanup::remove_all_of(view.creator);
         }
         built.map(|()| view)
     }
 
     /// Where a path of the view's is, for us.
     pub(super) fn at(&self, path: impl AsRef<Path>) -> PathBuf {
-        self.maker.view().join(path.as_ref().strip_prefix("/").unwrap_or(path.as_ref()))
+        self.creator.view().join(path.as_ref().strip_prefix("/").unwrap_or(path.as_ref()))
     }
 
     /// Does nothing inside a grant, which brings its own files.
+    #[expect(clippy::disallowed_methods, reason = "nmount(2) takes paths")]
     pub(super) fn write(&self, path: &Path, contents: &[u8]) -> io::Result<()> {
-        self.vacancy(path)?.map_or(Ok(()), |place| fs::write(place, contents))
+        self.make_parents(path)?.map_or(Ok(()), |place| fs::write(place, contents))
     }
 
     /// Call it last, as we would follow the link from our root and not from the view's.
+    #[expect(clippy::disallowed_methods, reason = "nmount(2) takes paths")]
     pub(super) fn link(&self, path: &Path, target: &Path) -> io::Result<()> {
-        match self.vacancy(path)?.map_or(Ok(()), |place| symlink(target, place)) {
+        match self.make_parents(path)?.map_or(Ok(()), |place| symlink(target, place)) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
             made => made,
         }
     }
 
     /// The place for a new file or link, unless it would be in a grant.
-    pub(super) fn vacancy(&self, path: &Path) -> io::Result<Option<PathBuf>> {
+    #[expect(clippy::disallowed_methods, reason = "nmount(2) takes paths")]
+    pub(super) fn make_parents(&self, path: &Path) -> io::Result<Option<PathBuf>> {
         let Some(parent) = path.parent().filter(|_| self.layout.may_make(path)) else {
             return Ok(None);
         };
@@ -75,12 +78,13 @@ impl View {
         for (path, source) in &self.layout.0 {
             self.mount(path, source).step(format_args!("mount {}", path.display()))?;
         }
-        mounts::refuse_overlap(self.maker)?;
+        mounts::refuse_overlap(self.creator)?;
         self.trim_devices().step("make a minimal /dev")
     }
 
+    #[expect(clippy::disallowed_methods, reason = "nmount(2) takes paths")]
     fn make_folder(&self) -> io::Result<()> {
-        fs::DirBuilder::new().recursive(true).mode(0o700).create(self.maker.view())?;
+        fs::DirBuilder::new().recursive(true).mode(0o700).create(self.creator.view())?;
         let views = fs::symlink_metadata(VIEWS)?;
         if views.uid() != 0 || views.mode() & 0o077 != 0 {
             return Err(io::Error::other("it must belong to root, with mode 0700"));
@@ -88,12 +92,13 @@ impl View {
         Ok(())
     }
 
+    #[expect(clippy::disallowed_methods, reason = "nmount(2) takes paths")]
     fn mount(&self, path: &Path, source: &Source) -> io::Result<()> {
         let place = self.at(path);
         match source {
             Source::Mask => {}
             Source::Host(from, _) if !from.metadata()?.is_dir() => self.write(path, &[])?,
-            _ => self.vacancy(path)?.map_or(Ok(()), fs::create_dir_all)?,
+            _ => self.make_parents(path)?.map_or(Ok(()), fs::create_dir_all)?,
         }
         match (source, place.symlink_metadata()) {
             // There is nothing to cover.
@@ -121,12 +126,14 @@ impl View {
         }
     }
 
+    #[expect(clippy::disallowed_methods, reason = "nmount(2) takes paths")]
     fn file_mask(&self) -> io::Result<PathBuf> {
-        let mask = self.vacancy(Path::new(FILE_MASK))?.ok_or(io::ErrorKind::AlreadyExists)?;
+        let mask = self.make_parents(Path::new(FILE_MASK))?.ok_or(io::ErrorKind::AlreadyExists)?;
         fs::File::options().append(true).create(true).mode(0o0).open(&mask).map(|_| mask)
     }
 
     /// Removing a name from one devfs hides it there, and nowhere else.
+    #[expect(clippy::disallowed_methods, reason = "nmount(2) takes paths")]
     fn trim_devices(&self) -> io::Result<()> {
         // A ruleset that was never loaded is empty, and hides nothing.
         if self.at("/dev/mem").exists() {
@@ -145,7 +152,7 @@ impl View {
 
     fn seal(&self) -> Result<(), SandboxError> {
         let [update, read_only, no_suid] = ["update", "ro", "nosuid"].map(|it| (it, Value::Set));
-        let (kind, at) = (("fstype", text("tmpfs")), ("fspath", text(self.maker.view())));
+        let (kind, at) = (("fstype", text("tmpfs")), ("fspath", text(self.creator.view())));
         mount(&[kind, at, update, read_only, no_suid]).step("make a view's root read-only")
     }
 }

@@ -1,4 +1,4 @@
-//! FreeBSD 14 can't say which names are new in a tree, so every review is a scan.
+//! FreeBSD 14 can't say which names are new in a tree, so every check is a scan.
 
 use std::ffi::OsStr;
 use std::io;

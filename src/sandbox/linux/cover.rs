@@ -1,4 +1,4 @@
-//! Puts the mounts on one ruled path: its mask or read-only copy, and the pins on its parents.
+//! Puts the mounts on a path that a rule names: a mask or a read-only copy, and pins on its parents.
 
 use std::io;
 use std::os::fd::OwnedFd;
@@ -9,26 +9,35 @@ use rustix::fs::{
 };
 
 use super::mounts;
-use super::stage::{Stage, Tree};
-use crate::policy::RuleKind;
-use crate::sandbox::native::guard::{Ruled, needs_pin};
+use super::shared_mounts::{MountedRoot, SharedMounts};
+use crate::policy::{Rule, RuleKind};
 use crate::sandbox::{Access, Plan, SandboxError, Step};
 
 /// Does nothing where the mounts are still in place.
-pub(crate) fn apply(plan: &Plan, stage: &Stage, ruled: &Ruled) -> Result<(), SandboxError> {
-    let mut trees = stage.trees.iter();
-    let within = trees.find_map(|it| Some((it, ruled.path.strip_prefix(&it.host_path).ok()?)));
+pub(crate) fn apply(
+    plan: &Plan,
+    shared: &SharedMounts,
+    path: &Path,
+    rule: &Rule,
+) -> Result<(), SandboxError> {
+    let mut trees = shared.trees.iter();
+    let within = trees.find_map(|it| Some((it, path.strip_prefix(&it.host_path).ok()?)));
     let Some((tree, relative)) = within else { return Ok(()) };
-    let covered = cover(stage, tree, relative, ruled.rule.kind)
-        .and_then(|()| pin_parents(plan, tree, relative));
+    let covered =
+        cover(shared, tree, relative, rule.kind).and_then(|()| pin_parents(plan, tree, relative));
     match covered {
-        // It has been removed or renamed since the survey, and the next one will know.
+        // It has been removed or renamed since the scan, and the next one will know.
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-        covered => covered.step(format_args!("hold {} in the shell", ruled.rule)),
+        covered => covered.step(format_args!("hold {} in the shell", rule)),
     }
 }
 
-fn cover(stage: &Stage, tree: &Tree, relative: &Path, kind: RuleKind) -> io::Result<()> {
+fn cover(
+    shared: &SharedMounts,
+    tree: &MountedRoot,
+    relative: &Path,
+    kind: RuleKind,
+) -> io::Result<()> {
     let step = |folder, name| mounts::locate_at(folder, Path::new(name));
     let target = relative.iter().try_fold(mounts::locate(&tree.visible)?, step)?;
     let attributes = attributes_of(&target)?;
@@ -36,7 +45,7 @@ fn cover(stage: &Stage, tree: &Tree, relative: &Path, kind: RuleKind) -> io::Res
         RuleKind::Hide => {
             let found = fstat(&target)?;
             let mask =
-                mounts::locate(&stage.mask(FileType::from_raw_mode(found.st_mode).is_dir()))?;
+                mounts::locate(&shared.mask(FileType::from_raw_mode(found.st_mode).is_dir()))?;
             if found.st_dev == fstat(&mask)?.st_dev {
                 return Ok(());
             }
@@ -56,12 +65,12 @@ fn cover(stage: &Stage, tree: &Tree, relative: &Path, kind: RuleKind) -> io::Res
 }
 
 /// A mount follows its file, but a rule follows the name: a renamed parent would shed it.
-fn pin_parents(plan: &Plan, tree: &Tree, relative: &Path) -> io::Result<()> {
+fn pin_parents(plan: &Plan, tree: &MountedRoot, relative: &Path) -> io::Result<()> {
     let (mut folder, mut path) = (mounts::locate(&tree.pins)?, tree.host_path.clone());
     for name in relative.parent().into_iter().flatten() {
         path.push(name);
         let next = mounts::locate_at(&folder, Path::new(name))?;
-        if needs_pin(plan, &path) && !attributes_of(&next)?.contains(StatxAttributes::MOUNT_ROOT) {
+        if plan.needs_pin(&path) && !attributes_of(&next)?.contains(StatxAttributes::MOUNT_ROOT) {
             mounts::attach(mounts::copy(&next)?, &next)?;
         }
         folder = mounts::locate_at(&folder, Path::new(name))?;

@@ -1,4 +1,4 @@
-//! Who a session is, and the user namespaces that say so.
+//! User namespaces, id maps and capabilities.
 
 use std::fs;
 use std::io;
@@ -10,28 +10,8 @@ use rustix::thread::{self, CapabilitySet, CapabilitySets, UnshareFlags};
 use super::sys;
 use crate::sandbox::{User, channel};
 
-/// Stands in for root. Neither distributions nor systemd hand it out, and containers map it.
-const SPARE: u32 = 65_530;
-/// What the root of somebody's own user namespace is called in a session.
-const RENAMED_ROOT: u32 = 1000;
-
-/// The user for sessions in a folder of this owner and group.
-pub(crate) fn user_for(owner: u32, group: u32) -> User {
-    let or = |id, other| if id == 0 { other } else { id };
-    if is_root() {
-        return User { uid: or(owner, SPARE), gid: or(group, SPARE), from_root: true };
-    }
-    let (uid, gid) = (geteuid().as_raw(), getegid().as_raw());
-    User { uid: or(uid, RENAMED_ROOT), gid: or(gid, RENAMED_ROOT), from_root: false }
-}
-
-/// Uid 0 in an ordinary user's namespace has that user's rights on the host, and no other id.
-pub(crate) fn is_root() -> bool {
-    let is_renamed_user = |map: String| matches!(map.split_whitespace().collect::<Vec<_>>()[..], [_, outer, "1"] if outer != "0");
-    geteuid().is_root() && !fs::read_to_string("/proc/self/uid_map").is_ok_and(is_renamed_user)
-}
-
 /// Moves this process into a new user namespace, where it is `user` and has every capability.
+#[expect(clippy::disallowed_methods, reason = "id maps are files in /proc")]
 pub(crate) fn enter_own_namespace(user: User) -> io::Result<()> {
     let (uid, gid) = (geteuid().as_raw(), getegid().as_raw());
     sys::unshare(UnshareFlags::NEWUSER)?;
@@ -46,6 +26,7 @@ pub(super) fn namespace_of(user: User) -> io::Result<OwnedFd> {
 }
 
 /// For root: a mapping under which a mount shows the files of `owner` and `group` as `user`'s.
+#[expect(clippy::disallowed_methods, reason = "id maps are files in /proc")]
 pub(super) fn namespace_swapping(owner: u32, group: u32, user: User) -> io::Result<OwnedFd> {
     let uids = swapped(&fs::read_to_string("/proc/self/uid_map")?, owner, user.uid);
     let gids = swapped(&fs::read_to_string("/proc/self/gid_map")?, group, user.gid);
@@ -72,6 +53,7 @@ fn swapped(ours: &str, a: u32, b: u32) -> String {
 
 /// A namespace is born with a process, which here lives only until its maps are written. On older
 /// kernels, a container's root can't write those of one that has ended.
+#[expect(clippy::disallowed_methods, reason = "id maps are files in /proc")]
 fn namespace(uid_map: &str, gid_map: &str) -> io::Result<OwnedFd> {
     let (ours, theirs) = channel::pair()?;
     let wait_for_close = || u8::from(channel::receive::<()>(&theirs).is_ok());

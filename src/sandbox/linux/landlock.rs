@@ -34,9 +34,9 @@ pub(crate) struct Ruleset {
     abi: ABI,
 }
 
-/// What a ruleset governs beyond files.
+/// What a ruleset denies beyond files.
 #[derive(Clone, Copy)]
-pub(crate) struct Closes {
+pub(crate) struct Denies {
     pub(crate) network: bool,
 }
 
@@ -49,14 +49,19 @@ pub(crate) fn abi() -> Result<u32, SandboxError> {
     .step_or("use Landlock", Fix::EnableLandlock)
 }
 
+/// `None` on a system that has no such thing.
+pub(crate) fn landlock_abi() -> Option<Result<u32, SandboxError>> {
+    Some(abi())
+}
+
 impl Ruleset {
-    pub(crate) fn new(closes: Closes) -> Result<Self, SandboxError> {
+    pub(crate) fn new(denies: Denies) -> Result<Self, SandboxError> {
         let abi = ABI::from(abi()?.cast_signed());
         let create = || {
             let mut rules = landlock::Ruleset::default()
                 .set_compatibility(CompatLevel::HardRequirement)
                 .handle_access(AccessFs::from_all(abi))?;
-            if closes.network && !AccessNet::from_all(abi).is_empty() {
+            if denies.network && !AccessNet::from_all(abi).is_empty() {
                 rules = rules.handle_access(AccessNet::from_all(abi))?;
             }
             if !Scope::from_all(abi).is_empty() {

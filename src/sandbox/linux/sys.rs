@@ -5,16 +5,14 @@ use std::ffi::{c_long, c_uint};
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::os::unix::process::CommandExt;
-use std::process::Command;
 
 use rustix::mount::MountAttrFlags;
-use rustix::process::{Gid, Pid, Uid};
+use rustix::process::Pid;
 use rustix::thread::UnshareFlags;
 
 use crate::sandbox::posix::{check, finish_fork, require_one_thread};
-pub(crate) use crate::sandbox::posix::{close_inherited, fork};
 
-/// As [`fork`], with the child as the first process of new namespaces.
+/// As `posix::fork`, with the child as the first process of new namespaces.
 pub(crate) fn fork_into(
     namespaces: UnshareFlags,
     keep: &[BorrowedFd],
@@ -29,46 +27,15 @@ pub(crate) fn fork_into(
     finish_fork(pid, keep, child)
 }
 
-pub(crate) fn has_one_thread() -> io::Result<bool> {
-    // This folder has two links, and one more for each thread.
-    if let Ok(threads) = rustix::fs::stat("/proc/self/task") {
-        return Ok(threads.st_nlink == 3);
-    }
-    // Without /proc. It isn't asked first because a container's filter may refuse `unshare`.
-    // SAFETY: this flag changes nothing. The kernel only fails it if there is another thread.
-    match check(unsafe { libc::unshare(libc::CLONE_THREAD) }) {
-        Err(error) if error.raw_os_error() == Some(libc::EINVAL) => Ok(false),
-        answer => answer.map(|_| true),
-    }
-}
-
 /// Has `prepare` run in the child, between `fork` and `exec`. Start the program next.
 pub(super) fn before_exec(
-    program: &mut Command,
+    program: &mut impl CommandExt,
     prepare: impl FnMut() -> io::Result<()> + Send + Sync + 'static,
 ) -> io::Result<()> {
     require_one_thread()?;
     // SAFETY: there is no other thread whose lock the child could wait for.
     unsafe { program.pre_exec(prepare) };
     Ok(())
-}
-
-/// What this thread makes in `work` belongs to these ids. Without the privilege, nothing changes.
-pub(crate) fn with_file_ids<T>((uid, gid): (Uid, Gid), work: impl FnOnce() -> T) -> T {
-    // SAFETY: neither takes a pointer.
-    let set = |uid, gid| unsafe { (libc::setfsuid(uid), libc::setfsgid(gid)) };
-    let (own_uid, own_gid) = set(uid.as_raw(), gid.as_raw());
-    let outcome = work();
-    set(own_uid.cast_unsigned(), own_gid.cast_unsigned());
-    outcome
-}
-
-/// # Safety
-///
-/// Nothing may use or close a descriptor of that range afterwards.
-pub(crate) unsafe fn close_range(first: c_uint, last: c_uint) -> io::Result<()> {
-    // SAFETY: it takes no pointer, and the caller answers for the descriptors' owners.
-    check(unsafe { libc::syscall(libc::SYS_close_range, first, last, 0) }).map(drop)
 }
 
 pub(crate) fn unshare(namespaces: UnshareFlags) -> io::Result<()> {
@@ -115,6 +82,7 @@ pub(crate) fn landlock_abi() -> io::Result<u32> {
 }
 
 /// Blanks this process's command line and environment, which its forks would show in /proc.
+#[expect(clippy::disallowed_methods, reason = "it reads /proc")]
 pub(crate) fn erase_start_strings() -> io::Result<()> {
     const NAME: &[u8] = b"playground\0";
     require_one_thread()?;

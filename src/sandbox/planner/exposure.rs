@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use crate::policy::Isolation;
 use crate::root::real_path::Tracker;
 use crate::root::{Root, beneath};
-use crate::sandbox::spelling::path_now;
+use crate::sandbox::paths::path_now;
 use crate::sandbox::{Access, Fix, Grant, HOME, SandboxError};
 
 type Links = BTreeMap<PathBuf, PathBuf>;

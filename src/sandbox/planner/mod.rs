@@ -16,7 +16,7 @@ use self::exposure::Exposure;
 use crate::git::{settings as git, worktree};
 use crate::policy::Isolation;
 use crate::provider::setup::Setup;
-use crate::sandbox::system::identity;
+use crate::sandbox::user_for;
 use crate::sandbox::{Access, CONFINE_GIT, Egress, Fix, Plan, SandboxError, Step, User};
 
 /// Runs in the launcher, before it does anything else.
@@ -74,7 +74,7 @@ pub(crate) fn plan(
         covered,
         files,
         home,
-        stage,
+        mount_point: stage,
         environment,
         egress,
         shell,
@@ -87,7 +87,7 @@ fn choose_user(setup: &Setup) -> Result<User, SandboxError> {
         setup.root.dirs().iter().map(|dir| fstat(dir.dir()).map(|it| (it.st_uid, it.st_gid)));
     let owners = owners.collect::<Result<Vec<_>, _>>().step("examine the roots")?;
     let (owner, group) = owners.first().copied().unwrap_or_default();
-    let user = identity::user_for(owner, group);
+    let user = user_for(owner, group);
     if !user.from_root {
         return Ok(user);
     }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::exposure::Exposure;
 use crate::policy::Isolation;
-use crate::sandbox::system::PROGRAMS;
+use crate::sandbox::PROGRAMS;
 use crate::sandbox::{HOME, User};
 
 /// What programs need from /etc, and what holds no secret. A last `*` stands for any ending.

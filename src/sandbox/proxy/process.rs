@@ -37,7 +37,7 @@ pub(crate) fn start(policy: &Policy, state: &Path) -> Result<Option<Egress>, San
     let others = [theirs.as_fd(), rustix::stdio::stderr()];
     let keep: Vec<_> = published.iter().map(AsFd::as_fd).chain(others).collect();
     let proxy = sandbox::fork(&keep, || {
-        sandbox::leave_the_client();
+        sandbox::detach_from_client();
         let service = open_log(policy, state).and_then(|(audit, folder)| {
             let proxy = Proxy {
                 allow: network.allow.clone(),

@@ -4,29 +4,38 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::{refusal, sys};
+use super::refusal;
 use crate::policy::Policy;
+use crate::sandbox::posix::check;
+pub(crate) use crate::sandbox::posix::is_root;
 use crate::sandbox::{SandboxError, Step};
 
-pub(crate) struct View<'a> {
+pub(crate) struct TenantView<'a> {
     pub(crate) cover: &'a Path,
     pub(crate) mounts: Vec<(PathBuf, &'a Path)>,
     pub(crate) uid: Option<u32>,
 }
 
-impl View<'_> {
+impl TenantView<'_> {
     pub(crate) fn enter(&self, _: &Policy) -> Result<(), SandboxError> {
         Err(refusal("run a tenant on this host"))
     }
 }
 
-pub(crate) fn is_root() -> bool {
-    rustix::process::geteuid().is_root()
-}
-
 /// Gives up root for good, for a uid and the gid of the same number.
 pub(crate) fn become_user(id: u32) -> Result<(), SandboxError> {
-    sys::become_user(id).step(format_args!("become uid {id}"))
+    set_ids(id).step(format_args!("become uid {id}"))
+}
+
+/// For root: changes the real, effective and saved ids.
+#[expect(unsafe_code, reason = "rustix sets ids only on Linux")]
+fn set_ids(id: u32) -> io::Result<()> {
+    // SAFETY: it reads one id.
+    check(unsafe { libc::setgroups(1, &id) })?;
+    // SAFETY: it takes no pointer.
+    check(unsafe { libc::setgid(id) })?;
+    // SAFETY: it takes no pointer.
+    check(unsafe { libc::setuid(id) }).map(drop)
 }
 
 /// No flag is ever set here, so there is none to clear.

@@ -1,11 +1,8 @@
 //! A system with no outer layer, such as macOS. `Root` holds the file tools, and no shell starts.
 
 pub(crate) mod hosting;
-pub(super) mod sys;
 
 use super::{Fix, Role, SandboxError};
-
-pub(crate) const PROGRAMS: &[&str] = &[];
 
 /// Always the error [`Fix::UseAnotherSystem`]. The caller knows whether it may go on without.
 pub(crate) fn confine_self(_: &Role) -> Result<(), SandboxError> {
@@ -24,21 +21,13 @@ fn refusal(step: &str) -> SandboxError {
 pub(super) mod launcher {
     use std::os::fd::BorrowedFd;
 
-    use crate::sandbox::{Plan, SandboxError, leave_the_client, link};
+    use crate::sandbox::{Plan, SandboxError, detach_from_client, rpc};
 
     /// Refuses every request. It makes no plan, so nothing on the host is looked at or run.
     pub(crate) fn serve(channel: BorrowedFd, _: impl FnOnce() -> Result<Plan, SandboxError>) -> u8 {
-        leave_the_client();
+        detach_from_client();
         let refuse = |_: serde::de::IgnoredAny| Err(super::refusal("start a shell"));
-        while link::answer_one(channel, refuse).is_ok() {}
+        while rpc::answer_one(channel, refuse).is_ok() {}
         1
-    }
-}
-
-pub(crate) mod identity {
-    use crate::sandbox::User;
-
-    pub(crate) fn user_for(uid: u32, gid: u32) -> User {
-        User { uid, gid, from_root: false }
     }
 }

@@ -9,7 +9,7 @@ use crate::hosting::tenants::{Hosting, Presence, Role};
 use crate::policy::{Policy, RuleKind};
 use crate::provider::setup::{Setup, SetupError};
 use crate::root::Root;
-use crate::sandbox::hosting::View;
+use crate::sandbox::hosting::TenantView;
 use crate::sandbox::volume;
 use crate::state::State;
 
@@ -63,7 +63,7 @@ impl Announced {
             mounts.push((pile.on_host.clone(), Path::new(pile.inside)));
             environment.insert(pile.variable.to_owned(), pile.inside.to_owned());
         }
-        View { cover: hosting.whole_state(), mounts, uid: record.uid }.enter(&policy)?;
+        TenantView { cover: hosting.whole_state(), mounts, uid: record.uid }.enter(&policy)?;
         Ok((open_inside(policy, &piles, folder.name())?, presence))
     }
 }

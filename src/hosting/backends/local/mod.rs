@@ -15,7 +15,7 @@ use super::{Backend, BackendError, Hosted, PileFate};
 use crate::hosting::tenants::{Folder, Hosting, Program, Role};
 use crate::policy::Policy;
 use crate::sandbox::hosting::remove_abandoned;
-use crate::sandbox::spelling::own_program;
+use crate::sandbox::paths::own_program;
 use crate::sandbox::volume;
 
 pub(super) struct Local;

@@ -1,4 +1,4 @@
-//! What the kernel does for hosting: a tenant's view, uid and dataset, and the flag on its pile.
+//! What the kernel does for hosting: a tenant's view, uid and dataset, and the append-only flag.
 
 mod view;
 pub(crate) mod volume;
@@ -7,16 +7,16 @@ use std::fs::File;
 use std::io;
 use std::os::fd::AsFd;
 
-pub(crate) use super::identity::is_root;
-pub(crate) use super::sweep::remove_abandoned;
-pub(crate) use view::View;
+pub(crate) use super::cleanup::remove_abandoned;
+pub(crate) use crate::sandbox::posix::is_root;
+pub(crate) use view::TenantView;
 
-use super::{identity, sys};
+use super::sys;
 use crate::sandbox::{SandboxError, Step};
 
 /// Gives up root for good, for a uid and the gid of the same number.
 pub(crate) fn become_user(id: u32) -> Result<(), SandboxError> {
-    identity::become_user(id, id).step(format_args!("become uid {id}"))
+    sys::become_user(id, id).step(format_args!("become uid {id}"))
 }
 
 /// Sets or clears `sappnd`. Only root may change it, and clear it only below securelevel 1.

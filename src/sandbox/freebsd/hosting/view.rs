@@ -12,12 +12,13 @@ use rustix::process::{chdir, chroot};
 
 use super::super::plan::layout::Layout;
 use super::super::plan::sources::refuse_swappable;
-use super::super::{PROGRAMS, sys, view};
+use super::super::{sys, view};
 use crate::policy::Policy;
+use crate::sandbox::PROGRAMS;
 use crate::sandbox::{Access, Fix, Grant, SandboxError, Step};
 
 /// The system and the policy's grants, and a few mounts.
-pub(crate) struct View<'a> {
+pub(crate) struct TenantView<'a> {
     /// Never shown.
     pub(crate) cover: &'a Path,
     /// Each host path, and the absolute path to show it at.
@@ -26,15 +27,15 @@ pub(crate) struct View<'a> {
     pub(crate) uid: Option<u32>,
 }
 
-impl View<'_> {
+impl TenantView<'_> {
     /// Moves this process in. It acts as the tenant, and keeps the way back to root, which its
-    /// launcher needs, until it confines itself. The view is swept once both have gone.
+    /// launcher needs, until it confines itself. The view is removed once both have gone.
     pub(crate) fn enter(&self, policy: &Policy) -> Result<(), SandboxError> {
         let uid = self.uid.ok_or("only root can make a jail").step("host a tenant")?;
         let layout = Layout::for_tenant(&self.mounts, &shown(policy)?, self.cover)?;
         let view = view::View::build(layout, |_| Ok(()))?;
         let enter = || -> io::Result<()> {
-            chroot(view.maker.view())?;
+            chroot(view.creator.view())?;
             chdir("/")?;
             sys::set_group(uid)?;
             sys::set_user(uid, 0)
@@ -44,6 +45,7 @@ impl View<'_> {
 }
 
 /// All that the launcher may want to show to a session.
+#[expect(clippy::disallowed_methods, reason = "nmount(2) takes paths")]
 fn shown(policy: &Policy) -> Result<Vec<Grant>, SandboxError> {
     let system = PROGRAMS.iter().chain(&["/etc"]).map(Path::new).filter(|path| path.exists());
     let mut shown: Vec<_> =

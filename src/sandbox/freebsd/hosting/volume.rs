@@ -7,20 +7,21 @@ use std::fs;
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::Path;
-use std::process::Command;
 use std::time::{Duration, Instant};
 
 use super::super::plan::names::Datasets;
 use super::super::plan::{Value, text};
 use super::super::sys::mount::mount;
-use super::super::{mounts, run, sweep};
+use super::super::sys::run;
+use super::super::{cleanup, mounts};
 use crate::sandbox::{SandboxError, Step};
 
 const ZFS: &str = "/sbin/zfs";
 /// A provider that has just ended keeps its view a moment longer.
-const PATIENCE: Duration = Duration::from_secs(10);
+const UNMOUNT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Makes what is missing. A root that already has files stays the plain folder that it is.
+#[expect(clippy::disallowed_methods, reason = "it makes the mount point of a dataset")]
 pub(crate) fn provide(
     state: &Path,
     name: &str,
@@ -33,15 +34,15 @@ pub(crate) fn provide(
         fs::DirBuilder::new().recursive(true).mode(0o700).create(root)?;
         if !exists(&clone)? && fs::read_dir(root)?.next().is_none() {
             if !exists(&snapshot)? {
-                run(Command::new(ZFS).args(["create", "-p", &datasets.template()]))?;
-                run(Command::new(ZFS).args(["snapshot", &snapshot]))?;
+                run(ZFS, &[&"create", &"-p", &datasets.template()])?;
+                run(ZFS, &[&"snapshot", &snapshot])?;
             }
-            let properties = ["-o", "mountpoint=legacy", "-o", "setuid=off"];
-            run(Command::new(ZFS).arg("clone").args(properties).args([&snapshot, &clone]))?;
+            let (legacy, no_setuid) = ("mountpoint=legacy", "setuid=off");
+            run(ZFS, &[&"clone", &"-o", &legacy, &"-o", &no_setuid, &snapshot, &clone])?;
         }
         // chown does the top folder last, so one that was cut short is done again.
         if mount_clone(&clone, root)? && root.metadata()?.uid() != uid {
-            run(Command::new("/usr/sbin/chown").args(["-RPx", &format!("{uid}:{uid}")]).arg(root))?;
+            run("/usr/sbin/chown", &[&"-RPx", &format!("{uid}:{uid}"), &root])?;
         }
         io::Result::Ok(())
     };
@@ -57,12 +58,11 @@ pub(crate) fn attach(state: &Path, name: &str, root: &Path) -> Result<(), Sandbo
 pub(crate) fn destroy(state: &Path, name: &str, root: &Path) -> Result<(), SandboxError> {
     let Some(clone) = existing_clone(state, name)? else { return Ok(()) };
     let start = Instant::now();
-    while mounts::remove(root).is_err() && start.elapsed() < PATIENCE {
+    while mounts::remove(root).is_err() && start.elapsed() < UNMOUNT_TIMEOUT {
         std::thread::sleep(Duration::from_millis(50));
-        sweep::remove_abandoned();
+        cleanup::remove_abandoned();
     }
-    run(Command::new(ZFS).args(["destroy", "-r", &clone]))
-        .step(format_args!("destroy the dataset {clone}"))
+    run(ZFS, &[&"destroy", &"-r", &clone]).step(format_args!("destroy the dataset {clone}"))
 }
 
 /// For a forgotten tenant, whose files must be kept: its folder can move, but its clone can't.
@@ -102,7 +102,7 @@ fn mount_clone(clone: &str, root: &Path) -> io::Result<bool> {
 
 /// Another failure is no absence: a new tenant would be given the clone of an old one.
 fn exists(dataset: &str) -> io::Result<bool> {
-    match run(Command::new(ZFS).env("LC_ALL", "C").args(["list", dataset])) {
+    match run(ZFS, &[&"list", &dataset]) {
         Err(error) if error.to_string().ends_with("dataset does not exist") => Ok(false),
         listed => listed.map(|()| true),
     }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::names::Maker;
+use super::names::Creator;
 use super::{Parameter, Value, text};
 use crate::policy::{Isolation, Policy, RuleKind};
 use crate::root::Root;
@@ -44,7 +44,7 @@ pub(crate) fn parameters(name: &str, view: &Path, network: Network) -> Vec<Param
 
 /// The limits are on all sessions together. A rule on a jail counts that jail alone, even if it
 /// has jails inside, so these are on a login class that the sessions share.
-pub(crate) fn limits(launcher: Maker, policy: &Policy) -> Vec<String> {
+pub(crate) fn limits(launcher: Creator, policy: &Policy) -> Vec<String> {
     let limits = &policy.limits;
     let percent = |cpus: f64| format!("pcpu:deny={}", (cpus * 100.0).ceil());
     let rules = [
@@ -58,7 +58,7 @@ pub(crate) fn limits(launcher: Maker, policy: &Policy) -> Vec<String> {
 }
 
 /// The filter that matches a launcher's rules, and no other.
-pub(crate) fn all_limits(launcher: Maker) -> String {
+pub(crate) fn all_limits(launcher: Creator) -> String {
     format!("loginclass:{}", launcher.login_class())
 }
 

@@ -18,7 +18,7 @@ const SMALL: Source = Source::Memory { mode: 0o755, size: SMALL_SIZE };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Source {
-    /// The view's own root, in memory. It becomes read-only once it is furnished.
+    /// The view's own root, in memory. It becomes read-only once its files are made.
     Top,
     Host(PathBuf, Access),
     Memory {
@@ -37,7 +37,7 @@ pub(crate) enum Source {
 pub(crate) struct Layout(pub(crate) Vec<(PathBuf, Source)>);
 
 /// What a launcher's plan asks for.
-pub(crate) struct Wanted<'a> {
+pub(crate) struct SessionPaths<'a> {
     pub(crate) trees: Vec<&'a Path>,
     pub(crate) tree_access: Access,
     pub(crate) grants: &'a [Grant],
@@ -49,7 +49,7 @@ pub(crate) struct Wanted<'a> {
 impl Layout {
     /// `mount_points` are the host's.
     pub(crate) fn for_sessions(
-        wanted: &Wanted,
+        wanted: &SessionPaths,
         mount_points: &[PathBuf],
     ) -> Result<Self, SandboxError> {
         // rctl doesn't count these, so each is a share of the limit.

@@ -9,9 +9,9 @@ pub(crate) const VIEWS: &str = "/var/run/playground";
 
 /// The process that made a view, and its jails and limits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Maker(pub(crate) u32);
+pub(crate) struct Creator(pub(crate) u32);
 
-impl Maker {
+impl Creator {
     pub(crate) fn view(self) -> PathBuf {
         Path::new(VIEWS).join(self.0.to_string())
     }
@@ -29,11 +29,11 @@ impl Maker {
         session.is_some_and(|session| self.jail(session) == name)
     }
 
-    /// The maker of the view that holds `path`, and the path as that view spells it.
+    /// The creator of the view that holds `path`, and the path as that view spells it.
     pub(super) fn of(path: &Path) -> Option<(Self, PathBuf)> {
         let name = path.strip_prefix(VIEWS).ok()?.iter().next()?;
-        let maker = Self(name.to_str()?.parse().ok()?);
-        Some((maker, seen_from(&maker.view(), path)?))
+        let creator = Self(name.to_str()?.parse().ok()?);
+        Some((creator, seen_from(&creator.view(), path)?))
     }
 }
 
@@ -46,12 +46,12 @@ pub(crate) fn seen_from(root: &Path, path: &Path) -> Option<PathBuf> {
 /// until both have gone.
 pub(crate) fn abandoned<'a>(
     mount_points: impl IntoIterator<Item = &'a Path>,
-    is_alive: impl Fn(Maker) -> bool,
-) -> Vec<Maker> {
-    let mut views = BTreeMap::<Maker, BTreeSet<Maker>>::new();
-    for (maker, inside) in mount_points.into_iter().filter_map(Maker::of) {
-        let launcher = Maker::of(&inside).map(|(launcher, _)| launcher);
-        views.entry(maker).or_default().extend(launcher.into_iter().chain([maker]));
+    is_alive: impl Fn(Creator) -> bool,
+) -> Vec<Creator> {
+    let mut views = BTreeMap::<Creator, BTreeSet<Creator>>::new();
+    for (creator, inside) in mount_points.into_iter().filter_map(Creator::of) {
+        let launcher = Creator::of(&inside).map(|(launcher, _)| launcher);
+        views.entry(creator).or_default().extend(launcher.into_iter().chain([creator]));
     }
     let unused = views.into_values().filter(|makers| !makers.iter().any(|it| is_alive(*it)));
     unused.flatten().collect()

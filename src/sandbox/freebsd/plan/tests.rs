@@ -1,8 +1,8 @@
 use std::path::{Path, PathBuf};
 
 use super::jail::{self, Network};
-use super::layout::{Layout, Source, Wanted};
-use super::names::{self, Datasets, Maker};
+use super::layout::{Layout, SessionPaths, Source};
+use super::names::{self, Creator, Datasets};
 use super::overlap::{self, Alias};
 use super::{Value, sources, text};
 use crate::policy::{Policy, RuleKind};
@@ -14,7 +14,7 @@ fn grant(path: &str, access: Access) -> Grant {
 }
 
 fn sessions(root: &str, access: Access, mounted: &[&str]) -> Result<Layout, SandboxError> {
-    let wanted = Wanted {
+    let wanted = SessionPaths {
         trees: vec![Path::new(root)],
         tree_access: access,
         grants: &[grant("/usr/local", Access::Read), grant("/cache", Access::Write)],
@@ -150,9 +150,9 @@ fn a_tenant_sees_its_own_folder_and_none_of_the_state() {
 
 #[test]
 fn a_jail_never_shares_the_hosts_network_and_is_allowed_nothing() {
-    let (maker, inherit) = (Maker(7), Value::Number(2));
+    let (creator, inherit) = (Creator(7), Value::Number(2));
     for (network, cut) in [(Network::Loopback, &["vnet"][..]), (Network::None, &["ip4", "ip6"])] {
-        let parameters = jail::parameters(&maker.jail(1), &maker.view(), network);
+        let parameters = jail::parameters(&creator.jail(1), &creator.view(), network);
         assert!(parameters.contains(&("name", text("playground-7-1"))));
         assert!(parameters.contains(&("path", text("/var/run/playground/7"))));
         for name in cut {
@@ -168,7 +168,7 @@ fn limits_become_rules_on_one_login_class() {
     let mut policy = Policy::default();
     (policy.limits.memory, policy.limits.processes, policy.limits.cpus) = (4096, 64, Some(0.255));
     assert_eq!(
-        jail::limits(Maker(7), &policy),
+        jail::limits(Creator(7), &policy),
         [
             "loginclass:playground-7:memoryuse:sigkill=4096",
             "loginclass:playground-7:maxproc:deny=64",
@@ -177,7 +177,7 @@ fn limits_become_rules_on_one_login_class() {
         ]
     );
     const MAXLOGNAME: usize = 33;
-    assert!(Maker(u32::MAX).login_class().len() < MAXLOGNAME);
+    assert!(Creator(u32::MAX).login_class().len() < MAXLOGNAME);
 }
 
 #[test]
@@ -217,15 +217,15 @@ fn only_our_own_abandoned_views_are_swept() {
         "/var/run/playground/5/var/run/playground/10",
         "/var/run/playground/6/var/run/playground/8/dev",
     ];
-    let abandoned = names::abandoned(mount_points.map(Path::new), |maker| maker == Maker(10));
-    assert_eq!(abandoned, [4, 6, 8].map(Maker));
+    let abandoned = names::abandoned(mount_points.map(Path::new), |creator| creator == Creator(10));
+    assert_eq!(abandoned, [4, 6, 8].map(Creator));
 }
 
 #[test]
 fn only_our_own_jails_and_datasets_are_named() {
-    assert!(Maker(12).made_jail("playground-12-3"));
+    assert!(Creator(12).made_jail("playground-12-3"));
     for foreign in ["playground-12", "playground-123-3", "playground-12-www", "a.playground-12-3"] {
-        assert!(!Maker(12).made_jail(foreign), "{foreign}");
+        assert!(!Creator(12).made_jail(foreign), "{foreign}");
     }
     let datasets = Datasets("pool/state".into());
     assert_eq!(datasets.snapshot(), "pool/state/template@base");
@@ -286,12 +286,12 @@ fn no_view_is_writable_above_a_folder_of_another() {
     use Access::{Read, Write};
     let is_refused = |(our, our_access): (&str, Access),
                       (at, from, access): (&str, &str, Access)| {
-        let (our_place, at) = (Maker(1).view().join("any"), Path::new(names::VIEWS).join(at));
+        let (our_place, at) = (Creator(1).view().join("any"), Path::new(names::VIEWS).join(at));
         let aliases = [
             Alias { at: &our_place, from: Path::new(our), access: our_access },
             Alias { at: &at, from: Path::new(from), access },
         ];
-        overlap::refuse(Maker(1), &aliases, |path| path == "/work/dataset").is_err()
+        overlap::refuse(Creator(1), &aliases, |path| path == "/work/dataset").is_err()
     };
     assert!(is_refused(("/work", Write), ("2/work/inner", "/work/inner", Read)));
     assert!(is_refused(("/work/inner", Read), ("2/work", "/work", Write)));

@@ -6,20 +6,12 @@ pub(super) mod jail;
 pub(super) mod mount;
 mod parameters;
 
-use std::ffi::{CStr, c_int, c_uint};
+use std::ffi::{CStr, OsStr};
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::ptr::{null, null_mut};
 
 use crate::sandbox::posix::check;
-
-/// # Safety
-///
-/// Nothing may use or close a descriptor of that range afterwards.
-pub(crate) unsafe fn close_range(first: c_uint, last: c_uint) -> io::Result<()> {
-    // SAFETY: it takes no pointer, and the caller answers for the descriptors' owners.
-    check(unsafe { libc::close_range(first, last, 0) }).map(drop)
-}
 
 /// Makes `uid` the real and the effective user, who can later change to `saved`.
 pub(super) fn set_user(uid: u32, saved: u32) -> io::Result<()> {
@@ -64,34 +56,18 @@ pub(super) fn has_sysctl(name: &CStr) -> bool {
     unsafe { libc::sysctlbyname(name.as_ptr(), null_mut(), &mut size, null(), 0) == 0 }
 }
 
-pub(super) fn boot_time() -> io::Result<libc::timeval> {
-    let mut time = libc::timeval { tv_sec: 0, tv_usec: 0 };
-    let (buffer, mut size) = ((&raw mut time).cast(), size_of_val(&time));
-    // SAFETY: the kernel writes at most `size` bytes, which is one `timeval`.
-    check(unsafe { libc::sysctlbyname(c"kern.boottime".as_ptr(), buffer, &mut size, null(), 0) })?;
-    Ok(time)
+/// For root: becomes `uid` and `gid` for good.
+pub(super) fn become_user(uid: u32, gid: u32) -> io::Result<()> {
+    set_group(gid)?;
+    set_user(uid, uid)
 }
 
-/// One process, or all that this one may see.
-pub(super) fn processes(only: Option<c_int>) -> io::Result<Vec<libc::kinfo_proc>> {
-    const ONE: usize = size_of::<libc::kinfo_proc>();
-    let kind = only.map_or(libc::KERN_PROC_PROC, |_| libc::KERN_PROC_PID);
-    let name = [libc::CTL_KERN, libc::KERN_PROC, kind, only.unwrap_or(0)];
-    let mut room = only.map_or(256, |_| 1);
-    loop {
-        let mut found = Vec::<libc::kinfo_proc>::with_capacity(room);
-        let mut size = room * ONE;
-        let buffer = found.as_mut_ptr().cast();
-        // SAFETY: the kernel writes at most `size` bytes, which the vector has room for.
-        match check(unsafe { libc::sysctl(name.as_ptr(), 4, buffer, &mut size, null(), 0) }) {
-            Ok(_) => {
-                // SAFETY: `size` now counts the bytes written, and any bytes make a `kinfo_proc`.
-                unsafe { found.set_len(size / ONE) };
-                return Ok(found);
-            }
-            // No kernel has as many processes as this.
-            Err(error) if error.kind() == io::ErrorKind::OutOfMemory && room < 1 << 20 => room *= 4,
-            Err(error) => return Err(error),
-        }
+/// Runs one of the base system's tools. Only its status is read, and its complaint passed on.
+#[expect(clippy::disallowed_types, reason = "it runs a tool of the base system")]
+pub(super) fn run(program: &str, arguments: &[&dyn AsRef<OsStr>]) -> io::Result<()> {
+    let output = std::process::Command::new(program).args(arguments).env("LC_ALL", "C").output()?;
+    match output.status.success() {
+        true => Ok(()),
+        false => Err(io::Error::other(String::from_utf8_lossy(&output.stderr).trim())),
     }
 }

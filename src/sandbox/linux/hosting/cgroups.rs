@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 
 use rustix::process::{Pid, getpid};
 
-use super::super::limits::cgroup::{Controller, Own};
-use super::super::processes;
+use super::super::limits::cgroup::{Controller, OwnCgroup};
+use crate::sandbox::posix::processes;
 
 const PREFIX: &str = "playground-tenant-";
 /// A v2 cgroup that holds the gateway can hand out no controller. A service manager that delegates
@@ -26,7 +26,8 @@ pub(super) fn enter_own(uid: Option<u32>) {
     }
 }
 
-fn enter(controller: Controller, parent: &Own, uid: Option<u32>) -> io::Result<()> {
+#[expect(clippy::disallowed_methods, reason = "cgroups are files")]
+fn enter(controller: Controller, parent: &OwnCgroup, uid: Option<u32>) -> io::Result<()> {
     if parent.is_v2 {
         fs::write(parent.path.join("cgroup.subtree_control"), format!("+{}", controller.name()))?;
     }
@@ -42,7 +43,8 @@ fn enter(controller: Controller, parent: &Own, uid: Option<u32>) -> io::Result<(
     fs::write(group.join(if parent.is_v2 { "cgroup.procs" } else { "tasks" }), "0")
 }
 
-fn parents() -> Vec<(Controller, Own)> {
+#[expect(clippy::disallowed_methods, reason = "cgroups are files")]
+fn parents() -> Vec<(Controller, OwnCgroup)> {
     let membership = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
     let membership = membership.replace(&format!("/{GATEWAY_LEAF}\n"), "/\n");
     Controller::ALL.into_iter().filter_map(|it| Some((it, it.own(&membership)?))).collect()
@@ -63,6 +65,7 @@ fn is_abandoned(group: &Path) -> bool {
 }
 
 /// The kernel refuses a cgroup that still holds a process.
+#[expect(clippy::disallowed_methods, reason = "cgroups are files")]
 fn remove(group: &Path, depth: u8) -> io::Result<()> {
     if depth > 0 {
         subgroups(group).iter().try_for_each(|child| remove(child, depth - 1))?;
@@ -70,6 +73,7 @@ fn remove(group: &Path, depth: u8) -> io::Result<()> {
     fs::remove_dir(group)
 }
 
+#[expect(clippy::disallowed_methods, reason = "cgroups are files")]
 fn subgroups(group: &Path) -> Vec<PathBuf> {
     let entries = fs::read_dir(group).into_iter().flatten().flatten();
     entries.filter(|it| it.file_type().is_ok_and(|it| it.is_dir())).map(|it| it.path()).collect()

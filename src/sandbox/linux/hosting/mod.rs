@@ -1,4 +1,4 @@
-//! What the kernel does for hosting: a tenant's view, uid and cgroup, and the flag on its pile.
+//! What the kernel does for hosting: a tenant's view, uid and cgroup, and the append-only flag.
 
 mod cgroups;
 mod view;
@@ -9,9 +9,9 @@ use std::io;
 use rustix::fs::{IFlags, ioctl_getflags, ioctl_setflags};
 use rustix::process::{DumpableBehavior, set_dumpable_behavior};
 
-pub(crate) use super::identity::is_root;
+pub(crate) use crate::sandbox::posix::is_root;
 pub(crate) use cgroups::remove_abandoned;
-pub(crate) use view::View;
+pub(crate) use view::TenantView;
 
 use super::identity;
 use crate::sandbox::{SandboxError, Step, User};

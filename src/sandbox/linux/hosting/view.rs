@@ -20,12 +20,13 @@ use rustix::thread::{CapabilitySet, UnshareFlags};
 use super::super::{identity, landlock, mounts, sys};
 use super::{become_user, cgroups};
 use crate::policy::Policy;
+use crate::sandbox::user_for;
 use crate::sandbox::{SandboxError, Step};
 
 const INERT: MountFlags = MountFlags::NOSUID.union(MountFlags::NODEV).union(MountFlags::NOEXEC);
 
 /// The host's tree, less one folder and plus a few mounts.
-pub(crate) struct View<'a> {
+pub(crate) struct TenantView<'a> {
     /// Shown as empty.
     pub(crate) cover: &'a Path,
     /// Each host path, and the absolute path to show it at.
@@ -35,12 +36,12 @@ pub(crate) struct View<'a> {
 }
 
 /// What one path of the new root will be.
-enum Entry {
+enum RootEntry {
     Tree(OwnedFd),
     Link(PathBuf),
 }
 
-impl View<'_> {
+impl TenantView<'_> {
     /// Moves this process in, and leaves it no privilege. It must have one thread.
     pub(crate) fn enter(&self, _: &Policy) -> Result<(), SandboxError> {
         landlock::abi()?;
@@ -57,14 +58,15 @@ impl View<'_> {
 
     fn unshare(&self) -> io::Result<()> {
         if self.uid.is_none() {
-            identity::enter_own_namespace(identity::user_for(0, 0))?;
+            identity::enter_own_namespace(user_for(0, 0))?;
         }
         sys::unshare(UnshareFlags::NEWNS)?;
         // The host's unmounts still arrive, so a tenant keeps no disk busy. Ours don't go out.
         Ok(mount_change("/", MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC)?)
     }
 
-    fn entries(&self) -> io::Result<Vec<(PathBuf, Entry)>> {
+    #[expect(clippy::disallowed_methods, reason = "it builds a tenant's view")]
+    fn entries(&self) -> io::Result<Vec<(PathBuf, RootEntry)>> {
         let mut entries = Vec::new();
         // First these, which lie under the cover.
         for (source, target) in &self.mounts {
@@ -78,7 +80,7 @@ impl View<'_> {
                 continue;
             }
             if kind.is_symlink() {
-                entries.push((path.clone(), Entry::Link(fs::read_link(path)?)));
+                entries.push((path.clone(), RootEntry::Link(fs::read_link(path)?)));
             } else if kind.is_dir() {
                 entries.push((path.clone(), copy_tree(&path)?));
             }
@@ -87,20 +89,22 @@ impl View<'_> {
     }
 }
 
-fn copy_tree(path: &Path) -> io::Result<Entry> {
-    mounts::copy(mounts::locate(&path.canonicalize()?)?).map(Entry::Tree)
+#[expect(clippy::disallowed_methods, reason = "it builds a tenant's view")]
+fn copy_tree(path: &Path) -> io::Result<RootEntry> {
+    mounts::copy(mounts::locate(&path.canonicalize()?)?).map(RootEntry::Tree)
 }
 
 /// `/` takes no new name, so a tmpfs on `scratch` replaces it. A chroot would not do: the kernel
 /// gives a chrooted process no user namespace.
-fn build_root(scratch: &Path, entries: Vec<(PathBuf, Entry)>) -> io::Result<()> {
+#[expect(clippy::disallowed_methods, reason = "it builds a tenant's view")]
+fn build_root(scratch: &Path, entries: Vec<(PathBuf, RootEntry)>) -> io::Result<()> {
     mount("tenant", scratch, "tmpfs", INERT, c"mode=0755")?;
     chdir(scratch)?;
     for (path, entry) in entries {
         let path = path.strip_prefix("/").map_err(io::Error::other)?;
         match entry {
-            Entry::Link(target) => symlink(target, path)?,
-            Entry::Tree(tree) => attach(&tree, path)?,
+            RootEntry::Link(target) => symlink(target, path)?,
+            RootEntry::Tree(tree) => attach(&tree, path)?,
         }
     }
     mount_remount(".", INERT | MountFlags::RDONLY, "")?;
@@ -109,6 +113,7 @@ fn build_root(scratch: &Path, entries: Vec<(PathBuf, Entry)>) -> io::Result<()> 
     Ok(chdir("/")?)
 }
 
+#[expect(clippy::disallowed_methods, reason = "it builds a tenant's view")]
 fn attach(tree: &OwnedFd, path: &Path) -> io::Result<()> {
     if FileType::from_raw_mode(fstat(tree)?.st_mode).is_dir() {
         fs::create_dir_all(path)?;

@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 
 use rustix::process::{Pid, getpid, getppid, test_kill_process};
 
-use super::super::processes;
 use crate::policy::Limits;
-use crate::sandbox::tripwire::read_counter;
+use crate::sandbox::posix::processes;
+use crate::sandbox::protocol::read_short;
 
 const MOUNT: &str = "/sys/fs/cgroup";
 const PREFIX: &str = "playground-";
@@ -23,7 +23,7 @@ pub(crate) enum Controller {
 }
 
 /// This process's cgroup in the hierarchy that has a controller.
-pub(crate) struct Own {
+pub(crate) struct OwnCgroup {
     pub(crate) path: PathBuf,
     pub(crate) is_v2: bool,
 }
@@ -50,17 +50,22 @@ impl Controller {
     }
 
     /// `membership` is the text of /proc/self/cgroup.
-    pub(crate) fn own(self, membership: &str) -> Option<Own> {
+    pub(crate) fn own(self, membership: &str) -> Option<OwnCgroup> {
         let lines = || membership.lines().filter_map(|it| it.split_once(':')?.1.split_once(":/"));
         if let Some((_, path)) =
             lines().find(|(names, _)| names.split(',').any(|it| it == self.name()))
         {
-            return Some(Own { path: Path::new(MOUNT).join(self.name()).join(path), is_v2: false });
+            return Some(OwnCgroup {
+                path: Path::new(MOUNT).join(self.name()).join(path),
+                is_v2: false,
+            });
         }
         let path = Path::new(MOUNT).join(lines().find(|(names, _)| names.is_empty())?.1);
-        self.is_listed_in(&path.join("cgroup.controllers")).then_some(Own { path, is_v2: true })
+        self.is_listed_in(&path.join("cgroup.controllers"))
+            .then_some(OwnCgroup { path, is_v2: true })
     }
 
+    #[expect(clippy::disallowed_methods, reason = "cgroups are files")]
     fn is_listed_in(self, file: &Path) -> bool {
         fs::read_to_string(file).is_ok_and(|it| it.split_whitespace().any(|it| it == self.name()))
     }
@@ -92,6 +97,7 @@ impl Controller {
 
 impl Cgroup {
     /// Takes what controllers it can get. Most desktop users get none.
+    #[expect(clippy::disallowed_methods, reason = "cgroups are files")]
     pub(super) fn create(limits: &Limits) -> Self {
         let mut cgroup = Self::default();
         let membership = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
@@ -108,10 +114,11 @@ impl Cgroup {
         cgroup
     }
 
+    #[expect(clippy::disallowed_methods, reason = "cgroups are files")]
     fn add(
         &mut self,
         controller: Controller,
-        own: &Own,
+        own: &OwnCgroup,
         limits: &Limits,
     ) -> io::Result<Option<File>> {
         let subtree_control = own.path.join("cgroup.subtree_control");
@@ -124,9 +131,9 @@ impl Cgroup {
             remove_abandoned(&own.path);
             fs::create_dir(&group)?;
             // Moving one thread through `tasks` skips a global lock that costs milliseconds.
-            let door = group.join(if own.is_v2 { "cgroup.procs" } else { "tasks" });
-            let door = File::options().write(true).open(door);
-            self.made.push((group.clone(), door.inspect_err(|_| drop(fs::remove_dir(&group)))?));
+            let file = group.join(if own.is_v2 { "cgroup.procs" } else { "tasks" });
+            let file = File::options().write(true).open(file);
+            self.made.push((group.clone(), file.inspect_err(|_| drop(fs::remove_dir(&group)))?));
         }
         controller
             .limit(&group, own.is_v2, limits)?
@@ -136,6 +143,7 @@ impl Cgroup {
 
     /// A v2 cgroup can hand out controllers only while it holds no process. If all in it are
     /// ours, as under `Delegate=yes`, they move one level down.
+    #[expect(clippy::disallowed_methods, reason = "cgroups are files")]
     fn vacate(&mut self, own: &Path) -> io::Result<()> {
         if self.vacated.is_some() {
             return Ok(());
@@ -159,8 +167,8 @@ impl Cgroup {
         self.held.iter().any(|(held, _)| *held == controller)
     }
 
-    pub(super) fn doors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
-        self.made.iter().map(|(_, door)| door.as_fd())
+    pub(super) fn join_files(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        self.made.iter().map(|(_, file)| file.as_fd())
     }
 
     pub(super) fn counters(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
@@ -168,13 +176,13 @@ impl Cgroup {
     }
 
     pub(super) fn join(&self) -> io::Result<()> {
-        self.made.iter().try_for_each(|(_, door)| (&*door).write_all(b"0"))
+        self.made.iter().try_for_each(|(_, file)| (&*file).write_all(b"0"))
     }
 
     pub(super) fn hits(&self, controller: Controller) -> u64 {
         let key = if controller == Controller::Memory { "oom_kill " } else { "max " };
         let read = |counter: &File| {
-            let text = read_counter(counter.as_fd()).ok()?;
+            let text = read_short(counter).ok()?;
             text.lines().find_map(|line| line.strip_prefix(key)?.parse().ok())
         };
         let counter = self.held.iter().find(|(held, _)| *held == controller);
@@ -183,6 +191,7 @@ impl Cgroup {
 }
 
 impl Drop for Cgroup {
+    #[expect(clippy::disallowed_methods, reason = "cgroups are files")]
     fn drop(&mut self) {
         for (group, _) in &self.made {
             let _ = fs::remove_dir(group);
@@ -202,6 +211,7 @@ fn servers(own: &Path) -> PathBuf {
     own.join(format!("{PREFIX}servers"))
 }
 
+#[expect(clippy::disallowed_methods, reason = "cgroups are files")]
 fn members(group: &Path) -> io::Result<Vec<Pid>> {
     let list = fs::read_to_string(group.join("cgroup.procs"))?;
     Ok(list.lines().filter_map(|it| Pid::from_raw(it.parse().ok()?)).collect())
@@ -212,6 +222,7 @@ fn move_all(members: &[Pid], group: &Path) -> io::Result<()> {
 }
 
 /// What a launcher left when it got SIGKILL. A cgroup that is in use can't be removed.
+#[expect(clippy::disallowed_methods, reason = "cgroups are files")]
 fn remove_abandoned(own: &Path) {
     for entry in fs::read_dir(own).into_iter().flatten().flatten() {
         let owner =
@@ -225,6 +236,7 @@ fn remove_abandoned(own: &Path) {
 }
 
 /// Never creates the file, so a folder that is no cgroup can't pass for one.
+#[expect(clippy::disallowed_methods, reason = "cgroups are files")]
 fn write(file: &Path, value: &str) -> io::Result<()> {
     File::options().write(true).open(file)?.write_all(value.as_bytes())
 }

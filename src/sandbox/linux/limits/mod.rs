@@ -1,7 +1,7 @@
 //! Limits on all of a provider's sessions together: by cgroup where one can be had, else by
 //! rlimits and supervision.
 
-pub(crate) mod cgroup;
+pub(super) mod cgroup;
 mod supervision;
 
 use std::io;
@@ -13,10 +13,10 @@ use rustix::process::{Pid, Resource};
 use self::cgroup::{Cgroup, Controller};
 use self::supervision::Supervision;
 use crate::policy::Isolation;
-use crate::sandbox::native::rlimit::lower;
+use crate::sandbox::posix::lower_rlimit;
 use crate::sandbox::{LimitHits, Plan};
 
-pub(super) struct Limits {
+pub(super) struct SessionLimits {
     cgroup: Cgroup,
     /// Holds what the cgroup doesn't.
     supervision: Supervision,
@@ -25,7 +25,7 @@ pub(super) struct Limits {
     threads_of_others: u64,
 }
 
-impl Limits {
+impl SessionLimits {
     pub(super) fn new(plan: &Plan) -> Self {
         let limits = &plan.policy.limits;
         let cgroup = Cgroup::create(limits);
@@ -43,7 +43,7 @@ impl Limits {
     }
 
     pub(super) fn descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
-        self.cgroup.doors()
+        self.cgroup.join_files()
     }
 
     pub(super) fn counters(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
@@ -53,23 +53,23 @@ impl Limits {
     /// Puts the calling process, which has one thread, and all that it starts under the limits.
     pub(super) fn join(&self) -> io::Result<()> {
         self.cgroup.join()?;
-        lower(Resource::Fsize, self.file_size, true)?;
+        lower_rlimit(Resource::Fsize, self.file_size, true)?;
         // The host's crash handler would write the dump outside.
-        lower(Resource::Core, 0, true)?;
+        lower_rlimit(Resource::Core, 0, true)?;
         if let Some(processes) = self.supervision.processes {
-            lower(Resource::Nproc, processes + self.threads_of_others, true)?;
+            lower_rlimit(Resource::Nproc, processes + self.threads_of_others, true)?;
         }
         if let Some(memory) = self.supervision.memory {
-            // This stops one huge allocation between two looks. Sanitizers reserve far more than
+            // This stops one huge allocation between two samples. Sanitizers reserve far more than
             // they use, so `ulimit -d` may lift it; supervision holds the limit regardless.
-            lower(Resource::Data, memory, false)?;
+            lower_rlimit(Resource::Data, memory, false)?;
         }
         Ok(())
     }
 
-    /// Looks at the sessions if it is time to, and says when to call again, if ever.
+    /// Samples the sessions' processes if it is time to, and says when to call again, if ever.
     pub(super) fn supervise(&mut self, sessions: &[Pid]) -> Option<Duration> {
-        self.supervision.look(sessions)
+        self.supervision.sample(sessions)
     }
 
     pub(super) fn is_supervised(&self) -> bool {

@@ -1,4 +1,4 @@
-//! Holds limits without a cgroup, by looking at the sessions' processes several times a second.
+//! Holds limits without a cgroup, by sampling the sessions' processes several times a second.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use rustix::param::{clock_ticks_per_second, page_size};
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::super::processes::{self, Stat};
 use crate::sandbox::LimitHits;
+use crate::sandbox::posix::processes::{self, ProcessStat};
 
 const INTERVAL: Duration = Duration::from_millis(200);
 const LONGEST_STOP: Duration = Duration::from_secs(2);
@@ -18,12 +18,12 @@ pub(super) struct Supervision {
     pub(super) processes: Option<u64>,
     cpus: Option<f64>,
     pub(super) hits: LimitHits,
-    last_look: Instant,
-    next_look: Instant,
+    last_sample: Instant,
+    next_sample: Instant,
     cpu_ticks: u64,
     /// Seconds of processor time used beyond the allowance.
-    cpu_debt: f64,
-    stopped: Vec<Stat>,
+    cpu_excess: f64,
+    stopped: Vec<ProcessStat>,
 }
 
 impl Supervision {
@@ -34,19 +34,19 @@ impl Supervision {
             processes,
             cpus,
             hits: LimitHits::default(),
-            last_look: now,
-            next_look: now + INTERVAL,
+            last_sample: now,
+            next_sample: now + INTERVAL,
             cpu_ticks: 0,
-            cpu_debt: 0.0,
+            cpu_excess: 0.0,
             stopped: Vec::new(),
         }
     }
 
-    pub(super) fn look(&mut self, sessions: &[Pid]) -> Option<Duration> {
+    pub(super) fn sample(&mut self, sessions: &[Pid]) -> Option<Duration> {
         if self.memory.is_none() && self.processes.is_none() && self.cpus.is_none() {
             return None;
         }
-        if Instant::now() >= self.next_look {
+        if Instant::now() >= self.next_sample {
             processes::signal(&std::mem::take(&mut self.stopped), Signal::CONT);
             let all =
                 processes::trees(sessions.iter().flat_map(|it| processes::children(*it)).collect());
@@ -57,23 +57,22 @@ impl Supervision {
                 self.processes.is_some_and(|limit| threads + sessions.len() as u64 >= limit);
             self.hits.processes += u64::from(is_full);
             let pause = self.hold_cpu(all);
-            self.next_look = Instant::now() + pause;
+            self.next_sample = Instant::now() + pause;
         }
-        Some(self.next_look.saturating_duration_since(Instant::now()))
+        Some(self.next_sample.saturating_duration_since(Instant::now()))
     }
 
     /// Ends the largest processes until the rest fit, as the kernel would.
-    fn hold_memory(&mut self, all: &[Stat]) {
-        let resident = |stat: &Stat| stat.resident_pages * page_size() as u64;
+    fn hold_memory(&mut self, all: &[ProcessStat]) {
+        let resident = |stat: &ProcessStat| stat.resident_pages * page_size() as u64;
         let Some(limit) =
             self.memory.filter(|limit| all.iter().map(resident).sum::<u64>() > *limit)
         else {
             return;
         };
-        // Resident sizes count shared pages many times. The exact figure is dear, so it comes second.
-        let size = |stat: &Stat| {
-            (own_share(stat.process.pid).unwrap_or_else(|| resident(stat)), stat.process.pid)
-        };
+        // Resident sizes count shared pages many times. The exact size is slower to get.
+        let size =
+            |stat: &ProcessStat| (own_share(stat.pid).unwrap_or_else(|| resident(stat)), stat.pid);
         let mut sizes: Vec<_> = all.iter().map(size).collect();
         sizes.sort_unstable_by_key(|(size, _)| *size);
         let mut total: u64 = sizes.iter().map(|(size, _)| size).sum();
@@ -86,25 +85,26 @@ impl Supervision {
         }
     }
 
-    /// Stops everything for as long as it takes to pay back what was overdrawn.
-    fn hold_cpu(&mut self, all: Vec<Stat>) -> Duration {
+    /// Stops everything for as long as it takes to make up for the excess.
+    fn hold_cpu(&mut self, all: Vec<ProcessStat>) -> Duration {
         let Some(cpus) = self.cpus else { return INTERVAL };
         let ticks: u64 = all.iter().map(|it| it.cpu_ticks).sum();
         let used = ticks.saturating_sub(self.cpu_ticks) as f64 / clock_ticks_per_second() as f64;
-        self.cpu_debt =
-            (self.cpu_debt + used - cpus * self.last_look.elapsed().as_secs_f64()).max(0.0);
-        (self.cpu_ticks, self.last_look) = (ticks, Instant::now());
-        if self.cpu_debt < 0.02 {
+        self.cpu_excess =
+            (self.cpu_excess + used - cpus * self.last_sample.elapsed().as_secs_f64()).max(0.0);
+        (self.cpu_ticks, self.last_sample) = (ticks, Instant::now());
+        if self.cpu_excess < 0.02 {
             return INTERVAL;
         }
         processes::signal(&all, Signal::STOP);
         self.stopped = all;
-        Duration::try_from_secs_f64(self.cpu_debt / cpus)
+        Duration::try_from_secs_f64(self.cpu_excess / cpus)
             .map_or(LONGEST_STOP, |it| it.min(LONGEST_STOP))
     }
 }
 
 /// A process's share of the memory that the kernel can't just drop, in bytes.
+#[expect(clippy::disallowed_methods, reason = "it reads /proc")]
 fn own_share(pid: Pid) -> Option<u64> {
     let rollup = fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).ok()?;
     let kibibytes = |key: &str| -> Option<u64> {
@@ -113,6 +113,7 @@ fn own_share(pid: Pid) -> Option<u64> {
     Some((kibibytes("Pss_Anon:")? + kibibytes("Pss_Shmem:")?) * 1024)
 }
 
+#[expect(clippy::disallowed_methods, reason = "it reads /proc")]
 pub(super) fn threads_of(uid: u32) -> u64 {
     let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
     let threads = |entry: fs::DirEntry| {

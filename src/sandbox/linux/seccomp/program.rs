@@ -1,4 +1,4 @@
-//! Has seccompiler turn rules into filters.
+//! Rules, and how seccompiler turns them into filters.
 
 use std::collections::BTreeMap;
 use std::ffi::c_long;
@@ -9,11 +9,29 @@ use seccompiler::{
     SeccompFilter, SeccompRule, sock_filter,
 };
 
-use super::{Argument, Rule};
+/// A rule matches a call among `calls` if all of `when` hold.
+pub(super) struct CallRule {
+    pub(super) calls: &'static [c_long],
+    pub(super) when: &'static [Argument],
+    #[expect(dead_code, reason = "it is for readers")]
+    pub(super) reason: &'static str,
+}
+
+/// A test of the low 32 bits of an argument, by its position. The kernel ignores the rest of an
+/// `int`, so a test of all 64 could be dodged.
+#[derive(Clone, Copy)]
+pub(super) enum Argument {
+    Is(u8, u32),
+    IsNot(u8, u32),
+    Has(u8, u32),
+    Lacks(u8, u32),
+    /// Position, mask, value.
+    Masked(u8, u32, u32),
+}
 
 /// A call of another architecture, such as `int 0x80` makes, kills the process.
 pub(super) fn compile<'a>(
-    rules: impl IntoIterator<Item = &'a Rule>,
+    rules: impl IntoIterator<Item = &'a CallRule>,
     matched: SeccompAction,
     otherwise: SeccompAction,
 ) -> Result<BpfProgram, BackendError> {

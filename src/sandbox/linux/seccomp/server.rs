@@ -6,8 +6,8 @@
 
 use libc::*;
 
-use super::Argument::{Has, Is, IsNot, Lacks, Masked};
-use super::Rule;
+use super::program::Argument::{Has, Is, IsNot, Lacks, Masked};
+use super::program::CallRule;
 
 /// F_SETOWN_EX, which the libc crate lacks.
 const SET_OWNER_EXTENDED: u32 = 15;
@@ -18,7 +18,7 @@ const SET_OWNER_EXTENDED: u32 = 15;
 #[rustfmt::skip]
 macro_rules! opening {
     ($call:expr, $flags:literal, $mode:expr, without $refused:expr) => {
-        Rule {
+        CallRule {
             reason: "open files, where Landlock allows it",
             calls: &[$call],
             when: &[Masked($flags, (O_WRONLY | O_RDWR | $refused) as u32, $mode as u32)],
@@ -27,8 +27,8 @@ macro_rules! opening {
 }
 
 #[rustfmt::skip]
-pub(super) const ALWAYS: &[Rule] = &[
-    Rule {
+pub(super) const ALWAYS: &[CallRule] = &[
+    CallRule {
         reason: "work on descriptors that are already open",
         calls: &[
             SYS_read, SYS_readv, SYS_pread64, SYS_write, SYS_writev, SYS_pwrite64, SYS_lseek,
@@ -38,12 +38,12 @@ pub(super) const ALWAYS: &[Rule] = &[
         ],
         when: &[],
     },
-    Rule {
+    CallRule {
         reason: "free the space of removed checkpoints on a full disk",
         calls: &[SYS_fallocate],
         when: &[Is(1, (FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE) as u32)],
     },
-    Rule {
+    CallRule {
         reason: "control descriptors; giving one an owner would send that process signals",
         calls: &[SYS_fcntl],
         when: &[IsNot(1, F_SETOWN as u32), IsNot(1, SET_OWNER_EXTENDED)],
@@ -57,38 +57,38 @@ pub(super) const ALWAYS: &[Rule] = &[
     opening!(SYS_open, 1, O_WRONLY, without 0),
     #[cfg(target_arch = "x86_64")]
     opening!(SYS_open, 1, O_RDWR, without 0),
-    Rule {
+    CallRule {
         reason: "make, move and remove names, where Landlock allows it",
         calls: &[SYS_mkdirat, SYS_unlinkat, SYS_renameat, SYS_renameat2, SYS_linkat, SYS_symlinkat],
         when: &[],
     },
-    Rule {
+    CallRule {
         reason: "look at names; Landlock doesn't govern these",
         calls: &[SYS_statx, SYS_newfstatat, SYS_readlinkat, SYS_faccessat, SYS_faccessat2, SYS_getcwd],
         when: &[],
     },
     #[cfg(target_arch = "x86_64")]
-    Rule {
+    CallRule {
         reason: "older spellings of calls that are allowed here, which the C library still uses",
         calls: &[SYS_poll, SYS_epoll_wait, SYS_stat, SYS_lstat, SYS_access, SYS_readlink, SYS_unlink],
         when: &[],
     },
-    Rule {
+    CallRule {
         reason: "allocate memory",
         calls: &[SYS_brk, SYS_munmap, SYS_mremap, SYS_madvise],
         when: &[],
     },
-    Rule {
+    CallRule {
         reason: "map memory, but never as code",
         calls: &[SYS_mmap, SYS_mprotect],
         when: &[Lacks(2, PROT_EXEC as u32)],
     },
-    Rule {
+    CallRule {
         reason: "start threads, but no processes",
         calls: &[SYS_clone],
         when: &[Has(0, CLONE_THREAD as u32)],
     },
-    Rule {
+    CallRule {
         reason: "run threads",
         calls: &[
             SYS_futex, SYS_set_robust_list, SYS_rseq, SYS_sched_yield, SYS_sched_getaffinity,
@@ -96,13 +96,13 @@ pub(super) const ALWAYS: &[Rule] = &[
         ],
         when: &[],
     },
-    Rule { reason: "name a thread", calls: &[SYS_prctl], when: &[Is(0, PR_SET_NAME as u32)] },
-    Rule {
+    CallRule { reason: "name a thread", calls: &[SYS_prctl], when: &[Is(0, PR_SET_NAME as u32)] },
+    CallRule {
         reason: "receive signals, and wait for the launcher to end",
         calls: &[SYS_rt_sigaction, SYS_rt_sigprocmask, SYS_rt_sigreturn, SYS_restart_syscall, SYS_wait4],
         when: &[],
     },
-    Rule {
+    CallRule {
         reason: "wait for events",
         calls: &[
             SYS_epoll_create1, SYS_epoll_ctl, SYS_epoll_pwait, SYS_ppoll, SYS_eventfd2, SYS_pipe2,
@@ -110,7 +110,7 @@ pub(super) const ALWAYS: &[Rule] = &[
         ],
         when: &[],
     },
-    Rule {
+    CallRule {
         reason: "use sockets that were handed over",
         calls: &[
             SYS_accept4, SYS_recvfrom, SYS_recvmsg, SYS_sendto, SYS_sendmsg, SYS_shutdown,
@@ -118,16 +118,16 @@ pub(super) const ALWAYS: &[Rule] = &[
         ],
         when: &[],
     },
-    Rule {
+    CallRule {
         reason: "wake the runtime on a signal; a stream pair can't be aimed anywhere else",
         calls: &[SYS_socketpair],
         when: &[Is(0, AF_UNIX as u32), Masked(1, 0xf, SOCK_STREAM as u32)],
     },
-    Rule { reason: "stop a descriptor from blocking", calls: &[SYS_ioctl], when: &[Is(1, FIONBIO as u32)] },
-    Rule { reason: "count waiting bytes", calls: &[SYS_ioctl], when: &[Is(1, FIONREAD as u32)] },
-    Rule { reason: "read the mode of a job's terminal", calls: &[SYS_ioctl], when: &[Is(1, TCGETS2 as u32)] },
-    Rule { reason: "the same, in the older form", calls: &[SYS_ioctl], when: &[Is(1, TCGETS as u32)] },
-    Rule {
+    CallRule { reason: "stop a descriptor from blocking", calls: &[SYS_ioctl], when: &[Is(1, FIONBIO as u32)] },
+    CallRule { reason: "count waiting bytes", calls: &[SYS_ioctl], when: &[Is(1, FIONREAD as u32)] },
+    CallRule { reason: "read the mode of a job's terminal", calls: &[SYS_ioctl], when: &[Is(1, TCGETS2 as u32)] },
+    CallRule { reason: "the same, in the older form", calls: &[SYS_ioctl], when: &[Is(1, TCGETS as u32)] },
+    CallRule {
         reason: "ask about this process and the time",
         calls: &[
             SYS_getpid, SYS_gettid, SYS_getuid, SYS_geteuid, SYS_getgid, SYS_getegid, SYS_uname,
@@ -138,8 +138,31 @@ pub(super) const ALWAYS: &[Rule] = &[
 ];
 
 #[rustfmt::skip]
-pub(super) const DIALING: &[Rule] = &[
-    Rule { reason: "dial over IPv4", calls: &[SYS_socket], when: &[Is(0, AF_INET as u32)] },
-    Rule { reason: "dial over IPv6", calls: &[SYS_socket], when: &[Is(0, AF_INET6 as u32)] },
-    Rule { reason: "dial, and ask a name server", calls: &[SYS_connect, SYS_sendmmsg], when: &[] },
+pub(super) const DIALING: &[CallRule] = &[
+    CallRule { reason: "dial over IPv4", calls: &[SYS_socket], when: &[Is(0, AF_INET as u32)] },
+    CallRule { reason: "dial over IPv6", calls: &[SYS_socket], when: &[Is(0, AF_INET6 as u32)] },
+    CallRule { reason: "dial, and ask a name server", calls: &[SYS_connect, SYS_sendmmsg], when: &[] },
+];
+
+#[rustfmt::skip]
+pub(super) const METADATA: &[CallRule] = &[
+    CallRule {
+        reason: "keep a file's mode, owner and attributes when it is replaced or restored",
+        calls: &[SYS_fchmod, SYS_fchown, SYS_fsetxattr],
+        when: &[],
+    },
+    CallRule { reason: "make a symlink as its owner", calls: &[SYS_setfsuid, SYS_setfsgid], when: &[] },
+];
+
+/// For a program of the host's that only reads, which still can't start a process.
+#[rustfmt::skip]
+pub(super) const LOADING: &[CallRule] = &[
+    CallRule {
+        reason: "load the program and its libraries, and find the way about",
+        calls: &[SYS_execve, SYS_mmap, SYS_mprotect, SYS_set_tid_address, SYS_chdir, SYS_fchdir],
+        when: &[],
+    },
+    #[cfg(target_arch = "x86_64")]
+    CallRule { reason: "set up thread-local storage", calls: &[SYS_arch_prctl], when: &[] },
+    CallRule { reason: "read its own limits", calls: &[SYS_prlimit64], when: &[Is(0, 0)] },
 ];

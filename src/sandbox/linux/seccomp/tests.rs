@@ -8,16 +8,17 @@ use rustix::thread::UnshareFlags;
 
 use super::super::sys;
 use super::{
-    Circumstances, Rule, allow_only_what_servers_need, compile, errno, install, restrict_session,
+    CallRule, FilterOptions, allow_only_what_servers_need, compile, errno, install,
+    restrict_session,
 };
 use crate::sandbox::Role;
 use crate::sandbox::posix::in_own_process;
 
-const USUAL: Circumstances =
-    Circumstances { started_by_root: false, shares_host_namespaces: false, landlock_abi: 9 };
-const FROM_ROOT: Circumstances = Circumstances { started_by_root: true, ..USUAL };
-const NO_NAMESPACES: Circumstances = Circumstances { shares_host_namespaces: true, ..USUAL };
-const OLD_KERNEL: Circumstances = Circumstances { landlock_abi: 2, ..NO_NAMESPACES };
+const USUAL: FilterOptions =
+    FilterOptions { started_by_root: false, shares_host_namespaces: false, landlock_abi: 9 };
+const FROM_ROOT: FilterOptions = FilterOptions { started_by_root: true, ..USUAL };
+const NO_NAMESPACES: FilterOptions = FilterOptions { shares_host_namespaces: true, ..USUAL };
+const OLD_KERNEL: FilterOptions = FilterOptions { landlock_abi: 2, ..NO_NAMESPACES };
 
 /// No descriptor, address or set of flags.
 const BAD: i64 = -1;
@@ -97,8 +98,8 @@ fn compare(filter: impl FnOnce(), error: i32, refused: &[Call], allowed: &[Call]
     });
 }
 
-fn in_a_session(circumstances: Circumstances, refused: &[Call], allowed: &[Call]) {
-    compare(|| restrict_session(circumstances).unwrap(), EPERM, refused, allowed);
+fn in_a_session(options: FilterOptions, refused: &[Call], allowed: &[Call]) {
+    compare(|| restrict_session(options).unwrap(), EPERM, refused, allowed);
 }
 
 fn in_a_server(role: &Role, refused: &[Call], allowed: &[Call]) {
@@ -168,8 +169,8 @@ fn every_session_rule_refuses_its_calls() {
     ];
     in_a_session(USUAL, &refused, &[ordinary, setting_the_mode(0o2775)].concat());
     in_a_session(FROM_ROOT, &setting_the_mode(0o2775), &setting_the_mode(0o1777));
-    for circumstances in [FROM_ROOT, NO_NAMESPACES, OLD_KERNEL] {
-        in_a_session(circumstances, &refused, &[]);
+    for options in [FROM_ROOT, NO_NAMESPACES, OLD_KERNEL] {
+        in_a_session(options, &refused, &[]);
     }
 }
 
@@ -302,7 +303,7 @@ fn no_server_changes_metadata_by_path_or_opens_past_landlock() {
     );
 }
 
-/// What the filter beneath ours answers in a sweep, so that no call is carried out.
+/// What the filter beneath ours answers in a cleanup, so that no call is carried out.
 const LET_THROUGH: i32 = EXDEV;
 const X32: c_long = 0x4000_0000;
 
@@ -322,7 +323,7 @@ fn sweep(
     // The kernel never shows uretprobe and uprobe to a filter.
     let numbers = numbers.filter(|it| !NOT_SWEPT.contains(it) && !(335..=336).contains(it));
     isolated(|| {
-        let needed = Rule { reason: "", calls: NOT_SWEPT, when: &[] };
+        let needed = CallRule { reason: "", calls: NOT_SWEPT, when: &[] };
         install(compile([&needed], seccompiler::SeccompAction::Allow, errno(LET_THROUGH))).unwrap();
         filter();
         let is_wrong = |number: &c_long| sys::error_of(*number, [0; 6]) != expected(*number);

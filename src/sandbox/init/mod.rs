@@ -1,0 +1,247 @@
+//! A session's init. It is as confined as any command. It starts processes for the provider,
+//! remembers which job each belongs to, and ends them.
+
+mod monitor;
+mod proxy_sockets;
+
+use std::collections::{BTreeMap, HashMap};
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, Read, Seek};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::PathBuf;
+
+use rustix::fs::{MemfdFlags, memfd_create};
+use rustix::process::{Pid, Signal, kill_process, kill_process_group, setsid};
+use serde_json::Value;
+
+use self::monitor::Monitored;
+pub(super) use self::proxy_sockets::ProxySockets;
+use crate::sandbox::posix::control_files;
+use crate::sandbox::posix::processes::{self, ProcessId};
+use crate::sandbox::protocol::ToInit;
+use crate::sandbox::rpc::{self, Reply};
+use crate::sandbox::{
+    INTERRUPT, Launch, Plan, Program, SandboxError, SessionInfo, Step, control_file, posix,
+};
+
+const MAX_STATE: u64 = 16 << 20;
+
+/// What the session's set-up hands over to init.
+pub(crate) struct InitContext {
+    pub(crate) control: PathBuf,
+    pub(crate) environment: BTreeMap<OsString, OsString>,
+    pub(crate) proxy: Option<ProxySockets>,
+    /// Where to ask for terminals, if the session has none of its own.
+    pub(crate) terminals: Option<OwnedFd>,
+}
+
+struct Init<'a> {
+    plan: &'a Plan,
+    context: &'a InitContext,
+    shell: Option<Monitored>,
+    /// The job of whatever the shell starts now.
+    current_job: u64,
+    /// Processes that earlier commands left running, with their jobs.
+    leftovers: HashMap<ProcessId, u64>,
+    /// Jobs that run apart from the shell.
+    apart: BTreeMap<u64, Monitored>,
+}
+
+/// Init's whole life. If the set-up failed, the error answers the provider's first request.
+pub(super) fn serve(
+    plan: &Plan,
+    channel: BorrowedFd,
+    set_up: Result<InitContext, SandboxError>,
+) -> u8 {
+    // The set-up's descriptors lead to the host's cgroups and namespaces, and to the proxy.
+    let closed = set_up.and_then(|context| {
+        let for_proxy = context.proxy.iter().flat_map(ProxySockets::descriptors);
+        let for_terminals = context.terminals.iter().map(AsFd::as_fd);
+        let keep: Vec<_> = for_proxy.chain(for_terminals).chain([channel]).collect();
+        posix::close_inherited(&keep).step("close the set-up's descriptors").map(|()| context)
+    });
+    let context = &match closed {
+        Ok(context) => context,
+        Err(error) => {
+            let _ = rpc::answer_one(channel, |_: ToInit| Err(error));
+            return 1;
+        }
+    };
+    let _ = setsid();
+    // The kernel then reaps children and orphans by itself.
+    posix::ignore_signals(&[Signal::CHILD]);
+    let (leftovers, apart) = Default::default();
+    let mut init = Init { plan, context, shell: None, current_job: 0, leftovers, apart };
+    loop {
+        if let Some(proxy) = &context.proxy {
+            proxy.serve_until_readable(channel);
+        }
+        if rpc::answer_one(channel, |request| init.handle(request)).is_err() {
+            // The provider may have been killed before it could ask for this.
+            init.kill_all();
+            return 0;
+        }
+    }
+}
+
+impl Init<'_> {
+    fn handle(&mut self, request: ToInit) -> Reply<Value> {
+        let mut descriptors = Vec::new();
+        match request {
+            ToInit::Describe => {
+                let shell_is_bash = self.plan.shell.ends_with("bash");
+                let control = self.context.control.clone();
+                descriptors.extend(
+                    self.context.proxy.as_ref().and_then(|proxy| proxy.notices.try_clone().ok()),
+                );
+                return rpc::reply(SessionInfo { shell_is_bash, control }, descriptors);
+            }
+            ToInit::Launch(launch) => descriptors = self.launch(&launch).step("start a process")?,
+            ToInit::Prepare { job, with_stdin } => {
+                descriptors = self.prepare(job, with_stdin).step("prepare a command")?
+            }
+            ToInit::Kill { job } => self.kill(job),
+            ToInit::KillAll => self.kill_all(),
+            ToInit::HasProcesses { job } => {
+                return rpc::reply(!processes::trees(self.tops_of(job)).is_empty(), descriptors);
+            }
+            ToInit::KillShell => self.kill_shell(),
+            ToInit::Signal { job, signal } => {
+                let program = self.apart.get(&job).and_then(Monitored::program);
+                if let (Some(program), Some(signal)) = (program, Signal::from_named_raw(signal)) {
+                    let _ = kill_process_group(program, signal);
+                }
+            }
+        }
+        rpc::reply((), descriptors)
+    }
+
+    fn launch(&mut self, launch: &Launch) -> io::Result<Vec<OwnedFd>> {
+        let scripts = match launch.program {
+            Program::Job { .. } => {
+                let command =
+                    control_files::open(&self.context.control.join(control_file::COMMAND))?;
+                vec![self.copy_of_state()?, command.into()]
+            }
+            Program::Shell(_) | Program::Planned => Vec::new(),
+        };
+        let InitContext { environment, terminals, .. } = self.context;
+        let (monitored, descriptors) =
+            monitor::launch(self.plan, environment, terminals.as_ref(), launch, &scripts)?;
+        self.apart.retain(|_, monitored| monitored.monitor.exists());
+        match launch.program {
+            Program::Shell(_) => {
+                self.note_leftovers();
+                self.shell = Some(monitored);
+            }
+            Program::Job { job, .. } => drop(self.apart.insert(job, monitored)),
+            Program::Planned => drop(self.apart.insert(0, monitored)),
+        }
+        Ok(descriptors)
+    }
+
+    /// The shell may save its state again while the job is still reading it.
+    fn copy_of_state(&self) -> io::Result<OwnedFd> {
+        let mut copy = File::from(memfd_create("state", MemfdFlags::CLOEXEC)?);
+        if let Ok(state) = control_files::open(&self.context.control.join(control_file::STATE)) {
+            io::copy(&mut state.take(MAX_STATE), &mut copy)?;
+        }
+        // On FreeBSD, opening /dev/fd/3 shares this offset.
+        copy.rewind()?;
+        Ok(copy.into())
+    }
+
+    /// Each command has new files, so what an earlier one left running writes only to its own.
+    fn prepare(&mut self, job: u64, with_stdin: bool) -> io::Result<Vec<OwnedFd>> {
+        self.note_leftovers();
+        self.current_job = job;
+        let control = &self.context.control;
+        control_files::repair_folder(control)?;
+        let file = |name| control_files::new_file(&control.join(name));
+        let fifo = |name| control_files::new_fifo(&control.join(name));
+        use control_file::{COMMAND, STDERR, STDIN, STDOUT};
+        let stdin = with_stdin.then(|| file(STDIN));
+        [file(COMMAND), fifo(STDOUT), fifo(STDERR)].into_iter().chain(stdin).collect()
+    }
+
+    /// The shell and its monitor adopt all orphans, so these are the tops of all that it started.
+    fn below_shell(&self) -> Vec<ProcessId> {
+        let Some(shell) = &self.shell else { return Vec::new() };
+        let below = |parent: ProcessId| {
+            let mut children = processes::children(parent.pid);
+            children.retain(|pid| *pid != shell.program.pid);
+            // Usually there are none, and then it is no matter who has the parent's number.
+            if children.is_empty() || parent.exists() { children } else { Vec::new() }
+        };
+        [shell.program, shell.monitor]
+            .into_iter()
+            .flat_map(below)
+            .filter_map(ProcessId::of)
+            .collect()
+    }
+
+    fn note_leftovers(&mut self) {
+        self.leftovers.retain(|process, _| process.exists());
+        for process in self.below_shell() {
+            self.leftovers.entry(process).or_insert(self.current_job);
+        }
+    }
+
+    fn tops_of(&self, job: u64) -> Vec<Pid> {
+        if let Some(monitored) = self.apart.get(&job) {
+            return match monitored.monitor.exists() {
+                true => processes::children(monitored.monitor.pid),
+                false => monitored.program().into_iter().collect(),
+            };
+        }
+        let left = self.leftovers.iter().filter(|(process, of)| **of == job && process.exists());
+        let mut tops: Vec<Pid> = left.map(|(process, _)| process.pid).collect();
+        if job == self.current_job {
+            let new = self.below_shell().into_iter().filter(|it| !self.leftovers.contains_key(it));
+            tops.extend(new.map(|process| process.pid));
+        }
+        tops
+    }
+
+    fn kill(&self, job: u64) {
+        if job == self.current_job && !self.apart.contains_key(&job) {
+            self.interrupt_shell();
+        }
+        end(|| self.tops_of(job));
+    }
+
+    /// Spares the shell, which has yet to report on its command, and is then left alone.
+    fn kill_all(&mut self) {
+        self.interrupt_shell();
+        end(|| {
+            let left = self.leftovers.keys().copied().filter(|it| it.exists());
+            let apart = self.apart.keys().flat_map(|job| self.tops_of(*job));
+            left.chain(self.below_shell()).map(|it| it.pid).chain(apart).collect()
+        });
+        self.shell = None;
+    }
+
+    /// Comes first, so that the shell doesn't go on to its next command when this one dies.
+    fn interrupt_shell(&self) {
+        if let Some(shell) = self.shell.as_ref().and_then(Monitored::program) {
+            let _ = kill_process(shell, INTERRUPT);
+            let _ = kill_process(shell, Signal::CONT);
+        }
+    }
+
+    fn kill_shell(&self) {
+        if let Some(shell) = self.shell.as_ref().and_then(Monitored::program) {
+            let _ = kill_process(shell, Signal::KILL);
+        }
+        end(|| self.tops_of(self.current_job));
+    }
+}
+
+fn end(tops: impl Fn() -> Vec<Pid>) {
+    // A child that outlives its parent is adopted elsewhere, so it is remembered by its id.
+    let first: Vec<_> =
+        processes::trees(tops()).iter().filter_map(|it| ProcessId::of(it.pid)).collect();
+    let survivors = || first.iter().filter(|it| it.exists());
+    processes::end(|| survivors().map(|it| it.pid).chain(tops()).collect());
+}

@@ -1,0 +1,167 @@
+//! Starts one program under a monitor: a process that reports its exit status and adopts its
+//! orphans, so that `setsid` and double forks don't get a process out of its job.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::io::{self, Read, Write};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+
+use rustix::io::fcntl_dupfd_cloexec;
+use rustix::process::{Pid, Resource, Signal, WaitOptions, ioctl_tiocsctty, setsid, wait};
+use rustix::termios::{Winsize, isatty, tcsetwinsize};
+
+use crate::sandbox::posix::processes::{ProcessId, adopt_orphans};
+use crate::sandbox::posix::terminals;
+use crate::sandbox::{Launch, Plan, Program, Stream, posix};
+
+pub(super) struct Monitored {
+    pub(super) monitor: ProcessId,
+    pub(super) program: ProcessId,
+}
+
+impl Monitored {
+    pub(super) fn program(&self) -> Option<Pid> {
+        self.program.exists().then_some(self.program.pid)
+    }
+}
+
+/// Also gives the provider's ends of the streams, and last the socket that tells the exit status.
+pub(super) fn launch(
+    plan: &Plan,
+    environment: &BTreeMap<OsString, OsString>,
+    terminals: Option<&OwnedFd>,
+    launch: &Launch,
+    scripts: &[OwnedFd],
+) -> io::Result<(Monitored, Vec<OwnedFd>)> {
+    let (mut outer, inner) = make_streams(terminals, launch)?;
+    let (mut status, status_writer) = UnixStream::pair()?;
+    let passed: Vec<BorrowedFd> = inner.iter().chain(scripts).map(AsFd::as_fd).collect();
+    let become_program = || become_program(plan, environment, launch, &passed);
+    let keep = [&passed[..], &[status_writer.as_fd()]].concat();
+    let monitor = posix::fork(&keep, || monitor_program(&status_writer, &passed, become_program))?;
+    drop(status_writer);
+
+    let mut number = [0; 4];
+    status.read_exact(&mut number)?;
+    let number = i32::from_ne_bytes(number);
+    let program = Pid::from_raw(number.max(0)).ok_or(io::Error::from_raw_os_error(-number))?;
+    // One that has already ended is given a start time that no process has.
+    let id = |pid| ProcessId::of(pid).unwrap_or(ProcessId { pid, started: u64::MAX });
+    outer.push(status.into());
+    Ok((Monitored { monitor: id(monitor), program: id(program) }, outer))
+}
+
+/// Writes the program's process number, or a negative error number; later its exit status.
+fn monitor_program(
+    mut status: &UnixStream,
+    passed: &[BorrowedFd],
+    program: impl FnOnce() -> u8,
+) -> u8 {
+    posix::reset_signals();
+    posix::ignore_signals(&[Signal::INT, Signal::TERM, Signal::HUP, Signal::PIPE]);
+    let _ = adopt_orphans();
+    let program = posix::fork(passed, program);
+    let number = match &program {
+        Ok(pid) => pid.as_raw_pid(),
+        Err(error) => -error.raw_os_error().unwrap_or(libc::EIO),
+    };
+    // The streams must end when their last user does.
+    let _ = posix::close_inherited(&[status.as_fd()]);
+    let _ = status.write_all(&number.to_ne_bytes());
+    while let Ok(Some((pid, ended))) = wait(WaitOptions::empty()) {
+        if pid.as_raw_pid() == number {
+            let code = ended.exit_status().or(ended.terminating_signal().map(|it| 128 + it));
+            let _ = status.write_all(&[code.unwrap_or_default() as u8]);
+        }
+    }
+    0
+}
+
+/// The provider's ends, and the program's three.
+fn make_streams(
+    terminals: Option<&OwnedFd>,
+    launch: &Launch,
+) -> io::Result<(Vec<OwnedFd>, Vec<OwnedFd>)> {
+    let (mut outer, mut inner) = (Vec::new(), Vec::<OwnedFd>::new());
+    let mut terminal: Option<(OwnedFd, OwnedFd)> = None;
+    for (number, stream) in launch.streams.into_iter().enumerate() {
+        let (ours, theirs) = match stream {
+            Stream::Same => {
+                inner.push(inner.last().ok_or(io::ErrorKind::InvalidInput)?.try_clone()?);
+                continue;
+            }
+            Stream::Socket => {
+                UnixStream::pair().map(|(ours, theirs)| (ours.into(), theirs.into()))?
+            }
+            Stream::Pipe => match io::pipe()? {
+                (reader, writer) if number == 0 => (writer.into(), reader.into()),
+                (reader, writer) => (reader.into(), writer.into()),
+            },
+            Stream::Terminal => {
+                let (master, slave) = match &terminal {
+                    Some(terminal) => terminal,
+                    None => terminal.insert(open_terminal(terminals, launch.size)?),
+                };
+                (master.try_clone()?, slave.try_clone()?)
+            }
+        };
+        outer.push(ours);
+        inner.push(theirs);
+    }
+    Ok((outer, inner))
+}
+
+fn open_terminal(
+    supplier: Option<&OwnedFd>,
+    (ws_row, ws_col): (u16, u16),
+) -> io::Result<(OwnedFd, OwnedFd)> {
+    let [master, slave] = terminals::open(supplier)?;
+    tcsetwinsize(&master, Winsize { ws_row, ws_col, ws_xpixel: 0, ws_ypixel: 0 })?;
+    Ok((master, slave))
+}
+
+/// Returns only if the program can't be run, with the status that a shell would give.
+fn become_program(
+    plan: &Plan,
+    environment: &BTreeMap<OsString, OsString>,
+    launch: &Launch,
+    passed: &[BorrowedFd],
+) -> u8 {
+    let (program, arguments) = match (&launch.program, plan.command.split_first()) {
+        (Program::Shell(arguments) | Program::Job { arguments, .. }, _) => {
+            (plan.shell.as_os_str(), arguments.iter().map(Into::into).collect())
+        }
+        (Program::Planned, Some((program, arguments))) => (program.as_os_str(), arguments.to_vec()),
+        (Program::Planned, None) if plan.shell.ends_with("bash") => {
+            (plan.shell.as_os_str(), vec!["--norc".into()])
+        }
+        (Program::Planned, None) => (plan.shell.as_os_str(), Vec::new()),
+    };
+    let mut command = posix::command(program);
+    command.args(arguments).envs(environment);
+    command.envs(launch.environment.iter().cloned()).current_dir(&launch.directory);
+    let prepare = || -> io::Result<()> {
+        posix::reset_signals();
+        if launch.disk_is_full {
+            // A write to a file then fails with EFBIG, and doesn't kill the writer.
+            posix::ignore_signals(&[Signal::XFSZ]);
+            posix::lower_rlimit(Resource::Fsize, 0, true)?;
+        }
+        setsid()?;
+        // A shell then keeps its commands' orphans below itself.
+        adopt_orphans()?;
+        if let Some(terminal) = passed.iter().find(|fd| isatty(fd)) {
+            ioctl_tiocsctty(terminal)?;
+        }
+        // Lifted above their new numbers first, so that none overwrites another.
+        let lifted = passed.iter().map(|fd| fcntl_dupfd_cloexec(fd, 10));
+        let lifted = lifted.collect::<Result<Vec<_>, _>>()?;
+        (0..).zip(&lifted).try_for_each(|(number, fd)| posix::pass_on(fd.as_fd(), number))
+    };
+    let error = prepare().map_or_else(|error| error, |()| command.exec());
+    let name = command.get_program().display();
+    let _ = writeln!(io::stderr(), "playground: {name}: {error}");
+    if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }
+}

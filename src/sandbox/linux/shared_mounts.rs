@@ -1,0 +1,131 @@
+//! The writable folders, mounted in the launcher's own namespace, from where sessions copy them.
+//!
+//! The roots here are shared mounts, so a mask that the guard puts on one appears at once in
+//! every session, and nothing in a session needs any privilege.
+
+use std::fs;
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{FileType, Stat, fstat};
+use rustix::mount::{MountAttrFlags, MountPropagationFlags as Propagation, mount_change};
+
+use super::{identity, mounts, sys};
+use crate::sandbox::{Access, Fix, HOME, Plan, SandboxError, Step, User};
+
+pub(crate) struct SharedMounts {
+    path: PathBuf,
+    /// The roots, in the order of [`Plan::trees`].
+    pub(super) trees: Vec<MountedRoot>,
+    /// HOME and the writable grants: where each is mounted here, and where a session sees it.
+    pub(super) others: Vec<(PathBuf, PathBuf)>,
+}
+
+pub(super) struct MountedRoot {
+    pub(super) host_path: PathBuf,
+    pub(super) visible: PathBuf,
+    /// A second mount of the same folder, which lies unreachable beneath the first. A folder that
+    /// is a mount point anywhere in a namespace can't be renamed or removed. Pinning it here,
+    /// rather than in sight, keeps renames into it from failing with EXDEV.
+    pub(super) pins: PathBuf,
+}
+
+impl SharedMounts {
+    /// `paths_now` has the present path of each of [`Plan::trees`].
+    pub(super) fn build(plan: &Plan, paths_now: &[PathBuf]) -> Result<Self, SandboxError> {
+        // Copied before our tmpfs is mounted, which may itself lie under one of them.
+        let mut copies = Vec::new();
+        let (mut trees, mut others) = (Vec::new(), Vec::new());
+        let mut place_for = |copy| {
+            copies.push((copy, plan.mount_point.join(copies.len().to_string())));
+            plan.mount_point.join((copies.len() - 1).to_string())
+        };
+        for (tree, path) in plan.trees().zip(paths_now) {
+            let opened = fstat(tree.dir()).step("examine a root")?;
+            trees.push(MountedRoot {
+                host_path: tree.path().to_owned(),
+                visible: place_for(copy_as(plan.user, path, plan.tree_access(), Some(&opened))?),
+                pins: place_for(copy_plain(path, Access::Read)?),
+            });
+        }
+        let written = plan.grants.iter().filter(|it| it.access == Access::Write);
+        let written = written.map(|grant| (grant.path.as_path(), grant.path.as_path()));
+        for (path, seen_at) in written.chain([(plan.home.as_path(), Path::new(HOME))]) {
+            others.push((
+                place_for(copy_as(plan.user, path, Access::Write, None)?),
+                seen_at.to_owned(),
+            ));
+        }
+
+        let shared = Self { path: plan.mount_point.clone(), trees, others };
+        shared.attach_all(copies).step_or("mount the launcher's folders", Fix::AllowNamespaces)?;
+        Ok(shared)
+    }
+
+    #[expect(
+        clippy::disallowed_methods,
+        reason = "it makes mount points in the launcher's own tmpfs"
+    )]
+    fn attach_all(&self, copies: Vec<(OwnedFd, PathBuf)>) -> io::Result<()> {
+        mounts::tmpfs(&self.path, "mode=0700")?;
+        fs::create_dir(self.view())?;
+        fs::DirBuilder::new().mode(0o0).create(self.mask(true))?;
+        fs::OpenOptions::new().write(true).create_new(true).mode(0o0).open(self.mask(false))?;
+        for (copy, place) in copies {
+            if FileType::from_raw_mode(fstat(&copy)?.st_mode).is_dir() {
+                fs::create_dir(&place)?;
+            } else {
+                fs::File::create(&place)?;
+            }
+            mounts::attach(copy, mounts::locate(&place)?)?;
+            // Private first: a mount that the host made later would arrive writable and unmasked.
+            mount_change(&place, Propagation::PRIVATE | Propagation::REC)?;
+            mount_change(&place, Propagation::SHARED | Propagation::REC)?;
+        }
+        Ok(())
+    }
+
+    /// Where a session builds its view.
+    pub(super) fn view(&self) -> PathBuf {
+        self.path.join("view")
+    }
+
+    /// An unreadable folder or file. An empty, readable one would get committed.
+    pub(super) fn mask(&self, for_folder: bool) -> PathBuf {
+        self.path.join(if for_folder { "folder-mask" } else { "file-mask" })
+    }
+}
+
+fn copy_plain(path: &Path, access: Access) -> Result<OwnedFd, SandboxError> {
+    let copy = mounts::locate(path).and_then(|source| mounts::copy_for(access, source));
+    copy.step(format_args!("mount {}", path.display()))
+}
+
+/// A copy in which `user` can work, and whose new files belong to the folder's owner.
+fn copy_as(
+    user: User,
+    path: &Path,
+    access: Access,
+    opened_as: Option<&Stat>,
+) -> Result<OwnedFd, SandboxError> {
+    let copy = copy_plain(path, access)?;
+    let step = format!("mount {}", path.display());
+    let found = fstat(&copy).step(&step)?;
+    if opened_as.is_some_and(|it| (it.st_dev, it.st_ino) != (found.st_dev, found.st_ino)) {
+        return Err(SandboxError::new(step, "it was replaced after it was opened", Fix::Restart));
+    }
+    if user.from_root && found.st_uid != user.uid {
+        identity::namespace_swapping(found.st_uid, found.st_gid, user)
+            .and_then(|owners| {
+                sys::set_mount_attributes(
+                    copy.as_fd(),
+                    MountAttrFlags::empty(),
+                    Some(owners.as_fd()),
+                )
+            })
+            .step_or(format_args!("{step} with its owner mapped"), Fix::ChangeOwner)?;
+    }
+    Ok(copy)
+}

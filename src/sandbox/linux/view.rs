@@ -1,0 +1,188 @@
+//! Builds a session's filesystem on an empty tmpfs, and makes it the only one.
+
+use std::collections::HashSet;
+use std::ffi::OsString;
+use std::fs;
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::symlink;
+use std::path::Path;
+
+use rustix::fs::{FileType, Mode, fstat};
+use rustix::mount::{
+    MountFlags, MountPropagationFlags as Propagation, UnmountFlags, mount, mount_change,
+    mount_remount, unmount,
+};
+use rustix::process::{chdir, pivot_root, umask};
+
+use super::mounts;
+use super::shared_mounts::SharedMounts;
+use crate::sandbox::{Access, Fix, Plan, SandboxError, Step};
+
+pub(super) const CONTROL: &str = "/run/playground/shell";
+
+pub(super) const DEVICES: [&str; 6] =
+    ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
+const DEVICE_LINKS: [(&str, &str); 5] = [
+    ("/dev/fd", "/proc/self/fd"),
+    ("/dev/stdin", "/proc/self/fd/0"),
+    ("/dev/stdout", "/proc/self/fd/1"),
+    ("/dev/stderr", "/proc/self/fd/2"),
+    ("/dev/ptmx", "pts/ptmx"),
+];
+/// Room for a command, its input and the shell's state, at the largest that a frame can carry.
+const CONTROL_SIZE: u64 = 64 << 20;
+
+/// The session's root while it is built, as the current directory.
+#[derive(Default)]
+struct ViewBuilder {
+    /// The folders made so far, many of which hold several grants.
+    folders: HashSet<OsString>,
+}
+
+pub(super) fn enter(plan: &Plan, shared: &SharedMounts) -> Result<(), SandboxError> {
+    // Masks go on arriving from the launcher, and nothing that happens here goes back.
+    mount_change("/", Propagation::DOWNSTREAM | Propagation::REC)
+        .step_or("detach from the launcher's mounts", Fix::AllowNamespaces)?;
+    let users_umask = umask(Mode::WGRP | Mode::WOTH);
+    let granted = copy_granted(plan, shared)?;
+
+    let mut view = ViewBuilder::default();
+    view.make_own(plan, shared)
+        .step_or("make the session's own filesystems", Fix::AllowNamespaces)?;
+    // All places first, while only our own filesystems are here: nothing is ever made in a grant.
+    view.make_places(plan, &granted).step("make the session's folders")?;
+    for (path, tree) in &granted {
+        attach(tree, path).step(format_args!("mount {}", path.display()))?;
+    }
+    for path in &plan.covered {
+        cover(shared, path).step(format_args!("cover {}", path.display()))?;
+    }
+    umask(users_umask);
+    make_it_the_root().step_or("change the root", Fix::AllowNamespaces)
+}
+
+/// Each host tree with the path that it gets, parents first.
+fn copy_granted<'p>(
+    plan: &'p Plan,
+    shared: &'p SharedMounts,
+) -> Result<Vec<(&'p Path, OwnedFd)>, SandboxError> {
+    let read = plan.grants.iter().filter(|it| it.access == Access::Read);
+    let read = read.map(|it| (it.path.as_path(), it.path.as_path(), Some(Access::Read)));
+    let devices = DEVICES.iter().map(|it| (Path::new(it), Path::new(it), None));
+    let written = shared.others.iter().map(|(place, path)| (path.as_path(), place.as_path(), None));
+    let trees = shared.trees.iter().flat_map(|tree| {
+        [&tree.pins, &tree.visible].map(|place| (tree.host_path.as_path(), place.as_path(), None))
+    });
+    let mut granted = Vec::new();
+    for (path, source, access) in read.chain(devices).chain(written).chain(trees) {
+        let copy = mounts::locate(source).and_then(|source| match access {
+            Some(access) => mounts::copy_for(access, source),
+            None => mounts::copy(source),
+        });
+        granted.push((path, copy.step(format_args!("copy the mount of {}", path.display()))?));
+    }
+    granted.sort_by_key(|(path, _)| path.as_os_str());
+    Ok(granted)
+}
+
+impl ViewBuilder {
+    #[expect(clippy::disallowed_methods, reason = "it makes mount points in a new tmpfs")]
+    fn folder<'p>(&mut self, path: &'p (impl AsRef<Path> + ?Sized)) -> io::Result<&'p Path> {
+        let (path, place) = (path.as_ref(), in_view(path.as_ref()));
+        if let Some(parent) = path.parent()
+            && self.folders.insert(path.into())
+        {
+            self.folder(parent)?;
+            unless_exists(fs::create_dir(place))?;
+        }
+        Ok(place)
+    }
+
+    /// Gives the place for a new file or link.
+    fn make_parents<'p>(&mut self, path: &'p Path) -> io::Result<&'p Path> {
+        self.folder(path.parent().unwrap_or(path)).map(|_| in_view(path))
+    }
+
+    fn make_own(&mut self, plan: &Plan, shared: &SharedMounts) -> io::Result<()> {
+        mounts::tmpfs(&shared.view(), "mode=0755")?;
+        chdir(shared.view())?;
+        // These are memory, so they share its limit even where no cgroup counts them.
+        let share =
+            |parts: u64| format!("mode=1777,size={}", plan.policy.limits.memory.div_ceil(parts));
+        mounts::tmpfs(self.folder("/tmp")?, &share(2))?;
+        mounts::tmpfs(self.folder("/var/tmp")?, &share(8))?;
+        mounts::tmpfs(self.folder("/dev/shm")?, &share(4))?;
+        let (uid, gid) = (plan.user.uid, plan.user.gid);
+        mounts::tmpfs(
+            self.folder(CONTROL)?,
+            &format!("mode=0700,uid={uid},gid={gid},size={CONTROL_SIZE}"),
+        )?;
+        let inert = MountFlags::NOSUID | MountFlags::NOEXEC;
+        let terminals = c"newinstance,ptmxmode=0666,mode=0620,max=256";
+        mount("devpts", self.folder("/dev/pts")?, "devpts", inert, terminals)?;
+        // The kernel allows this only while the host's /proc is still in the namespace.
+        Ok(mount("proc", self.folder("/proc")?, "proc", inert | MountFlags::NODEV, None)?)
+    }
+
+    #[expect(clippy::disallowed_methods, reason = "it makes mount points in a new tmpfs")]
+    fn make_places(&mut self, plan: &Plan, granted: &[(&Path, OwnedFd)]) -> io::Result<()> {
+        for (path, tree) in granted {
+            if FileType::from_raw_mode(fstat(tree)?.st_mode).is_dir() {
+                self.folder(path)?;
+            } else {
+                fs::File::create(self.make_parents(path)?)?;
+            }
+        }
+        for (path, contents) in &plan.files {
+            fs::write(self.make_parents(path)?, contents)?;
+        }
+        // Links come last, so that none is followed while the host's root is still there.
+        let devices =
+            DEVICE_LINKS.iter().map(|(link, target)| (Path::new(link), Path::new(target)));
+        let planned = plan.links.iter().map(|(link, target)| (link.as_path(), target.as_path()));
+        let links: Vec<_> = devices.chain(planned).collect();
+        let places: Vec<_> = links.iter().map(|(link, _)| self.make_parents(link)).collect();
+        for (place, (_, target)) in places.into_iter().zip(links) {
+            unless_exists(symlink(target, place?))?;
+        }
+        Ok(())
+    }
+}
+
+/// A grant, or a link on the way to one, may have the path of something that is there anyway.
+fn unless_exists(made: io::Result<()>) -> io::Result<()> {
+    match made {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+        made => made,
+    }
+}
+
+fn in_view(path: &Path) -> &Path {
+    path.strip_prefix("/").unwrap_or(path)
+}
+
+fn attach(tree: impl AsFd, path: &Path) -> io::Result<()> {
+    mounts::attach(tree, mounts::locate(in_view(path))?)
+}
+
+fn cover(shared: &SharedMounts, path: &Path) -> io::Result<()> {
+    let target = match mounts::locate(in_view(path)) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
+        target => target?,
+    };
+    let is_folder = FileType::from_raw_mode(fstat(&target)?.st_mode).is_dir();
+    mounts::attach(
+        mounts::copy_for(Access::Read, mounts::locate(&shared.mask(is_folder))?)?,
+        target,
+    )
+}
+
+fn make_it_the_root() -> rustix::io::Result<()> {
+    let sealed = MountFlags::BIND | MountFlags::RDONLY | MountFlags::NOSUID | MountFlags::NODEV;
+    mount_remount(".", sealed, "")?;
+    // The old root ends up on top of the new one, from where it can be taken off whole.
+    pivot_root(".", ".")?;
+    unmount(".", UnmountFlags::DETACH)?;
+    chdir("/")
+}
