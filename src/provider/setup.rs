@@ -13,7 +13,7 @@ use crate::root::ambient;
 use crate::root::ambient::RootError;
 use crate::sandbox;
 use crate::sandbox::{Egress, Fix, Launcher, LauncherProcess, Role, SandboxError, Step};
-use crate::sandbox::{planner, proxy};
+use crate::sandbox::{Plan, PlanInputs, proxy};
 use crate::state::homes;
 use crate::state::homes::HomeError;
 use crate::state::{Folder, State, StateError};
@@ -123,7 +123,9 @@ impl Setup {
         let proxy = egress.as_ref().map(|egress| egress.proxy);
         let others = [self.home.dir.as_fd()].into_iter().chain(link.as_ref().map(AsFd::as_fd));
         let keep: Vec<_> = self.root_descriptors().chain(others).collect();
-        let (launcher, process) = Launcher::start(&keep, || planner::plan(self, command, egress))?;
+        let Self { policy, root, home, state_path: state, .. } = self;
+        let inputs = PlanInputs { policy, root, home, state, command, egress };
+        let (launcher, process) = Launcher::start(&keep, || Plan::new(inputs))?;
         Ok((launcher, process.with(proxy)))
     }
 

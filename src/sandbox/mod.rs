@@ -14,6 +14,7 @@
     expect(dead_code, reason = "no session starts, so its side of all this is idle")
 )]
 
+mod ambient;
 pub(crate) mod channel;
 mod client;
 mod egress;
@@ -25,7 +26,6 @@ mod init;
 #[cfg(any(target_os = "linux", target_os = "freebsd"))]
 mod launcher;
 mod plan;
-pub(crate) mod planner;
 mod platform;
 mod posix;
 mod protocol;
@@ -59,7 +59,7 @@ pub(crate) use unsupported as system;
 pub(crate) use client::{CommandFiles, Launcher, LauncherProcess, Process, SessionHandle};
 pub(crate) use egress::Egress;
 pub(crate) use error::{Fix, SandboxError, Step};
-pub(crate) use plan::{Access, Grant, HOME, Plan};
+pub(crate) use plan::{Access, Grant, HOME, Plan, PlanInputs};
 pub(crate) use platform::{HAS_SANDBOX, PROGRAMS, Role, User, user_for};
 #[cfg(feature = "kubernetes")]
 pub(crate) use posix::terminals::open_here as open_terminal;

@@ -5,20 +5,21 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::{Egress, User};
 use crate::policy::Policy;
 use crate::root::Root;
+use crate::sandbox::{Egress, User};
 
-/// Where a session sees its home. No root can lie above it, so it never has to be made in one.
+/// Where a session sees its home. No root may hold this path, so its mount point is never made
+/// among the user's files.
 pub(crate) const HOME: &str = "/run/playground/home";
 
 #[cfg(test)]
 thread_local! {
     /// Lets a test show that the view holds alone. Only this thread's forks inherit it.
-    pub(super) static KERNEL_POLICY_IS_OFF: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
+    pub(in crate::sandbox) static KERNEL_POLICY_IS_OFF: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
     /// Lets a test show that the kernel's policy holds alone: the view then has this host folder,
     /// writable, at /var.
-    pub(super) static LEAK: std::cell::OnceCell<PathBuf> = const { std::cell::OnceCell::new() };
+    pub(in crate::sandbox) static LEAK: std::cell::OnceCell<PathBuf> = const { std::cell::OnceCell::new() };
 }
 
 pub(crate) struct Plan {
@@ -71,25 +72,25 @@ impl Plan {
     }
 
     /// The roots that lie in no other.
-    pub(super) fn trees(&self) -> impl Iterator<Item = &crate::root::Folder> {
+    pub(in crate::sandbox) fn trees(&self) -> impl Iterator<Item = &crate::root::Folder> {
         let all = self.root.dirs();
         all.iter().filter(|tree| {
             !all.iter().any(|it| it.path() != tree.path() && tree.path().starts_with(it.path()))
         })
     }
 
-    pub(super) fn has_rules(&self) -> bool {
+    pub(in crate::sandbox) fn has_rules(&self) -> bool {
         !self.policy.files.rules.is_empty() || !self.root.literals().is_empty()
     }
 
-    /// A quick test that most names fail.
-    pub(super) fn could_rule(&self, name: &OsStr) -> bool {
+    /// Whether a file rule could match a path that ends in `name`. Far cheaper than matching it.
+    pub(in crate::sandbox) fn could_rule(&self, name: &OsStr) -> bool {
         self.policy.files.rules.could_match_name(name)
             || self.root.literals().iter().any(|it| it.path.file_name() == Some(name))
     }
 
     /// Whether the folder has to keep its name for the rules below it to hold.
-    pub(super) fn needs_pin(&self, folder: &Path) -> bool {
+    pub(in crate::sandbox) fn needs_pin(&self, folder: &Path) -> bool {
         let roots = self.root.paths();
         let literals = self.root.literals().iter().map(|literal| literal.path.as_path());
         let mut relative_forms = roots.clone().filter_map(|root| folder.strip_prefix(root).ok());
@@ -97,12 +98,12 @@ impl Plan {
             || relative_forms.any(|relative| self.policy.files.rules.pins(relative))
     }
 
-    /// If they can't, nothing in the roots is their doing, and the launcher changes nothing there.
-    pub(super) fn sessions_can_write(&self) -> bool {
+    /// If they can't, they have planted nothing in the roots, so the launcher moves nothing there.
+    pub(in crate::sandbox) fn sessions_can_write(&self) -> bool {
         self.tree_access() == Access::Write
     }
 
-    pub(super) fn tree_access(&self) -> Access {
+    pub(in crate::sandbox) fn tree_access(&self) -> Access {
         if self.policy.files.read_only { Access::Read } else { Access::Write }
     }
 }

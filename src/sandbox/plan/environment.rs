@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use super::exposure::Exposure;
-use super::search_path;
+use super::data::HOME;
+use super::grants::GrantSet;
 use crate::git::settings;
 use crate::policy::Policy;
-use crate::sandbox::{HOME, User};
+use crate::sandbox::ambient::search_path;
 
 type Environment = BTreeMap<OsString, OsString>;
 
@@ -33,14 +33,14 @@ pub(super) fn base() -> Environment {
 /// Adds what depends on the grants, and then the policy's own, which win.
 pub(super) fn complete(
     environment: &mut Environment,
-    exposure: &Exposure,
+    grants: &GrantSet,
     policy: &Policy,
     shell: &Path,
     user_name: &str,
 ) {
     let mut path: Vec<PathBuf> = Vec::new();
     for folder in search_path().into_iter().chain(SYSTEM_PATH.map(PathBuf::from)) {
-        if !path.contains(&folder) && exposure.reaches(&folder) {
+        if !path.contains(&folder) && grants.reaches(&folder) {
             path.push(folder);
         }
     }
@@ -57,14 +57,4 @@ fn passed(
     names
         .into_iter()
         .filter_map(|name| Some((name.as_ref().into(), std::env::var_os(name.as_ref())?)))
-}
-
-/// The user's own name, if it is fit for /etc/passwd.
-pub(super) fn user_name(user: User) -> String {
-    let is_plain = |name: &String| {
-        !["", "root", "nobody"].contains(&name.as_str())
-            && name.chars().all(|it| it.is_ascii_alphanumeric() || "._-".contains(it))
-    };
-    let own = std::env::var("USER").ok().filter(|name| !user.from_root && is_plain(name));
-    own.unwrap_or_else(|| "agent".into())
 }

@@ -9,15 +9,16 @@ use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use super::data::{Access, HOME};
 use crate::policy::Isolation;
 use crate::root::real_path::Tracker;
 use crate::root::{Root, beneath};
 use crate::sandbox::paths::path_now;
-use crate::sandbox::{Access, Fix, Grant, HOME, SandboxError};
+use crate::sandbox::{Fix, Grant, SandboxError};
 
 type Links = BTreeMap<PathBuf, PathBuf>;
 
-pub(crate) struct Exposure {
+pub(super) struct GrantSet {
     roots: Vec<PathBuf>,
     /// The roots, and the grants that can be written.
     writable: Vec<PathBuf>,
@@ -30,13 +31,13 @@ pub(crate) struct Exposure {
     tracker: RefCell<Tracker>,
 }
 
-impl Exposure {
-    pub(crate) fn new(root: &Root, own_files: Vec<PathBuf>) -> Result<Self, SandboxError> {
+impl GrantSet {
+    pub(super) fn new(root: &Root, own_files: Vec<PathBuf>) -> Result<Self, SandboxError> {
         let roots: Vec<PathBuf> = root.paths().map(Path::to_owned).collect();
-        if let Some(root) = roots.iter().find(|root| displaces_the_sessions_own(root)) {
+        if let Some(root) = roots.iter().find(|root| is_reserved(root)) {
             return Err(refusal(root, "a session has its own /proc, /dev and /run"));
         }
-        // The agent's files are no safer to follow for having been renamed since the start.
+        // A root that was renamed since the start is still the agent's to write, at its new path.
         let now = root.dirs().iter().filter_map(|dir| path_now(dir).ok());
         let writable = roots.iter().cloned().chain(now).collect();
         let (credentials, grants, links, tracker) = Default::default();
@@ -44,10 +45,10 @@ impl Exposure {
     }
 
     /// For a path that the policy names: it is granted as asked, or refused with the cause.
-    pub(crate) fn grant(&mut self, path: &Path, access: Access) -> Result<(), SandboxError> {
+    pub(super) fn grant(&mut self, path: &Path, access: Access) -> Result<(), SandboxError> {
         let (real, links) = self.follow(path).map_err(|cause| refusal(path, cause))?;
         let mut guarded = self.roots.iter().chain(&self.own_files);
-        if displaces_the_sessions_own(&real) {
+        if is_reserved(&real) {
             return Err(refusal(path, "a session has its own /proc, /dev and /run"));
         } else if self.is_writable(&real) {
             return Err(refusal(
@@ -66,11 +67,11 @@ impl Exposure {
     }
 
     /// For a path of our own choosing: it is readable if that is safe. Gives its real path.
-    pub(crate) fn offer(&mut self, path: &Path) -> Option<PathBuf> {
+    pub(super) fn offer(&mut self, path: &Path) -> Option<PathBuf> {
         let (real, links) = self.follow(path).ok()?;
         if !self.shows(&real) {
             let is_own = self.own_files.iter().any(|own| real.starts_with(own));
-            if is_own || displaces_the_sessions_own(&real) {
+            if is_own || is_reserved(&real) {
                 return None;
             }
             self.grants.insert(real.clone().into(), Access::Read);
@@ -80,7 +81,7 @@ impl Exposure {
     }
 
     /// Lets a root be spelled as `alias`, if that still leads to one. It never grants anything.
-    pub(crate) fn spell(&mut self, alias: &Path) {
+    pub(super) fn add_alias(&mut self, alias: &Path) {
         if let Ok((real, links)) = self.follow(alias)
             && self.roots.contains(&real)
         {
@@ -88,29 +89,30 @@ impl Exposure {
         }
     }
 
-    /// The real path, unless the agent has a say in it. Nothing is granted.
-    pub(crate) fn trusted(&self, path: &Path) -> Option<PathBuf> {
+    /// The real path, unless the agent can write it, or a symlink on the way. Nothing is granted.
+    pub(super) fn trusted(&self, path: &Path) -> Option<PathBuf> {
         self.follow(path).ok().map(|(real, _)| real).filter(|real| !self.is_writable(real))
     }
 
     /// Whether a session would find something at `path`, by now or once the agent makes it.
-    pub(crate) fn reaches(&self, path: &Path) -> bool {
+    pub(super) fn reaches(&self, path: &Path) -> bool {
         self.writable.iter().any(|folder| path.starts_with(folder))
             || self.follow(path).is_ok_and(|(real, _)| self.shows(&real))
     }
 
     /// Whether the folder is, or lies above, a root or the user's home.
-    pub(crate) fn is_too_broad(&self, real: &Path) -> bool {
+    pub(super) fn is_too_broad(&self, real: &Path) -> bool {
         let home = std::env::home_dir().map(|home| self.tracker.borrow_mut().follow(&home).real);
         self.roots.iter().chain(&home).any(|private| private.starts_with(real))
     }
 
-    pub(crate) fn withhold(&mut self, credentials: &Path) {
+    /// Makes a path unreadable, should it lie in a grant.
+    pub(super) fn cover(&mut self, credentials: &Path) {
         self.credentials.extend(self.trusted(credentials));
     }
 
     /// The grants, the links, and the paths to cover.
-    pub(crate) fn finish(
+    pub(super) fn finish(
         self,
         isolation: Isolation,
     ) -> Result<(Vec<Grant>, Links, Vec<PathBuf>), SandboxError> {
@@ -134,7 +136,7 @@ impl Exposure {
         Ok((grants.collect(), links.collect(), covered.collect()))
     }
 
-    pub(crate) fn shows(&self, real: &Path) -> bool {
+    pub(super) fn shows(&self, real: &Path) -> bool {
         self.is_writable(real)
             || real.ancestors().any(|above| self.grants.contains_key(above.as_os_str()))
     }
@@ -145,15 +147,16 @@ impl Exposure {
 
     /// The real path, and the links on the way to it.
     fn follow(&self, path: &Path) -> io::Result<(PathBuf, Vec<(PathBuf, PathBuf)>)> {
-        let trail = self.tracker.borrow_mut().follow(path);
-        if trail.link_that(|link| self.is_writable(link)).is_some() {
+        let found = self.tracker.borrow_mut().follow(path);
+        if found.link_that(|link| self.is_writable(link)).is_some() {
             return Err(io::Error::other("it leads through a link that the agent can change"));
         }
-        trail.obstacle.map_or(Ok((trail.real, trail.links)), Err)
+        found.obstacle.map_or(Ok((found.real, found.links)), Err)
     }
 }
 
-fn displaces_the_sessions_own(real: &Path) -> bool {
+/// Whether a mount there would hide the /proc, /dev or /run/playground that a session is given.
+fn is_reserved(real: &Path) -> bool {
     real.starts_with("/proc")
         || real.starts_with("/run/playground")
         || ["/dev", HOME].iter().any(|own| Path::new(own).starts_with(real))

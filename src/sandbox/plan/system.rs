@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use super::exposure::Exposure;
+use super::data::HOME;
+use super::grants::GrantSet;
 use crate::policy::Isolation;
-use crate::sandbox::PROGRAMS;
-use crate::sandbox::{HOME, User};
+use crate::sandbox::{PROGRAMS, User, ambient};
 
 /// What programs need from /etc, and what holds no secret. A last `*` stands for any ending.
 #[rustfmt::skip]
@@ -17,13 +17,13 @@ const SETTINGS: &[&str] = &[
     "java*", "maven/m2.conf", "maven/logging", "python3*", "perl", "R", "texmf",
 ];
 
-/// Without a mount namespace there is nowhere to put our own.
+/// Without a mount namespace a session can't be given the made-up ones, so it reads the host's.
 const USER_LISTS: [&str; 3] = ["/etc/passwd", "/etc/group", "/etc/nsswitch.conf"];
 
-pub(super) fn offer(exposure: &mut Exposure, isolation: Isolation) {
+pub(super) fn offer(grants: &mut GrantSet, isolation: Isolation) {
     let (families, single): (Vec<&str>, Vec<&str>) =
         SETTINGS.iter().partition(|it| it.ends_with('*'));
-    let entries = std::fs::read_dir("/etc").into_iter().flatten().flatten();
+    let entries = ambient::entries("/etc".as_ref());
     let in_a_family = entries.filter(|entry| {
         let name = entry.file_name();
         families
@@ -34,19 +34,23 @@ pub(super) fn offer(exposure: &mut Exposure, isolation: Isolation) {
     let paths = PROGRAMS.iter().chain(user_lists).map(PathBuf::from);
     let paths = paths.chain(single.iter().map(|it| Path::new("/etc").join(it)));
     for path in paths.chain(in_a_family.map(|entry| entry.path())) {
-        exposure.offer(&path);
+        grants.offer(&path);
     }
     for prefix in ["/usr", "/usr/local"] {
-        super::toolchains::withhold_credentials(exposure, Path::new(prefix));
+        super::toolchains::cover_credentials(grants, Path::new(prefix));
     }
 }
 
 pub(super) fn shell() -> Result<PathBuf, &'static str> {
     let usual = ["/bin/bash", "/usr/bin/bash", "/usr/local/bin/bash", "/bin/sh"];
-    usual.iter().map(PathBuf::from).find(|it| it.is_file()).ok_or("there is no bash and no /bin/sh")
+    usual
+        .iter()
+        .map(PathBuf::from)
+        .find(|it| ambient::exists(it))
+        .ok_or("there is no bash and no /bin/sh")
 }
 
-/// The host's own would list its other users, and its network.
+/// Made-up files for /etc. The host's would list its other users, and its network.
 pub(super) fn files(user: User, name: &str, shell: &Path) -> Vec<(PathBuf, Vec<u8>)> {
     let User { uid, gid, .. } = user;
     let passwd = format!(

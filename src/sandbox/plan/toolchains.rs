@@ -7,9 +7,12 @@ use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use super::exposure::Exposure;
-use super::{link_in_home, search_path};
+use cap_fs_ext::DirExt;
+
+use super::grants::GrantSet;
+use super::user::give_to;
 use crate::sandbox::User;
+use crate::sandbox::ambient::{self, search_path};
 
 /// Names that make a folder's parent an installation.
 const PROGRAM_FOLDERS: [&str; 4] = ["bin", "sbin", "shims", "condabin"];
@@ -52,26 +55,25 @@ const CHOICES: [&str; 3] = ["RUSTUP_TOOLCHAIN", "PYENV_VERSION", "RBENV_VERSION"
 const MAX_LINKS_FOLLOWED: usize = 2000;
 
 struct Search<'a> {
-    exposure: &'a mut Exposure,
+    grants: &'a mut GrantSet,
     installations: BTreeSet<PathBuf>,
 }
 
 /// Gives the variables that the toolchains need.
-pub(super) fn offer(exposure: &mut Exposure) -> Vec<(OsString, OsString)> {
-    let mut search = Search { exposure, installations: BTreeSet::new() };
+pub(super) fn offer(grants: &mut GrantSet) -> Vec<(OsString, OsString)> {
+    let mut search = Search { grants, installations: BTreeSet::new() };
     let folders: BTreeSet<PathBuf> = search_path().into_iter().collect();
     folders.iter().for_each(|folder| search.offer_folder(folder));
 
     let mut variables = Vec::new();
-    if let Some(home) = rustup_home(search.exposure).and_then(|home| search.exposure.trusted(&home))
-    {
-        RUSTUP_CODE.iter().for_each(|part| drop(search.exposure.offer(&home.join(part))));
+    if let Some(home) = rustup_home(search.grants).and_then(|home| search.grants.trusted(&home)) {
+        RUSTUP_CODE.iter().for_each(|part| drop(search.grants.offer(&home.join(part))));
         variables.push(("RUSTUP_HOME".into(), home.into()));
     }
     let set = |name: &&str| Some((OsString::from(name), std::env::var_os(name)?));
     let is_visible = |(_, value): &(_, OsString)| {
         let home = Path::new(value);
-        ["bin", "shims"].iter().any(|programs| search.exposure.reaches(&home.join(programs)))
+        ["bin", "shims"].iter().any(|programs| search.grants.reaches(&home.join(programs)))
     };
     variables.extend(LOCATIONS.iter().filter_map(set).filter(is_visible));
     variables.extend(CHOICES.iter().filter_map(set));
@@ -80,14 +82,14 @@ pub(super) fn offer(exposure: &mut Exposure) -> Vec<(OsString, OsString)> {
 
 impl Search<'_> {
     fn offer_folder(&mut self, folder: &Path) {
-        let Some(real) = self.exposure.trusted(folder) else { return };
-        if self.exposure.is_too_broad(&real) || self.exposure.offer(folder).is_none() {
+        let Some(real) = self.grants.trusted(folder) else { return };
+        if self.grants.is_too_broad(&real) || self.grants.offer(folder).is_none() {
             return;
         }
         self.offer_installation_of(&real);
-        // The distribution's own thousands of links lead nowhere new.
+        // The thousands of symlinks in these lead into /usr and /etc/alternatives, which are granted.
         if !["/usr/bin", "/usr/sbin"].map(Path::new).contains(&real.as_path()) {
-            let entries = std::fs::read_dir(&real).into_iter().flatten().flatten();
+            let entries = ambient::entries(&real);
             let links = entries.filter(|entry| entry.file_type().is_ok_and(|it| it.is_symlink()));
             links.take(MAX_LINKS_FOLLOWED).for_each(|link| self.offer_program(&link.path()));
         }
@@ -96,8 +98,8 @@ impl Search<'_> {
     /// pipx, uv and many installers put only a link on the PATH.
     fn offer_program(&mut self, link: &Path) {
         use std::os::unix::fs::MetadataExt;
-        if link.metadata().is_ok_and(|it| it.is_file() && it.mode() & 0o111 != 0)
-            && let Some(program) = self.exposure.offer(link)
+        if ambient::metadata(link).is_some_and(|it| it.is_file() && it.mode() & 0o111 != 0)
+            && let Some(program) = self.grants.offer(link)
             && let Some(folder) = program.parent()
         {
             self.offer_installation_of(folder);
@@ -109,53 +111,51 @@ impl Search<'_> {
         // ~/.local/share holds every application's data.
         if !PROGRAM_FOLDERS.iter().any(|name| programs.ends_with(name))
             || !self.installations.insert(prefix.to_owned())
-            || self.exposure.shows(prefix)
-            || self.exposure.is_too_broad(prefix)
+            || self.grants.shows(prefix)
+            || self.grants.is_too_broad(prefix)
             || prefix.ends_with(".local")
         {
             return;
         }
-        let is_go = prefix.join("go.env").exists();
+        let is_go = ambient::exists(&prefix.join("go.env"));
         let is_code = |name: &str| CODE.contains(&name) || (is_go && GO_CODE.contains(&name));
-        for entry in std::fs::read_dir(prefix).into_iter().flatten().flatten() {
+        for entry in ambient::entries(prefix) {
             let path = entry.path();
             // A link could lead to anything, the home directory included.
             let stays_inside = || {
-                self.exposure
-                    .trusted(&path)
-                    .is_some_and(|it| it.starts_with(prefix) && it != prefix)
+                self.grants.trusted(&path).is_some_and(|it| it.starts_with(prefix) && it != prefix)
             };
             if entry.file_name().to_str().is_some_and(is_code) && stays_inside() {
-                self.exposure.offer(&path);
+                self.grants.offer(&path);
             }
         }
-        withhold_credentials(self.exposure, prefix);
+        cover_credentials(self.grants, prefix);
         // This hook of pyenv's rewrites its shims after `pip install`, and fails the install if it can't.
-        self.exposure.withhold(&prefix.join("pyenv.d/exec/pip-rehash"));
-        for version in std::fs::read_dir(prefix.join("versions")).into_iter().flatten().flatten() {
-            withhold_credentials(self.exposure, &version.path());
+        self.grants.cover(&prefix.join("pyenv.d/exec/pip-rehash"));
+        for version in ambient::entries(&prefix.join("versions")) {
+            cover_credentials(self.grants, &version.path());
         }
         // A virtual environment's interpreter is a link to the installation that made it.
-        if prefix.join("pyvenv.cfg").exists() {
+        if ambient::exists(&prefix.join("pyvenv.cfg")) {
             self.offer_program(&programs.join("python"));
         }
     }
 }
 
-pub(super) fn withhold_credentials(exposure: &mut Exposure, prefix: &Path) {
+pub(super) fn cover_credentials(grants: &mut GrantSet, prefix: &Path) {
     let files = CREDENTIALS.iter().map(|file| prefix.join(file));
-    files.filter(|file| file.exists()).for_each(|file| exposure.withhold(&file));
+    files.filter(|file| ambient::exists(file)).for_each(|file| grants.cover(&file));
 }
 
 /// The folder on the PATH that holds `program`, unless the agent could have put it there.
-fn folder_of(exposure: &Exposure, program: &str) -> Option<PathBuf> {
-    search_path().into_iter().find(|folder| exposure.trusted(&folder.join(program)).is_some())
+fn folder_of(grants: &GrantSet, program: &str) -> Option<PathBuf> {
+    search_path().into_iter().find(|folder| grants.trusted(&folder.join(program)).is_some())
 }
 
-fn rustup_home(exposure: &Exposure) -> Option<PathBuf> {
-    let programs = folder_of(exposure, "rustup")?;
-    let has_toolchains = |home: &PathBuf| home.join("toolchains").is_dir();
-    // No other is tried, or an agent that can empty this one could choose the next.
+fn rustup_home(grants: &GrantSet) -> Option<PathBuf> {
+    let programs = folder_of(grants, "rustup")?;
+    let has_toolchains = |home: &PathBuf| ambient::is_folder(&home.join("toolchains"));
+    // No fallback: an agent that can empty this folder would choose which other one is granted.
     if let Some(chosen) = std::env::var_os("RUSTUP_HOME").filter(|it| !it.is_empty()) {
         return Some(chosen.into()).filter(has_toolchains);
     }
@@ -165,15 +165,31 @@ fn rustup_home(exposure: &Exposure) -> Option<PathBuf> {
 }
 
 /// With no network, a Rust project builds only from crates that the user has fetched already.
-pub(super) fn lend_cargo_cache(
-    exposure: &mut Exposure,
+pub(super) fn offer_cargo_cache(
+    grants: &mut GrantSet,
     home: &cap_std::fs::Dir,
     user: User,
 ) -> Option<(OsString, OsString)> {
-    folder_of(exposure, "cargo")?;
+    folder_of(grants, "cargo")?;
     let cargo_home = std::env::var_os("CARGO_HOME").map(PathBuf::from);
     let cargo_home = cargo_home.or_else(|| Some(std::env::home_dir()?.join(".cargo")))?;
-    let registry = exposure.offer(&cargo_home.join("registry"))?;
+    let registry = grants.offer(&cargo_home.join("registry"))?;
     link_in_home(home, user, (".cargo", "registry"), &registry).ok()?;
     Some(("CARGO_NET_OFFLINE".into(), "true".into()))
+}
+
+/// Makes `folder/name` in the sessions' HOME a symlink to `target`, unless something is there.
+fn link_in_home(
+    home: &cap_std::fs::Dir,
+    user: User,
+    (folder, name): (&str, &str),
+    target: &Path,
+) -> std::io::Result<()> {
+    if home.create_dir(folder).is_ok() {
+        give_to(user, &home.open_dir_nofollow(folder)?)?;
+    }
+    match home.open_dir_nofollow(folder)?.symlink_contents(target, name) {
+        Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => Ok(()),
+        made => made,
+    }
 }

@@ -1,0 +1,17 @@
+//! The plan: what a session sees and who it is, worked out from the policy and this host.
+//!
+//! `data` is the result, and `make` the steps that lead to it. Every host path that a session sees
+//! beside its roots has passed through `grants`.
+
+mod data;
+mod environment;
+mod grants;
+mod make;
+mod system;
+mod toolchains;
+mod user;
+
+pub(crate) use data::{Access, Grant, HOME, Plan};
+#[cfg(test)]
+pub(super) use data::{KERNEL_POLICY_IS_OFF, LEAK};
+pub(crate) use make::PlanInputs;

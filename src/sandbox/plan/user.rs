@@ -1,0 +1,47 @@
+//! Who a session runs as.
+
+use std::io;
+
+use cap_std::fs::Dir;
+use rustix::fs::{Gid, Uid, fchown, fstat};
+
+use crate::policy::Isolation;
+use crate::root::Root;
+use crate::sandbox::{Fix, SandboxError, Step, User, user_for};
+
+/// The server's own user or, under a root server, the first root's owner, who is also given `home`.
+pub(super) fn choose(root: &Root, isolation: Isolation, home: &Dir) -> Result<User, SandboxError> {
+    let owners = root.dirs().iter().map(|dir| fstat(dir.dir()).map(|it| (it.st_uid, it.st_gid)));
+    let owners = owners.collect::<Result<Vec<_>, _>>().step("examine the roots")?;
+    let (owner, group) = owners.first().copied().unwrap_or_default();
+    let user = user_for(owner, group);
+    if !user.from_root {
+        return Ok(user);
+    }
+    // Showing one user's files as another's takes an id-mapped mount, and so a mount namespace.
+    if isolation == Isolation::Landlock && owners.iter().any(|it| it.0 != user.uid) {
+        let cause = "without namespaces, the roots must all belong to one user other than root";
+        return Err(SandboxError::new("choose the sessions' user", cause, Fix::ChangeOwner));
+    }
+    if fstat(home).is_ok_and(|home| home.st_uid == 0) {
+        give_to(user, home).step("give the sessions their home")?;
+    }
+    Ok(user)
+}
+
+pub(super) fn give_to(user: User, folder: &Dir) -> io::Result<()> {
+    if user.from_root {
+        fchown(folder.open(".")?, Some(Uid::from_raw(user.uid)), Some(Gid::from_raw(user.gid)))?;
+    }
+    Ok(())
+}
+
+/// The user's own name, if it can stand in /etc/passwd as it is.
+pub(super) fn name(user: User) -> String {
+    let is_plain = |name: &String| {
+        !["", "root", "nobody"].contains(&name.as_str())
+            && name.chars().all(|it| it.is_ascii_alphanumeric() || "._-".contains(it))
+    };
+    let own = std::env::var("USER").ok().filter(|name| !user.from_root && is_plain(name));
+    own.unwrap_or_else(|| "agent".into())
+}
