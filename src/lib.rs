@@ -66,7 +66,7 @@ mod shell;
 mod state;
 
 pub use policy::{Policy, PolicyError};
-pub use root::ambient::RootError;
+pub use root::RootError;
 pub use root::{Context, PathError, Root};
 
 // For the binary alone. Not a stable interface.

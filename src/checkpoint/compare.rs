@@ -5,19 +5,19 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::omission::Gap;
-use super::selection::{Reach, Selection};
-use super::store::{Objects, Record};
-use super::tree::{self, Access, Entry, Node, Tree};
+use super::omission::NotSaved;
+use super::selection::{Relation, Selection};
+use super::store::tree::{self, ModeAndOwner, Node, Tree, TreeEntry};
+use super::store::{CheckpointRecord, Objects};
 use super::{CheckpointError, Checkpoints, Omissions, Reason};
 use crate::git::layout::DOT_GIT;
 use crate::policy::RuleKind;
 use crate::root::{PathError, beneath};
 
 /// `None` stands for nothing at that path. A folder and a non-folder are two separate steps.
-pub(super) enum Step<'a> {
-    Enter(Change<Access>),
-    Leave(Change<Access>),
+pub(super) enum DiffStep<'a> {
+    Enter(Change<ModeAndOwner>),
+    Leave(Change<ModeAndOwner>),
     /// A file or a link.
     Leaf(Change<&'a Node>),
     Skip(Reason),
@@ -31,7 +31,7 @@ pub(super) struct Change<T> {
     pub(super) now: Option<T>,
 }
 
-pub(super) type Visit<'v> = dyn FnMut(&Path, Step) -> Result<(), CheckpointError> + 'v;
+pub(super) type Visit<'v> = dyn FnMut(&Path, DiffStep) -> Result<(), CheckpointError> + 'v;
 
 pub(super) struct Comparison<'a> {
     pub(super) checkpoints: &'a Checkpoints,
@@ -45,7 +45,7 @@ pub(super) struct Comparison<'a> {
     /// Whatever is there now stays, unless it is named.
     pub(super) only_missing: bool,
     /// The state before an attempt at the same restore that didn't end.
-    pub(super) before_attempt: Option<&'a Record>,
+    pub(super) before_attempt: Option<&'a CheckpointRecord>,
 }
 
 impl Comparison<'_> {
@@ -60,7 +60,9 @@ impl Comparison<'_> {
     }
 
     pub(super) fn run(&self, visit: &mut Visit) -> Result<(), CheckpointError> {
-        for (top, (then, now)) in self.checkpoints.tops().zip(self.then.iter().zip(self.now)) {
+        for (top, (then, now)) in
+            self.checkpoints.root.outermost().zip(self.then.iter().zip(self.now))
+        {
             self.folder(top.path(), Change { then: Some(*then), now: Some(*now) }, visit)?;
         }
         Ok(())
@@ -79,11 +81,11 @@ impl Comparison<'_> {
             side.map_or(Ok(Some(Vec::new())), |it| tree::load(self.objects, it.object))
         };
         let (Some(then), Some(now)) = (load(trees.then)?, load(trees.now)?) else {
-            return visit(path, Step::Damaged);
+            return visit(path, DiffStep::Damaged);
         };
         // What is new goes first. That frees its space, and its name where case is ignored.
         let new = now.iter().filter(|it| tree::find(&then, &it.name).is_none());
-        for Entry { name, .. } in new.chain(&then) {
+        for TreeEntry { name, .. } in new.chain(&then) {
             let change = Change { then: tree::find(&then, name), now: tree::find(&now, name) };
             if !self.is_same(change) {
                 self.entry(&path.join(name), change, visit)?;
@@ -98,38 +100,38 @@ impl Comparison<'_> {
         change: Change<&Node>,
         visit: &mut Visit,
     ) -> Result<(), CheckpointError> {
-        let reach = self.selection.reach(path);
-        if reach == Reach::Apart
+        let relation = self.selection.relation(path);
+        if relation == Relation::Unrelated
             || [change.then, change.now].into_iter().flatten().any(|it| self.is_hidden(path, it))
         {
             return Ok(());
         }
         if let Some(reason) = self.reason_to_skip(path, change)? {
-            return visit(path, Step::Skip(reason));
+            return visit(path, DiffStep::Skip(reason));
         }
         let (then, now) = (Parts::of(change.then), Parts::of(change.now));
         let mut access = Change { then: then.access, now: now.access };
         let trees = Change { then: then.tree, now: now.tree };
-        if reach == Reach::Above {
+        if relation == Relation::Ancestor {
             if now.leaf.is_some() {
-                return visit(path, Step::Skip(Reason::NotAFolder));
+                return visit(path, DiffStep::Skip(Reason::NotAFolder));
             }
             // Such a folder is made if it must be, and otherwise stays as it is.
             access.then = access.now.or(access.then);
         } else if access.then.is_none() && access.now.is_none() {
-            return visit(path, Step::Leaf(change));
+            return visit(path, DiffStep::Leaf(change));
         }
 
         if now.leaf.is_some() {
-            visit(path, Step::Leaf(Change { then: None, now: now.leaf }))?;
+            visit(path, DiffStep::Leaf(Change { then: None, now: now.leaf }))?;
         }
         if access.then.is_some() || access.now.is_some() {
-            visit(path, Step::Enter(access))?;
+            visit(path, DiffStep::Enter(access))?;
             self.folder(path, trees, visit)?;
-            visit(path, Step::Leave(access))?;
+            visit(path, DiffStep::Leave(access))?;
         }
-        if then.leaf.is_some() && reach == Reach::Selected {
-            visit(path, Step::Leaf(Change { then: then.leaf, now: None }))?;
+        if then.leaf.is_some() && relation == Relation::Selected {
+            visit(path, DiffStep::Leaf(Change { then: then.leaf, now: None }))?;
         }
         Ok(())
     }
@@ -150,17 +152,17 @@ impl Comparison<'_> {
 
     /// The checkpoint may be from a policy that hid more, or less, than this one.
     fn is_hidden(&self, path: &Path, node: &Node) -> bool {
-        *node == Node::LeftOut(Gap::Hidden)
+        *node == Node::LeftOut(NotSaved::Hidden)
             || self.checkpoints.root.hiding(path, node.matches_as_folder()).is_some()
     }
 
     fn reason_to_skip(&self, path: &Path, change: Change<&Node>) -> io::Result<Option<Reason>> {
         for node in [change.now, change.then].into_iter().flatten() {
             let is_dir = node.matches_as_folder();
-            if let Node::LeftOut(gap) = node {
-                return Ok(Some(Reason::Gap(*gap)));
+            if let Node::LeftOut(why) = node {
+                return Ok(Some(Reason::NotSaved(*why)));
             } else if self.checkpoints.excludes(path, is_dir) {
-                return Ok(Some(Reason::Gap(Gap::Excluded)));
+                return Ok(Some(Reason::NotSaved(NotSaved::Excluded)));
             } else if self.skips_protected
                 && let Some(rule) = self.checkpoints.root.rule(path, is_dir)
             {
@@ -177,8 +179,9 @@ impl Comparison<'_> {
         if change.now.is_none() || !path.ends_with(DOT_GIT) || self.named.names(path) {
             return Ok(None);
         }
-        // One that the earlier attempt had begun to bring back holds nobody's commits.
-        // With a protected file in it, it was moved back rather than written.
+        // An existing `.git` is left alone, to keep later commits. The exception is one that a killed
+        // restore had begun to write, which has none. If it has a protected `config`, which no restore
+        // writes, it was moved back whole and is real.
         let config = path.join("config");
         let is_moved = || {
             let is_protected = self.checkpoints.root.rule(&config, false).is_some();
@@ -195,9 +198,9 @@ impl Comparison<'_> {
 
     /// Whether `trees` have something visible at `path`, or can't say that they don't.
     fn holds(&self, trees: &[Tree], path: &Path) -> io::Result<bool> {
-        let mut tops = self.checkpoints.tops().zip(trees);
+        let mut outermost = self.checkpoints.root.outermost().zip(trees);
         let Some((names, mut tree)) =
-            tops.find_map(|(top, tree)| Some((beneath(path, top.path())?, *tree)))
+            outermost.find_map(|(top, tree)| Some((beneath(path, top.path())?, *tree)))
         else {
             return Ok(false);
         };
@@ -207,7 +210,7 @@ impl Comparison<'_> {
                 return Ok(true);
             };
             match tree::find(&entries, name) {
-                None | Some(Node::LeftOut(Gap::Hidden)) => return Ok(false),
+                None | Some(Node::LeftOut(NotSaved::Hidden)) => return Ok(false),
                 Some(node) if names.peek().is_none() => {
                     let rule = self.checkpoints.root.rule(path, node.matches_as_folder());
                     return Ok(rule.is_none_or(|rule| rule.kind != RuleKind::Hide));
@@ -223,7 +226,7 @@ impl Comparison<'_> {
 /// One side of a change: a folder's access and tree, or a leaf, or nothing.
 #[derive(Default)]
 struct Parts<'a> {
-    access: Option<Access>,
+    access: Option<ModeAndOwner>,
     tree: Option<Tree>,
     leaf: Option<&'a Node>,
 }
@@ -245,7 +248,7 @@ pub(super) struct Damage(Omissions);
 
 impl Damage {
     pub(super) fn add(&mut self, path: &Path) {
-        self.0.add(path, Reason::Gap(Gap::Unreadable));
+        self.0.add(path, Reason::NotSaved(NotSaved::Unreadable));
     }
 
     pub(super) fn into_result(self) -> Result<(), CheckpointError> {

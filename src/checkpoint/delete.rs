@@ -8,12 +8,13 @@ use std::path::{Path, PathBuf};
 
 use rustix::io::Errno;
 
-use super::saved::{hold_if_saved, reason_to_go_on};
+use super::create::record;
+use super::saved::{open_if_saved, reason_to_skip_path, writable};
 use super::store::Objects;
-use super::tree::{self, Entry, Node, Tree};
-use super::{CheckpointError, Checkpoints, Number, Omissions, Reason, Watcher, record};
+use super::store::tree::{self, Node, Tree, TreeEntry};
+use super::{CheckpointError, Checkpoints, Number, Observer, Omissions, Reason};
 use crate::files::{FolderLock, Progress};
-use crate::root::{Folder, Root, beneath};
+use crate::root::{Folder, Kind, Root, beneath};
 
 pub(crate) struct Deleted {
     pub(crate) checkpoint: Number,
@@ -29,11 +30,11 @@ impl Checkpoints {
         &self,
         path: &Path,
         recursive: bool,
-        watcher: &dyn Watcher,
+        observer: &dyn Observer,
     ) -> Result<Deleted, CheckpointError> {
         // The store stays locked, so that no other process prunes the checkpoint before its use.
-        let (mut store, saved) = self.making_room(None, watcher, |mut store| {
-            let snapshot = self.snapshot(&store, Some(path), watcher)?;
+        let (mut store, saved) = self.freeing_space_for(None, observer, |mut store| {
+            let snapshot = self.snapshot(&store, Some(path), observer)?;
             if let Some((path, reason)) = snapshot.left_out.listed.first().cloned() {
                 return Err(CheckpointError::Unsaveable { path, reason });
             }
@@ -43,13 +44,13 @@ impl Checkpoints {
             Ok((store, saved))
         })?;
 
-        let go_on = |_| !watcher.is_cancelled();
+        let go_on = |_| !observer.is_cancelled();
         let mut removal = Removal {
             root: &self.root,
             objects: &store.objects,
             scope: path,
             recursive,
-            watcher,
+            observer,
             progress: Progress::new(&go_on),
             result: Deleted {
                 checkpoint: saved.number,
@@ -58,8 +59,8 @@ impl Checkpoints {
                 failure: None,
             },
         };
-        let mut tops = self.tops().zip(saved.trees);
-        let outcome = tops.try_for_each(|(top, tree)| removal.empty(top, tree).map(drop));
+        let mut outermost = self.root.outermost().zip(saved.trees);
+        let outcome = outermost.try_for_each(|(top, tree)| removal.empty(top, tree).map(drop));
         let deleted = Deleted { failure: outcome.err(), ..removal.result };
         if let Some(record) = store.catalog.checkpoints.last_mut() {
             record.only_missing = deleted.kept.count > 0 || deleted.failure.is_some();
@@ -76,7 +77,7 @@ struct Removal<'a> {
     objects: &'a Objects,
     scope: &'a Path,
     recursive: bool,
-    watcher: &'a dyn Watcher,
+    observer: &'a dyn Observer,
     progress: Progress<'a>,
     result: Deleted,
 }
@@ -94,13 +95,13 @@ impl Removal<'_> {
             .and_then(|it| it.ok_or_else(|| io::Error::other("the checkpoint store is damaged")))
             .map_err(|cause| failed(folder.path(), cause))?;
         let mut staying = HashSet::new();
-        for Entry { name, node } in entries {
+        for TreeEntry { name, node } in entries {
             let path = folder.path().join(&name);
-            self.watcher.advance(1);
+            self.observer.advance(1);
             let is_gone = match self.entry(folder, &name, &path, &node)? {
                 Ok(is_gone) => is_gone,
                 Err(cause) if cause.kind() == io::ErrorKind::NotFound => true,
-                Err(cause) => match reason_to_go_on(&cause) {
+                Err(cause) => match reason_to_skip_path(&cause) {
                     None | Some(Reason::NotPermitted) => return Err(failed(&path, cause)),
                     Some(reason) => self.keep(&path, reason),
                 },
@@ -119,7 +120,7 @@ impl Removal<'_> {
         saved: &Node,
     ) -> Result<io::Result<bool>, (PathBuf, io::Error)> {
         let is_in_scope = beneath(path, self.scope).is_some();
-        if self.watcher.is_cancelled() {
+        if self.observer.is_cancelled() {
             return Ok(Err(Errno::CANCELED.into()));
         } else if matches!(saved, Node::LeftOut(_)) {
             return Ok(Ok(false));
@@ -143,8 +144,9 @@ impl Removal<'_> {
     }
 
     fn leaf(&mut self, parent: &Folder, name: &OsStr, saved: &Node) -> io::Result<bool> {
+        let place = writable(self.root, parent, name, saved.kind())?;
         let lock = FolderLock::take(parent, &self.progress)?;
-        hold_if_saved(&lock, name, saved, &self.progress)?.remove()?;
+        open_if_saved(&place, &lock, saved, &self.progress)?.remove()?;
         self.result.removed += 1;
         Ok(true)
     }
@@ -157,7 +159,7 @@ impl Removal<'_> {
         folder: &Folder,
         staying: &HashSet<OsString>,
     ) -> io::Result<bool> {
-        match parent.dir().remove_dir(name) {
+        match writable(self.root, parent, name, Kind::Folder)?.remove(Kind::Folder) {
             Err(error) if error.kind() == io::ErrorKind::DirectoryNotEmpty => {}
             removed => return removed.map(|()| self.result.removed += 1).map(|()| true),
         }

@@ -5,18 +5,18 @@ use std::time::{Duration, Instant};
 
 use similar::TextDiff;
 
-use super::compare::{Change, Comparison, Damage, Step};
+use super::compare::{Change, Comparison, Damage, DiffStep};
 use super::scan::Scan;
 use super::selection::Selection;
+use super::store::tree::{ModeAndOwner, Node};
 use super::store::{Objects, Span, Store};
-use super::tree::{Access, Node};
-use super::{CheckpointError, Checkpoints, Number, Omissions, Watcher};
+use super::{CheckpointError, Checkpoints, Number, Observer, Omissions};
 use crate::files::shown;
 use crate::root::{Lookup, Root};
 
 const MAX_COMPARED_BYTES: u64 = 1 << 20;
 /// For all files together. Past it, a diff settles for longer hunks.
-const PATIENCE: Duration = Duration::from_secs(2);
+const TIME_LIMIT: Duration = Duration::from_secs(2);
 
 pub(crate) struct Diff {
     pub(super) checkpoint: Number,
@@ -44,12 +44,12 @@ impl Checkpoints {
         name: &str,
         paths: &[PathBuf],
         room: usize,
-        watcher: &dyn Watcher,
+        observer: &dyn Observer,
     ) -> Result<Diff, CheckpointError> {
-        let mut store = Store::lock(&self.dir, watcher)?;
-        let diff = self.diff_in(&store, name, paths, room, watcher);
+        let mut store = Store::lock(&self.dir, observer)?;
+        let diff = self.diff_in(&store, name, paths, room, observer);
         if matches!(diff, Err(CheckpointError::Damaged { .. })) {
-            store.distrust();
+            store.mark_suspect();
         }
         diff
     }
@@ -60,14 +60,14 @@ impl Checkpoints {
         name: &str,
         paths: &[PathBuf],
         room: usize,
-        watcher: &dyn Watcher,
+        observer: &dyn Observer,
     ) -> Result<Diff, CheckpointError> {
         let (objects, target) = (&store.objects, self.find(&store.catalog, name)?);
         let named = &Selection::parse(&self.root, paths)?;
         let selection = &named.within(&self.root, target.scope.as_deref())?;
         let baseline = store.catalog.baseline();
         let present =
-            Scan { checkpoints: self, objects, baseline, selection, stores_files: false, watcher }
+            Scan { checkpoints: self, objects, baseline, selection, stores_files: false, observer }
                 .run()?;
         let comparison = Comparison {
             checkpoints: self,
@@ -82,13 +82,13 @@ impl Checkpoints {
         };
         comparison.require(paths)?;
 
-        let mut writer = Writer {
+        let mut writer = DiffWriter {
             root: &self.root,
             objects,
             named,
             room,
             is_full: false,
-            deadline: Instant::now() + PATIENCE,
+            deadline: Instant::now() + TIME_LIMIT,
             counts_on_entering: Vec::new(),
             damage: Damage::default(),
             diff: Diff {
@@ -102,13 +102,13 @@ impl Checkpoints {
             },
         };
         comparison.run(&mut |path, step| {
-            if watcher.is_cancelled() {
+            if observer.is_cancelled() {
                 Err(CheckpointError::Cancelled)
             } else {
                 writer.step(path, step)
             }
         })?;
-        let Writer { mut diff, damage, .. } = writer;
+        let DiffWriter { mut diff, damage, .. } = writer;
         for paths in [&mut diff.added, &mut diff.changed, &mut diff.removed] {
             paths.listed.sort_unstable();
         }
@@ -116,7 +116,7 @@ impl Checkpoints {
     }
 }
 
-struct Writer<'a> {
+struct DiffWriter<'a> {
     root: &'a Root,
     objects: &'a Objects,
     named: &'a Selection,
@@ -128,13 +128,13 @@ struct Writer<'a> {
     diff: Diff,
 }
 
-impl Writer<'_> {
-    fn step(&mut self, path: &Path, step: Step) -> Result<(), CheckpointError> {
+impl DiffWriter<'_> {
+    fn step(&mut self, path: &Path, step: DiffStep) -> Result<(), CheckpointError> {
         let short = self.root.shorten(path);
         let count = self.diff.added.count + self.diff.removed.count;
         match step {
-            Step::Enter(_) => self.counts_on_entering.push(count),
-            Step::Leave(change) => {
+            DiffStep::Enter(_) => self.counts_on_entering.push(count),
+            DiffStep::Leave(change) => {
                 let is_unaccounted = self.counts_on_entering.pop() == Some(count);
                 if change
                     .then
@@ -144,15 +144,15 @@ impl Writer<'_> {
                     self.list(change, format!("{}/", short.display()));
                 }
             }
-            Step::Leaf(change) => {
+            DiffStep::Leaf(change) => {
                 self.list(change, short.display().to_string());
                 if !self.is_full {
                     let patch = self.patch(path, change)?;
                     self.append(path, &patch);
                 }
             }
-            Step::Skip(reason) => self.diff.skipped.add(short, reason),
-            Step::Damaged => self.damage.add(short),
+            DiffStep::Skip(reason) => self.diff.skipped.add(short, reason),
+            DiffStep::Damaged => self.damage.add(short),
         }
         Ok(())
     }
@@ -241,13 +241,13 @@ impl Writer<'_> {
     }
 
     fn read(&self, path: &Path) -> Option<Vec<u8>> {
-        let (file, metadata) = self.root.resolve(path, Lookup::Vacancy).ok()?.open_file().ok()?;
+        let (file, metadata) = self.root.resolve(path, Lookup::NewName).ok()?.open_file().ok()?;
         let len = metadata.len().min(MAX_COMPARED_BYTES);
-        Span { file: &file.into_std(), offset: 0, len }.read().ok()
+        Span { file: file.borrowed(), offset: 0, len }.read().ok()
     }
 }
 
-fn describe(Access { mode, uid, gid }: Access) -> String {
+fn describe(ModeAndOwner { mode, uid, gid }: ModeAndOwner) -> String {
     format!("mode {mode:04o} (owner {uid}:{gid})")
 }
 

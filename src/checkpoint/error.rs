@@ -6,20 +6,20 @@ use std::path::PathBuf;
 use super::{Number, Reason};
 use crate::root::PathError;
 
+pub(super) const MAX_LABEL: usize = 200;
+pub(super) const MAX_PATHS: usize = 1000;
+
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum CheckpointError {
     #[error(
         "There is no checkpoint {0:?}. It may have been pruned; list the checkpoints to see what is kept"
     )]
     Unknown(String),
-    #[error("A label is one line of at most {} characters", super::MAX_LABEL)]
+    #[error("A label is one line of at most {} characters", MAX_LABEL)]
     Label,
     #[error("The label {0:?} looks like an id. Choose another")]
     LabelLikeId(String),
-    #[error(
-        "`paths` takes at most {} paths; name their folder instead",
-        super::selection::MAX_PATHS
-    )]
+    #[error("`paths` takes at most {} paths; name their folder instead", MAX_PATHS)]
     TooManyPaths,
     #[error(transparent)]
     Path(#[from] PathError),

@@ -9,7 +9,7 @@ const MAX_LISTED: usize = 100;
 
 /// Why a checkpoint doesn't hold something. The numbers are stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Gap {
+pub(crate) enum NotSaved {
     /// Never reported.
     Hidden = 0,
     Excluded = 1,
@@ -20,17 +20,19 @@ pub(crate) enum Gap {
     OutOfBounds = 6,
 }
 
-impl Gap {
+impl NotSaved {
     pub(super) fn from_code(code: u8) -> Option<Self> {
-        use Gap::{AppendOnly, Excluded, Hidden, OutOfBounds, OverBudget, Special, Unreadable};
+        use NotSaved::{
+            AppendOnly, Excluded, Hidden, OutOfBounds, OverBudget, Special, Unreadable,
+        };
         let all = [Hidden, Excluded, AppendOnly, OverBudget, Special, Unreadable, OutOfBounds];
-        all.into_iter().find(|gap| *gap as u8 == code)
+        all.into_iter().find(|why| *why as u8 == code)
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Reason {
-    Gap(Gap),
+    NotSaved(NotSaved),
     Rule(Rule),
     Git,
     /// A selected path lies below something that is no longer a folder.
@@ -45,13 +47,15 @@ impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Rule(rule) => return rule.fmt(f),
-            Self::Gap(Gap::Hidden) => "hidden",
-            Self::Gap(Gap::Excluded) => "excluded by checkpoints.exclude",
-            Self::Gap(Gap::AppendOnly) => "append-only",
-            Self::Gap(Gap::OverBudget) => "too large for checkpoints.budget",
-            Self::Gap(Gap::Special) => "a FIFO, socket or device",
-            Self::Gap(Gap::Unreadable) => "not readable",
-            Self::Gap(Gap::OutOfBounds) => "a folder nested too deep, or with too many entries",
+            Self::NotSaved(NotSaved::Hidden) => "hidden",
+            Self::NotSaved(NotSaved::Excluded) => "excluded by checkpoints.exclude",
+            Self::NotSaved(NotSaved::AppendOnly) => "append-only",
+            Self::NotSaved(NotSaved::OverBudget) => "too large for checkpoints.budget",
+            Self::NotSaved(NotSaved::Special) => "a FIFO, socket or device",
+            Self::NotSaved(NotSaved::Unreadable) => "not readable",
+            Self::NotSaved(NotSaved::OutOfBounds) => {
+                "a folder nested too deep, or with too many entries"
+            }
             Self::Git => "a .git that still exists counts only when `paths` names it",
             Self::NotAFolder => "no longer a folder, so nothing below it can be restored alone",
             Self::ChangedMeanwhile => "changed by another program meanwhile",

@@ -2,9 +2,11 @@
 
 use serde_json::{Value, json};
 
+use super::create::Created;
 use super::diff::Diff;
 use super::restore::Restored;
-use super::{Created, Number, Omissions, Record};
+use super::store::CheckpointRecord;
+use super::{Number, Omissions};
 use crate::files::{shown, size, timestamp};
 
 pub(crate) struct Report {
@@ -30,7 +32,7 @@ impl Report {
     }
 
     /// As many of the newest as fit in `room`.
-    pub(crate) fn listed(records: &[Record], room: usize) -> Self {
+    pub(crate) fn listed(records: &[CheckpointRecord], room: usize) -> Self {
         let (mut summary, mut entries) = (String::new(), Vec::new());
         for record in records.iter().rev() {
             let label = shown(record.label.as_deref().unwrap_or_default());
@@ -157,7 +159,7 @@ impl Report {
     }
 }
 
-fn entry(record: &Record) -> Value {
+fn entry(record: &CheckpointRecord) -> Value {
     let mut entry = json!({
         "checkpoint": record.number.to_string(),
         "created": timestamp(record.created),
@@ -174,7 +176,7 @@ fn entry(record: &Record) -> Value {
     entry
 }
 
-fn extent(record: &Record) -> String {
+fn extent(record: &CheckpointRecord) -> String {
     let only = record.scope.as_ref().map(|scope| format!("only {}: ", shown(scope)));
     let plural = if record.files == 1 { "" } else { "s" };
     format!("{}{} file{plural}, {}", only.unwrap_or_default(), record.files, size(record.bytes))

@@ -7,37 +7,49 @@ use rustix::io::Errno;
 
 use super::Reason;
 use super::store::Span;
-use super::tree::{Access, Node};
-use crate::files::{FolderLock, Held, Progress};
+use super::store::tree::{ModeAndOwner, Node};
+use crate::files::{FolderLock, OldFile, Progress};
+use crate::root::{Folder, Kind, ReadOnly, Root, Writable};
 
-/// Holds the file or link at `name`, or fails with `EEXIST` if it isn't what `saved` holds.
+/// Asks the policy about a name that is about to change. Callers have skipped what has a rule.
+pub(super) fn writable(
+    root: &Root,
+    parent: &Folder,
+    name: &OsStr,
+    kind: Kind,
+) -> io::Result<Writable> {
+    root.writable_in(parent, name, kind, name.as_ref()).map_err(|_| Errno::ACCESS.into())
+}
+
+/// Opens the file or link at `place`, or fails with `EEXIST` if it isn't what `saved` holds.
 ///
 /// The contents are read, as times can be set back, and don't show every write.
-pub(super) fn hold_if_saved<'a>(
-    lock: &'a FolderLock<'a>,
-    name: &'a OsStr,
+pub(super) fn open_if_saved<'a>(
+    place: &'a Writable,
+    lock: &'a FolderLock,
     saved: &Node,
     progress: &Progress,
-) -> io::Result<Held<'a>> {
-    let held = Held::take(lock, name, progress)?;
-    let found = held.metadata();
+) -> io::Result<OldFile<'a>> {
+    let old = OldFile::open(place, lock, progress)?;
+    let found = old.metadata();
     let is_saved = match saved {
         Node::File(saved)
-            if Access::of(found) == saved.access && found.len() == saved.stamp.size =>
+            if ModeAndOwner::of(found) == saved.access && found.len() == saved.stamp.size =>
         {
-            let file = &held.file()?.try_clone()?.into_std();
-            Span { file, offset: 0, len: found.len() }.hash()? == saved.content
+            let file = old.file()?.try_clone()?.into_std();
+            Span { file: ReadOnly::new(&file), offset: 0, len: found.len() }.hash()?
+                == saved.content
         }
         Node::Link(_, target) if found.is_symlink() => {
-            lock.folder().read_link(name)?.as_os_str() == target
+            place.parent().read_link(place.name())?.as_os_str() == target
         }
         _ => false,
     };
-    if is_saved { Ok(held) } else { Err(Errno::EXIST.into()) }
+    if is_saved { Ok(old) } else { Err(Errno::EXIST.into()) }
 }
 
 /// A failure that concerns one path alone doesn't hold up the others.
-pub(super) fn reason_to_go_on(cause: &io::Error) -> Option<Reason> {
+pub(super) fn reason_to_skip_path(cause: &io::Error) -> Option<Reason> {
     match Errno::from_io_error(cause)? {
         Errno::NOTEMPTY => Some(Reason::NotEmpty),
         Errno::ACCESS | Errno::PERM | Errno::ROFS | Errno::BUSY => Some(Reason::NotPermitted),

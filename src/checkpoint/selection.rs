@@ -2,22 +2,20 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use super::CheckpointError;
+use super::error::{CheckpointError, MAX_PATHS};
 use crate::policy::RuleKind;
 use crate::root::{MAX_PATH_BYTES, PathError, Root, beneath};
-
-pub(super) const MAX_PATHS: usize = 1000;
 
 /// Absolute paths, each with all below it. No path at all selects everything.
 #[derive(Clone, Default)]
 pub(super) struct Selection(Vec<PathBuf>);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Reach {
+pub(super) enum Relation {
     Selected,
     /// A folder on the way to a selected path.
-    Above,
-    Apart,
+    Ancestor,
+    Unrelated,
 }
 
 impl Selection {
@@ -43,14 +41,14 @@ impl Selection {
         let Some(scope) = scope else {
             return Ok(self.clone());
         };
-        let is_apart = |path: &&PathBuf| !path.starts_with(scope) && !scope.starts_with(path);
-        if let Some(path) = self.0.iter().find(is_apart) {
+        let is_unrelated = |path: &&PathBuf| !path.starts_with(scope) && !scope.starts_with(path);
+        if let Some(path) = self.0.iter().find(is_unrelated) {
             let [path, scope] = [path, scope].map(|it| root.shorten(it).to_owned());
             return Err(CheckpointError::OutOfScope { path, scope });
         }
-        Ok(match self.reach(scope) {
-            Reach::Selected => Self::of(Some(scope)),
-            Reach::Above | Reach::Apart => self.clone(),
+        Ok(match self.relation(scope) {
+            Relation::Selected => Self::of(Some(scope)),
+            Relation::Ancestor | Relation::Unrelated => self.clone(),
         })
     }
 
@@ -58,13 +56,13 @@ impl Selection {
         &self.0
     }
 
-    pub(super) fn reach(&self, path: &Path) -> Reach {
+    pub(super) fn relation(&self, path: &Path) -> Relation {
         if self.0.is_empty() || self.0.iter().any(|it| beneath(path, it).is_some()) {
-            Reach::Selected
+            Relation::Selected
         } else if self.names(path) {
-            Reach::Above
+            Relation::Ancestor
         } else {
-            Reach::Apart
+            Relation::Unrelated
         }
     }
 

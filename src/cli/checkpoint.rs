@@ -10,7 +10,7 @@ use std::time::Duration;
 use clap::builder::styling::{AnsiColor, Style};
 
 use super::Common;
-use crate::checkpoint::{CheckpointError, Checkpoints, Report, Watcher};
+use crate::checkpoint::{CheckpointError, Checkpoints, Observer, Report};
 use crate::files::shown;
 
 const EXAMPLES: &str = "\
@@ -150,7 +150,7 @@ fn style(line: &str) -> Style {
 #[derive(Default)]
 struct Counter(AtomicU64);
 
-impl Watcher for Counter {
+impl Observer for Counter {
     /// An interrupt simply ends the process, which the store is made to survive.
     fn is_cancelled(&self) -> bool {
         false

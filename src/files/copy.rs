@@ -8,7 +8,7 @@ use super::quota::allocated;
 use super::staged::{Staged, lock};
 use super::text::shown;
 use super::{FileError, Files, Progress};
-use crate::root::{Kind, Lookup, Place};
+use crate::root::{Kind, Lookup, Writable};
 
 impl Files {
     pub(crate) fn copy(
@@ -18,20 +18,19 @@ impl Files {
         progress: &Progress,
     ) -> Result<String, FileError> {
         let (file, metadata) = self.root.resolve(source, Lookup::Target)?.open_file()?;
-        let to = self.vacancy(destination, Kind::File)?;
+        let to = self.free_name(destination, Kind::File)?;
         self.admit_length(metadata.len())?;
         self.quota.admit(allocated(&metadata), progress)?;
         let staged = Staged::new(&to, self.sync)?;
         staged.set_mode(metadata.mode())?;
-        staged.copy(&file, metadata.len(), &[], progress)?;
+        staged.copy(file, metadata.len(), &[], progress)?;
         staged.create(&lock(&to, progress)?)?;
         Ok(format!("Successfully copied {} to {}", shown(source), shown(destination)))
     }
 
     /// A free name at which the policy lets a `kind` of thing be put.
-    pub(super) fn vacancy(&self, path: &Path, kind: Kind) -> Result<Place, FileError> {
-        let place = self.root.resolve(path, Lookup::Vacancy)?;
-        self.root.permit_change(&place, kind)?;
+    pub(super) fn free_name(&self, path: &Path, kind: Kind) -> Result<Writable, FileError> {
+        let place = self.root.resolve_for_writing(path, Lookup::NewName, kind)?;
         if place.metadata().is_some() {
             return Err(FileError::Exists(path.to_owned()));
         }

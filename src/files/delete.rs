@@ -1,19 +1,21 @@
 //! Deleting, in two halves, so that a checkpoint can take the place of the second.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::Path;
 
 use super::{FileError, Progress};
 use crate::policy::Rule;
-use crate::root::{Entry, Flow, Folder, Kind, Lookup, MAX_DEPTH, PathError, Place, Root};
+use crate::root::{
+    Entry, Flow, Folder, Kind, Lookup, MAX_DEPTH, PathError, Readable, Root, Writable,
+};
 
 /// How many names of a folder are in memory at once.
 const BATCH: usize = 4096;
 
 /// A deletion that nothing stood against when it was prepared.
 pub(crate) struct Deletion {
-    place: Place,
+    place: Writable,
     kind: Kind,
     recursive: bool,
 }
@@ -70,12 +72,28 @@ impl Deletion {
             }
         }
         let Some((name, above)) = names.split_last() else { return Ok(()) };
-        let parent = self.open(above)?;
-        let removed = match kind {
-            Kind::Folder => parent.dir().remove_dir(name),
-            _ => parent.dir().remove_file(name),
-        };
-        Ok(removed.map_err(|error| self.place.error(error))?)
+        self.remove_one(root, &self.open(above)?, name, kind)
+    }
+
+    fn remove_one(
+        &self,
+        root: &Root,
+        parent: &Folder,
+        name: &OsStr,
+        kind: Kind,
+    ) -> Result<(), FileError> {
+        let entry =
+            root.writable_in(parent, name, kind, self.place.asked()).map_err(|refusal| {
+                // The shell may have put something here since the deletion was prepared.
+                let path = self.place.asked().to_owned();
+                let rule = root.rule_for(&parent.path().join(name), kind);
+                rule.map_or(refusal.into(), |rule| FileError::RuleBeneath {
+                    path,
+                    action: "deleted",
+                    rule,
+                })
+            })?;
+        Ok(entry.remove(kind).map_err(|error| self.place.error(error))?)
     }
 
     /// Goes through one batch of a folder. Gives the folders in it, and whether there may be more.
@@ -92,14 +110,9 @@ impl Deletion {
         let (mut subfolders, more) = (Vec::new(), batch.len() == BATCH);
         for (name, kind) in batch {
             progress.advance(1)?;
-            // The shell may have put something here since the deletion was prepared.
-            if let Some(rule) = root.rule_for(&folder.path().join(&name), kind) {
-                let path = self.place.asked().to_owned();
-                return Err(FileError::RuleBeneath { path, action: "deleted", rule });
-            }
             match kind {
                 Kind::Folder => subfolders.push(name),
-                _ => folder.dir().remove_file(name).map_err(failed)?,
+                _ => self.remove_one(root, &folder, &name, kind)?,
             }
         }
         Ok((subfolders, more))
@@ -113,10 +126,10 @@ impl Deletion {
 }
 
 /// The entry at `path`, if it may leave its place.
-pub(super) fn removable(root: &Root, path: &Path) -> Result<(Place, Kind), FileError> {
+pub(super) fn removable(root: &Root, path: &Path) -> Result<(Writable, Kind), FileError> {
     let place = root.resolve(path, Lookup::Entry)?;
     let kind = Kind::of(place.existing()?);
-    root.permit_change(&place, kind)?;
+    let place = root.writable(place, kind)?;
     if root.dirs().iter().any(|dir| dir.path().starts_with(place.path())) {
         return Err(FileError::IsRoot(path.to_owned()));
     }
@@ -126,7 +139,7 @@ pub(super) fn removable(root: &Root, path: &Path) -> Result<(Place, Kind), FileE
 /// Fails if `objection` has a rule against anything below `folder`, or if not all can be seen.
 pub(super) fn each_beneath(
     root: &Root,
-    folder: &Place,
+    folder: &Readable,
     action: &'static str,
     progress: &Progress,
     objection: impl Fn(&Entry) -> Option<Rule>,
@@ -134,7 +147,7 @@ pub(super) fn each_beneath(
     let mut verdict = Ok(());
     root.walk(&folder.open_folder()?).show_hidden().run_serial(|entry| {
         verdict = match entry.map(&objection) {
-            Ok(None) => progress.advance(1),
+            Ok(None) => progress.advance(1).map_err(FileError::from),
             Ok(Some(rule)) => {
                 Err(FileError::RuleBeneath { path: folder.asked().to_owned(), action, rule })
             }

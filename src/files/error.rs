@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 
 use rustix::io::Errno;
 
-use super::edit::EditError;
+use super::edit_error::EditError;
+use super::progress::Cancelled;
 use super::text::size;
 use crate::audit::{Event, Log};
 use crate::policy::{Rule, RuleKind};
-use crate::root::{PathError, Place};
+use crate::root::{PathError, Readable};
 
 /// Whatever the cause, the files that the operation would have written are as they were.
 #[derive(Debug, thiserror::Error)]
@@ -62,9 +63,15 @@ fn beneath(rule: &Rule) -> String {
     }
 }
 
+impl From<Cancelled> for FileError {
+    fn from(_: Cancelled) -> Self {
+        Self::Cancelled
+    }
+}
+
 impl FileError {
-    /// For the failures of a lock, a held file, or a name that was there a moment ago.
-    pub(super) fn contended(place: &Place, cause: io::Error) -> Self {
+    /// For the failures of a lock, an [`super::OldFile`], or a name that was there a moment ago.
+    pub(super) fn contended(place: &Readable, cause: io::Error) -> Self {
         match Errno::from_io_error(&cause) {
             Some(Errno::CANCELED) => Self::Cancelled,
             Some(Errno::EXIST | Errno::NOENT | Errno::AGAIN) => {
@@ -74,7 +81,7 @@ impl FileError {
         }
     }
 
-    /// Logs the true reason, if it was the policy or the edge of the playground that refused.
+    /// Logs the true reason, if it was the policy or the roots' boundary that refused.
     pub(crate) fn record(&self, audit: &Log) {
         let (reason, path, rule) = match self {
             Self::Path(error) => match error.refusal() {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::text::{add_line, add_notice, shown, size};
 use super::{FileError, Files, Progress};
-use crate::root::{Folder, Kind, Lookup, Place};
+use crate::root::{Folder, Kind, Lookup, Readable};
 
 const SHORTEST_LINE: usize = "[DIR] x\n".len();
 const BYTES_A_UNIT: u64 = 128;
@@ -133,7 +133,7 @@ impl Files {
 
     pub(super) fn each_visible(
         &self,
-        place: &Place,
+        place: &Readable,
         progress: &Progress,
         mut each: impl FnMut(&Folder, OsString, Kind),
     ) -> Result<(), FileError> {

@@ -4,36 +4,31 @@
 //! state directories, policies and roots may differ.
 
 use std::ffi::OsStr;
-use std::fs::{File, TryLockError};
+use std::fs::TryLockError;
 use std::io;
 use std::time::Duration;
 
 use super::Progress;
-use crate::root::Folder;
+use crate::root::{Folder, Kind, ReadOnly, Writable};
 
 /// A command can take the same lock and keep it, so after this long the work goes on without.
-/// [`super::Held`] still notices a change.
+/// [`super::OldFile`] still notices a change.
 const LOCK_WAIT: Duration = Duration::from_secs(2);
 const INTERIM_PREFIX: &str = ".playground-";
 
-pub(crate) struct FolderLock<'a> {
-    pub(super) folder: &'a Folder,
-    _file: Option<File>,
+pub(crate) struct FolderLock {
+    _file: Option<ReadOnly>,
 }
 
-impl<'a> FolderLock<'a> {
+impl FolderLock {
     /// Fails only if the work is stopped. A folder that can't be read, or is on NFS, has no lock.
-    pub(crate) fn take(folder: &'a Folder, progress: &Progress) -> io::Result<Self> {
-        let file = folder.reopen().ok().map(cap_std::fs::File::into_std);
+    pub(crate) fn take(folder: &Folder, progress: &Progress) -> io::Result<Self> {
+        let file = folder.open_itself().ok();
         if let Some(file) = &file {
             let is_over = || !matches!(file.try_lock(), Err(TryLockError::WouldBlock));
             progress.wait_until(LOCK_WAIT, is_over)?;
         }
-        Ok(Self { folder, _file: file })
-    }
-
-    pub(crate) fn folder(&self) -> &Folder {
-        self.folder
+        Ok(Self { _file: file })
     }
 
     /// A name for a file on its way in or out. It is in use only while the lock is held.
@@ -55,10 +50,10 @@ pub(crate) fn is_interim(name: &OsStr) -> bool {
 }
 
 /// Removes a file with an interim name if the folder's lock is free, as its maker is then dead.
-pub(crate) fn remove_if_abandoned(folder: &Folder, name: &OsStr) {
-    if let Ok(lock) = folder.reopen().map(cap_std::fs::File::into_std)
+pub(crate) fn remove_if_abandoned(file: &Writable) {
+    if let Ok(lock) = file.parent().open_itself()
         && lock.try_lock().is_ok()
     {
-        _ = folder.dir().remove_file(name);
+        _ = file.remove(Kind::File);
     }
 }

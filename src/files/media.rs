@@ -2,13 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use cap_std::fs::FileExt;
-
 use super::{FileError, Files, Progress};
 use crate::root::Lookup;
 
-/// Part of a picture is of no use, and most screenshots are larger than a reply of text.
-const WHOLE_MEDIA_FACTOR: u64 = 16;
 /// Enough to tell every format in [`picture_type`].
 const SIGNATURE_BYTES: u64 = 12;
 
@@ -36,7 +32,8 @@ impl Files {
         file.read_exact_at(&mut head, 0).map_err(|error| place.error(error))?;
         let is_whole = offset.is_none() && file_size <= self.max_media_size;
         let mime_type = picture_type(&head).or(sound_type(place.path())).filter(|_| is_whole);
-        let piece = piece_size(self.room);
+        // Base64 takes four bytes for three. Whole groups let a client join the pieces as text.
+        let piece = self.room as u64 / 4 * 3;
         let start = offset.unwrap_or(0).min(file_size);
         let length = if mime_type.is_some() { file_size } else { piece.min(file_size - start) };
         progress.advance_bytes(length as usize)?;
@@ -45,15 +42,6 @@ impl Files {
         let next_offset = Some(start + length).filter(|end| *end < file_size);
         Ok(Media { path: place.path().to_owned(), bytes, mime_type, next_offset, file_size })
     }
-}
-
-/// Base64 takes four bytes for three. Whole groups let a client join the pieces as text.
-fn piece_size(room: usize) -> u64 {
-    room as u64 / 4 * 3
-}
-
-pub(super) fn max_size(room: usize) -> u64 {
-    piece_size(room).saturating_mul(WHOLE_MEDIA_FACTOR)
 }
 
 /// The formats that model APIs take. They reject the whole request for any other, and for one whose

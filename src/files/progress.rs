@@ -6,15 +6,14 @@ use std::time::{Duration, Instant};
 
 use rustix::io::Errno;
 
-use super::FileError;
-
 /// The observer may take a lock, so it hears of this many units at a time.
 const STRIDE: u64 = 256;
 /// How long one operation waits for other programs in all, however many files it has.
 const MAX_WAIT: Duration = Duration::from_secs(10);
-/// How long a change is tried again while other programs keep changing its file.
-const RETRY_WAIT: Duration = Duration::from_secs(2);
 const POLL: Duration = Duration::from_micros(500);
+
+/// The observer has asked for the work to stop.
+pub(super) struct Cancelled;
 
 /// Counts units of work: an entry, a line or a KiB.
 ///
@@ -44,7 +43,7 @@ impl<'a> Progress<'a> {
         Self::new(&|_| true)
     }
 
-    pub(super) fn advance(&self, units: u64) -> Result<(), FileError> {
+    pub(super) fn advance(&self, units: u64) -> Result<(), Cancelled> {
         if self.unreported.fetch_add(units, Ordering::Relaxed) + units >= STRIDE
             && !(self.observer)(self.unreported.swap(0, Ordering::Relaxed))
         {
@@ -53,12 +52,12 @@ impl<'a> Progress<'a> {
         self.check()
     }
 
-    pub(super) fn advance_bytes(&self, bytes: usize) -> Result<(), FileError> {
+    pub(super) fn advance_bytes(&self, bytes: usize) -> Result<(), Cancelled> {
         self.advance(bytes as u64 / 1024)
     }
 
-    pub(super) fn check(&self) -> Result<(), FileError> {
-        if self.stopped.load(Ordering::Relaxed) { Err(FileError::Cancelled) } else { Ok(()) }
+    pub(super) fn check(&self) -> Result<(), Cancelled> {
+        if self.stopped.load(Ordering::Relaxed) { Err(Cancelled) } else { Ok(()) }
     }
 
     /// Polls `is_over` until it holds or `limit` has passed. Fails with `ECANCELED` if stopped.
@@ -81,19 +80,6 @@ impl<'a> Progress<'a> {
         Ok(())
     }
 
-    /// Starts `change` afresh for as long as another program gets in first, within a bound.
-    pub(super) fn retrying<T>(
-        &self,
-        change: impl Fn() -> Result<T, FileError>,
-    ) -> Result<T, FileError> {
-        let mut outcome = Err(FileError::Cancelled);
-        let waited = self.wait_until(RETRY_WAIT, || {
-            outcome = change();
-            !matches!(outcome, Err(FileError::ChangedMeanwhile(_)))
-        });
-        waited.map_or(Err(FileError::Cancelled), |()| outcome)
-    }
-
     /// A reader that counts what passes through it, and fails once the work is stopped.
     pub(super) fn watch<R: Read>(&self, reader: R) -> impl Read {
         Watched(reader, self)
@@ -105,7 +91,7 @@ struct Watched<'a, R>(R, &'a Progress<'a>);
 impl<R: Read> Read for Watched<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.0.read(buffer)?;
-        self.1.advance_bytes(count).map_err(io::Error::other)?;
+        self.1.advance_bytes(count).map_err(|Cancelled| Errno::CANCELED)?;
         Ok(count)
     }
 }

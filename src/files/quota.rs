@@ -80,7 +80,7 @@ impl Quota {
     /// A filesystem counts once for each root on it, which errs toward measuring again.
     fn free_space(&self) -> Option<u64> {
         self.root.dirs().iter().chain(&self.home).try_fold(0_u64, |sum, top| {
-            let space = rustix::fs::fstatvfs(top.dir()).ok()?;
+            let space = top.filesystem().ok()?;
             sum.checked_add(space.f_bfree.checked_mul(space.f_frsize)?)
         })
     }
@@ -97,12 +97,13 @@ impl Quota {
                 if progress.advance(1).is_ok() { Flow::Continue } else { Flow::Stop }
             });
         }
-        progress.check().map(|()| used)
+        progress.check()?;
+        Ok(used)
     }
 
     fn charge(&self, entry: &Entry) -> u64 {
         let Ok(metadata) = entry.metadata() else { return 0 };
-        // A pile that tenants share, and so all may write, belongs to none of them.
+        // A pile (an append-only file) that tenants share, and so all may write, belongs to none of them.
         if self.root.literals().iter().any(|literal| literal.path == entry.path)
             && metadata.mode() & 0o002 != 0
         {

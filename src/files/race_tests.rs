@@ -14,18 +14,20 @@ use std::time::{Duration, Instant};
 use cap_fs_ext::DirExt;
 
 use super::*;
+use crate::policy::Policy;
+use crate::root::{BypassPolicy, Root};
 use crate::sandbox::testing::{exchange, refuse_openat2};
 
 const SWAPS: u64 = 20_000;
 /// How often each state must be seen.
 const SIGHTINGS: u64 = 10;
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIME_LIMIT: Duration = Duration::from_secs(120);
 const INSIDE: &str = "text inside";
 const CANARY: &str = "text canary";
 /// The canaries' size, and the name of a file that exists only outside.
 const MARK: &str = "777";
 
-struct Track {
+struct Setting {
     _temp: tempfile::TempDir,
     base: PathBuf,
     files: Files,
@@ -34,7 +36,7 @@ struct Track {
 /// The reply, if the call met the real file and not a link.
 type Attempt = fn(&Files, &Progress) -> Result<String, FileError>;
 
-impl Track {
+impl Setting {
     fn new() -> Self {
         let temp = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
         let base = temp.path().canonicalize().unwrap();
@@ -93,12 +95,12 @@ impl Track {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Wear {
-    None,
+enum Effect {
+    Reads,
     /// The call changes the tree, which is laid out again for the next.
-    Some,
+    Changes,
     /// And it needs a tree with nothing hidden in it.
-    Total,
+    DeletesAll,
 }
 
 /// Ends the swapping even when an assertion fails.
@@ -110,11 +112,11 @@ impl Drop for Finish<'_> {
     }
 }
 
-fn race(wear: Wear, attempt: Attempt) {
+fn race(effect: Effect, attempt: Attempt) {
     for fallback_resolver in [false, true] {
-        let track = Track::new();
+        let setting = Setting::new();
         let (done, swaps) = (AtomicBool::new(false), AtomicU64::new(0));
-        let untouched = track.canaries();
+        let untouched = setting.canaries();
         let call_until_done = || {
             let _finish = Finish(&done);
             if fallback_resolver {
@@ -122,28 +124,28 @@ fn race(wear: Wear, attempt: Attempt) {
             }
             let (mut real, mut link, started) = (0, 0, Instant::now());
             while swaps.load(Relaxed) < SWAPS || real.min(link) < SIGHTINGS {
-                assert!(started.elapsed() < PATIENCE, "saw the file {real} times, a link {link}");
-                if wear != Wear::None || real + link == 0 {
-                    track.lay_out(wear != Wear::Total);
+                assert!(started.elapsed() < TIME_LIMIT, "saw the file {real} times, a link {link}");
+                if effect != Effect::Reads || real + link == 0 {
+                    setting.lay_out(effect != Effect::DeletesAll);
                     // On a busy machine, the call would otherwise always meet the tree as laid out.
                     let before = swaps.load(Relaxed);
                     while swaps.load(Relaxed) < before + 6 {
                         std::thread::yield_now();
                     }
                 }
-                match attempt(&track.files, &Progress::unwatched()) {
+                match attempt(&setting.files, &Progress::unwatched()) {
                     Ok(reply) => {
-                        let reply = reply.replace(track.base.to_str().unwrap(), "");
+                        let reply = reply.replace(setting.base.to_str().unwrap(), "");
                         assert!(!reply.contains(CANARY) && !reply.contains(MARK), "{reply}");
                         real += 1;
                     }
                     Err(_) => link += 1,
                 }
-                assert_eq!(track.canaries(), untouched);
+                assert_eq!(setting.canaries(), untouched);
             }
         };
         std::thread::scope(|scope| {
-            scope.spawn(|| track.swap_until(&done, &swaps));
+            scope.spawn(|| setting.swap_until(&done, &swaps));
             scope.spawn(call_until_done);
         });
     }
@@ -164,39 +166,39 @@ fn if_it_shows(real: &str, reply: String) -> Result<String, FileError> {
 
 #[test]
 fn read_text() {
-    race(Wear::None, |files, it| files.read_text(path("top/d/f"), Lines::ALL, it));
+    race(Effect::Reads, |files, it| files.read_text(path("top/d/f"), Lines::ALL, it));
 }
 
 #[test]
 fn read_many() {
-    race(Wear::None, |files, it| if_it_shows(INSIDE, files.read_many(&["top/d/f"], it)?.0));
+    race(Effect::Reads, |files, it| if_it_shows(INSIDE, files.read_many(&["top/d/f"], it)?.0));
 }
 
 #[test]
 fn read_media() {
-    race(Wear::None, |files, it| {
+    race(Effect::Reads, |files, it| {
         Ok(String::from_utf8(files.read_media(path("top/d/f"), None, it)?.bytes).unwrap())
     });
 }
 
 #[test]
 fn info() {
-    race(Wear::None, |files, _| files.info(path("top/d/f")));
+    race(Effect::Reads, |files, _| files.info(path("top/d/f")));
 }
 
 #[test]
 fn list() {
-    race(Wear::None, |files, it| files.list(path("top/d"), None, it));
+    race(Effect::Reads, |files, it| files.list(path("top/d"), None, it));
 }
 
 #[test]
 fn list_with_sizes() {
-    race(Wear::None, |files, it| files.list_with_sizes(path("top/d"), Order::Name, None, it));
+    race(Effect::Reads, |files, it| files.list_with_sizes(path("top/d"), Order::Name, None, it));
 }
 
 #[test]
 fn tree() {
-    race(Wear::None, |files, it| {
+    race(Effect::Reads, |files, it| {
         let tree = files.tree(path("top"), &["d.out".into()], it)?;
         if_it_shows("f.hidden", tree)
     });
@@ -204,14 +206,14 @@ fn tree() {
 
 #[test]
 fn search_names() {
-    race(Wear::None, |files, it| {
+    race(Effect::Reads, |files, it| {
         if_it_shows("top/d/f", files.search_names(path("top"), "**", &[], it)?)
     });
 }
 
 #[test]
 fn search_text() {
-    race(Wear::None, |files, it| {
+    race(Effect::Reads, |files, it| {
         let query = serde_json::from_str(r#"{ "pattern": "text", "path": "top" }"#).unwrap();
         if_it_shows("top/d/f:", files.search_text(&query, it)?)
     });
@@ -219,17 +221,17 @@ fn search_text() {
 
 #[test]
 fn write() {
-    race(Wear::Some, |files, it| files.write(path("top/d/f"), b"new", it));
+    race(Effect::Changes, |files, it| files.write(path("top/d/f"), b"new", it));
 }
 
 #[test]
 fn append() {
-    race(Wear::None, |files, it| files.append(path("top/d/f"), b".", it));
+    race(Effect::Reads, |files, it| files.append(path("top/d/f"), b".", it));
 }
 
 #[test]
 fn edit() {
-    race(Wear::Some, |files, it| {
+    race(Effect::Changes, |files, it| {
         let edit = Edit { old_text: "text".into(), new_text: "new".into(), replace_all: false };
         files.edit(path("top/d/f"), &[edit], false, it)
     });
@@ -237,12 +239,12 @@ fn edit() {
 
 #[test]
 fn create_directory() {
-    race(Wear::Some, |files, it| files.create_directory(path("top/d/new/er"), it));
+    race(Effect::Changes, |files, it| files.create_directory(path("top/d/new/er"), it));
 }
 
 #[test]
 fn copy() {
-    race(Wear::Some, |files, it| {
+    race(Effect::Changes, |files, it| {
         _ = files.copy(path("top/d/f"), path("top/d/copy"), it);
         files.copy(path("top/d/f"), path("top/copy"), it)?;
         files.read_text(path("top/copy"), Lines::ALL, it)
@@ -251,17 +253,17 @@ fn copy() {
 
 #[test]
 fn rename() {
-    race(Wear::Some, |files, it| files.rename(path("top/d/f"), path("top/d/moved"), it));
+    race(Effect::Changes, |files, it| files.rename(path("top/d/f"), path("top/d/moved"), it));
 }
 
 #[test]
 fn delete_a_file() {
-    race(Wear::Some, |files, it| delete(files, "top/d/f", it));
+    race(Effect::Changes, |files, it| delete(files, "top/d/f", it));
 }
 
 #[test]
 fn delete_a_tree() {
-    race(Wear::Total, |files, it| {
+    race(Effect::DeletesAll, |files, it| {
         // Deleting the tree is right in either state, so the state is asked for separately.
         let state = files.info(path("top/d/f"));
         _ = delete(files, "top", it);

@@ -3,12 +3,12 @@
 use std::io::Read;
 use std::path::Path;
 
-use cap_std::fs::{File, FileExt};
 use encoding_rs::{Encoding, UTF_8};
 
+use super::settings::NOTICE_BYTES;
 use super::text::{add_notice, clip, shown, size};
-use super::{FileError, Files, NOTICE_BYTES, Progress};
-use crate::root::{Lookup, Place};
+use super::{FileError, Files, Progress};
+use crate::root::{Lookup, ReadOnly, Readable};
 
 const CHUNK: usize = 256 * 1024;
 /// As for git, a NUL this near the start makes a file binary.
@@ -29,9 +29,9 @@ impl Lines {
     pub(crate) const ALL: Self = Self::Range { first: 1, count: None };
 }
 
-struct Source<'a> {
-    place: &'a Place,
-    file: File,
+struct TextFile<'a> {
+    place: &'a Readable,
+    file: ReadOnly,
     bytes: u64,
     room: usize,
 }
@@ -94,7 +94,7 @@ impl Files {
     ) -> Result<String, FileError> {
         let place = self.root.resolve(path, Lookup::Target)?;
         let (file, metadata) = place.open_file()?;
-        let source = Source { place: &place, file, bytes: metadata.len(), room };
+        let source = TextFile { place: &place, file, bytes: metadata.len(), room };
         let Excerpt { mut text, notice, undecodable } = match lines {
             Lines::Range { first, count } => source.forward(first, count, progress)?,
             Lines::Head(count) => source.forward(1, Some(count), progress)?,
@@ -118,7 +118,7 @@ impl Files {
     }
 }
 
-impl Source<'_> {
+impl TextFile<'_> {
     fn forward(
         &self,
         first: u64,
@@ -135,7 +135,7 @@ impl Source<'_> {
             // Trusting the size saves a small file the read that would only find its end.
             let wanted = (self.bytes - position).min(CHUNK as u64);
             chunk.clear();
-            let read = (&self.file).take(wanted).read_to_end(&mut chunk);
+            let read = self.file.borrowed().take(wanted).read_to_end(&mut chunk);
             let read = read.map_err(|error| self.place.error(error))? as u64;
             let is_last = read < wanted || position + read == self.bytes;
             progress.advance_bytes(chunk.len())?;

@@ -7,7 +7,7 @@ use super::delete::{each_beneath, removable};
 use super::staged::{lock, sync_parent};
 use super::text::shown;
 use super::{FileError, Files, Progress};
-use crate::root::{Kind, Place};
+use crate::root::{Kind, Readable};
 use crate::sandbox::rename::rename_new;
 
 impl Files {
@@ -18,7 +18,7 @@ impl Files {
         progress: &Progress,
     ) -> Result<String, FileError> {
         let (from, kind) = removable(&self.root, source)?;
-        let to = self.vacancy(destination, kind)?;
+        let to = self.free_name(destination, kind)?;
         match kind {
             Kind::Folder => self.permit_moving_contents(&from, &to, progress)?,
             // Through a link named `.git`, an unprotected folder would supply the hooks.
@@ -28,7 +28,7 @@ impl Files {
             _ => {}
         }
         let _lock = lock(&from, progress)?;
-        match rename_new(from.parent().dir(), from.name(), to.parent().dir(), to.name()) {
+        match rename_new(from.parent_dir(), from.name(), to.parent_dir(), to.name()) {
             Ok(()) => {}
             Err(error) if error.kind() == io::ErrorKind::CrossesDevices => {
                 return Err(FileError::OtherFilesystem(destination.to_owned()));
@@ -47,8 +47,8 @@ impl Files {
 
     fn permit_moving_contents(
         &self,
-        from: &Place,
-        to: &Place,
+        from: &Readable,
+        to: &Readable,
         progress: &Progress,
     ) -> Result<(), FileError> {
         if to.path().starts_with(from.path()) {

@@ -5,14 +5,14 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use globset::Candidate;
 
-use super::text::{Omissions, add_line, add_notice, shown};
+use super::text::{Unsearched, add_line, add_notice, shown};
 use super::{FileError, Files, Progress, globs};
 use crate::root::{Flow, Lookup};
 
 #[derive(Default)]
 struct Found {
     paths: Vec<PathBuf>,
-    omissions: Omissions,
+    unsearched: Unsearched,
 }
 
 impl Files {
@@ -31,7 +31,7 @@ impl Files {
                 Ok(entry) if progress.advance(1).is_ok() => entry,
                 Ok(_) => return Flow::Stop,
                 Err(skipped) => {
-                    found.omissions.add(self.root.shorten(skipped.path), skipped.error);
+                    found.unsearched.add(self.root.shorten(skipped.path), skipped.error);
                     return Flow::Continue;
                 }
             };
@@ -54,7 +54,7 @@ impl Files {
         let mut all = Found::default();
         for found in per_thread {
             all.paths.extend(found.paths);
-            all.omissions.merge(found.omissions);
+            all.unsearched.merge(found.unsearched);
         }
         all.paths.sort_unstable();
         let mut text = String::new();
@@ -65,7 +65,7 @@ impl Files {
                           Narrow path or pattern, or pass excludePatterns";
             add_notice(&mut text, notice);
         }
-        all.omissions.report(&mut text);
+        all.unsearched.report(&mut text);
         Ok(text)
     }
 }

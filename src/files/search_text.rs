@@ -4,17 +4,17 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
-use cap_std::fs::{File, Metadata};
+use cap_std::fs::Metadata;
 use grep_matcher::Matcher;
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
 use ignore::overrides::{Override, OverrideBuilder};
 
 use super::globs::{bounded, invalid};
-use super::text::{Omissions, add_notice, shown};
+use super::text::{Unsearched, add_notice, shown};
 use super::{FileError, Files, Progress};
 use crate::git;
-use crate::root::{Flow, Kind, Lookup};
+use crate::root::{Flow, Kind, Lookup, ReadOnly};
 
 const DEFAULT_RESULTS: usize = 1000;
 const MAX_CONTEXT: usize = 100;
@@ -51,13 +51,13 @@ pub(crate) struct Query {
 }
 
 /// What all threads of a search may still add to the reply.
-struct Allowance {
+struct ReplyBudget {
     matches: AtomicUsize,
     bytes: AtomicUsize,
     exceeded: AtomicBool,
 }
 
-impl Allowance {
+impl ReplyBudget {
     fn take(&self, from: &AtomicUsize, amount: usize) -> bool {
         let order = Ordering::Relaxed;
         let taken = from.fetch_update(order, order, |left| left.checked_sub(amount)).is_ok();
@@ -71,15 +71,15 @@ impl Allowance {
 }
 
 /// One thread's tools and findings.
-struct Worker<'a> {
+struct SearchThread<'a> {
     searcher: Searcher,
     matcher: RegexMatcher,
     buffer: Vec<u8>,
     /// The file was asked for by name, so it isn't passed over in silence.
     is_named: bool,
-    allowance: &'a Allowance,
+    budget: &'a ReplyBudget,
     found: Vec<(PathBuf, String)>,
-    omissions: Omissions,
+    unsearched: Unsearched,
 }
 
 impl Files {
@@ -90,16 +90,16 @@ impl Files {
     ) -> Result<String, FileError> {
         let (matcher, filter) = (query.matcher()?, query.filter()?);
         let most = query.max_results.filter(|most| *most > 0).unwrap_or(DEFAULT_RESULTS);
-        let allowance =
-            Allowance { matches: most.into(), bytes: self.room.into(), exceeded: false.into() };
-        let new_worker = || Worker {
+        let budget =
+            ReplyBudget { matches: most.into(), bytes: self.room.into(), exceeded: false.into() };
+        let new_worker = || SearchThread {
             searcher: query.searcher(),
             matcher: matcher.clone(),
             buffer: Vec::new(),
             is_named: false,
-            allowance: &allowance,
+            budget: &budget,
             found: Vec::new(),
-            omissions: Omissions::default(),
+            unsearched: Unsearched::default(),
         };
         let place = self.root.resolve(&query.path, Lookup::Target)?;
         let workers = if place.existing()?.is_dir() {
@@ -117,29 +117,29 @@ impl Files {
                         worker.search(self.root.shorten(entry.path), entry.open_file(), progress);
                     }
                     Ok(_) => {}
-                    Err(it) => worker.omissions.add(self.root.shorten(it.path), it.error),
+                    Err(it) => worker.unsearched.add(self.root.shorten(it.path), it.error),
                 }
-                let stop = allowance.is_exceeded() || progress.advance(1).is_err();
+                let stop = budget.is_exceeded() || progress.advance(1).is_err();
                 if stop { Flow::Stop } else { Flow::Continue }
             })
         } else {
-            let mut worker = Worker { is_named: true, ..new_worker() };
+            let mut worker = SearchThread { is_named: true, ..new_worker() };
             worker.search(self.root.shorten(place.path()), Ok(place.open_file()?), progress);
             vec![worker]
         };
         progress.check()?;
 
-        let (mut found, mut omissions) = (Vec::new(), Omissions::default());
+        let (mut found, mut unsearched) = (Vec::new(), Unsearched::default());
         for worker in workers {
             found.extend(worker.found);
-            omissions.merge(worker.omissions);
+            unsearched.merge(worker.unsearched);
         }
         found.sort_unstable();
         let files: Vec<_> = found.into_iter().map(|(_, lines)| lines).collect();
         let mut text = files.join(if query.context > 0 { "--\n" } else { "" });
         text.pop();
-        if allowance.is_exceeded() {
-            let remedy = match allowance.matches.into_inner() {
+        if budget.is_exceeded() {
+            let remedy = match budget.matches.into_inner() {
                 0 => format!("more than {most} matches. Raise maxResults, or narrow"),
                 _ => "more matches than fit in a reply (limits.reply). Narrow".to_owned(),
             };
@@ -147,7 +147,7 @@ impl Files {
         } else if text.is_empty() {
             text.push_str("No matches found");
         }
-        omissions.report(&mut text);
+        unsearched.report(&mut text);
         Ok(text)
     }
 }
@@ -188,11 +188,15 @@ impl Query {
     }
 }
 
-impl Worker<'_> {
-    fn search(&mut self, path: &Path, opened: io::Result<(File, Metadata)>, progress: &Progress) {
-        let Self { searcher, matcher, buffer, allowance, .. } = self;
-        let mut printer =
-            Printer { path, matcher, allowance, lines: String::new(), is_binary: false };
+impl SearchThread<'_> {
+    fn search(
+        &mut self,
+        path: &Path,
+        opened: io::Result<(ReadOnly, Metadata)>,
+        progress: &Progress,
+    ) {
+        let Self { searcher, matcher, buffer, budget, .. } = self;
+        let mut printer = Printer { path, matcher, budget, lines: String::new(), is_binary: false };
         let searched = opened.and_then(|(file, metadata)| {
             if metadata.len() > WHOLE_FILE_BYTES {
                 return searcher.search_reader(&*matcher, progress.watch(file), &mut printer);
@@ -203,14 +207,14 @@ impl Worker<'_> {
             searcher.search_slice(&*matcher, buffer, &mut printer)
         });
         if printer.is_binary && (self.is_named || !printer.lines.is_empty()) {
-            self.omissions.add(path, "it is binary from its first NUL on");
+            self.unsearched.add(path, "it is binary from its first NUL on");
         }
         if !printer.lines.is_empty() {
             self.found.push((path.to_owned(), printer.lines));
         }
         match searched {
             Err(error) if error.kind() != io::ErrorKind::NotFound => {
-                self.omissions.add(path, error)
+                self.unsearched.add(path, error)
             }
             _ => {}
         }
@@ -221,7 +225,7 @@ impl Worker<'_> {
 struct Printer<'a> {
     path: &'a Path,
     matcher: &'a RegexMatcher,
-    allowance: &'a Allowance,
+    budget: &'a ReplyBudget,
     lines: String,
     is_binary: bool,
 }
@@ -248,7 +252,7 @@ impl Printer<'_> {
             dots(end < line.len()),
         );
         // With room for a `--` line after it.
-        let fits = self.allowance.take(&self.allowance.bytes, printed.len() + 3);
+        let fits = self.budget.take(&self.budget.bytes, printed.len() + 3);
         if fits {
             self.lines.push_str(&printed);
         }
@@ -260,7 +264,7 @@ impl Sink for Printer<'_> {
     type Error = io::Error;
 
     fn matched(&mut self, _: &Searcher, found: &SinkMatch) -> io::Result<bool> {
-        Ok(self.allowance.take(&self.allowance.matches, 1)
+        Ok(self.budget.take(&self.budget.matches, 1)
             && self.print(':', found.line_number(), found.bytes()))
     }
 

@@ -5,50 +5,50 @@ use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::fchown;
 
-use cap_std::fs::{File, FileExt, Metadata, MetadataExt, Permissions, PermissionsExt};
+use cap_std::fs::{FileExt, Metadata, MetadataExt, OpenOptions, Permissions, PermissionsExt};
 use cap_tempfile::TempFile;
 
-use super::{FileError, FolderLock, Held, Progress};
-use crate::root::{Folder, Place};
+use super::{FileError, FolderLock, OldFile, Progress};
+use crate::root::{Folder, Readable, Writable};
 use crate::sandbox::attributes;
 use crate::sandbox::rename::rename_new;
 
 /// Never the setuid and setgid bits: whoever set them vouched for other contents.
-pub(super) const KEPT_MODE: u32 = 0o777;
+pub(super) const PERMISSION_BITS: u32 = 0o777;
 const COPY_BLOCK: usize = 128 * 1024;
 
 /// A temporary file beside its place. On Linux it has no name until it is committed, so that a
 /// kill leaves nothing behind.
 pub(super) struct Staged<'a> {
-    place: &'a Place,
+    place: &'a Writable,
     file: TempFile<'a>,
     sync: bool,
 }
 
 impl<'a> Staged<'a> {
     /// Takes the mode, attributes and owner of the file at `place` before any byte is written.
-    pub(super) fn new(place: &'a Place, sync: bool) -> Result<Self, FileError> {
+    pub(super) fn new(place: &'a Writable, sync: bool) -> Result<Self, FileError> {
         if let Some(old) = place.metadata() {
             require_writable(place, old)?;
         }
-        let file = TempFile::new(place.parent().dir()).map_err(|error| place.error(error))?;
+        let file = TempFile::new(place.parent_dir()).map_err(|error| place.error(error))?;
         let staged = Self { place, file, sync };
         match place.metadata() {
-            Some(old) => staged.imitate(old)?,
-            None => adopt(place.parent(), staged.file.as_file()),
+            Some(old) => staged.copy_metadata(old)?,
+            None => inherit_owner(place.parent(), staged.file.as_file()),
         }
         Ok(staged)
     }
 
-    fn imitate(&self, old: &Metadata) -> Result<(), FileError> {
+    fn copy_metadata(&self, old: &Metadata) -> Result<(), FileError> {
         let file = self.file.as_file();
         prepare_to_replace(file);
         let new = file.metadata().map_err(|error| self.place.error(error))?;
-        if new.mode() & KEPT_MODE != old.mode() & KEPT_MODE {
+        if new.mode() & PERMISSION_BITS != old.mode() & PERMISSION_BITS {
             self.set_mode(old.mode())?;
         }
         // The attributes of a file that may only be written can't be read.
-        if let Ok((original, _)) = self.place.open_file() {
+        if let Ok((original, _)) = self.place.open_with(OpenOptions::new().read(true)) {
             attributes::copy(&original, file).map_err(|error| self.place.error(error))?;
         }
         if (new.uid(), new.gid()) != (old.uid(), old.gid()) {
@@ -60,7 +60,8 @@ impl<'a> Staged<'a> {
     }
 
     pub(super) fn set_mode(&self, mode: u32) -> Result<(), FileError> {
-        let set = self.file.as_file().set_permissions(Permissions::from_mode(mode & KEPT_MODE));
+        let set =
+            self.file.as_file().set_permissions(Permissions::from_mode(mode & PERMISSION_BITS));
         Ok(set.map_err(|error| self.place.error(error))?)
     }
 
@@ -71,7 +72,7 @@ impl<'a> Staged<'a> {
     /// Fills the empty file with `length` bytes of `source`, and then `more`. Holes stay holes.
     pub(super) fn copy(
         &self,
-        source: &File,
+        source: impl Read,
         length: u64,
         more: &[u8],
         progress: &Progress,
@@ -100,7 +101,7 @@ impl<'a> Staged<'a> {
     }
 
     /// Takes the place only from the very file that the new contents were made from.
-    pub(super) fn replace_unchanged(self, old: Held) -> Result<(), FileError> {
+    pub(super) fn replace_unchanged(self, old: OldFile) -> Result<(), FileError> {
         self.commit(|file, place| {
             // The mode and owner were copied from the file as it was before the lock was had.
             let access = |it: &Metadata| (it.mode(), it.uid(), it.gid());
@@ -116,7 +117,7 @@ impl<'a> Staged<'a> {
     /// Takes the place only if it is still free.
     pub(super) fn create(self, lock: &FolderLock) -> Result<(), FileError> {
         self.commit(|file, place| {
-            let dir = place.parent().dir();
+            let dir = place.parent_dir();
             let interim = lock.interim_name().map_err(|it| place.error(it))?;
             file.replace(&interim).map_err(|it| place.error(it))?;
             rename_new(dir, OsStr::new(&interim), dir, place.name()).map_err(|error| {
@@ -131,7 +132,7 @@ impl<'a> Staged<'a> {
 
     fn commit(
         self,
-        name: impl FnOnce(TempFile, &Place) -> Result<(), FileError>,
+        name: impl FnOnce(TempFile, &Writable) -> Result<(), FileError>,
     ) -> Result<(), FileError> {
         let Self { place, file, sync } = self;
         if sync {
@@ -142,39 +143,38 @@ impl<'a> Staged<'a> {
     }
 }
 
-/// So that a loss of power doesn't leave an empty file, ext4 starts to write one that is renamed over
-/// another, or that was truncated. It doesn't for one that is exchanged with another.
+/// Keeps a loss of power from leaving an empty file. ext4 (`auto_da_alloc`) flushes a file that is
+/// renamed over another or was truncated, but not one that arrives by `RENAME_EXCHANGE`.
 pub(crate) fn prepare_to_replace(empty: impl AsFd) {
     _ = rustix::fs::ftruncate(empty, 0);
 }
 
 /// Waits for other servers' changes in the folder of `place`, and holds up their next.
-pub(super) fn lock<'p>(place: &'p Place, progress: &Progress) -> Result<FolderLock<'p>, FileError> {
+pub(super) fn lock(place: &Readable, progress: &Progress) -> Result<FolderLock, FileError> {
     FolderLock::take(place.parent(), progress).map_err(|it| FileError::contended(place, it))
 }
 
 /// Renaming over a file ignores its mode, and so does root. Its owner meant it all the same.
-pub(super) fn require_writable(place: &Place, metadata: &Metadata) -> Result<(), FileError> {
-    let mode = metadata.mode() & KEPT_MODE;
+pub(super) fn require_writable(place: &Readable, metadata: &Metadata) -> Result<(), FileError> {
+    let mode = metadata.mode() & PERMISSION_BITS;
     if mode & 0o200 == 0 {
         return Err(FileError::ReadOnlyFile { path: place.asked().to_owned(), mode });
     }
     Ok(())
 }
 
-/// Gives what root has just made to the owner of the folder that it is in.
-pub(super) fn adopt(parent: &Folder, made: impl AsFd) {
+/// A server that runs as root gives what it makes to the owner of the folder that it is in.
+pub(super) fn inherit_owner(parent: &Folder, made: impl AsFd) {
     if rustix::process::geteuid().is_root()
-        && let Ok(parent) = parent.dir().dir_metadata()
+        && let Ok(parent) = parent.own_metadata()
     {
         // A filesystem without owners, or one that squashes root, refuses and decides by itself.
         _ = fchown(made, Some(parent.uid()), Some(parent.gid()));
     }
 }
 
-pub(super) fn sync_parent(place: &Place) -> Result<(), FileError> {
-    let synced = place.parent().reopen().and_then(|folder| folder.sync_all());
-    Ok(synced.map_err(|error| place.error(error))?)
+pub(super) fn sync_parent(place: &Readable) -> Result<(), FileError> {
+    Ok(place.parent().sync().map_err(|error| place.error(error))?)
 }
 
 /// Whether all bytes are zero. Comparing them with themselves, one along, is a single `memcmp`.

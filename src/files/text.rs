@@ -62,12 +62,12 @@ pub(super) fn add_line(text: &mut String, line: &[&str], room: usize) -> bool {
 
 /// What a search couldn't look into: how many, and the first of them.
 #[derive(Default)]
-pub(super) struct Omissions {
+pub(super) struct Unsearched {
     count: usize,
     first: Option<String>,
 }
 
-impl Omissions {
+impl Unsearched {
     pub(super) fn add(&mut self, path: &std::path::Path, cause: impl Display) {
         self.count += 1;
         self.first.get_or_insert_with(|| format!("{} ({cause})", clip(&shown(path), 120)));

@@ -16,7 +16,7 @@ const NOTICE: &str = "Cut: entries are missing here or in the folders marked tru
                       are too large, too deep or unreadable. Ask for one of those, pass \
                       excludePatterns, or use list_directory";
 
-struct Node {
+struct TreeNode {
     name: Value,
     /// The indices of a folder's children.
     children: Option<std::ops::Range<usize>>,
@@ -34,7 +34,7 @@ impl Files {
         let anywhere = |it: &String| if it.contains('*') { it.clone() } else { format!("**/{it}") };
         let exclude = globs::compile(&exclude.iter().map(anywhere).collect::<Vec<_>>())?;
         let top = self.root.resolve(path, Lookup::Target)?;
-        let mut nodes = vec![Node { name: Value::Null, children: Some(0..0), complete: false }];
+        let mut nodes = vec![TreeNode { name: Value::Null, children: Some(0..0), complete: false }];
         let mut unread = VecDeque::from([(0, PathBuf::new(), 0)]);
         let mut room = self.room;
         while let Some((index, relative, level)) = unread.pop_front() {
@@ -64,7 +64,7 @@ impl Files {
                     unread.push_back((nodes.len(), relative.join(name), level + 1));
                 }
                 let children = is_folder.then_some(0..0);
-                nodes.push(Node { name: shown, children, complete: !is_folder });
+                nodes.push(TreeNode { name: shown, children, complete: !is_folder });
             }
             let end = nodes.len();
             nodes[index].children = Some(start..end);
@@ -87,8 +87,8 @@ fn printed_size(name: &Value, is_folder: bool, level: usize) -> usize {
     lines * (4 * level + 5) + words + name.to_string().len()
 }
 
-fn children(nodes: &[Node], parent: &Node) -> Vec<Value> {
-    let print = |node: &Node| {
+fn children(nodes: &[TreeNode], parent: &TreeNode) -> Vec<Value> {
+    let print = |node: &TreeNode| {
         if node.children.is_none() {
             return json!({ "name": node.name, "type": "file" });
         }

@@ -1,15 +1,18 @@
 //! Writing a whole file.
 
 use std::path::Path;
+use std::time::Duration;
 
 use cap_std::fs::MetadataExt;
 
 use super::staged::{Staged, lock};
 use super::text::{add_notice, shown};
-use super::{FileError, Files, Held, Progress};
-use crate::root::{Kind, Lookup, Place};
+use super::{FileError, Files, OldFile, Progress};
+use crate::root::{Kind, Lookup, Readable, Writable};
 
 pub(super) const SETUID_OR_SETGID: u32 = 0o6000;
+/// How long a change is tried again while other programs keep changing its file.
+const RETRY_WAIT: Duration = Duration::from_secs(2);
 
 impl Files {
     pub(crate) fn write(
@@ -26,20 +29,32 @@ impl Files {
         staged.write(contents)?;
         staged.replace(&lock(&place, progress)?)?;
         let mut text = format!("Successfully wrote to {}", shown(path));
-        note_replacement(&mut text, &place);
+        warn_of_replacement(&mut text, &place);
         Ok(text)
     }
 
-    pub(super) fn writable_file(&self, path: &Path) -> Result<Place, FileError> {
-        let place = self.root.resolve(path, Lookup::Target)?;
-        self.root.permit_change(&place, Kind::File)?;
+    pub(super) fn writable_file(&self, path: &Path) -> Result<Writable, FileError> {
+        let place = self.root.resolve_for_writing(path, Lookup::Target, Kind::File)?;
         place.require_file_or_nothing()?;
         Ok(place)
     }
 }
 
+/// Starts `change` afresh for as long as another program gets in first, within a bound.
+pub(super) fn retrying<T>(
+    progress: &Progress,
+    change: impl Fn() -> Result<T, FileError>,
+) -> Result<T, FileError> {
+    let mut outcome = Err(FileError::Cancelled);
+    let waited = progress.wait_until(RETRY_WAIT, || {
+        outcome = change();
+        !matches!(outcome, Err(FileError::ChangedMeanwhile(_)))
+    });
+    waited.map_or(Err(FileError::Cancelled), |()| outcome)
+}
+
 /// Says so if a program that has been idle still has the old file open.
-pub(super) fn note_writer(text: &mut String, old: &Held) {
+pub(super) fn warn_of_writer(text: &mut String, old: &OldFile) {
     if old.is_open_for_writing() {
         add_notice(
             text,
@@ -49,7 +64,7 @@ pub(super) fn note_writer(text: &mut String, old: &Held) {
 }
 
 /// Says what the file that was at `place` had, and its replacement doesn't.
-pub(super) fn note_replacement(text: &mut String, place: &Place) {
+pub(super) fn warn_of_replacement(text: &mut String, place: &Readable) {
     let Some(old) = place.metadata() else { return };
     if old.nlink() > 1 {
         add_notice(text, "The file had other hard links, which keep the old contents");

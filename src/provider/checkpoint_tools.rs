@@ -14,7 +14,7 @@ use super::reply::{Failure, Outcome, Reply};
 use super::tool::{Effect, Spec, Tool};
 use super::turns::Turns;
 use crate::audit::Log;
-use crate::checkpoint::{CheckpointError, Checkpoints, Number, Report, Watcher};
+use crate::checkpoint::{CheckpointError, Checkpoints, Number, Observer, Report};
 use crate::files::{Deletion, FileError, Progress, shown};
 use crate::git::layout::DOT_GIT;
 use crate::policy::Policy;
@@ -138,7 +138,7 @@ impl Undo {
     }
 }
 
-impl Watcher for Work {
+impl Observer for Work {
     fn is_cancelled(&self) -> bool {
         self.is_cancelled()
     }

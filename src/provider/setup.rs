@@ -8,9 +8,9 @@ use std::sync::Arc;
 
 use crate::audit::{Event, Log};
 use crate::policy::{Policy, PolicyError};
+use crate::root::BypassPolicy;
 use crate::root::Root;
-use crate::root::ambient;
-use crate::root::ambient::RootError;
+use crate::root::RootError;
 use crate::sandbox;
 use crate::sandbox::{Egress, Fix, Launcher, LauncherProcess, Role, SandboxError, Step};
 use crate::sandbox::{Plan, PlanInputs, proxy};
@@ -51,12 +51,12 @@ pub(crate) fn open_root(
     policy: &Policy,
     state: &Path,
 ) -> Result<Root, RootError> {
-    let mut root = ambient::open(dirs, policy)?;
-    let writable = ambient::writable_grants(policy);
+    let mut root = crate::root::open(dirs, policy)?;
+    let writable = crate::root::writable_grants(policy);
     for source in policy.sources() {
-        ambient::conceal(&mut root, &writable, source, "(the policy)")?;
+        crate::root::conceal(&mut root, &writable, source, "(the policy)")?;
     }
-    ambient::conceal(&mut root, &writable, state, "(the state directory)")?;
+    crate::root::conceal(&mut root, &writable, state, "(the state directory)")?;
     Ok(root)
 }
 

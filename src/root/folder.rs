@@ -8,9 +8,12 @@ use std::sync::Arc;
 
 use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt};
 use cap_std::fs::{Dir, File, Metadata, OpenOptions, OpenOptionsExt};
-use rustix::fs::{FileType, OFlags};
+use rustix::fs::{FileType, OFlags, StatVfs};
 
-/// An open directory and its true path. No method follows a symlink.
+use super::ReadOnly;
+
+/// An open directory and its true path. No method follows a symlink, and none that is visible
+/// outside this module changes anything.
 #[derive(Clone, Debug)]
 pub(crate) struct Folder(Arc<(Dir, PathBuf)>);
 
@@ -45,7 +48,7 @@ impl Folder {
         Self(Arc::new((dir, true_path)))
     }
 
-    pub(crate) fn dir(&self) -> &Dir {
+    pub(super) fn handle(&self) -> &Dir {
         &self.0.0
     }
 
@@ -54,26 +57,46 @@ impl Folder {
         &self.0.1
     }
 
+    pub(crate) fn own_metadata(&self) -> io::Result<Metadata> {
+        self.handle().dir_metadata()
+    }
+
+    pub(crate) fn filesystem(&self) -> io::Result<StatVfs> {
+        Ok(rustix::fs::fstatvfs(self.handle())?)
+    }
+
+    /// Waits until the folder's entries are on the disk.
+    pub(crate) fn sync(&self) -> io::Result<()> {
+        self.reopen()?.sync_all()
+    }
+
+    /// The folder itself as a file, for `flock`.
+    pub(crate) fn open_itself(&self) -> io::Result<ReadOnly> {
+        Ok(ReadOnly::new(self.reopen()?.into_std()))
+    }
+
     pub(crate) fn metadata(&self, name: &OsStr) -> io::Result<Metadata> {
-        self.dir().symlink_metadata(name)
+        self.handle().symlink_metadata(name)
     }
 
     pub(crate) fn read_link(&self, name: &OsStr) -> io::Result<PathBuf> {
-        self.dir().read_link_contents(name)
+        self.handle().read_link_contents(name)
     }
 
     pub(crate) fn open_folder(&self, name: &OsStr) -> io::Result<Self> {
-        let dir = self.dir().open_dir_nofollow(name)?;
+        let dir = self.handle().open_dir_nofollow(name)?;
         Ok(Self::new(dir, self.path().join(name)))
     }
 
     /// Opens a regular file for reading.
-    pub(crate) fn open_file(&self, name: &OsStr) -> io::Result<(File, Metadata)> {
-        self.open_file_with(name, OpenOptions::new().read(true))
+    pub(crate) fn open_file(&self, name: &OsStr) -> io::Result<(ReadOnly, Metadata)> {
+        let (file, metadata) = self.open_file_with(name, OpenOptions::new().read(true))?;
+        Ok((ReadOnly::new(file.into_std()), metadata))
     }
 
-    /// Opens a regular file. The type is checked on the descriptor, as the name can change hands.
-    pub(crate) fn open_file_with(
+    /// Opens a regular file. The type is checked on the descriptor: another process can swap the
+    /// name for a FIFO or a device after a `stat`.
+    pub(super) fn open_file_with(
         &self,
         name: &OsStr,
         options: &mut OpenOptions,
@@ -81,15 +104,15 @@ impl Folder {
         // Opening a FIFO would otherwise wait for its other end.
         let flags = OFlags::NONBLOCK | OFlags::NOCTTY;
         options.follow(FollowSymlinks::No).custom_flags(flags.bits().cast_signed());
-        let file = self.dir().open_with(name, options)?;
+        let file = self.handle().open_with(name, options)?;
         let metadata = file.metadata()?;
         require_file(&metadata)?;
         Ok((file, metadata))
     }
 
-    /// A descriptor of the folder that can be read or synced, which a `Dir`'s own can't.
-    pub(crate) fn reopen(&self) -> io::Result<File> {
-        self.dir().open(".")
+    /// A descriptor that can be read or synced. On Linux a `Dir`'s own is `O_PATH`, and can't.
+    pub(super) fn reopen(&self) -> io::Result<File> {
+        self.handle().open(".")
     }
 
     /// Every name in the folder, hidden ones too, in no order.

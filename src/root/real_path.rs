@@ -1,5 +1,4 @@
 //! Follows a host path one name at a time, to learn which links lie on the way.
-#![allow(clippy::disallowed_methods, clippy::disallowed_types)]
 
 use std::collections::HashSet;
 use std::ffi::OsString;
@@ -8,10 +7,13 @@ use std::path::{Component, Path, PathBuf};
 
 use rustix::io::Errno;
 
-/// Linux's own bound.
-const MAX_LINKS: usize = 40;
+use super::ambient::read_link;
 
-pub(crate) struct Trail {
+/// Linux's own bound on the symlinks in one path.
+pub(super) const MAX_LINKS: usize = 40;
+
+/// As `realpath -m`, with the links that were followed.
+pub(crate) struct RealPath {
     /// Where the path leads, whether or not that exists.
     pub(crate) real: PathBuf,
     /// Each link on the way, with its contents.
@@ -22,53 +24,53 @@ pub(crate) struct Trail {
 
 /// Remembers which paths are no links, as many that are granted together share their folders.
 #[derive(Default)]
-pub(crate) struct Tracker(HashSet<OsString>);
+pub(crate) struct RealPathCache(HashSet<OsString>);
 
-impl Tracker {
-    pub(crate) fn follow(&mut self, path: &Path) -> Trail {
-        let mut trail = Trail { real: "/".into(), links: Vec::new(), obstacle: None };
+impl RealPathCache {
+    pub(crate) fn follow(&mut self, path: &Path) -> RealPath {
+        let mut found = RealPath { real: "/".into(), links: Vec::new(), obstacle: None };
         let mut pending = std::path::absolute(path).unwrap_or_else(|error| {
-            trail.obstacle = Some(error);
+            found.obstacle = Some(error);
             path.to_owned()
         });
-        while let Some(rest) = self.up_to_a_link(&mut trail, &pending) {
+        while let Some(rest) = self.up_to_a_link(&mut found, &pending) {
             pending = rest;
         }
-        trail
+        found
     }
 
     /// Gives what is left to follow after the first link, if there is one.
-    fn up_to_a_link(&mut self, trail: &mut Trail, path: &Path) -> Option<PathBuf> {
+    fn up_to_a_link(&mut self, found: &mut RealPath, path: &Path) -> Option<PathBuf> {
         let mut names = path.components();
         loop {
             match names.next()? {
                 Component::CurDir => continue,
-                Component::ParentDir => _ = trail.real.pop(),
-                name => trail.real.push(name),
+                Component::ParentDir => _ = found.real.pop(),
+                name => found.real.push(name),
             }
-            if self.0.contains(trail.real.as_os_str()) {
+            if self.0.contains(found.real.as_os_str()) {
                 continue;
             }
-            match trail.real.read_link() {
-                Ok(target) if trail.links.len() < MAX_LINKS => {
+            match read_link(&found.real) {
+                Ok(target) if found.links.len() < MAX_LINKS => {
                     let rest = target.join(names.as_path());
-                    trail.links.push((trail.real.clone(), target));
-                    trail.real.pop();
+                    found.links.push((found.real.clone(), target));
+                    found.real.pop();
                     return Some(rest);
                 }
-                Ok(_) => _ = trail.obstacle.get_or_insert(Errno::LOOP.into()),
+                Ok(_) => _ = found.obstacle.get_or_insert(Errno::LOOP.into()),
                 Err(error) if error.kind() == io::ErrorKind::InvalidInput => {
-                    self.0.insert(trail.real.clone().into());
+                    self.0.insert(found.real.clone().into());
                 }
-                Err(error) => _ = trail.obstacle.get_or_insert(error),
+                Err(error) => _ = found.obstacle.get_or_insert(error),
             }
         }
     }
 }
 
-impl Trail {
+impl RealPath {
     pub(crate) fn of(path: &Path) -> Self {
-        Tracker::default().follow(path)
+        RealPathCache::default().follow(path)
     }
 
     /// The first link on the way for which `is_writable` holds. Whoever can change it chooses

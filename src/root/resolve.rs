@@ -1,8 +1,8 @@
 //! From a path that an agent typed to an open folder and a name in it.
 //!
 //! Links and `..` are expanded here, one component at a time, and never by the kernel. So each step
-//! has a true path that the rules can judge, and a name that is swapped for a link after it was
-//! judged fails to open. Nothing outside the roots is looked at: there the walk is purely lexical.
+//! has a true path to check the rules against, and a name that is swapped for a link after its
+//! check fails to open. Nothing outside the roots is looked at: there the walk is purely lexical.
 
 use std::ffi::{OsStr, OsString};
 use std::io;
@@ -11,12 +11,14 @@ use std::path::{Component, Path, PathBuf};
 
 use cap_std::fs::Metadata;
 use rustix::io::Errno;
+use unicode_normalization::UnicodeNormalization;
 
-use super::{Folder, Kind, PathError, Place, Root};
+use super::real_path::MAX_LINKS;
+use super::{Folder, Kind, PathError, Readable, Root};
 
-/// Linux's own bounds on a path.
+/// Linux's own bound on a path.
 pub(crate) const MAX_PATH_BYTES: usize = 4096;
-const MAX_LINKS: usize = 40;
+
 /// `..` starts again from the top, so that one descriptor suffices. This bounds the repeated work.
 const MAX_STEPS: usize = 16_384;
 
@@ -28,7 +30,7 @@ pub(crate) enum Lookup {
     /// The entry itself, even if it is a link.
     Entry,
     /// As `Entry`, for a name that is about to be made: no look-alike stands in for it.
-    Vacancy,
+    NewName,
     /// As `Target`, with no look-alike standing in for any name.
     Exact,
 }
@@ -56,8 +58,8 @@ impl Root {
         Ok(path)
     }
 
-    /// Resolves a path whose last name alone may be missing.
-    pub(crate) fn resolve(&self, path: &Path, lookup: Lookup) -> Result<Place, PathError> {
+    /// Resolves a path for reading. Its last name alone may be missing.
+    pub(crate) fn resolve(&self, path: &Path, lookup: Lookup) -> Result<Readable, PathError> {
         match self.resolve_from(Path::new(""), path, lookup)? {
             (place, below) if below.is_empty() => Ok(place),
             (place, _) => Err(place.error(Errno::NOENT)),
@@ -70,7 +72,7 @@ impl Root {
         current_dir: &Path,
         asked: &Path,
         lookup: Lookup,
-    ) -> Result<(Place, Vec<OsString>), PathError> {
+    ) -> Result<(Readable, Vec<OsString>), PathError> {
         let bytes = asked.as_os_str().as_bytes();
         if bytes.len() > MAX_PATH_BYTES {
             let start = Path::new(OsStr::from_bytes(&bytes[..80]));
@@ -97,6 +99,23 @@ impl Root {
         resolver.folder_only = names_folder(asked);
         resolver.run()
     }
+
+    /// The one visible name in `folder` that looks like the absent `name`.
+    ///
+    /// macOS writes accents decomposed and puts U+202F in the names of screenshots. A model that is
+    /// shown such a name types it back in its ordinary form.
+    fn look_alike(&self, folder: &Folder, name: &OsStr) -> Option<OsString> {
+        let name = name.to_str()?;
+        if name.is_ascii() && !name.contains(' ') {
+            return None;
+        }
+        let mut alike = folder.entries().ok()?.flatten().filter(|(other, kind)| {
+            other.to_str().is_some_and(|it| plain(it).eq(plain(name)))
+                && self.hiding(&folder.path().join(other), kind.matches_as_folder()).is_none()
+        });
+        let (first, _) = alike.next()?;
+        alike.next().is_none().then_some(first)
+    }
 }
 
 enum Position {
@@ -105,7 +124,7 @@ enum Position {
     Inside(Folder),
 }
 
-enum Step {
+enum PathStep {
     Top,
     Up,
     Down(OsString),
@@ -117,21 +136,21 @@ struct Resolver<'a> {
     lookup: Lookup,
     at: Position,
     /// The steps still to take, the next one last.
-    pending: Vec<Step>,
+    pending: Vec<PathStep>,
     folder_only: bool,
     links: usize,
 }
 
 impl Resolver<'_> {
-    fn run(mut self) -> Result<(Place, Vec<OsString>), PathError> {
+    fn run(mut self) -> Result<(Readable, Vec<OsString>), PathError> {
         for _ in 0..MAX_STEPS {
             match (self.pending.pop(), &self.at) {
-                (Some(Step::Top), _) => self.arrive_above(PathBuf::from("/"))?,
-                (Some(Step::Up), _) => self.go_up()?,
-                (Some(Step::Down(name)), Position::Above(path)) => {
+                (Some(PathStep::Top), _) => self.arrive_above(PathBuf::from("/"))?,
+                (Some(PathStep::Up), _) => self.go_up()?,
+                (Some(PathStep::Down(name)), Position::Above(path)) => {
                     self.arrive_above(path.join(name))?;
                 }
-                (Some(Step::Down(name)), Position::Inside(folder)) => {
+                (Some(PathStep::Down(name)), Position::Inside(folder)) => {
                     if let Some(place) = self.go_down(folder.clone(), name)? {
                         let below = self.names_below(&place)?;
                         return Ok((place, below));
@@ -139,7 +158,7 @@ impl Resolver<'_> {
                 }
                 (None, Position::Above(_)) => return Err(self.outside()),
                 (None, Position::Inside(root)) => {
-                    let metadata = root.dir().dir_metadata().map_err(|it| self.error(it))?;
+                    let metadata = root.own_metadata().map_err(|it| self.error(it))?;
                     let path = root.path().to_owned();
                     let place = self.place(root.clone(), ".".into(), path, Some(metadata));
                     return Ok((place, Vec::new()));
@@ -151,9 +170,9 @@ impl Resolver<'_> {
 
     fn push(&mut self, path: &Path) {
         let steps = path.components().rev().filter_map(|part| match part {
-            Component::RootDir => Some(Step::Top),
-            Component::ParentDir => Some(Step::Up),
-            Component::Normal(name) => Some(Step::Down(name.to_owned())),
+            Component::RootDir => Some(PathStep::Top),
+            Component::ParentDir => Some(PathStep::Up),
+            Component::Normal(name) => Some(PathStep::Down(name.to_owned())),
             Component::CurDir | Component::Prefix(_) => None,
         });
         self.pending.extend(steps);
@@ -187,7 +206,11 @@ impl Resolver<'_> {
     }
 
     /// Takes one step inside a root. Gives the place if the path ends here, or nothing is here.
-    fn go_down(&mut self, folder: Folder, mut name: OsString) -> Result<Option<Place>, PathError> {
+    fn go_down(
+        &mut self,
+        folder: Folder,
+        mut name: OsString,
+    ) -> Result<Option<Readable>, PathError> {
         let is_last = self.pending.is_empty();
         if !is_last {
             self.refuse_hidden(&folder.path().join(&name), true)?;
@@ -230,7 +253,7 @@ impl Resolver<'_> {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {}
             Err(error) => return Err(self.error(error)),
         }
-        let exact = self.lookup == Lookup::Exact || (is_last && self.lookup == Lookup::Vacancy);
+        let exact = self.lookup == Lookup::Exact || (is_last && self.lookup == Lookup::NewName);
         if !exact && let Some(alike) = self.root.look_alike(folder, name) {
             *name = alike;
             return folder.metadata(name).map(Some).map_err(|it| self.error(it));
@@ -255,10 +278,10 @@ impl Resolver<'_> {
     }
 
     /// What is left of the path after its first missing name.
-    fn names_below(&mut self, missing: &Place) -> Result<Vec<OsString>, PathError> {
+    fn names_below(&mut self, missing: &Readable) -> Result<Vec<OsString>, PathError> {
         let mut names = Vec::new();
         while let Some(step) = self.pending.pop() {
-            let Step::Down(name) = step else {
+            let PathStep::Down(name) = step else {
                 return Err(self.climbs_from_missing(missing, names.len()));
             };
             names.push(name);
@@ -269,13 +292,13 @@ impl Resolver<'_> {
     }
 
     /// `missing/..` names nothing, but the operator should hear if it was aimed outside.
-    fn climbs_from_missing(&self, missing: &Place, below: usize) -> PathError {
+    fn climbs_from_missing(&self, missing: &Readable, below: usize) -> PathError {
         let mut path = missing.path.clone();
         path.extend(std::iter::repeat_n("_", below));
-        for step in [&Step::Up].into_iter().chain(self.pending.iter().rev()) {
+        for step in [&PathStep::Up].into_iter().chain(self.pending.iter().rev()) {
             match step {
-                Step::Down(name) => path.push(name),
-                Step::Up | Step::Top => _ = path.pop(),
+                PathStep::Down(name) => path.push(name),
+                PathStep::Up | PathStep::Top => _ = path.pop(),
             }
         }
         if self.root.contains(&path) { self.error(Errno::NOENT) } else { self.outside() }
@@ -298,8 +321,8 @@ impl Resolver<'_> {
         name: OsString,
         path: PathBuf,
         metadata: Option<Metadata>,
-    ) -> Place {
-        Place {
+    ) -> Readable {
+        Readable {
             parent,
             name,
             path,
@@ -322,4 +345,11 @@ impl Resolver<'_> {
 fn names_folder(path: &Path) -> bool {
     let bytes = path.as_os_str().as_bytes();
     bytes.ends_with(b"/") || bytes.ends_with(b"/.")
+}
+
+fn plain(name: &str) -> impl Iterator<Item = char> {
+    name.nfc().map(|letter| match letter {
+        '\u{a0}' | '\u{2007}' | '\u{202f}' => ' ',
+        other => other,
+    })
 }

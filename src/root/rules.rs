@@ -2,15 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Kind, PathError, Place, Root, beneath};
+use super::roots::Literal;
+use super::{Kind, Root, beneath};
 use crate::policy::{Rule, RuleKind};
-
-/// A rule on one host path and all below it, which comes from the set-up and not from a pattern.
-#[derive(Debug)]
-pub(crate) struct Literal {
-    pub(crate) path: PathBuf,
-    pub(crate) rule: Rule,
-}
 
 impl Root {
     /// Puts a rule on a true path. `label` stands where a pattern would in messages.
@@ -55,19 +49,6 @@ impl Root {
         self.relative_forms(path).find_map(|relative| self.rules.hiding(relative, is_dir))
     }
 
-    /// Fails unless the policy lets a `kind` of thing at `place` be made, changed or removed.
-    /// What lies below a folder is not looked at.
-    pub(crate) fn permit_change(&self, place: &Place, kind: Kind) -> Result<(), PathError> {
-        if self.read_only {
-            let path = place.asked().to_owned();
-            return Err(PathError::ReadOnly { path });
-        }
-        match self.rule_for(place.path(), kind) {
-            Some(rule) => Err(PathError::ruled(place.asked(), &rule)),
-            None => Ok(()),
-        }
-    }
-
     /// Whether moving the folder `from` to `to` is sure to leave the rule of all beneath it as it is.
     pub(crate) fn same_rules_beneath(&self, from: &Path, to: &Path) -> bool {
         let literals = self.literals.iter().map(|literal| literal.path.as_path());
@@ -81,7 +62,8 @@ impl Root {
             })
     }
 
-    /// Whether some pattern is part-way matched at `folder`, as `conf/key` is at `conf`.
+    /// Whether `folder` matches the start of some pattern, as `conf` does for `conf/key`. Renaming it
+    /// would take what lies below out from under that rule.
     pub(crate) fn pins(&self, folder: &Path) -> bool {
         self.relative_forms(folder).any(|relative| self.rules.pins(relative))
     }

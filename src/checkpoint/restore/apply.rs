@@ -5,18 +5,19 @@ use std::io;
 use std::os::fd::AsFd;
 use std::path::Path;
 
-use cap_std::fs::{OpenOptions, OpenOptionsExt};
+use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 use rustix::fs::{Gid, Mode, RawMode, Uid, fchown};
 use rustix::io::Errno;
 
-use super::Restored;
-use crate::checkpoint::compare::{Change, Step};
-use crate::checkpoint::saved::{hold_if_saved, reason_to_go_on};
+use super::moves::Move;
+use crate::audit::{Event, Log};
+use crate::checkpoint::compare::{Change, DiffStep};
+use crate::checkpoint::saved::{open_if_saved, reason_to_skip_path, writable};
 use crate::checkpoint::store::Objects;
-use crate::checkpoint::tree::{Access, File, Node};
-use crate::checkpoint::{CheckpointError, Checkpoints, Watcher};
+use crate::checkpoint::store::tree::{File, ModeAndOwner, Node};
+use crate::checkpoint::{CheckpointError, Checkpoints, Number, Observer, Omissions};
 use crate::files::{FolderLock, Progress, prepare_to_replace};
-use crate::root::Folder;
+use crate::root::{Folder, Kind, Writable};
 use crate::sandbox::attributes::symlink_for;
 use crate::sandbox::rename::rename_new;
 
@@ -24,10 +25,27 @@ const OWNER_ALL: u32 = 0o700;
 const SET_UID: u32 = 0o4000;
 const SET_GID: u32 = 0o2000;
 
+pub(crate) struct Restored {
+    pub(crate) checkpoint: Number,
+    pub(crate) undo: Number,
+    /// Files, links and folders that were put back, and that were removed.
+    pub(crate) written: u64,
+    pub(crate) removed: u64,
+    pub(crate) moved: Vec<Move>,
+    pub(crate) skipped: Omissions,
+}
+
+impl Restored {
+    pub(crate) fn record(&self, audit: &Log) {
+        let subject = &format!("{} (undo: {})", self.checkpoint, self.undo);
+        audit.record(Event::Change { action: "checkpoint_restored", subject, rule: None });
+    }
+}
+
 pub(super) struct Apply<'a> {
     checkpoints: &'a Checkpoints,
     objects: &'a Objects,
-    watcher: &'a dyn Watcher,
+    observer: &'a dyn Observer,
     progress: Progress<'a>,
     /// The folders that were entered. `None` for one that couldn't be, and for those below it.
     open: Vec<Option<Folder>>,
@@ -38,13 +56,13 @@ impl<'a> Apply<'a> {
     pub(super) fn new(
         checkpoints: &'a Checkpoints,
         objects: &'a Objects,
-        watcher: &'a dyn Watcher,
+        observer: &'a dyn Observer,
         result: Restored,
     ) -> Self {
         Self {
             checkpoints,
             objects,
-            watcher,
+            observer,
             progress: Progress::unwatched(),
             open: Vec::new(),
             result,
@@ -55,54 +73,66 @@ impl<'a> Apply<'a> {
         self.result
     }
 
-    pub(super) fn step(&mut self, path: &Path, step: Step) -> Result<(), CheckpointError> {
+    pub(super) fn step(&mut self, path: &Path, step: DiffStep) -> Result<(), CheckpointError> {
         let shown = self.checkpoints.root.shorten(path);
         let reason = match step {
-            Step::Skip(reason) => reason,
+            DiffStep::Skip(reason) => reason,
             step => match self.take(path, step) {
                 Ok(()) => return Ok(()),
-                Err(cause) => reason_to_go_on(&cause).ok_or_else(|| CheckpointError::Stopped {
-                    path: shown.to_owned(),
-                    cause,
-                    undo: self.result.undo,
-                })?,
+                Err(cause) => {
+                    reason_to_skip_path(&cause).ok_or_else(|| CheckpointError::Stopped {
+                        path: shown.to_owned(),
+                        cause,
+                        undo: self.result.undo,
+                    })?
+                }
             },
         };
         self.result.skipped.add(shown, reason);
         Ok(())
     }
 
-    fn take(&mut self, path: &Path, step: Step) -> io::Result<()> {
-        let left = if matches!(step, Step::Leave(_)) { self.open.pop().flatten() } else { None };
+    fn take(&mut self, path: &Path, step: DiffStep) -> io::Result<()> {
+        let left =
+            if matches!(step, DiffStep::Leave(_)) { self.open.pop().flatten() } else { None };
         let parent = match self.open.last() {
             Some(folder) => folder.clone(),
-            None => self.checkpoints.tops().find(|top| Some(top.path()) == path.parent()).cloned(),
+            None => self
+                .checkpoints
+                .root
+                .outermost()
+                .find(|top| Some(top.path()) == path.parent())
+                .cloned(),
         };
         let name = path.file_name().unwrap_or_default();
         match (step, parent, left) {
-            (Step::Enter(change), parent, _) => {
+            (DiffStep::Enter(change), parent, _) => {
                 let entered = parent.map(|parent| self.enter(&parent, name, change)).transpose();
                 self.open.push(entered.as_ref().ok().cloned().flatten());
                 entered.map(drop)
             }
-            (Step::Leave(change), Some(parent), Some(folder)) => {
-                self.leave(&parent, name, &folder, change)
-            }
-            (Step::Leaf(change), Some(parent), _) => self.leaf(&parent, name, change),
-            (Step::Damaged, ..) => Err(io::Error::other("the checkpoint store is damaged")),
+            (DiffStep::Leave(change), Some(parent), Some(_)) => self.leave(&parent, name, change),
+            (DiffStep::Leaf(change), Some(parent), _) => self.leaf(&parent, name, change),
+            (DiffStep::Damaged, ..) => Err(io::Error::other("the checkpoint store is damaged")),
             _ => Ok(()),
         }
     }
 
-    fn enter(&self, parent: &Folder, name: &OsStr, change: Change<Access>) -> io::Result<Folder> {
+    fn enter(
+        &self,
+        parent: &Folder,
+        name: &OsStr,
+        change: Change<ModeAndOwner>,
+    ) -> io::Result<Folder> {
+        let place = || writable(&self.checkpoints.root, parent, name, Kind::Folder);
         if change.now.is_none() {
-            rustix::fs::mkdirat(parent.dir(), name, Mode::RWXU)?;
+            rustix::fs::mkdirat(place()?.parent_dir(), name, Mode::RWXU)?;
             self.sync(parent)?;
         }
         let folder = parent.open_folder(name)?;
         if let Some(now) = change.now.filter(|now| now.mode & OWNER_ALL != OWNER_ALL) {
-            // If it isn't ours to open up, the steps below say so.
-            _ = set_mode(folder.reopen()?, now.mode | OWNER_ALL);
+            // Nothing in a folder without `u+rwx` can be changed. If this fails, those steps do too.
+            _ = set_mode(place()?.open_as_folder()?, now.mode | OWNER_ALL);
         }
         Ok(folder)
     }
@@ -111,12 +141,13 @@ impl<'a> Apply<'a> {
         &mut self,
         parent: &Folder,
         name: &OsStr,
-        folder: &Folder,
-        change: Change<Access>,
+        change: Change<ModeAndOwner>,
     ) -> io::Result<()> {
+        let checkpoints = self.checkpoints;
+        let place = || writable(&checkpoints.root, parent, name, Kind::Folder);
         let mut outcome = Ok(());
         if change.then.is_none() {
-            outcome = parent.dir().remove_dir(name);
+            outcome = place()?.remove(Kind::Folder);
             if outcome.is_ok() {
                 self.result.removed += 1;
                 return self.sync(parent);
@@ -127,8 +158,8 @@ impl<'a> Apply<'a> {
         };
         let is_changed = change.now.is_none_or(|now| !self.checkpoints.is_same_access(now, wanted));
         if is_changed || wanted.mode & OWNER_ALL != OWNER_ALL {
-            let folder = folder.reopen()?;
-            self.give(wanted, |uid, gid| fchown(&folder, uid, gid))?;
+            let folder = place()?.open_as_folder()?;
+            self.set_owner(wanted, |uid, gid| fchown(&folder, uid, gid))?;
             set_mode(&folder, wanted.mode)?;
         }
         self.result.written += u64::from(is_changed);
@@ -136,15 +167,17 @@ impl<'a> Apply<'a> {
     }
 
     fn leaf(&mut self, parent: &Folder, name: &OsStr, change: Change<&Node>) -> io::Result<()> {
-        self.watcher.advance(1);
+        self.observer.advance(1);
+        let kind = change.then.or(change.now).map_or(Kind::File, Node::kind);
+        let place = writable(&self.checkpoints.root, parent, name, kind)?;
         let lock = FolderLock::take(parent, &self.progress)?;
         match (change.then, change.now) {
             (Some(wanted), saved) => {
-                self.put_back(&lock, name, wanted, saved)?;
+                self.put_back(&place, &lock, wanted, saved)?;
                 self.result.written += 1;
             }
             (None, Some(saved)) => {
-                hold_if_saved(&lock, name, saved, &self.progress)?.remove()?;
+                open_if_saved(&place, &lock, saved, &self.progress)?.remove()?;
                 self.result.removed += 1;
             }
             (None, None) => {}
@@ -155,53 +188,47 @@ impl<'a> Apply<'a> {
     /// Replaces the name alone: another hard link to the old file keeps its contents.
     fn put_back(
         &self,
+        place: &Writable,
         lock: &FolderLock,
-        name: &OsStr,
         wanted: &Node,
         saved: Option<&Node>,
     ) -> io::Result<()> {
-        let (dir, interim) = (lock.folder().dir(), &lock.interim_name()?);
+        let (dir, interim) = (place.parent_dir(), &lock.interim_name()?);
         let discard = |_: &io::Error| _ = dir.remove_file(interim);
-        self.stage(lock.folder(), interim, wanted, saved.is_some()).inspect_err(discard)?;
-        match saved.map(|saved| hold_if_saved(lock, name, saved, &self.progress)) {
-            Some(Ok(held)) => held.replace_with(interim),
+        self.stage(dir, interim, wanted, saved.is_some()).inspect_err(discard)?;
+        match saved.map(|saved| open_if_saved(place, lock, saved, &self.progress)) {
+            Some(Ok(old)) => old.replace_with(interim),
             Some(Err(error)) if error.kind() != io::ErrorKind::NotFound => {
                 Err(error).inspect_err(discard)
             }
-            _ => rename_new(dir, interim.as_ref(), dir, name).inspect_err(discard),
+            _ => rename_new(dir, interim.as_ref(), dir, place.name()).inspect_err(discard),
         }
     }
 
-    fn stage(&self, parent: &Folder, name: &str, node: &Node, replaces: bool) -> io::Result<()> {
+    fn stage(&self, dir: &Dir, name: &str, node: &Node, replaces: bool) -> io::Result<()> {
         match node {
-            Node::File(file) => self.stage_file(parent, name, file, replaces),
+            Node::File(file) => self.stage_file(dir, name, file, replaces),
             Node::Link(access, target) => {
                 let owner =
                     (Uid::from_raw_unchecked(access.uid), Gid::from_raw_unchecked(access.gid));
-                symlink_for(owner, target, parent.dir(), name)
+                symlink_for(owner, target, dir, name)
             }
             Node::Folder(..) | Node::LeftOut(_) => Err(io::ErrorKind::InvalidInput.into()),
         }
     }
 
-    fn stage_file(
-        &self,
-        parent: &Folder,
-        name: &str,
-        stored: &File,
-        replaces: bool,
-    ) -> io::Result<()> {
+    fn stage_file(&self, dir: &Dir, name: &str, stored: &File, replaces: bool) -> io::Result<()> {
         let mut options = OpenOptions::new();
         options.write(true).create_new(true).mode(0o600);
-        let file = parent.open_file_with(name.as_ref(), &mut options)?.0.into_std();
+        let file = dir.open_with(name, &options)?.into_std();
         if replaces {
             prepare_to_replace(&file);
         }
         self.objects.extract(stored.content, &file, stored.sparse)?;
-        self.give(stored.access, |uid, gid| fchown(&file, uid, gid))?;
+        self.set_owner(stored.access, |uid, gid| fchown(&file, uid, gid))?;
 
         // A set-id bit comes back only with the id that it had, and never for root.
-        let Access { mut mode, uid, gid } = stored.access;
+        let ModeAndOwner { mut mode, uid, gid } = stored.access;
         let made = rustix::fs::fstat(&file)?;
         for (bit, wanted, got) in [(SET_UID, uid, made.st_uid), (SET_GID, gid, made.st_gid)] {
             if wanted != got || got == 0 {
@@ -215,11 +242,11 @@ impl<'a> Apply<'a> {
         Ok(())
     }
 
-    /// An ordinary user can't give a file away, but may be in its group. Even root can be refused,
+    /// An ordinary user can't set_owner a file away, but may be in its group. Even root can be refused,
     /// by NFS or a user namespace, and the contents matter more than the owner.
-    fn give(
+    fn set_owner(
         &self,
-        to: Access,
+        to: ModeAndOwner,
         chown: impl FnOnce(Option<Uid>, Option<Gid>) -> Result<(), Errno>,
     ) -> io::Result<()> {
         let uid = self.checkpoints.sets_owners.then(|| Uid::from_raw_unchecked(to.uid));
@@ -230,7 +257,7 @@ impl<'a> Apply<'a> {
     }
 
     fn sync(&self, folder: &Folder) -> io::Result<()> {
-        if self.checkpoints.sync { folder.reopen()?.sync_all() } else { Ok(()) }
+        if self.checkpoints.sync { folder.sync() } else { Ok(()) }
     }
 }
 

@@ -6,40 +6,24 @@ mod moves;
 use std::path::PathBuf;
 
 use self::apply::Apply;
-use self::moves::{Move, Moves};
-use super::compare::{Comparison, Damage, Step};
-use super::scan::Snapshot;
+pub(super) use self::apply::Restored;
+use self::moves::Moves;
+use super::compare::{Comparison, Damage, DiffStep};
+use super::create::record;
+use super::scan::ScanResult;
 use super::selection::Selection;
-use super::store::{Record, Store, Unfinished};
-use super::tree::{Node, Tree};
-use super::{CheckpointError, Checkpoints, Number, Omissions, Watcher, record};
-use crate::audit::{Event, Log};
-
-pub(crate) struct Restored {
-    pub(crate) checkpoint: Number,
-    pub(crate) undo: Number,
-    /// Files, links and folders that were put back, and that were removed.
-    pub(crate) written: u64,
-    pub(crate) removed: u64,
-    pub(crate) moved: Vec<Move>,
-    pub(crate) skipped: Omissions,
-}
-
-impl Restored {
-    pub(crate) fn record(&self, audit: &Log) {
-        let subject = &format!("{} (undo: {})", self.checkpoint, self.undo);
-        audit.record(Event::Change { action: "checkpoint_restored", subject, rule: None });
-    }
-}
+use super::store::tree::{Node, Tree};
+use super::store::{CheckpointRecord, Store, Unfinished};
+use super::{CheckpointError, Checkpoints, Observer, Omissions};
 
 struct Restore<'a> {
     checkpoints: &'a Checkpoints,
-    target: Record,
+    target: CheckpointRecord,
     asked: &'a [PathBuf],
     named: Selection,
     selection: Selection,
-    before_attempt: Option<Record>,
-    watcher: &'a dyn Watcher,
+    before_attempt: Option<CheckpointRecord>,
+    observer: &'a dyn Observer,
 }
 
 impl Checkpoints {
@@ -49,14 +33,14 @@ impl Checkpoints {
         &self,
         name: &str,
         paths: &[PathBuf],
-        watcher: &dyn Watcher,
+        observer: &dyn Observer,
     ) -> Result<Restored, CheckpointError> {
         if self.root.is_read_only() {
             return Err(CheckpointError::ReadOnly);
         }
         let named = Selection::parse(&self.root, paths)?;
-        self.making_room(Some(name), watcher, |store| {
-            self.restore_in(store, name, paths, named.clone(), watcher)
+        self.freeing_space_for(Some(name), observer, |store| {
+            self.restore_in(store, name, paths, named.clone(), observer)
         })
     }
 
@@ -66,7 +50,7 @@ impl Checkpoints {
         name: &str,
         paths: &[PathBuf],
         named: Selection,
-        watcher: &dyn Watcher,
+        observer: &dyn Observer,
     ) -> Result<Restored, CheckpointError> {
         let target = self.find(&store.catalog, name)?.clone();
         let attempt = store.catalog.unfinished.filter(|it| it.checkpoint == target.number);
@@ -77,12 +61,12 @@ impl Checkpoints {
             named,
             before_attempt: attempt.and_then(|it| store.catalog.get(it.undo)).cloned(),
             target,
-            watcher,
+            observer,
         };
         let mut present = match restore.prepare(&store) {
             // What is damaged may be a copy of a file that is still there, and can be stored again.
             Err(CheckpointError::Damaged { .. }) if !store.catalog.suspect => {
-                store.distrust();
+                store.mark_suspect();
                 restore.prepare(&store)?
             }
             present => present?,
@@ -109,7 +93,7 @@ impl Checkpoints {
 
         let skipped = Omissions::default();
         let result = Restored { checkpoint, undo, written: 0, removed: 0, moved, skipped };
-        let mut apply = Apply::new(self, &store.objects, watcher, result);
+        let mut apply = Apply::new(self, &store.objects, observer, result);
         let comparison = restore.comparison(&store, &present.trees);
         comparison.run(&mut |path, step| apply.step(path, step))?;
         let restored = apply.finish();
@@ -124,9 +108,9 @@ impl Checkpoints {
 
 impl Restore<'_> {
     /// Saves the present. Fails unless all that will be written, and all that will be lost, reads back.
-    fn prepare(&self, store: &Store) -> Result<Snapshot, CheckpointError> {
+    fn prepare(&self, store: &Store) -> Result<ScanResult, CheckpointError> {
         let scope = self.target.scope.as_deref();
-        let present = self.checkpoints.snapshot(store, scope, self.watcher)?;
+        let present = self.checkpoints.snapshot(store, scope, self.observer)?;
         let comparison = self.comparison(store, &present.trees);
         comparison.require(self.asked)?;
 
@@ -137,14 +121,14 @@ impl Restore<'_> {
                 _ => Ok(true),
             };
             let sound = match step {
-                _ if self.watcher.is_cancelled() => return Err(CheckpointError::Cancelled),
-                Step::Leaf(change) => is_sound(change.then)? && is_sound(change.now)?,
-                step => !matches!(step, Step::Damaged),
+                _ if self.observer.is_cancelled() => return Err(CheckpointError::Cancelled),
+                DiffStep::Leaf(change) => is_sound(change.then)? && is_sound(change.now)?,
+                step => !matches!(step, DiffStep::Damaged),
             };
             if !sound {
                 damage.add(self.checkpoints.root.shorten(path));
             }
-            self.watcher.advance(1);
+            self.observer.advance(1);
             Ok(())
         })?;
         damage.into_result().map(|()| present)

@@ -10,9 +10,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::checkpoint::Checkpoints;
-use crate::checkpoint::selection::{Reach, Selection};
+use crate::checkpoint::selection::{Relation, Selection};
+use crate::checkpoint::store::tree::{self, File, ModeAndOwner, Node, Tree, TreeEntry};
 use crate::checkpoint::store::{Id, Objects};
-use crate::checkpoint::tree::{self, Access, Entry, File, Node, Tree};
 use crate::files::Progress;
 use crate::policy::RuleKind;
 use crate::root::{Lookup, beneath};
@@ -83,7 +83,7 @@ impl Moves<'_> {
     fn try_move(&mut self, from: &Path, to: &Path) -> io::Result<bool> {
         let Checkpoints { files, root, .. } = self.checkpoints;
         let is_ours = |path: &Path| {
-            self.selection.reach(path) == Reach::Selected
+            self.selection.relation(path) == Relation::Selected
                 && !path.ancestors().any(|it| self.checkpoints.excludes(it, true))
         };
         // A link on the way would be followed, and the folder land somewhere else.
@@ -140,7 +140,7 @@ impl Moves<'_> {
         for path in folder.ancestors().take_while(is_inside).collect::<Vec<_>>().into_iter().rev() {
             if self.find(self.now, path)?.is_none() {
                 let place = root.resolve(path, Lookup::Entry).map_err(io::Error::other)?;
-                let access = Access::of(place.existing().map_err(io::Error::other)?);
+                let access = ModeAndOwner::of(place.existing().map_err(io::Error::other)?);
                 self.set(path, Some(Node::Folder(access, tree::store(self.objects, &[])?)))?;
             }
         }
@@ -153,8 +153,9 @@ impl Moves<'_> {
         others: &[Tree],
         visit: &mut dyn FnMut(&Path, Identity),
     ) -> io::Result<()> {
-        let mut tops = self.checkpoints.tops().zip(these.iter().zip(others));
-        tops.try_for_each(|(top, (this, other))| self.walk(top.path(), *this, Some(*other), visit))
+        let mut outermost = self.checkpoints.root.outermost().zip(these.iter().zip(others));
+        outermost
+            .try_for_each(|(top, (this, other))| self.walk(top.path(), *this, Some(*other), visit))
     }
 
     fn walk(
@@ -168,7 +169,7 @@ impl Moves<'_> {
             return Ok(());
         }
         let others = other.map(|it| self.entries(it)).transpose()?.unwrap_or_default();
-        for Entry { name, node } in self.entries(this)? {
+        for TreeEntry { name, node } in self.entries(this)? {
             let identity =
                 |it: &File| (name.clone(), it.stamp.inode, it.stamp.modified, it.content);
             match (node, tree::find(&others, &name)) {
@@ -186,8 +187,8 @@ impl Moves<'_> {
 
     /// The position of the tree that holds `path`, and the names that lead to it.
     fn locate<'p>(&self, path: &'p Path) -> Option<(usize, Vec<&'p OsStr>)> {
-        let mut tops = self.checkpoints.tops().enumerate();
-        tops.find_map(|(at, top)| Some((at, beneath(path, top.path())?.iter().collect())))
+        let mut outermost = self.checkpoints.root.outermost().enumerate();
+        outermost.find_map(|(at, top)| Some((at, beneath(path, top.path())?.iter().collect())))
     }
 
     fn find(&self, trees: &[Tree], path: &Path) -> io::Result<Option<Node>> {
@@ -219,12 +220,12 @@ impl Moves<'_> {
             _ => return Ok(tree),
         };
         entries.retain(|entry| entry.name != *name);
-        entries.extend(node.map(|node| Entry { name: name.into(), node }));
+        entries.extend(node.map(|node| TreeEntry { name: name.into(), node }));
         entries.sort_by(|a, b| a.name.cmp(&b.name));
         tree::store(self.objects, &entries)
     }
 
-    fn entries(&self, tree: Tree) -> io::Result<Vec<Entry>> {
+    fn entries(&self, tree: Tree) -> io::Result<Vec<TreeEntry>> {
         Ok(tree::load(self.objects, tree.object)?.unwrap_or_default())
     }
 }

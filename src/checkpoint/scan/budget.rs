@@ -1,7 +1,7 @@
 //! Which files a checkpoint has no room for: the largest.
 
-use super::Scan;
-use crate::checkpoint::selection::Reach;
+use super::pass::Scan;
+use crate::checkpoint::selection::Relation;
 use crate::policy::RuleKind;
 use crate::root::{Flow, Kind};
 
@@ -25,13 +25,15 @@ pub(super) fn largest_file(scan: &Scan) -> u64 {
 fn measure(scan: &Scan) -> Classes {
     let checkpoints = scan.checkpoints;
     let mut all: Classes = [0; _];
-    for top in checkpoints.tops() {
+    for top in checkpoints.root.outermost() {
         let parts = checkpoints.root.walk(top).run(
             || -> Classes { [0; _] },
             |classes, found| match found {
-                _ if scan.watcher.is_cancelled() => Flow::Stop,
+                _ if scan.observer.is_cancelled() => Flow::Stop,
                 Err(_) => Flow::Continue,
-                Ok(entry) if scan.selection.reach(entry.path) == Reach::Apart => Flow::Prune,
+                Ok(entry) if scan.selection.relation(entry.path) == Relation::Unrelated => {
+                    Flow::Prune
+                }
                 Ok(entry) if checkpoints.excludes(entry.path, entry.kind.matches_as_folder()) => {
                     Flow::Prune
                 }

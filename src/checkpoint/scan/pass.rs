@@ -10,13 +10,15 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use cap_std::fs::{Metadata, MetadataExt};
 use rustix::io::Errno;
 
-use super::crew::Crew;
-use super::{Scan, Snapshot};
-use crate::checkpoint::omission::Gap;
-use crate::checkpoint::selection::Reach;
-use crate::checkpoint::store::{Id, LARGE, Span};
-use crate::checkpoint::tree::{self, Access, Entry, File, MAX_ENTRIES, Node, Stamp, Tree};
-use crate::checkpoint::{CheckpointError, Omissions, Reason};
+use super::fork_join::ForkJoin;
+
+use crate::checkpoint::omission::NotSaved;
+use crate::checkpoint::selection::{Relation, Selection};
+use crate::checkpoint::store::tree::{
+    self, File, MAX_ENTRIES, ModeAndOwner, Node, Stamp, Tree, TreeEntry,
+};
+use crate::checkpoint::store::{CheckpointRecord, Id, LARGE, Objects, Span};
+use crate::checkpoint::{CheckpointError, Checkpoints, Observer, Omissions, Reason};
 use crate::files::{is_interim, remove_if_abandoned};
 use crate::policy::RuleKind;
 use crate::root::{Folder, Kind};
@@ -29,8 +31,26 @@ const MAX_DEPTH: usize = 128;
 const TICK: Duration = Duration::from_millis(50);
 const TICK_OF_WHOLE_SECONDS: Duration = Duration::from_secs(3);
 
+pub(crate) struct Scan<'a> {
+    pub(crate) checkpoints: &'a Checkpoints,
+    pub(crate) objects: &'a Objects,
+    pub(crate) baseline: Option<&'a CheckpointRecord>,
+    pub(crate) selection: &'a Selection,
+    /// If false, files are only hashed, which is enough to compare them.
+    pub(crate) stores_files: bool,
+    pub(crate) observer: &'a dyn Observer,
+}
+
+pub(crate) struct ScanResult {
+    pub(crate) trees: Vec<Tree>,
+    pub(crate) files: u64,
+    pub(crate) bytes: u64,
+    pub(crate) left_out: Omissions,
+}
+
+/// How a pass keeps within `checkpoints.budget`.
 #[derive(Clone, Copy)]
-pub(super) enum Room {
+pub(super) enum Budget {
     /// For so many changed bytes. More end the pass.
     Assumed(u64),
     Measured {
@@ -38,34 +58,34 @@ pub(super) enum Room {
     },
 }
 
-pub(super) enum Halt {
-    OutOfRoom,
+pub(super) enum PassError {
+    OverAssumed,
     Failed(CheckpointError),
 }
 
 /// Why one entry wasn't saved.
-enum Miss {
+enum EntryError {
     Source(io::Error),
-    Gap(Gap),
-    Halt(Halt),
+    NotSaved(NotSaved),
+    Pass(PassError),
 }
 
-impl From<io::Error> for Miss {
+impl From<io::Error> for EntryError {
     fn from(error: io::Error) -> Self {
         Self::Source(error)
     }
 }
 
-impl From<CheckpointError> for Miss {
+impl From<CheckpointError> for EntryError {
     fn from(error: CheckpointError) -> Self {
-        Self::Halt(Halt::Failed(error))
+        Self::Pass(PassError::Failed(error))
     }
 }
 
 pub(super) struct Pass<'a> {
     scan: &'a Scan<'a>,
-    room: Room,
-    crew: Crew,
+    room: Budget,
+    fork_join: ForkJoin,
     started: Duration,
     read: AtomicU64,
     files: AtomicU64,
@@ -74,11 +94,11 @@ pub(super) struct Pass<'a> {
 }
 
 impl<'a> Pass<'a> {
-    pub(super) fn new(scan: &'a Scan<'a>, room: Room) -> Self {
+    pub(super) fn new(scan: &'a Scan<'a>, room: Budget) -> Self {
         Self {
             scan,
             room,
-            crew: Crew::new(),
+            fork_join: ForkJoin::new(),
             started: SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default(),
             read: AtomicU64::new(0),
             files: AtomicU64::new(0),
@@ -87,20 +107,23 @@ impl<'a> Pass<'a> {
         }
     }
 
-    pub(super) fn run(self) -> Result<Snapshot, Halt> {
+    pub(super) fn run(self) -> Result<ScanResult, PassError> {
         let mut trees = Vec::new();
-        for (position, top) in self.scan.checkpoints.tops().enumerate() {
+        for (position, top) in self.scan.checkpoints.root.outermost().enumerate() {
             let before = self.scan.baseline.and_then(|it| it.trees.get(position));
             let path = top.path().to_owned();
-            trees.push(self.folder(top, before, 0).map_err(|miss| match miss {
-                Miss::Halt(halt) => halt,
-                Miss::Source(cause) => Halt::Failed(CheckpointError::Source { path, cause }),
-                Miss::Gap(gap) => {
-                    Halt::Failed(CheckpointError::Unsaveable { path, reason: Reason::Gap(gap) })
+            trees.push(self.folder(top, before, 0).map_err(|error| match error {
+                EntryError::Pass(halt) => halt,
+                EntryError::Source(cause) => {
+                    PassError::Failed(CheckpointError::Source { path, cause })
                 }
+                EntryError::NotSaved(why) => PassError::Failed(CheckpointError::Unsaveable {
+                    path,
+                    reason: Reason::NotSaved(why),
+                }),
             })?);
         }
-        Ok(Snapshot {
+        Ok(ScanResult {
             trees,
             files: self.files.into_inner(),
             bytes: self.bytes.into_inner(),
@@ -108,36 +131,44 @@ impl<'a> Pass<'a> {
         })
     }
 
-    fn folder(&self, folder: &Folder, before: Option<&Tree>, depth: usize) -> Result<Tree, Miss> {
-        let Scan { objects, watcher, .. } = self.scan;
-        if watcher.is_cancelled() {
+    fn folder(
+        &self,
+        folder: &Folder,
+        before: Option<&Tree>,
+        depth: usize,
+    ) -> Result<Tree, EntryError> {
+        let Scan { objects, observer, .. } = self.scan;
+        if observer.is_cancelled() {
             return Err(CheckpointError::Cancelled.into());
         }
         let names = self.names(folder)?;
-        let known = before.map(|it| tree::load(objects, it.object)).transpose();
-        let known = known.map_err(CheckpointError::Store)?.flatten();
+        let previous = before.map(|it| tree::load(objects, it.object)).transpose();
+        let previous = previous.map_err(CheckpointError::Store)?.flatten();
 
         let weight = |(_, kind): &(OsString, Kind)| if *kind == Kind::Folder { 32 } else { 1 };
         let visit = |(name, kind): &(OsString, Kind)| {
-            let before = known.as_ref().and_then(|known| tree::find(known, name));
+            let before = previous.as_ref().and_then(|previous| tree::find(previous, name));
             let node = self.entry(folder, name, *kind, before, depth)?;
-            Ok(node.map(|node| Entry { name: name.clone(), node }))
+            Ok(node.map(|node| TreeEntry { name: name.clone(), node }))
         };
-        let entries = self.crew.filter_map(&names, weight, &visit).map_err(Miss::Halt)?;
+        let entries =
+            self.fork_join.filter_map(&names, weight, &visit).map_err(EntryError::Pass)?;
         self.count(&entries);
         match before {
-            Some(tree) if known.as_ref() == Some(&entries) => Ok(*tree),
+            Some(tree) if previous.as_ref() == Some(&entries) => Ok(*tree),
             _ => Ok(tree::store(objects, &entries).map_err(CheckpointError::Store)?),
         }
     }
 
-    fn names(&self, folder: &Folder) -> Result<Vec<(OsString, Kind)>, Miss> {
+    fn names(&self, folder: &Folder) -> Result<Vec<(OsString, Kind)>, EntryError> {
         let mut names = folder.entries()?.take(MAX_ENTRIES + 1).collect::<io::Result<Vec<_>>>()?;
         let selection = self.scan.selection;
         if names.len() > MAX_ENTRIES {
-            return Err(Miss::Gap(Gap::OutOfBounds));
-        } else if selection.reach(folder.path()) != Reach::Selected {
-            names.retain(|(name, _)| selection.reach(&folder.path().join(name)) != Reach::Apart);
+            return Err(EntryError::NotSaved(NotSaved::OutOfBounds));
+        } else if selection.relation(folder.path()) != Relation::Selected {
+            names.retain(|(name, _)| {
+                selection.relation(&folder.path().join(name)) != Relation::Unrelated
+            });
         }
         names.sort_unstable_by(|a, b| a.0.cmp(&b.0));
         // A name that is replaced while its folder is read can be seen twice.
@@ -145,7 +176,7 @@ impl<'a> Pass<'a> {
         Ok(names)
     }
 
-    fn count(&self, entries: &[Entry]) {
+    fn count(&self, entries: &[TreeEntry]) {
         let sizes = entries.iter().filter_map(|entry| match &entry.node {
             Node::File(file) => Some(file.stamp.size),
             Node::Link(..) => Some(0),
@@ -154,7 +185,7 @@ impl<'a> Pass<'a> {
         let (files, bytes) = sizes.fold((0, 0), |(files, bytes), size| (files + 1, bytes + size));
         self.files.fetch_add(files, Relaxed);
         self.bytes.fetch_add(bytes, Relaxed);
-        self.scan.watcher.advance(files);
+        self.scan.observer.advance(files);
     }
 
     /// `None` for an entry that has vanished, or is a server's unfinished work.
@@ -165,46 +196,48 @@ impl<'a> Pass<'a> {
         kind: Kind,
         before: Option<&Node>,
         depth: usize,
-    ) -> Result<Option<Node>, Halt> {
+    ) -> Result<Option<Node>, PassError> {
         let root = &self.scan.checkpoints.root;
         let path = parent.path().join(name);
         if root.hiding(&path, kind.matches_as_folder()).is_some() {
-            return Ok(Some(Node::LeftOut(Gap::Hidden)));
+            return Ok(Some(Node::LeftOut(NotSaved::Hidden)));
         }
         if kind != Kind::Folder && is_interim(name) && root.rule_for(&path, kind).is_none() {
-            if self.scan.stores_files && !root.is_read_only() {
-                remove_if_abandoned(parent, name);
+            if self.scan.stores_files
+                && let Ok(file) = root.writable_in(parent, name, kind, &path)
+            {
+                remove_if_abandoned(&file);
             }
             return Ok(None);
         }
         let node = match kind {
             _ if self.scan.checkpoints.excludes(&path, kind.matches_as_folder()) => {
-                Err(Miss::Gap(Gap::Excluded))
+                Err(EntryError::NotSaved(NotSaved::Excluded))
             }
             Kind::File => self.file(parent, name, &path, before).map(Node::File),
             Kind::Folder => self.subfolder(parent, name, before, depth + 1),
             Kind::Symlink => link(parent, name),
-            Kind::Special => Err(Miss::Gap(Gap::Special)),
+            Kind::Special => Err(EntryError::NotSaved(NotSaved::Special)),
         };
-        let (gap, path) = match (node, root.shorten(&path)) {
+        let (why, path) = match (node, root.shorten(&path)) {
             (Ok(node), _) => return Ok(Some(node)),
-            (Err(Miss::Halt(halt)), _) => return Err(halt),
-            (Err(Miss::Gap(gap)), path) => (gap, path),
-            (Err(Miss::Source(cause)), path) => match Errno::from_io_error(&cause) {
+            (Err(EntryError::Pass(halt)), _) => return Err(halt),
+            (Err(EntryError::NotSaved(why)), path) => (why, path),
+            (Err(EntryError::Source(cause)), path) => match Errno::from_io_error(&cause) {
                 Some(Errno::NOENT) => return Ok(None),
                 // These say nothing about the file.
                 Some(Errno::MFILE | Errno::NFILE | Errno::NOMEM) => {
-                    return Err(Halt::Failed(CheckpointError::Source {
+                    return Err(PassError::Failed(CheckpointError::Source {
                         path: path.to_owned(),
                         cause,
                     }));
                 }
-                _ => (Gap::Unreadable, path),
+                _ => (NotSaved::Unreadable, path),
             },
         };
         let mut left_out = self.left_out.lock().unwrap_or_else(PoisonError::into_inner);
-        left_out.add(path, Reason::Gap(gap));
-        Ok(Some(Node::LeftOut(gap)))
+        left_out.add(path, Reason::NotSaved(why));
+        Ok(Some(Node::LeftOut(why)))
     }
 
     fn subfolder(
@@ -213,12 +246,12 @@ impl<'a> Pass<'a> {
         name: &OsStr,
         before: Option<&Node>,
         depth: usize,
-    ) -> Result<Node, Miss> {
+    ) -> Result<Node, EntryError> {
         if depth > MAX_DEPTH {
-            return Err(Miss::Gap(Gap::OutOfBounds));
+            return Err(EntryError::NotSaved(NotSaved::OutOfBounds));
         }
         let folder = parent.open_folder(name)?;
-        let access = Access::of(&folder.dir().dir_metadata()?);
+        let access = ModeAndOwner::of(&folder.own_metadata()?);
         let before = match before {
             Some(Node::Folder(_, tree)) => Some(tree),
             _ => None,
@@ -232,7 +265,7 @@ impl<'a> Pass<'a> {
         name: &OsStr,
         path: &Path,
         before: Option<&Node>,
-    ) -> Result<File, Miss> {
+    ) -> Result<File, EntryError> {
         if let Some(Node::File(before)) = before
             && before.settled
             && before.stamp == Stamp::of(&parent.metadata(name)?)
@@ -242,21 +275,21 @@ impl<'a> Pass<'a> {
         }
         let rule = self.scan.checkpoints.root.rule(path, false);
         if rule.is_some_and(|rule| rule.kind == RuleKind::AppendOnly) {
-            return Err(Miss::Gap(Gap::AppendOnly));
+            return Err(EntryError::NotSaved(NotSaved::AppendOnly));
         }
         let (file, metadata) = parent.open_file(name)?;
         let mut stamp = Stamp::of(&metadata);
         self.reserve(stamp.size)?;
         let sparse = stamp.size >= LARGE && metadata.blocks().saturating_mul(512) < stamp.size / 2;
-        let span = Span { file: &file.into_std(), offset: 0, len: stamp.size };
+        let span = Span { file: file.borrowed(), offset: 0, len: stamp.size };
         let content;
         (content, stamp.size) = self.contents(span, sparse)?;
         let settled = self.is_settled(&metadata);
-        Ok(File { access: Access::of(&metadata), content, stamp, settled, sparse })
+        Ok(File { access: ModeAndOwner::of(&metadata), content, stamp, settled, sparse })
     }
 
-    fn contents(&self, span: Span, sparse: bool) -> Result<(Id, u64), Miss> {
-        let Scan { objects, stores_files, watcher, .. } = *self.scan;
+    fn contents(&self, span: Span, sparse: bool) -> Result<(Id, u64), EntryError> {
+        let Scan { objects, stores_files, observer, .. } = *self.scan;
         if span.len < LARGE {
             let bytes = span.read()?;
             let id = Id::of(&bytes);
@@ -264,7 +297,7 @@ impl<'a> Pass<'a> {
                 objects.put(id, &bytes).map_err(CheckpointError::Store)?;
             }
             Ok((id, bytes.len() as u64))
-        } else if watcher.is_cancelled() {
+        } else if observer.is_cancelled() {
             Err(CheckpointError::Cancelled.into())
         } else if stores_files {
             Ok(objects.put_span(span.hash()?, span, sparse).map_err(CheckpointError::Store)?)
@@ -274,20 +307,20 @@ impl<'a> Pass<'a> {
     }
 
     fn is_too_large(&self, size: u64) -> bool {
-        matches!(self.room, Room::Measured { largest } if size > largest)
+        matches!(self.room, Budget::Measured { largest } if size > largest)
     }
 
-    fn reserve(&self, size: u64) -> Result<(), Miss> {
+    fn reserve(&self, size: u64) -> Result<(), EntryError> {
         let fits_in = |room: u64| {
             let add = |read: u64| read.checked_add(size).filter(|total| *total <= room);
             self.read.fetch_update(Relaxed, Relaxed, add).is_ok()
         };
         match self.room {
-            Room::Assumed(room) if fits_in(room) => Ok(()),
-            Room::Assumed(_) => Err(Miss::Halt(Halt::OutOfRoom)),
+            Budget::Assumed(room) if fits_in(room) => Ok(()),
+            Budget::Assumed(_) => Err(EntryError::Pass(PassError::OverAssumed)),
             // Files may have grown since they were measured.
             _ if !self.is_too_large(size) && fits_in(self.scan.checkpoints.limits.budget) => Ok(()),
-            Room::Measured { .. } => Err(Miss::Gap(Gap::OverBudget)),
+            Budget::Measured { .. } => Err(EntryError::NotSaved(NotSaved::OverBudget)),
         }
     }
 
@@ -297,6 +330,6 @@ impl<'a> Pass<'a> {
     }
 }
 
-fn link(parent: &Folder, name: &OsStr) -> Result<Node, Miss> {
-    Ok(Node::Link(Access::of(&parent.metadata(name)?), parent.read_link(name)?.into()))
+fn link(parent: &Folder, name: &OsStr) -> Result<Node, EntryError> {
+    Ok(Node::Link(ModeAndOwner::of(&parent.metadata(name)?), parent.read_link(name)?.into()))
 }

@@ -1,33 +1,22 @@
 //! The list of checkpoints: the one file of the store that changes, and always as a whole.
 
-use std::fmt;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
 use cap_std::fs::{Dir, OpenOptions};
 use serde::{Deserialize, Serialize};
 
-use super::{create_private, sync_folder};
-use crate::checkpoint::CheckpointError;
-use crate::checkpoint::tree::Tree;
+use super::disk::{create_private, sync_folder};
+use super::tree::Tree;
+use crate::checkpoint::{CheckpointError, Number};
 
 /// Covers the packs and the trees too.
 const VERSION: u64 = 1;
 const NAME: &str = "catalog.json";
 const UNFINISHED: &str = "catalog.new";
 
-/// What a checkpoint is called. Numbers only grow, so one is never used twice.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Number(u64);
-
-impl fmt::Display for Number {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("cp-{}", self.0))
-    }
-}
-
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Record {
+pub(crate) struct CheckpointRecord {
     pub(crate) number: Number,
     /// Seconds since 1970.
     pub(crate) created: u64,
@@ -43,37 +32,37 @@ pub(crate) struct Record {
     pub(crate) files: u64,
     pub(crate) bytes: u64,
     /// One for each root.
-    pub(in crate::checkpoint) trees: Vec<Tree>,
+    pub(crate) trees: Vec<Tree>,
 }
 
 /// A restore that has begun to change the root, and has not ended.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub(in crate::checkpoint) struct Unfinished {
-    pub(in crate::checkpoint) checkpoint: Number,
+pub(crate) struct Unfinished {
+    pub(crate) checkpoint: Number,
     /// The state before its first attempt.
-    pub(in crate::checkpoint) undo: Number,
+    pub(crate) undo: Number,
 }
 
 #[derive(Default, Serialize, Deserialize)]
-pub(in crate::checkpoint) struct Catalog {
+pub(crate) struct Catalog {
     version: u64,
     /// Oldest first.
-    pub(in crate::checkpoint) checkpoints: Vec<Record>,
-    pub(in crate::checkpoint) unfinished: Option<Unfinished>,
+    pub(crate) checkpoints: Vec<CheckpointRecord>,
+    pub(crate) unfinished: Option<Unfinished>,
     /// The highest number that was in use when a checkpoint was last removed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     highest: Option<Number>,
     /// Damage was seen, so the next scan must read every file rather than trust what is stored.
-    pub(in crate::checkpoint) suspect: bool,
+    pub(crate) suspect: bool,
     /// The size of the packs when this was written, and after the last sweep.
     pub(super) size: u64,
     pub(super) swept_size: u64,
 }
 
 impl Catalog {
-    pub(in crate::checkpoint) fn load(dir: &Dir) -> Result<Self, CheckpointError> {
+    pub(crate) fn load(dir: &Dir) -> Result<Self, CheckpointError> {
         #[derive(Deserialize)]
-        struct Versioned {
+        struct CatalogVersion {
             version: u64,
         }
 
@@ -84,10 +73,10 @@ impl Catalog {
             bytes => bytes?,
         };
         match serde_json::from_slice(&bytes).map_err(CheckpointError::Catalog)? {
-            Versioned { version: VERSION } => {
+            CatalogVersion { version: VERSION } => {
                 serde_json::from_slice(&bytes).map_err(CheckpointError::Catalog)
             }
-            Versioned { version } => Err(CheckpointError::Version(version)),
+            CatalogVersion { version } => Err(CheckpointError::Version(version)),
         }
     }
 
@@ -121,17 +110,17 @@ impl Catalog {
             .take_if(|it| numbers.contains(&it.checkpoint) || numbers.contains(&it.undo));
     }
 
-    pub(in crate::checkpoint) fn next_number(&self) -> Number {
+    pub(crate) fn next_number(&self) -> Number {
         let used = self.checkpoints.last().map(|it| it.number).into_iter().chain(self.highest);
         Number(used.map(|it| it.0).max().unwrap_or(0).saturating_add(1))
     }
 
-    pub(in crate::checkpoint) fn get(&self, number: Number) -> Option<&Record> {
+    pub(crate) fn get(&self, number: Number) -> Option<&CheckpointRecord> {
         self.checkpoints.iter().find(|it| it.number == number)
     }
 
     /// The checkpoint with this id, or else the newest with this label.
-    pub(in crate::checkpoint) fn find(&self, name: &str) -> Option<&Record> {
+    pub(crate) fn find(&self, name: &str) -> Option<&CheckpointRecord> {
         let newest_first = || self.checkpoints.iter().rev();
         newest_first()
             .find(|it| it.number.to_string() == name)
@@ -139,7 +128,7 @@ impl Catalog {
     }
 
     /// The checkpoint whose stamps may stand in for reading files.
-    pub(in crate::checkpoint) fn baseline(&self) -> Option<&Record> {
+    pub(crate) fn baseline(&self) -> Option<&CheckpointRecord> {
         let newest_whole = self.checkpoints.iter().rfind(|it| it.scope.is_none());
         newest_whole.filter(|_| !self.suspect)
     }

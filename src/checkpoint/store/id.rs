@@ -4,10 +4,10 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
-pub(in crate::checkpoint) struct Id(pub(in crate::checkpoint) [u8; 32]);
+pub(crate) struct Id(pub(crate) [u8; 32]);
 
 impl Id {
-    pub(in crate::checkpoint) fn of(bytes: &[u8]) -> Self {
+    pub(crate) fn of(bytes: &[u8]) -> Self {
         blake3::hash(bytes).into()
     }
 

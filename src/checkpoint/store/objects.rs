@@ -10,11 +10,11 @@ use super::pack::{FULL_BYTES, Pack, PackWriter, Row, UNFINISHED};
 use super::{Id, Span};
 
 /// From this size on, an object is streamed, and aligned so that it can be reflinked.
-pub(in crate::checkpoint) const LARGE: u64 = 128 * 1024;
+pub(crate) const LARGE: u64 = 128 * 1024;
 const MAX_HELD_PACKS: usize = 64;
 
 /// What is added can be read after [`Objects::flush`], and is removed again unless it is kept.
-pub(in crate::checkpoint) struct Objects {
+pub(crate) struct Objects {
     pub(super) dir: Arc<Dir>,
     /// Oldest first. Of two copies the newer counts, as it was written to replace a damaged one.
     packs: RwLock<Vec<Pack>>,
@@ -33,7 +33,8 @@ impl Objects {
         }
         numbers.sort_unstable();
         let packs = numbers.iter().enumerate();
-        let packs = packs.map(|(held, number)| Pack::open(&dir, *number, held < MAX_HELD_PACKS));
+        let packs =
+            packs.map(|(position, number)| Pack::open(&dir, *number, position < MAX_HELD_PACKS));
         let packs = RwLock::new(packs.collect::<io::Result<_>>()?);
         Ok(Self { dir, packs, writer: Mutex::new(None), kept: numbers.len() })
     }
@@ -43,24 +44,19 @@ impl Objects {
     }
 
     /// An object that is meant to fit in memory. `None` if it is missing or damaged.
-    pub(in crate::checkpoint) fn get(&self, id: Id) -> io::Result<Option<Vec<u8>>> {
+    pub(crate) fn get(&self, id: Id) -> io::Result<Option<Vec<u8>>> {
         let read =
             |span: Span| if span.len > 2 * FULL_BYTES { Ok(Vec::new()) } else { span.read() };
         Ok(self.with_span(id, read)?.filter(|bytes| Id::of(bytes) == id))
     }
 
     /// Whether the object is there, and reads back as what it was.
-    pub(in crate::checkpoint) fn is_sound(&self, id: Id) -> io::Result<bool> {
+    pub(crate) fn is_sound(&self, id: Id) -> io::Result<bool> {
         Ok(self.with_span(id, |span| span.hash())? == Some(id))
     }
 
     /// Fills an empty file with an object that was found sound. One thread at a time may do this.
-    pub(in crate::checkpoint) fn extract(
-        &self,
-        id: Id,
-        target: &File,
-        sparse: bool,
-    ) -> io::Result<()> {
+    pub(crate) fn extract(&self, id: Id, target: &File, sparse: bool) -> io::Result<()> {
         let copy = |span: Span| Ok(span.copy(target, 0, sparse)? == span.len);
         match self.with_span(id, copy)? {
             Some(true) => Ok(()),
@@ -69,7 +65,7 @@ impl Objects {
     }
 
     /// Adds `bytes`, unless a sound copy is there already.
-    pub(in crate::checkpoint) fn put(&self, id: Id, bytes: &[u8]) -> io::Result<()> {
+    pub(crate) fn put(&self, id: Id, bytes: &[u8]) -> io::Result<()> {
         if self.is_sound(id)? {
             return Ok(());
         }
@@ -77,12 +73,7 @@ impl Objects {
     }
 
     /// Adds a large file that hashed to `id`. Gives the id and size of what was stored.
-    pub(in crate::checkpoint) fn put_span(
-        &self,
-        id: Id,
-        source: Span,
-        sparse: bool,
-    ) -> io::Result<(Id, u64)> {
+    pub(crate) fn put_span(&self, id: Id, source: Span, sparse: bool) -> io::Result<(Id, u64)> {
         if self.is_sound(id)? {
             return Ok((id, source.len));
         }
@@ -105,7 +96,7 @@ impl Objects {
     }
 
     /// Puts what was added on the disk.
-    pub(in crate::checkpoint) fn flush(&self) -> io::Result<()> {
+    pub(crate) fn flush(&self) -> io::Result<()> {
         let mut writer = self.writer.lock().unwrap_or_else(PoisonError::into_inner);
         writer.take().map_or(Ok(()), |pack| self.finish(pack))
     }

@@ -13,8 +13,10 @@ use std::os::unix::fs::FileExt;
 
 use cap_std::fs::{Dir, OpenOptions};
 
-use super::{Id, Span, create_private, sync_folder};
-use crate::checkpoint::bytes::Reader;
+use super::bytes::Reader;
+use super::disk::{create_private, sync_folder};
+use super::{Id, Span};
+use crate::root::ReadOnly;
 
 const MAGIC: [u8; 8] = *b"pgpack\0\x01";
 const ROW: u64 = 48;
@@ -37,7 +39,7 @@ pub(super) struct Row {
 
 impl Row {
     pub(super) fn span(self, file: &File) -> Span<'_> {
-        Span { file, offset: self.offset, len: self.len }
+        Span { file: ReadOnly::new(file), offset: self.offset, len: self.len }
     }
 
     fn decode(bytes: &mut Reader) -> Option<Self> {
@@ -52,7 +54,7 @@ pub(super) struct Pack {
     /// Empty if the trailer is damaged.
     prefixes: Vec<u64>,
     index_at: u64,
-    held: Option<File>,
+    open_file: Option<File>,
 }
 
 impl Pack {
@@ -69,13 +71,14 @@ impl Pack {
     pub(super) fn open(dir: &Dir, number: u64, hold: bool) -> io::Result<Self> {
         let file = dir.open(Self::name(number))?.into_std();
         let size = file.metadata()?.len();
-        let trailer = Span { file: &file, offset: size.saturating_sub(TRAILER), len: TRAILER };
+        let trailer =
+            Span { file: ReadOnly::new(&file), offset: size.saturating_sub(TRAILER), len: TRAILER };
         let len = index_len(&trailer.read()?, size).unwrap_or(0);
         let index_at = size.saturating_sub(TRAILER + len);
-        let index = Span { file: &file, offset: index_at, len }.read()?;
+        let index = Span { file: ReadOnly::new(&file), offset: index_at, len }.read()?;
         let rows = index.chunks_exact(ROW as usize);
         let prefixes = rows.filter_map(|row| Some(Id(*row.first_chunk()?).prefix())).collect();
-        Ok(Self { number, size, prefixes, index_at, held: hold.then_some(file) })
+        Ok(Self { number, size, prefixes, index_at, open_file: hold.then_some(file) })
     }
 
     pub(super) fn objects(&self) -> usize {
@@ -92,7 +95,7 @@ impl Pack {
         dir: &Dir,
         work: impl FnOnce(&File) -> io::Result<T>,
     ) -> io::Result<T> {
-        match &self.held {
+        match &self.open_file {
             Some(file) => work(file),
             None => work(&dir.open(Self::name(self.number))?.into_std()),
         }
@@ -132,7 +135,8 @@ impl Pack {
     /// `None` if the row is damaged.
     pub(super) fn row(&self, dir: &Dir, position: usize) -> io::Result<Option<Row>> {
         let offset = self.index_at + position as u64 * ROW;
-        let bytes = self.with_file(dir, |file| Span { file, offset, len: ROW }.read())?;
+        let bytes = self
+            .with_file(dir, |file| Span { file: ReadOnly::new(file), offset, len: ROW }.read())?;
         let row = Row::decode(&mut Reader(&bytes));
         Ok(row.filter(|row| row.offset.saturating_add(row.len) <= self.index_at))
     }
@@ -190,7 +194,7 @@ impl PackWriter {
         self.flush()?;
         let offset = self.written.next_multiple_of(BLOCK);
         let len = source.copy(&self.file, offset, sparse)?;
-        let id = Span { file: &self.file, offset, len }.hash()?;
+        let id = Span { file: ReadOnly::new(&self.file), offset, len }.hash()?;
         self.written = offset + len;
         self.places.insert(id, (offset, len));
         Ok(Row { id, offset, len })

@@ -4,8 +4,9 @@ use std::io;
 use std::sync::Arc;
 
 use super::pack::{FULL_BYTES, Pack};
-use super::{Catalog, Id, Number, Objects, Record, Store};
-use crate::checkpoint::tree::{self, Node};
+use super::tree::{self, Node};
+use super::{Catalog, CheckpointRecord, Id, Objects, Store};
+use crate::checkpoint::Number;
 use crate::policy::Checkpoints;
 
 /// Each checkpoint adds a pack, and each pack slows the next, so small ones are merged.
@@ -16,7 +17,7 @@ const SLACK: u64 = 8;
 
 impl Store {
     /// Commits the catalog's newest checkpoint, and drops what `limits` leave no room for.
-    pub(in crate::checkpoint) fn commit_and_prune(
+    pub(crate) fn commit_and_prune(
         mut self,
         limits: &Checkpoints,
         pinned: Option<Number>,
@@ -69,11 +70,11 @@ impl Store {
             replaced.push(number);
             copied += used[at];
             if copied == 0 || copied >= FULL_BYTES {
-                self.retire(&mut replaced)?;
+                self.remove_packs(&mut replaced)?;
                 copied = 0;
             }
         }
-        self.retire(&mut replaced)?;
+        self.remove_packs(&mut replaced)?;
         self.objects = Objects::open(Arc::clone(&self.objects.dir))?;
         self.catalog.swept_size = self.objects.size();
         self.commit()
@@ -97,8 +98,8 @@ impl Store {
         self.commit()
     }
 
-    fn repack(&self, pack: usize, states: &[State]) -> io::Result<()> {
-        for (position, _) in states.iter().enumerate().filter(|(_, it)| **it != State::Unused) {
+    fn repack(&self, pack: usize, states: &[Mark]) -> io::Result<()> {
+        for (position, _) in states.iter().enumerate().filter(|(_, it)| **it != Mark::Unused) {
             let row = self.objects.packs()[pack].row(&self.objects.dir, position)?;
             if let Some(row) = row {
                 self.objects.repack(pack, row)?;
@@ -108,7 +109,7 @@ impl Store {
     }
 
     /// Removes packs, once the copies of their objects are on the disk.
-    fn retire(&mut self, numbers: &mut Vec<u64>) -> io::Result<()> {
+    fn remove_packs(&mut self, numbers: &mut Vec<u64>) -> io::Result<()> {
         self.objects.flush()?;
         self.objects.keep();
         let dir = &self.objects.dir;
@@ -117,7 +118,11 @@ impl Store {
 }
 
 /// The newest checkpoint stays, and so do both ends of a restore.
-pub(super) fn is_needed(catalog: &Catalog, record: &Record, pinned: Option<Number>) -> bool {
+pub(super) fn is_needed(
+    catalog: &Catalog,
+    record: &CheckpointRecord,
+    pinned: Option<Number>,
+) -> bool {
     let newest = catalog.checkpoints.last().map(|it| it.number);
     let (target, undo) = catalog.unfinished.map(|it| (it.checkpoint, it.undo)).unzip();
     [newest, pinned, target, undo].contains(&Some(record.number))
@@ -128,13 +133,13 @@ pub(super) fn is_needed(catalog: &Catalog, record: &Record, pinned: Option<Numbe
 fn next_to_go(catalog: &Catalog, pinned: Option<Number>) -> Option<usize> {
     let all = &catalog.checkpoints;
     let automatic = all.iter().filter(|it| it.automatic).count() * 2 >= all.len();
-    let spare = |record: &Record| !is_needed(catalog, record, pinned);
+    let spare = |record: &CheckpointRecord| !is_needed(catalog, record, pinned);
     let of_that_sort = all.iter().position(|it| it.automatic == automatic && spare(it));
     of_that_sort.or_else(|| all.iter().position(spare))
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum State {
+pub(super) enum Mark {
     Unused,
     Used,
     /// Read as a tree. A file may have the very bytes of a tree, so `Used` doesn't imply this.
@@ -144,26 +149,26 @@ pub(super) enum State {
 /// Which objects of each pack some checkpoint needs.
 pub(super) struct Marks<'a> {
     objects: &'a Objects,
-    pub(super) states: Vec<Vec<State>>,
+    pub(super) states: Vec<Vec<Mark>>,
     used: Vec<u64>,
 }
 
 impl<'a> Marks<'a> {
     pub(super) fn new(objects: &'a Objects) -> Self {
         let packs = objects.packs();
-        let states = packs.iter().map(|it| vec![State::Unused; it.objects()]).collect();
+        let states = packs.iter().map(|it| vec![Mark::Unused; it.objects()]).collect();
         Self { objects, states, used: vec![0; packs.len()] }
     }
 
-    pub(super) fn checkpoint(&mut self, record: &Record) -> io::Result<()> {
+    pub(super) fn checkpoint(&mut self, record: &CheckpointRecord) -> io::Result<()> {
         let mut pending: Vec<Id> = record.trees.iter().map(|it| it.object).collect();
         while let Some(id) = pending.pop() {
-            if !self.raise(id, State::Walked)? {
+            if !self.raise(id, Mark::Walked)? {
                 continue;
             }
             for entry in tree::load(self.objects, id)?.unwrap_or_default() {
                 match entry.node {
-                    Node::File(file) => _ = self.raise(file.content, State::Used)?,
+                    Node::File(file) => _ = self.raise(file.content, Mark::Used)?,
                     Node::Folder(_, tree) => pending.push(tree.object),
                     Node::Link(..) | Node::LeftOut(_) => {}
                 }
@@ -173,12 +178,12 @@ impl<'a> Marks<'a> {
     }
 
     /// Whether the object's state was lower than `state`.
-    fn raise(&mut self, id: Id, state: State) -> io::Result<bool> {
+    fn raise(&mut self, id: Id, state: Mark) -> io::Result<bool> {
         let Some((pack, position, row)) = self.objects.locate(id)? else {
             return Ok(false);
         };
         let before = self.states[pack][position];
-        if before == State::Unused {
+        if before == Mark::Unused {
             self.used[pack] += Pack::cost(row);
         }
         self.states[pack][position] = before.max(state);

@@ -4,23 +4,20 @@ use std::io;
 use std::sync::Arc;
 
 use super::pack::Pack;
-use super::prune::{Marks, State, is_needed};
-use super::{Number, Objects, Store, is_full};
+use super::prune::{Mark, Marks, is_needed};
+use super::{Objects, Store, is_full};
+use crate::checkpoint::Number;
 
 impl Store {
     /// Up to `count` of the oldest automatic checkpoints that nothing needs.
-    pub(in crate::checkpoint) fn oldest_automatic(
-        &self,
-        count: usize,
-        pinned: Option<Number>,
-    ) -> Vec<Number> {
+    pub(crate) fn oldest_automatic(&self, count: usize, pinned: Option<Number>) -> Vec<Number> {
         let all = self.catalog.checkpoints.iter();
         let spare = all.filter(|it| it.automatic && !is_needed(&self.catalog, it, pinned));
         spare.take(count).map(|it| it.number).collect()
     }
 
     /// Removes these checkpoints, and frees every object that no other needs.
-    pub(in crate::checkpoint) fn remove(mut self, numbers: &[Number]) -> io::Result<()> {
+    pub(crate) fn remove(mut self, numbers: &[Number]) -> io::Result<()> {
         self.catalog.remove(numbers);
         let is_committed = match self.commit() {
             Err(error) if is_full(&error) => false,
@@ -47,10 +44,10 @@ impl Store {
         }
         let dir = Arc::clone(&self.objects.dir);
         for (pack, states) in self.objects.packs().iter().zip(marks.states) {
-            if states.iter().all(|it| *it == State::Unused) {
+            if states.iter().all(|it| *it == Mark::Unused) {
                 dir.remove_file(Pack::name(pack.number))?;
-            } else if states.contains(&State::Unused) {
-                pack.punch_holes(&dir, |position| states[position] != State::Unused)?;
+            } else if states.contains(&Mark::Unused) {
+                pack.punch_holes(&dir, |position| states[position] != Mark::Unused)?;
             }
         }
         // A pack keeps its space for as long as it is open.

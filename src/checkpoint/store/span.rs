@@ -1,24 +1,25 @@
 //! A stretch of a file, hashed or copied in constant memory.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{self, Seek, SeekFrom};
 use std::os::unix::fs::FileExt;
 
 use super::Id;
 use crate::files::is_hole;
+use crate::root::ReadOnly;
 
 const CHUNK: u64 = 64 * 1024;
 
 #[derive(Clone, Copy)]
-pub(in crate::checkpoint) struct Span<'a> {
-    pub(in crate::checkpoint) file: &'a File,
-    pub(in crate::checkpoint) offset: u64,
-    pub(in crate::checkpoint) len: u64,
+pub(crate) struct Span<'a> {
+    pub(crate) file: ReadOnly<&'a File>,
+    pub(crate) offset: u64,
+    pub(crate) len: u64,
 }
 
 impl Span<'_> {
     /// The bytes, or fewer if the file ends first.
-    pub(in crate::checkpoint) fn read(self) -> io::Result<Vec<u8>> {
+    pub(crate) fn read(self) -> io::Result<Vec<u8>> {
         let mut bytes = vec![0; usize::try_from(self.len).map_err(io::Error::other)?];
         let mut filled = 0;
         while filled < bytes.len() {
@@ -32,7 +33,7 @@ impl Span<'_> {
         Ok(bytes)
     }
 
-    pub(in crate::checkpoint) fn hash(self) -> io::Result<Id> {
+    pub(crate) fn hash(self) -> io::Result<Id> {
         let mut hasher = blake3::Hasher::new();
         for chunk in self.chunks() {
             hasher.update(&chunk.read()?);
@@ -42,16 +43,15 @@ impl Span<'_> {
 
     /// Copies to `target`, which ends at or before `at`. Gives the number of bytes that there were.
     ///
-    /// `io::copy` has the kernel do it, which shares the blocks where the filesystem has reflinks
+    /// The kernel does it, and shares the blocks where the filesystem has reflinks
     /// and both offsets are aligned. Elsewhere it would fill in the holes of a `sparse` file.
     pub(super) fn copy(self, mut target: &File, at: u64, sparse: bool) -> io::Result<u64> {
         if sparse {
             return self.copy_with_holes(target, at);
         }
-        let mut source = self.file;
-        source.seek(SeekFrom::Start(self.offset))?;
+
         target.seek(SeekFrom::Start(at))?;
-        io::copy(&mut source.take(self.len), &mut target)
+        self.file.copy_to(target, self.offset, self.len)
     }
 
     fn copy_with_holes(self, target: &File, at: u64) -> io::Result<u64> {

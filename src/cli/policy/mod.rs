@@ -19,7 +19,6 @@ use crate::policy::{Policy, PolicyError};
 use crate::provider::setup;
 use crate::provider::setup::Setup;
 use crate::root::Root;
-use crate::root::ambient;
 use crate::state::State;
 
 const EXAMPLES: &str = "\
@@ -95,7 +94,7 @@ fn open_root(policy: &Policy, dirs: &[PathBuf], common: &Common) -> anyhow::Resu
 }
 
 fn with_context(policy: &Policy, dirs: &[PathBuf]) -> anyhow::Result<Value> {
-    let context = serde_json::to_value(ambient::open(dirs, policy)?.context())?;
+    let context = serde_json::to_value(crate::root::open(dirs, policy)?.context())?;
     let mut shown = policy.to_json();
     for (key, value) in context.as_object().into_iter().flatten() {
         shown[key] = value.clone();

@@ -11,7 +11,7 @@ use crate::files::text::{add_notice, clip, shown};
 
 const CONTEXT: usize = 4;
 /// Past this, the diff settles for a longer answer.
-const PATIENCE: Duration = Duration::from_millis(200);
+const TIME_LIMIT: Duration = Duration::from_millis(200);
 const MAX_COMPARED_LINES: usize = 100_000;
 
 pub(super) fn fenced(path: &Path, old: &[u8], new: &[u8], room: usize) -> String {
@@ -48,7 +48,7 @@ fn add_hunks(diff: &mut String, old: &[u8], new: &[u8], room: usize) -> bool {
     }
     let [old, new] =
         [&old, &new].map(|lines| lines.iter().map(AsRef::as_ref).collect::<Vec<&str>>());
-    let compared = TextDiff::configure().timeout(PATIENCE).diff_slices(&old, &new);
+    let compared = TextDiff::configure().timeout(TIME_LIMIT).diff_slices(&old, &new);
     let span = |lines: Range<usize>| {
         format!("{},{}", skipped + lines.start + usize::from(!lines.is_empty()), lines.len())
     };

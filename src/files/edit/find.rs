@@ -4,13 +4,14 @@ use std::ops::Range;
 
 use memchr::memmem;
 
-pub(super) const MAX_MATCHES: usize = 1_000_000;
+use crate::files::edit_error::MAX_MATCHES;
+
 /// How many matches of an ambiguous edit are named.
 const NAMED_MATCHES: usize = 10;
 
 /// How loosely the text had to be read for it to match.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Fit {
+pub(super) enum MatchKind {
     /// `oldText` spells out its carriage returns, and they are there.
     Bytes,
     /// With CRLF and LF taken as the same.
@@ -19,19 +20,19 @@ pub(super) enum Fit {
     Lines,
 }
 
-/// The matches of the strictest fit that has any. Unless `all` are wanted they may overlap, since
+/// The matches of the strictest kind that has any. Unless `all` are wanted they may overlap, since
 /// `aa` is no less ambiguous in `aaa` for that.
-pub(super) fn find(text: &[u8], old: &str, all: bool) -> (Fit, Vec<Range<usize>>) {
+pub(super) fn find(text: &[u8], old: &str, all: bool) -> (MatchKind, Vec<Range<usize>>) {
     if old.contains('\r') {
         let found: Vec<_> = occurrences(text, old.as_bytes(), all, 0).collect();
         if !found.is_empty() {
-            return (Fit::Bytes, found);
+            return (MatchKind::Bytes, found);
         }
     }
     let old = old.replace("\r\n", "\n");
     match by_endings(text, old.as_bytes(), all) {
-        found if found.is_empty() => (Fit::Lines, by_lines(text, &old, all)),
-        found => (Fit::Endings, found),
+        found if found.is_empty() => (MatchKind::Lines, by_lines(text, &old, all)),
+        found => (MatchKind::Endings, found),
     }
 }
 

@@ -1,7 +1,7 @@
 //! Editing by splicing bytes, so that nothing outside a match changes.
 
 mod diff;
-mod error;
+
 mod find;
 mod nearest;
 mod splice;
@@ -9,26 +9,13 @@ mod splice;
 use std::io::Read;
 use std::path::Path;
 
-use cap_std::fs::File;
-
-pub(crate) use self::error::EditError;
+pub(crate) use self::splice::Edit;
 use self::splice::apply;
+use super::edit_error::{EditError, MAX_FILE_BYTES};
 use super::staged::{Staged, lock};
-use super::write::{note_replacement, note_writer};
-use super::{FileError, Files, Held, Progress};
-use crate::root::{Lookup, Place};
-
-/// An edit holds the file in memory, a few times over.
-const MAX_FILE_BYTES: usize = 16 << 20;
-
-#[derive(Debug, serde::Deserialize, schemars::JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub(crate) struct Edit {
-    pub(crate) old_text: String,
-    pub(crate) new_text: String,
-    #[serde(default)]
-    pub(crate) replace_all: bool,
-}
+use super::write::{retrying, warn_of_replacement, warn_of_writer};
+use super::{FileError, Files, OldFile, Progress};
+use crate::root::{Lookup, Readable};
 
 impl Files {
     /// Makes all of `edits`, each on the result of the one before, or none. Gives the diff.
@@ -40,11 +27,11 @@ impl Files {
         progress: &Progress,
     ) -> Result<String, FileError> {
         if !dry_run {
-            return progress.retrying(|| self.try_edit(path, edits, progress));
+            return retrying(progress, || self.try_edit(path, edits, progress));
         }
         let place = self.root.resolve(path, Lookup::Target)?;
         let (file, metadata) = place.open_file()?;
-        let (old, new) = edited(&place, &file, metadata.len(), edits, progress)?;
+        let (old, new) = edited(&place, file, metadata.len(), edits, progress)?;
         Ok(diff::fenced(place.path(), &old, &new, self.room))
     }
 
@@ -58,19 +45,19 @@ impl Files {
         place.existing()?;
         let contended = |cause| FileError::contended(&place, cause);
         let lock = lock(&place, progress)?;
-        let held = Held::take(&lock, place.name(), progress).map_err(contended)?;
-        let file = held.file().map_err(contended)?;
-        let (old, new) = edited(&place, file, held.metadata().len(), edits, progress)?;
+        let old_file = OldFile::open(&place, &lock, progress).map_err(contended)?;
+        let file = old_file.file().map_err(contended)?;
+        let (old, new) = edited(&place, file, old_file.metadata().len(), edits, progress)?;
         let mut notices = String::new();
         if new != old {
             self.admit_size(old.len() as u64, new.len() as u64, progress)?;
             let mut staged = Staged::new(&place, self.sync)?;
             staged.write(&new)?;
-            note_writer(&mut notices, &held);
-            staged.replace_unchanged(held)?;
-            note_replacement(&mut notices, &place);
+            warn_of_writer(&mut notices, &old_file);
+            staged.replace_unchanged(old_file)?;
+            warn_of_replacement(&mut notices, &place);
         } else {
-            drop(held);
+            drop(old_file);
         }
         // A diff can take long, and others are waiting.
         drop(lock);
@@ -84,8 +71,8 @@ impl Files {
 
 /// The file's contents, before and after the edits.
 fn edited(
-    place: &Place,
-    file: &File,
+    place: &Readable,
+    file: impl Read,
     length: u64,
     edits: &[Edit],
     progress: &Progress,

@@ -4,12 +4,22 @@ use std::ops::Range;
 
 use encoding_rs::{Encoding, UTF_8};
 
-use super::find::{Fit, MAX_MATCHES, find, line_number, lines, split_ending};
-use super::{Edit, EditError, MAX_FILE_BYTES, nearest};
+use super::find::{MatchKind, find, line_number, lines, split_ending};
+use super::nearest;
 use crate::files::Progress;
+use crate::files::edit_error::{EditError, MAX_FILE_BYTES, MAX_MATCHES};
 
 /// How many different indentations of a match are carried over to its replacement.
 const MAX_INDENTS: usize = 64;
+
+#[derive(Debug, serde::Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Edit {
+    pub(crate) old_text: String,
+    pub(crate) new_text: String,
+    #[serde(default)]
+    pub(crate) replace_all: bool,
+}
 
 /// The contents of a file after `edits`.
 pub(super) fn apply(
@@ -38,7 +48,7 @@ fn apply_one(
     if edit.old_text.is_empty() {
         return Err(EditError::Empty(number));
     }
-    let (fit, matches) = find(text, &edit.old_text, edit.replace_all);
+    let (kind, matches) = find(text, &edit.old_text, edit.replace_all);
     let is_utf8 = str::from_utf8(text).is_ok();
     match matches.len() {
         0 if !is_utf8 && edit.old_text.contains(char::REPLACEMENT_CHARACTER) => {
@@ -67,10 +77,12 @@ fn apply_one(
     for Range { start, end } in matches {
         result.extend_from_slice(&text[copied..start]);
         let (matched, new) = (&text[start..end], edit.new_text.as_bytes());
-        match fit {
-            Fit::Bytes => result.extend_from_slice(new),
-            Fit::Endings => put(&mut result, new, matched, endings.at(start)),
-            Fit::Lines => put(&mut result, &reindented(edit, matched)?, matched, endings.at(start)),
+        match kind {
+            MatchKind::Bytes => result.extend_from_slice(new),
+            MatchKind::Endings => put(&mut result, new, matched, endings.at(start)),
+            MatchKind::Lines => {
+                put(&mut result, &reindented(edit, matched)?, matched, endings.at(start))
+            }
         }
         copied = end;
         if result.len() + (text.len() - copied) > MAX_FILE_BYTES {
@@ -115,10 +127,12 @@ fn put<'a>(result: &mut Vec<u8>, new: &[u8], matched: &'a [u8], mut ending: &'a 
 fn reindented(edit: &Edit, matched: &[u8]) -> Result<Vec<u8>, EditError> {
     let (old, new) = (edit.old_text.as_bytes(), edit.new_text.as_bytes());
     let pairs = || lines(old).zip(lines(matched)).map(|(old, real)| indent(old).zip(indent(real)));
-    let mut known: Vec<(&[u8], &[u8])> = Vec::new();
+    let mut corrections: Vec<(&[u8], &[u8])> = Vec::new();
     for pair in pairs().flatten() {
-        if known.len() < MAX_INDENTS && known.iter().all(|(quoted, _)| *quoted != pair.0) {
-            known.push(pair);
+        if corrections.len() < MAX_INDENTS
+            && corrections.iter().all(|(quoted, _)| *quoted != pair.0)
+        {
+            corrections.push(pair);
         }
     }
     let line_for_line = lines(old).count() == lines(new).count();
@@ -127,7 +141,7 @@ fn reindented(edit: &Edit, matched: &[u8]) -> Result<Vec<u8>, EditError> {
     for line in lines(new) {
         let counterpart = counterparts.next().flatten();
         let correction = indent(line).and_then(|own| {
-            let fitting = known.iter().copied().filter(|(quoted, _)| own.starts_with(quoted));
+            let fitting = corrections.iter().copied().filter(|(quoted, _)| own.starts_with(quoted));
             let same = counterpart.filter(|(quoted, _)| *quoted == own);
             same.or_else(|| fitting.max_by_key(|(quoted, _)| quoted.len()))
         });

@@ -3,46 +3,46 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
-/// A stack of jobs that produce more jobs. Taking the newest keeps a walk deep and so the stack short.
-pub(super) struct Queue<J> {
-    state: Mutex<State<J>>,
+/// A stack of tasks that produce more tasks. Taking the newest keeps a walk deep and so the stack short.
+pub(super) struct Queue<T> {
+    state: Mutex<QueueState<T>>,
     changed: Condvar,
     stopped: AtomicBool,
 }
 
-struct State<J> {
-    jobs: Vec<J>,
+struct QueueState<T> {
+    tasks: Vec<T>,
     busy: usize,
     waiting: usize,
 }
 
-/// A job in progress. While one exists, idle threads wait for what it may produce.
-pub(super) struct Turn<'a, J>(&'a Queue<J>);
+/// A task in progress. While one exists, idle threads wait for what it may produce.
+pub(super) struct Busy<'a, T>(&'a Queue<T>);
 
-impl<J> Queue<J> {
-    pub(super) fn new(first: J) -> Self {
+impl<T> Queue<T> {
+    pub(super) fn new(first: T) -> Self {
         Self {
-            state: Mutex::new(State { jobs: vec![first], busy: 0, waiting: 0 }),
+            state: Mutex::new(QueueState { tasks: vec![first], busy: 0, waiting: 0 }),
             changed: Condvar::new(),
             stopped: AtomicBool::new(false),
         }
     }
 
-    pub(super) fn push(&self, job: J) {
+    pub(super) fn push(&self, task: T) {
         let mut state = self.lock();
-        state.jobs.push(job);
+        state.tasks.push(task);
         if state.waiting > 0 {
             self.changed.notify_one();
         }
     }
 
-    /// The next job, or `None` once all are done or the queue is stopped.
-    pub(super) fn take(&self) -> Option<(J, Turn<'_, J>)> {
+    /// The next task, or `None` once all are done or the queue is stopped.
+    pub(super) fn take(&self) -> Option<(T, Busy<'_, T>)> {
         let mut state = self.lock();
         while !self.is_stopped() {
-            if let Some(job) = state.jobs.pop() {
+            if let Some(task) = state.tasks.pop() {
                 state.busy += 1;
-                return Some((job, Turn(self)));
+                return Some((task, Busy(self)));
             }
             if state.busy == 0 {
                 break;
@@ -63,12 +63,12 @@ impl<J> Queue<J> {
         self.stopped.load(Ordering::Relaxed)
     }
 
-    fn lock(&self) -> MutexGuard<'_, State<J>> {
+    fn lock(&self) -> MutexGuard<'_, QueueState<T>> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl<J> Drop for Turn<'_, J> {
+impl<T> Drop for Busy<'_, T> {
     fn drop(&mut self) {
         let mut state = self.0.lock();
         state.busy -= 1;

@@ -15,6 +15,7 @@ use super::plan::layout::{Layout, SessionPaths};
 use super::sys::jail::add_limit;
 use super::view::View;
 use super::{cleanup, mounts, session, sys};
+use crate::root::BypassPolicy;
 use crate::root::Folder;
 use crate::sandbox::{Fix, Plan, Report, SandboxError, Step};
 

@@ -8,6 +8,7 @@ use std::path::Path;
 use super::scan::open_parent;
 use super::unlocked::{TO_RENAME, Unlocked, is_ours};
 use crate::git::layout::{self, ControlFile};
+use crate::root::BypassPolicy;
 use crate::sandbox::{Moment, Plan};
 
 /// `moment` is absent at the first scan, when what is there may well be the user's.

@@ -9,6 +9,7 @@ use cap_std::fs::MetadataExt;
 use rustix::fs::{Access, AtFlags, accessat};
 use rustix::io::Errno;
 
+use crate::root::BypassPolicy;
 use crate::root::Folder;
 use crate::sandbox::Plan;
 use crate::sandbox::paths::set_mode;

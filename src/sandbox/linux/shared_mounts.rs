@@ -13,6 +13,7 @@ use rustix::fs::{FileType, Stat, fstat};
 use rustix::mount::{MountAttrFlags, MountPropagationFlags as Propagation, mount_change};
 
 use super::{identity, mounts, sys};
+use crate::root::BypassPolicy;
 use crate::sandbox::{Access, Fix, HOME, Plan, SandboxError, Step, User};
 
 pub(crate) struct SharedMounts {

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 
+use crate::root::BypassPolicy;
 use crate::root::Folder;
 
 /// Watches are shared with the user's editor, so a larger tree is scanned each time instead.

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 use super::data::{Access, HOME};
 use crate::policy::Isolation;
-use crate::root::real_path::Tracker;
+use crate::root::RealPathCache;
 use crate::root::{Root, beneath};
 use crate::sandbox::paths::path_now;
 use crate::sandbox::{Fix, Grant, SandboxError};
@@ -28,7 +28,7 @@ pub(super) struct GrantSet {
     /// By their bytes, which compare far faster than paths do.
     grants: BTreeMap<OsString, Access>,
     links: Links,
-    tracker: RefCell<Tracker>,
+    tracker: RefCell<RealPathCache>,
 }
 
 impl GrantSet {

@@ -9,8 +9,8 @@ use super::grants::GrantSet;
 use super::{environment, system, toolchains, user};
 use crate::git::{settings as git, worktree};
 use crate::policy::Policy;
+use crate::root::RealPath;
 use crate::root::Root;
-use crate::root::real_path::Trail;
 use crate::sandbox::{CONFINE_GIT, Egress, Fix, SandboxError, Step, ambient};
 use crate::state;
 
@@ -34,15 +34,15 @@ impl Plan {
         let identity = git::Identity::ask(opened, CONFINE_GIT);
         let user = user::choose(opened, policy.shell.isolation, &home.dir)?;
 
-        let own_files = policy.sources().iter().map(|source| Trail::of(source).real);
+        let own_files = policy.sources().iter().map(|source| RealPath::of(source).real);
         let own_files: Vec<PathBuf> = own_files.chain([state.to_owned()]).collect();
-        let writable = crate::root::ambient::writable_grants(policy);
+        let writable = crate::root::writable_grants(policy);
         let root = worktree::with_its_repository(opened, policy, &own_files, &writable);
         let mut grants = GrantSet::new(&root, own_files)?;
         for path in &policy.shell.write {
             // Checked against every `write` path: one that is listed later may hold a symlink on the
             // way to this one.
-            crate::root::ambient::refuse_links_in(&writable, path)
+            crate::root::refuse_links_in(&writable, path)
                 .step_or("grant a path to the shell", Fix::ChangeGrant)?;
             grants.grant(path, Access::Write)?;
         }

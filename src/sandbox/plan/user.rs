@@ -6,6 +6,7 @@ use cap_std::fs::Dir;
 use rustix::fs::{Gid, Uid, fchown, fstat};
 
 use crate::policy::Isolation;
+use crate::root::BypassPolicy;
 use crate::root::Root;
 use crate::sandbox::{Fix, SandboxError, Step, User, user_for};
 

@@ -5,6 +5,7 @@ use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use crate::root::BypassPolicy;
 use crate::root::Folder;
 
 /// On Linux, still this program after an upgrade has replaced its file.

@@ -7,10 +7,11 @@ use std::ffi::OsStr;
 use std::io;
 use std::time::Duration;
 
-use cap_std::fs::{Dir, File, Metadata, MetadataExt};
+use cap_std::fs::{Dir, File, Metadata, MetadataExt, OpenOptions};
 use rustix::io::Errno;
 
 use super::{FolderLock, Progress};
+use crate::root::Writable;
 use crate::sandbox::lease;
 use crate::sandbox::lease::Lease;
 use crate::sandbox::rename::rename_new;
@@ -19,26 +20,26 @@ use crate::sandbox::rename::rename_new;
 const WRITER_WAIT: Duration = Duration::from_millis(250);
 
 /// A file or link that is about to go. If it changes first, that fails with `EEXIST` or `ENOENT`.
-pub(crate) struct Held<'a> {
-    lock: &'a FolderLock<'a>,
-    name: &'a OsStr,
+pub(crate) struct OldFile<'a> {
+    place: &'a Writable,
+    lock: &'a FolderLock,
     /// Only a regular file is opened.
     file: Option<File>,
     metadata: Metadata,
     lease: Lease,
 }
 
-impl<'a> Held<'a> {
-    pub(crate) fn take(
-        lock: &'a FolderLock<'a>,
-        name: &'a OsStr,
+impl<'a> OldFile<'a> {
+    pub(crate) fn open(
+        place: &'a Writable,
+        lock: &'a FolderLock,
         progress: &Progress,
     ) -> io::Result<Self> {
-        let (metadata, mut lease) = (lock.folder.metadata(name)?, Lease::Unavailable);
+        let (metadata, mut lease) = (place.parent().metadata(place.name())?, Lease::Unavailable);
         if !metadata.is_file() {
-            return Ok(Self { lock, name, file: None, metadata, lease });
+            return Ok(Self { place, lock, file: None, metadata, lease });
         }
-        let (file, mut metadata) = lock.folder.open_file(name)?;
+        let (file, mut metadata) = place.open_with(OpenOptions::new().read(true))?;
         progress.wait_until(WRITER_WAIT, || {
             lease = lease::take(&file);
             lease != Lease::OpenForWriting
@@ -47,7 +48,7 @@ impl<'a> Held<'a> {
         if lease != Lease::OpenForWriting {
             metadata = file.metadata()?;
         }
-        Ok(Self { lock, name, file: Some(file), metadata, lease })
+        Ok(Self { place, lock, file: Some(file), metadata, lease })
     }
 
     pub(crate) fn file(&self) -> io::Result<&File> {
@@ -58,7 +59,7 @@ impl<'a> Held<'a> {
         &self.metadata
     }
 
-    pub(super) fn lock(&self) -> &FolderLock<'a> {
+    pub(super) fn lock(&self) -> &FolderLock {
         self.lock
     }
 
@@ -68,7 +69,7 @@ impl<'a> Held<'a> {
 
     /// Gives its name to the file at `interim`. The interim name is gone afterwards, in any case.
     pub(crate) fn replace_with(self, interim: &str) -> io::Result<()> {
-        let (dir, name) = (self.lock.folder.dir(), self.name);
+        let (dir, name) = (self.place.parent_dir(), self.place.name());
         let swap = || {
             let new = dir.symlink_metadata(interim)?;
             self.require_in_place()?;
@@ -94,11 +95,12 @@ impl<'a> Held<'a> {
             dir.remove_file(interim)?;
             return Err(Errno::EXIST.into());
         }
-        Err(self.keep_beside(interim))
+        Err(self.keep_as_conflict(interim))
     }
 
     pub(crate) fn remove(self) -> io::Result<()> {
-        let (dir, name, interim) = (self.lock.folder.dir(), self.name, self.lock.interim_name()?);
+        let (dir, name, interim) =
+            (self.place.parent_dir(), self.place.name(), self.lock.interim_name()?);
         self.require_in_place()?;
         if dir.rename(name, dir, &interim).is_err() {
             // A full disk may have no room for another name, and deleting has to work there.
@@ -110,39 +112,40 @@ impl<'a> Held<'a> {
         }
         match rename_new(dir, interim.as_ref(), dir, name) {
             Ok(()) => Err(Errno::EXIST.into()),
-            Err(_) => Err(self.keep_beside(&interim)),
+            Err(_) => Err(self.keep_as_conflict(&interim)),
         }
     }
 
     fn require_in_place(&self) -> io::Result<()> {
         let version = |it: &Metadata| (it.ino(), it.ctime(), it.ctime_nsec(), state(it));
-        let is_same = version(&self.lock.folder.metadata(self.name)?) == version(&self.metadata);
-        if is_same && !self.is_awaited() { Ok(()) } else { Err(Errno::EXIST.into()) }
+        let is_same =
+            version(&self.place.parent().metadata(self.place.name())?) == version(&self.metadata);
+        if is_same && !self.has_waiting_writer() { Ok(()) } else { Err(Errno::EXIST.into()) }
     }
 
     /// The move itself has changed the ctime, and on some filesystems the inode's number.
     fn is_unchanged_at(&self, interim: &str) -> bool {
         let opened = self.file.as_ref().and_then(|file| file.metadata().ok());
         let inode = opened.as_ref().unwrap_or(&self.metadata).ino();
-        let found = self.lock.folder.metadata(interim.as_ref());
+        let found = self.place.parent().metadata(interim.as_ref());
         found.is_ok_and(|it| it.ino() == inode && state(&it) == state(&self.metadata))
-            && !self.is_awaited()
+            && !self.has_waiting_writer()
     }
 
     /// Whether a writer is waiting to open this very file, whatever its name by then.
-    fn is_awaited(&self) -> bool {
+    fn has_waiting_writer(&self) -> bool {
         self.lease == Lease::Taken && self.file.as_ref().is_some_and(lease::is_broken)
     }
 
     fn discard(self, interim: &str) -> io::Result<()> {
         // NFS would keep a file that is open, under yet another name.
         drop(self.file);
-        self.lock.folder.dir().remove_file(interim)
+        self.place.parent_dir().remove_file(interim)
     }
 
     /// Others have written both to the name and to what is at `interim`, so both have to stay.
-    fn keep_beside(&self, interim: &str) -> io::Error {
-        let (dir, kept) = (self.lock.folder.dir(), format!("conflict{interim}"));
+    fn keep_as_conflict(&self, interim: &str) -> io::Error {
+        let (dir, kept) = (self.place.parent_dir(), format!("conflict{interim}"));
         dir.rename(interim, dir, &kept).err().unwrap_or_else(|| {
             io::Error::other(format!(
                 "Other programs wrote it during the call. One version is now beside it, as {kept}"

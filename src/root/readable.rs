@@ -1,28 +1,29 @@
-//! The result of resolving a path.
+//! The result of resolving a path for reading.
 
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use cap_std::fs::{File, Metadata};
+use cap_std::fs::Metadata;
 use rustix::io::Errno;
 
 use super::folder::require_file;
-use super::{Folder, Kind, PathError};
+use super::{Folder, Kind, PathError, ReadOnly};
 
 /// One name in an open folder, which need not exist yet. It is neither outside nor hidden.
 #[derive(Debug)]
-pub(crate) struct Place {
+pub(crate) struct Readable {
     pub(super) parent: Folder,
     /// A single component, or `.` for a root itself.
     pub(super) name: OsString,
     pub(super) path: PathBuf,
     pub(super) asked: PathBuf,
     pub(super) metadata: Option<Metadata>,
+    /// The path ended in a slash, so only a folder may be here.
     pub(super) folder_only: bool,
 }
 
-impl Place {
+impl Readable {
     pub(crate) fn parent(&self) -> &Folder {
         &self.parent
     }
@@ -63,7 +64,7 @@ impl Place {
         }
     }
 
-    pub(crate) fn open_file(&self) -> Result<(File, Metadata), PathError> {
+    pub(crate) fn open_file(&self) -> Result<(ReadOnly, Metadata), PathError> {
         // Merely opening a device can have effects.
         require_file(self.existing()?).map_err(|error| self.error(error))?;
         let opened = self.parent.open_file(&self.name);

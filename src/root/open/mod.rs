@@ -1,16 +1,14 @@
 //! Chooses the granted directories and opens them.
-#![allow(clippy::disallowed_methods, clippy::disallowed_types)]
 
 use std::env;
 use std::ffi::OsString;
 use std::io;
 use std::path::{Component, Path, PathBuf};
 
-use cap_std::fs::Dir;
-
-use super::real_path::Trail;
+use super::ambient::{canonical, open_folder};
+use super::roots::Alias;
+use super::{RealPath, Root};
 use crate::policy::{Policy, RuleKind};
-use crate::root::{Alias, Folder, Root};
 
 /// In order of precedence.
 const VARIABLES: [&str; 2] = ["PLAYGROUND_ROOT", "TRUMAN_PLAYGROUND_ROOT"];
@@ -73,7 +71,7 @@ impl Environment {
     fn of_process() -> Self {
         // The shell's spelling keeps the symlinks through which the user came.
         let spelled = env::var_os("PWD").map(PathBuf::from);
-        let spelled = spelled.filter(|it| it.is_absolute() && same_place(it, Path::new(".")));
+        let spelled = spelled.filter(|it| it.is_absolute() && same_target(it, Path::new(".")));
         Self {
             variables: VARIABLES.map(env::var_os),
             home: env::home_dir().filter(|home| home.is_absolute()),
@@ -105,7 +103,7 @@ impl Environment {
         });
         let from_policy = from_policy.filter(|it| is_set(it));
         let chosen = match (variable, from_policy.map(|it| self.absolute(it))) {
-            (Some((variable, value)), Some(policy)) if !same_place(&value, &policy) => {
+            (Some((variable, value)), Some(policy)) if !same_target(&value, &policy) => {
                 return Err(RootError::Disagreement { variable, value, policy });
             }
             (Some((_, path)), _) | (None, Some(path)) => path,
@@ -118,7 +116,7 @@ impl Environment {
     fn default_root(&self) -> Result<PathBuf, RootError> {
         let path = self.current_dir.clone();
         let mut too_broad = [Some(Path::new("/")), self.home.as_deref()].into_iter();
-        if too_broad.any(|broad| broad.is_some_and(|broad| same_place(broad, &path))) {
+        if too_broad.any(|broad| broad.is_some_and(|broad| same_target(broad, &path))) {
             return Err(RootError::TooBroad { path });
         }
         Ok(path)
@@ -132,9 +130,8 @@ impl Environment {
             let folder = open_folder(&path)
                 .map_err(|cause| RootError::Open { path: path.clone(), cause })?;
             let given = without_dots(&path);
-            if given != folder.path() && same_place(&given, folder.path()) {
-                let canonical = folder.path().to_owned();
-                aliases.push(Alias { given, canonical });
+            if given != folder.path() && same_target(&given, folder.path()) {
+                aliases.push(Alias { given, canonical: folder.path().to_owned() });
             }
             folders.push(folder);
         }
@@ -160,15 +157,15 @@ pub(crate) fn open(arguments: &[PathBuf], policy: &Policy) -> Result<Root, RootE
 
 /// Hides a policy file or the state if it lies under a root, whether or not it exists yet.
 ///
-/// Links on the way to it are protected: whoever can redirect one chooses the next run's policy.
-/// In `writable` no link can be protected, so one there is refused.
+/// Symlinks on the way to it are protected: an agent that could point one elsewhere would choose the
+/// next run's policy. No rule applies in the `writable` grants, so a link there is refused.
 pub(crate) fn conceal(
     root: &mut Root,
     writable: &[PathBuf],
     path: &Path,
     label: &str,
 ) -> Result<(), RootError> {
-    let Trail { real, links, .. } = refuse_links_in(writable, path)?;
+    let RealPath { real, links, .. } = refuse_links_in(writable, path)?;
     if root.paths().any(|dir| dir == real) {
         return Err(RootError::Concealed { path: real });
     }
@@ -179,14 +176,14 @@ pub(crate) fn conceal(
 
 /// The real paths of `shell.write`.
 pub(crate) fn writable_grants(policy: &Policy) -> Vec<PathBuf> {
-    policy.shell.write.iter().filter_map(|path| path.canonicalize().ok()).collect()
+    policy.shell.write.iter().filter_map(|path| canonical(path).ok()).collect()
 }
 
-pub(crate) fn refuse_links_in(writable: &[PathBuf], path: &Path) -> Result<Trail, RootError> {
-    let trail = Trail::of(path);
-    match trail.link_that(|link| writable.iter().any(|folder| link.starts_with(folder))) {
+pub(crate) fn refuse_links_in(writable: &[PathBuf], path: &Path) -> Result<RealPath, RootError> {
+    let found = RealPath::of(path);
+    match found.link_that(|link| writable.iter().any(|folder| link.starts_with(folder))) {
         Some(link) => Err(RootError::Redirectable { path: path.to_owned(), link: link.to_owned() }),
-        None => Ok(trail),
+        None => Ok(found),
     }
 }
 
@@ -216,14 +213,8 @@ impl Root {
     }
 }
 
-fn open_folder(path: &Path) -> io::Result<Folder> {
-    let canonical = path.canonicalize()?;
-    let dir = Dir::open_ambient_dir(&canonical, cap_std::ambient_authority())?;
-    Ok(Folder::new(dir, canonical))
-}
-
-fn same_place(one: &Path, other: &Path) -> bool {
-    one == other || matches!((one.canonicalize(), other.canonicalize()), (Ok(a), Ok(b)) if a == b)
+fn same_target(one: &Path, other: &Path) -> bool {
+    one == other || matches!((canonical(one), canonical(other)), (Ok(a), Ok(b)) if a == b)
 }
 
 fn without_dots(path: &Path) -> PathBuf {
@@ -238,4 +229,5 @@ fn without_dots(path: &Path) -> PathBuf {
 }
 
 #[cfg(test)]
+#[allow(clippy::disallowed_methods, reason = "the fixture is made from outside")]
 mod tests;

@@ -9,11 +9,11 @@ const MAX_THREADS: usize = 6;
 /// Starting a thread costs about as much as this many `stat` calls, several times over.
 const WORTH_A_THREAD: usize = 128;
 
-pub(super) struct Crew {
+pub(super) struct ForkJoin {
     idle: AtomicIsize,
 }
 
-impl Crew {
+impl ForkJoin {
     pub(super) fn new() -> Self {
         let cores = thread::available_parallelism().map_or(1, NonZero::get);
         Self { idle: AtomicIsize::new(cores.min(MAX_THREADS).cast_signed() - 1) }
@@ -30,11 +30,11 @@ impl Crew {
         let mut left: usize = items.iter().map(weight).sum();
         for (done, item) in items.iter().enumerate() {
             let rest = &items[done..];
-            if rest.len() > 1 && left >= WORTH_A_THREAD && self.hire() {
-                let (near, far) = rest.split_at(rest.len() / 2);
-                let (near, far) =
-                    self.join(|items| self.filter_map(items, weight, work), near, far);
-                results.extend(near?.into_iter().chain(far?));
+            if rest.len() > 1 && left >= WORTH_A_THREAD && self.reserve_core() {
+                let (first, second) = rest.split_at(rest.len() / 2);
+                let (first, second) =
+                    self.join(|items| self.filter_map(items, weight, work), first, second);
+                results.extend(first?.into_iter().chain(second?));
                 break;
             }
             left -= weight(item);
@@ -43,32 +43,32 @@ impl Crew {
         Ok(results)
     }
 
-    fn hire(&self) -> bool {
+    fn reserve_core(&self) -> bool {
         self.idle.fetch_update(Relaxed, Relaxed, |idle| (idle > 0).then_some(idle - 1)).is_ok()
     }
 
     fn join<A: Copy + Send, R: Send>(
         &self,
         work: impl Fn(A) -> R + Sync,
-        near: A,
-        far: A,
+        first: A,
+        second: A,
     ) -> (R, R) {
         let work = &work;
         thread::scope(|scope| {
             let helper = thread::Builder::new().spawn_scoped(scope, move || {
-                let result = work(far);
+                let result = work(second);
                 self.idle.fetch_add(1, Relaxed);
                 result
             });
-            let near = work(near);
+            let first = work(first);
             // A thread that can't be had only makes the scan slower.
             let Ok(helper) = helper else {
-                return (near, work(far));
+                return (first, work(second));
             };
             self.idle.fetch_add(1, Relaxed);
-            let far = helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            let second = helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
             self.idle.fetch_sub(1, Relaxed);
-            (near, far)
+            (first, second)
         })
     }
 }

@@ -8,70 +8,71 @@ use cap_std::fs::{Metadata, MetadataExt};
 use serde::{Deserialize, Serialize};
 
 use super::bytes::Reader;
-use super::omission::Gap;
-use super::store::{Id, Objects};
+use super::{Id, Objects};
+use crate::checkpoint::omission::NotSaved;
+use crate::root::Kind;
 
 /// Bounds the memory that one folder takes.
-pub(super) const MAX_ENTRIES: usize = 1_000_000;
+pub(crate) const MAX_ENTRIES: usize = 1_000_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Tree {
-    pub(super) object: Id,
+pub(crate) struct Tree {
+    pub(crate) object: Id,
     /// A hash that leaves out the stamps: equal for folders with equal contents.
-    pub(super) digest: Id,
+    pub(crate) digest: Id,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Entry {
-    pub(super) name: OsString,
-    pub(super) node: Node,
+pub(crate) struct TreeEntry {
+    pub(crate) name: OsString,
+    pub(crate) node: Node,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Node {
+pub(crate) enum Node {
     File(File),
-    Folder(Access, Tree),
+    Folder(ModeAndOwner, Tree),
     /// The target is bytes: as paths, `a/` and `a` would be equal.
-    Link(Access, OsString),
+    Link(ModeAndOwner, OsString),
     /// Something was here. Knowing that keeps a restore from taking it for new, and removing it.
-    LeftOut(Gap),
+    LeftOut(NotSaved),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct File {
-    pub(super) access: Access,
-    pub(super) content: Id,
-    pub(super) stamp: Stamp,
+pub(crate) struct File {
+    pub(crate) access: ModeAndOwner,
+    pub(crate) content: Id,
+    pub(crate) stamp: Stamp,
     /// Whether any later change is sure to change the stamp.
-    pub(super) settled: bool,
-    pub(super) sparse: bool,
+    pub(crate) settled: bool,
+    pub(crate) sparse: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Access {
-    pub(super) mode: u32,
-    pub(super) uid: u32,
-    pub(super) gid: u32,
+pub(crate) struct ModeAndOwner {
+    pub(crate) mode: u32,
+    pub(crate) uid: u32,
+    pub(crate) gid: u32,
 }
 
 /// What tells, without reading a file, that it is as it was. Times are nanoseconds, wrapped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Stamp {
-    pub(super) size: u64,
-    pub(super) inode: u64,
-    pub(super) modified: u64,
+pub(crate) struct Stamp {
+    pub(crate) size: u64,
+    pub(crate) inode: u64,
+    pub(crate) modified: u64,
     /// The ctime, which unlike the mtime no program can set back.
-    pub(super) changed: u64,
+    pub(crate) changed: u64,
 }
 
-impl Access {
-    pub(super) fn of(metadata: &Metadata) -> Self {
+impl ModeAndOwner {
+    pub(crate) fn of(metadata: &Metadata) -> Self {
         Self { mode: metadata.mode() & 0o7777, uid: metadata.uid(), gid: metadata.gid() }
     }
 }
 
 impl Stamp {
-    pub(super) fn of(metadata: &Metadata) -> Self {
+    pub(crate) fn of(metadata: &Metadata) -> Self {
         let nanos = |seconds: i64, nanos| {
             seconds.wrapping_mul(1_000_000_000).wrapping_add(nanos).cast_unsigned()
         };
@@ -85,24 +86,33 @@ impl Stamp {
 }
 
 impl Node {
+    pub(crate) fn kind(&self) -> Kind {
+        match self {
+            Self::File(_) => Kind::File,
+            Self::Folder(..) => Kind::Folder,
+            Self::Link(..) => Kind::Symlink,
+            Self::LeftOut(_) => Kind::Special,
+        }
+    }
+
     /// Whether patterns for folders (`secrets/`) apply.
-    pub(super) fn matches_as_folder(&self) -> bool {
+    pub(crate) fn matches_as_folder(&self) -> bool {
         !matches!(self, Self::File(_))
     }
 }
 
 /// The entry of this name. `entries` are in the order of their names.
-pub(super) fn find<'a>(entries: &'a [Entry], name: &OsStr) -> Option<&'a Node> {
+pub(crate) fn find<'a>(entries: &'a [TreeEntry], name: &OsStr) -> Option<&'a Node> {
     let position = entries.binary_search_by(|it| it.name.as_os_str().cmp(name));
     position.ok().map(|position| &entries[position].node)
 }
 
 /// `None` if the object is missing or damaged.
-pub(super) fn load(objects: &Objects, id: Id) -> io::Result<Option<Vec<Entry>>> {
+pub(crate) fn load(objects: &Objects, id: Id) -> io::Result<Option<Vec<TreeEntry>>> {
     Ok(objects.get(id)?.and_then(|bytes| decode(&bytes)))
 }
 
-pub(super) fn store(objects: &Objects, entries: &[Entry]) -> io::Result<Tree> {
+pub(crate) fn store(objects: &Objects, entries: &[TreeEntry]) -> io::Result<Tree> {
     let digest = Id::of(&encode(entries, false));
     let bytes = encode(entries, true);
     let object = Id::of(&bytes);
@@ -110,17 +120,17 @@ pub(super) fn store(objects: &Objects, entries: &[Entry]) -> io::Result<Tree> {
     Ok(Tree { object, digest })
 }
 
-fn encode(entries: &[Entry], with_stamps: bool) -> Vec<u8> {
+fn encode(entries: &[TreeEntry], with_stamps: bool) -> Vec<u8> {
     let mut out = Vec::new();
     let text = |out: &mut Vec<u8>, text: &OsStr| {
         out.extend_from_slice(text.as_bytes());
         out.push(0);
     };
-    let head = |out: &mut Vec<u8>, tag: u8, Access { mode, uid, gid }: Access| {
+    let head = |out: &mut Vec<u8>, tag: u8, ModeAndOwner { mode, uid, gid }: ModeAndOwner| {
         out.push(tag);
         out.extend_from_slice([mode, uid, gid].map(u32::to_le_bytes).as_flattened());
     };
-    for Entry { name, node } in entries {
+    for TreeEntry { name, node } in entries {
         text(&mut out, name);
         match node {
             Node::File(file) => {
@@ -145,15 +155,15 @@ fn encode(entries: &[Entry], with_stamps: bool) -> Vec<u8> {
                 head(&mut out, b'l', *access);
                 text(&mut out, target);
             }
-            Node::LeftOut(gap) => out.extend([b'-', *gap as u8]),
+            Node::LeftOut(why) => out.extend([b'-', *why as u8]),
         }
     }
     out
 }
 
-fn decode(bytes: &[u8]) -> Option<Vec<Entry>> {
+fn decode(bytes: &[u8]) -> Option<Vec<TreeEntry>> {
     let mut bytes = Reader(bytes);
-    let mut entries: Vec<Entry> = Vec::new();
+    let mut entries: Vec<TreeEntry> = Vec::new();
     while !bytes.0.is_empty() {
         let name = bytes.text()?;
         // A restore creates these names, so each must be one step down, and come once.
@@ -161,8 +171,10 @@ fn decode(bytes: &[u8]) -> Option<Vec<Entry>> {
         if !in_order || matches!(name, b"" | b"." | b"..") || name.contains(&b'/') {
             return None;
         }
-        entries
-            .push(Entry { name: OsStr::from_bytes(name).into(), node: decode_node(&mut bytes)? });
+        entries.push(TreeEntry {
+            name: OsStr::from_bytes(name).into(),
+            node: decode_node(&mut bytes)?,
+        });
     }
     Some(entries)
 }
@@ -170,9 +182,9 @@ fn decode(bytes: &[u8]) -> Option<Vec<Entry>> {
 fn decode_node(bytes: &mut Reader) -> Option<Node> {
     let tag = bytes.u8()?;
     if tag == b'-' {
-        return Gap::from_code(bytes.u8()?).map(Node::LeftOut);
+        return NotSaved::from_code(bytes.u8()?).map(Node::LeftOut);
     }
-    let access = Access { mode: bytes.u32()?, uid: bytes.u32()?, gid: bytes.u32()? };
+    let access = ModeAndOwner { mode: bytes.u32()?, uid: bytes.u32()?, gid: bytes.u32()? };
     Some(match tag {
         b'f' => Node::File(File {
             access,
@@ -198,8 +210,9 @@ fn decode_node(bytes: &mut Reader) -> Option<Node> {
 mod tests {
     use super::*;
 
-    fn named(names: &[&str]) -> Vec<Entry> {
-        let entry = |name: &&str| Entry { name: name.into(), node: Node::LeftOut(Gap::Special) };
+    fn named(names: &[&str]) -> Vec<TreeEntry> {
+        let entry =
+            |name: &&str| TreeEntry { name: name.into(), node: Node::LeftOut(NotSaved::Special) };
         names.iter().map(entry).collect()
     }
 

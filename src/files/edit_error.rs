@@ -1,7 +1,9 @@
 //! Why an edit can't be made. Edits are numbered from 1.
 
-use super::MAX_FILE_BYTES;
-use super::find::MAX_MATCHES;
+pub(super) const MAX_MATCHES: usize = 1_000_000;
+
+/// An edit holds the file in memory, a few times over.
+pub(super) const MAX_FILE_BYTES: usize = 16 << 20;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum EditError {

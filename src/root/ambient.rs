@@ -1,0 +1,40 @@
+//! All that this module does by path, and the one way to change a root without asking the policy.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use cap_std::fs::Dir;
+
+use super::Folder;
+
+/// Gives a folder's descriptor, through which anything in it can be changed, whatever the rules.
+///
+/// It is for code that acts for the launcher or the user: mounting a root, removing a planted
+/// file, applying an approved request. No tool may import it, and `tests/permissions.rs` checks
+/// which modules do.
+pub(crate) trait BypassPolicy {
+    fn dir(&self) -> &Dir;
+}
+
+impl BypassPolicy for Folder {
+    fn dir(&self) -> &Dir {
+        self.handle()
+    }
+}
+
+#[expect(clippy::disallowed_methods, reason = "the operator names a root by its path")]
+pub(super) fn open_folder(path: &Path) -> io::Result<Folder> {
+    let canonical = canonical(path)?;
+    let dir = Dir::open_ambient_dir(&canonical, cap_std::ambient_authority())?;
+    Ok(Folder::new(dir, canonical))
+}
+
+#[expect(clippy::disallowed_methods, reason = "compares the operator's paths; opens nothing")]
+pub(super) fn canonical(path: &Path) -> io::Result<PathBuf> {
+    path.canonicalize()
+}
+
+#[expect(clippy::disallowed_methods, reason = "finds the links on a granted path; opens nothing")]
+pub(super) fn read_link(path: &Path) -> io::Result<PathBuf> {
+    path.read_link()
+}
