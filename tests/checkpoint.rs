@@ -10,6 +10,7 @@ mod checkpoint {
     pub mod diff;
     pub mod faults;
     pub mod format;
+    pub mod locks;
     pub mod moves;
     pub mod operator;
     pub mod policy;

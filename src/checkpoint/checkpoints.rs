@@ -9,6 +9,7 @@ use super::error::MAX_LABEL;
 use super::store::tree::ModeAndOwner;
 use super::store::{Catalog, CheckpointRecord, Store, is_full};
 use super::{CheckpointError, Number, Observer};
+use crate::audit::{Event, Log};
 use crate::files::{Files, Quota};
 use crate::policy::{self, Policy, RuleKind};
 use crate::root::{Root, beneath};
@@ -43,6 +44,7 @@ impl Checkpoints {
     pub(crate) fn remove(
         &self,
         names: Option<&[String]>,
+        audit: &Log,
         observer: &dyn Observer,
     ) -> Result<Vec<Number>, CheckpointError> {
         let store = Store::lock(&self.dir, observer)?;
@@ -53,6 +55,10 @@ impl Checkpoints {
             numbers.retain(|number| named.contains(number));
         }
         store.remove(&numbers)?;
+        for number in &numbers {
+            let subject = &number.to_string();
+            audit.record(Event::Change { action: "checkpoint_removed", subject, rule: None });
+        }
         Ok(numbers)
     }
 

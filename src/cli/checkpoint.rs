@@ -105,9 +105,11 @@ pub(super) fn run(Args { roots, action }: Args, common: &Common) -> anyhow::Resu
                 restored.record(&setup.audit);
                 Report::restored(&restored, ROOM)
             }
-            Action::Remove { ids, all } => {
-                Report::removed(&checkpoints.remove((!all).then_some(&ids), counter)?)
-            }
+            Action::Remove { ids, all } => Report::removed(&checkpoints.remove(
+                (!all).then_some(&ids),
+                &setup.audit,
+                counter,
+            )?),
         })
     })?;
     match print(&report, common.json, is_terminal) {

@@ -6,7 +6,7 @@
 use std::ffi::OsStr;
 use std::fs::TryLockError;
 use std::io;
-use std::time::Duration;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use super::Progress;
 use crate::root::{Folder, Kind, ReadOnly, Writable};
@@ -14,26 +14,32 @@ use crate::root::{Folder, Kind, ReadOnly, Writable};
 /// A command can take the same lock and keep it, so after this long the work goes on without.
 /// [`super::OldFile`] still notices a change.
 const LOCK_WAIT: Duration = Duration::from_secs(2);
+/// How long a file that was named without the lock counts as still in use.
+const UNLOCKED_LIFE: Duration = Duration::from_hours(1);
 const INTERIM_PREFIX: &str = ".playground-";
 
 pub(crate) struct FolderLock {
-    _file: Option<ReadOnly>,
+    /// `None` if the work goes on without the lock.
+    locked: Option<ReadOnly>,
 }
 
 impl FolderLock {
     /// Fails only if the work is stopped. A folder that can't be read, or is on NFS, has no lock.
     pub(crate) fn take(folder: &Folder, progress: &Progress) -> io::Result<Self> {
-        let file = folder.open_itself().ok();
-        if let Some(file) = &file {
-            let is_over = || !matches!(file.try_lock(), Err(TryLockError::WouldBlock));
-            progress.wait_until(LOCK_WAIT, is_over)?;
-        }
-        Ok(Self { _file: file })
+        let Ok(file) = folder.open_itself() else { return Ok(Self { locked: None }) };
+        let mut outcome = Err(TryLockError::WouldBlock);
+        progress.wait_until(LOCK_WAIT, || {
+            outcome = file.try_lock();
+            !matches!(outcome, Err(TryLockError::WouldBlock))
+        })?;
+        Ok(Self { locked: outcome.is_ok().then_some(file) })
     }
 
-    /// A name for a file on its way in or out. It is in use only while the lock is held.
+    /// A temporary name for a file on its way in or out. Without the lock, nothing else shows that
+    /// its maker is alive, so the name starts with the time. The file's own times can be any.
     pub(crate) fn interim_name(&self) -> io::Result<String> {
-        Ok(interim_name(getrandom::u64().map_err(|it| io::Error::other(it.to_string()))?))
+        let random = getrandom::u64().map_err(|it| io::Error::other(it.to_string()))?;
+        Ok(interim_name(if self.locked.is_some() { random } else { now() << 32 | random >> 32 }))
     }
 }
 
@@ -43,17 +49,27 @@ fn interim_name(unique: u64) -> String {
     format!("{INTERIM_PREFIX}{unique:016x}{}", &checksum[..8])
 }
 
-pub(crate) fn is_interim(name: &OsStr) -> bool {
-    let digits = name.to_str().and_then(|name| name.strip_prefix(INTERIM_PREFIX)?.get(..16));
-    let unique = digits.and_then(|digits| u64::from_str_radix(digits, 16).ok());
-    unique.is_some_and(|unique| *name == *interim_name(unique))
+fn interim_number(name: &OsStr) -> Option<u64> {
+    let digits = name.to_str()?.strip_prefix(INTERIM_PREFIX)?.get(..16)?;
+    u64::from_str_radix(digits, 16).ok().filter(|unique| *name == *interim_name(*unique))
 }
 
-/// Removes a file with an interim name if the folder's lock is free, as its maker is then dead.
+pub(crate) fn is_interim(name: &OsStr) -> bool {
+    interim_number(name).is_some()
+}
+
+/// Removes a file with an interim name if its maker is dead: the folder's lock is free, and the name
+/// doesn't start with a recent time.
 pub(crate) fn remove_if_abandoned(file: &Writable) {
-    if let Ok(lock) = file.parent().open_itself()
+    let is_old = |unique: u64| now().abs_diff(unique >> 32) > UNLOCKED_LIFE.as_secs();
+    if interim_number(file.name()).is_some_and(is_old)
+        && let Ok(lock) = file.parent().open_itself()
         && lock.try_lock().is_ok()
     {
         _ = file.remove(Kind::File);
     }
+}
+
+fn now() -> u64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |it| it.as_secs())
 }

@@ -56,8 +56,12 @@ impl<'a> Progress<'a> {
         self.advance(bytes as u64 / 1024)
     }
 
+    pub(crate) fn is_stopped(&self) -> bool {
+        self.stopped.load(Ordering::Relaxed)
+    }
+
     pub(super) fn check(&self) -> Result<(), Cancelled> {
-        if self.stopped.load(Ordering::Relaxed) { Err(Cancelled) } else { Ok(()) }
+        if self.is_stopped() { Err(Cancelled) } else { Ok(()) }
     }
 
     /// Polls `is_over` until it holds or `limit` has passed. Fails with `ECANCELED` if stopped.

@@ -75,3 +75,14 @@ fn the_root_defaults_to_the_current_directory() {
     assert_eq!(run(&["diff", "first try"]), "No changes since cp-1.\n");
     assert_eq!(operator.ids(), ["cp-1"]);
 }
+
+#[test]
+fn removing_a_checkpoint_is_logged() {
+    let operator = Operator::new();
+    let ids = [operator.create(), operator.create()];
+    operator.run(&["remove", &ids[0]]);
+    let log = output_of(operator.command().args(["audit", "show", "--json"]));
+    let removals: Vec<_> = log.lines().filter(|it| it.contains("checkpoint_removed")).collect();
+    assert_eq!(removals.len(), 1, "{log}");
+    assert_has(removals[0], &ids[0]);
+}

@@ -15,6 +15,7 @@ use super::selection::Selection;
 use super::store::tree::{Node, Tree};
 use super::store::{CheckpointRecord, Store, Unfinished};
 use super::{CheckpointError, Checkpoints, Observer, Omissions};
+use crate::files::Progress;
 
 struct Restore<'a> {
     checkpoints: &'a Checkpoints,
@@ -27,8 +28,8 @@ struct Restore<'a> {
 }
 
 impl Checkpoints {
-    /// Brings `paths`, or everything, back to the checkpoint. Once the roots are touched, it can't
-    /// be cancelled.
+    /// Brings `paths`, or everything, back to the checkpoint. Once it writes or removes a file, it
+    /// can't be cancelled.
     pub(crate) fn restore(
         &self,
         name: &str,
@@ -79,7 +80,9 @@ impl Checkpoints {
         store.catalog.unfinished = attempt.or(Some(Unfinished { checkpoint, undo }));
         store.commit()?;
 
+        let go_on = |_| !observer.is_cancelled();
         let mut moves = Moves {
+            progress: &Progress::new(&go_on),
             checkpoints: self,
             objects: &store.objects,
             selection: &restore.selection,

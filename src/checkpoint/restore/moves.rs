@@ -9,6 +9,8 @@ use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::{Path, PathBuf};
 
+use rustix::io::Errno;
+
 use crate::checkpoint::Checkpoints;
 use crate::checkpoint::selection::{Relation, Selection};
 use crate::checkpoint::store::tree::{self, File, ModeAndOwner, Node, Tree, TreeEntry};
@@ -20,6 +22,8 @@ use crate::root::{Lookup, beneath};
 /// How many missing protected files are looked for, and how many moves are undone.
 const MAX_SOUGHT: usize = 20_000;
 const MAX_MOVES: usize = 100;
+/// Each move that is made starts the search again, and so repeats every one that was refused.
+const MAX_ATTEMPTS: usize = 2000;
 
 /// What a rename keeps of a file, and a copy or a look-alike doesn't.
 type Identity = (OsString, u64, u64, Id);
@@ -31,6 +35,8 @@ pub(super) struct Moves<'a> {
     pub(super) checkpoints: &'a Checkpoints,
     pub(super) objects: &'a Objects,
     pub(super) selection: &'a Selection,
+    /// One for all moves, so that an agent that holds a folder's lock delays them only once.
+    pub(super) progress: &'a Progress<'a>,
     pub(super) then: &'a [Tree],
     /// The saved present, which is kept in step with the moves.
     pub(super) now: &'a mut [Tree],
@@ -39,11 +45,22 @@ pub(super) struct Moves<'a> {
 impl Moves<'_> {
     /// Gives the moves that were made. One that is refused is left to the rest of the restore.
     pub(super) fn undo(&mut self) -> io::Result<Vec<Move>> {
-        let mut made = Vec::new();
+        let (mut made, mut attempts) = (Vec::new(), 0);
         // One move can free the name that another needs.
         'search: while made.len() < MAX_MOVES {
             for (from, to) in self.candidates()? {
-                if self.try_move(&from, &to)? {
+                if !self.is_selected(&from) || !self.is_selected(&to) {
+                    continue;
+                }
+                attempts += 1;
+                if attempts > MAX_ATTEMPTS {
+                    break 'search;
+                }
+                let is_moved = self.try_move(&from, &to)?;
+                if self.progress.is_stopped() {
+                    return Err(Errno::CANCELED.into());
+                }
+                if is_moved {
                     made.push((from, to));
                     continue 'search;
                 }
@@ -80,12 +97,13 @@ impl Moves<'_> {
         Ok(candidates)
     }
 
+    fn is_selected(&self, path: &Path) -> bool {
+        self.selection.relation(path) == Relation::Selected
+            && !path.ancestors().any(|it| self.checkpoints.excludes(it, true))
+    }
+
     fn try_move(&mut self, from: &Path, to: &Path) -> io::Result<bool> {
         let Checkpoints { files, root, .. } = self.checkpoints;
-        let is_ours = |path: &Path| {
-            self.selection.relation(path) == Relation::Selected
-                && !path.ancestors().any(|it| self.checkpoints.excludes(it, true))
-        };
         // A link on the way would be followed, and the folder land somewhere else.
         let is_direct = |path: &Path| {
             let found = root.resolve_from(Path::new(""), path, Lookup::Target);
@@ -93,7 +111,7 @@ impl Moves<'_> {
                 below.iter().fold(place.path().to_owned(), |path, name| path.join(name)) == path
             })
         };
-        if !is_ours(from) || !is_ours(to) || to.starts_with(from) || !is_direct(to) {
+        if to.starts_with(from) || !is_direct(to) {
             return Ok(false);
         }
         let (Some(node @ Node::Folder(..)), None, Some(parent)) =
@@ -106,7 +124,7 @@ impl Moves<'_> {
         if self.find(self.then, from)?.is_some() && !self.has_left(from)? {
             return Ok(false);
         }
-        let progress = &Progress::unwatched();
+        let progress = self.progress;
         if self.find(self.now, parent)?.is_none() && root.paths().all(|it| it != parent) {
             if files.create_directory(parent, progress).is_err() {
                 return Ok(false);
