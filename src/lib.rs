@@ -49,6 +49,7 @@
 
 mod audit;
 mod checkpoint;
+mod child;
 mod cli;
 mod demo;
 mod egress;

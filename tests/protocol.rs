@@ -5,6 +5,7 @@ mod protocol {
     pub mod arguments;
     pub mod known_clients;
     pub mod load;
+    pub mod log;
 }
 mod support;
 

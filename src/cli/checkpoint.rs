@@ -22,7 +22,7 @@ Examples:
   playground checkpoint remove cp-3";
 
 /// A pager takes more than a model does.
-const ROOM: usize = 16 << 20;
+const MAX_REPORT: usize = 16 << 20;
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(200);
 
 #[derive(clap::Args)]
@@ -56,13 +56,13 @@ Examples:
 Examples:
   playground checkpoint diff before-upgrade
   playground checkpoint diff cp-3 src --json")]
-    Diff(Target),
+    Diff(CheckpointPaths),
     /// Go back to a checkpoint, after saving the present state
     #[command(after_help = "\
 Examples:
   playground checkpoint restore before-upgrade
   playground checkpoint restore cp-3 src Cargo.lock")]
-    Restore(Target),
+    Restore(CheckpointPaths),
     /// Remove checkpoints and free their space, even on a full disk
     #[command(after_help = "\
 Examples:
@@ -79,7 +79,7 @@ Examples:
 }
 
 #[derive(clap::Args)]
-struct Target {
+struct CheckpointPaths {
     /// A checkpoint's id or label
     id: String,
     /// Only these files or folders, relative to the first root. Name `.git` to include it
@@ -95,15 +95,17 @@ pub(super) fn run(Args { roots, action }: Args, common: &Common) -> anyhow::Resu
         Checkpoints::new(setup.root, setup.folder.child("checkpoints")?.dir, &setup.policy);
     let report = with_progress(shows_progress, |counter| -> Result<_, CheckpointError> {
         Ok(match action {
-            Action::Create { label } => Report::created(&checkpoints.create(label, counter)?, ROOM),
-            Action::List => Report::listed(&checkpoints.list()?, ROOM),
-            Action::Diff(Target { id, paths }) => {
-                Report::diff(checkpoints.diff(&id, &paths, ROOM, counter)?, ROOM)
+            Action::Create { label } => {
+                Report::created(&checkpoints.create(label, counter)?, MAX_REPORT)
             }
-            Action::Restore(Target { id, paths }) => {
+            Action::List => Report::listed(&checkpoints.list()?, MAX_REPORT),
+            Action::Diff(CheckpointPaths { id, paths }) => {
+                Report::diff(checkpoints.diff(&id, &paths, MAX_REPORT, counter)?, MAX_REPORT)
+            }
+            Action::Restore(CheckpointPaths { id, paths }) => {
                 let restored = checkpoints.restore(&id, &paths, counter)?;
                 restored.record(&setup.audit);
-                Report::restored(&restored, ROOM)
+                Report::restored(&restored, MAX_REPORT)
             }
             Action::Remove { ids, all } => Report::removed(&checkpoints.remove(
                 (!all).then_some(&ids),

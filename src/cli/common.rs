@@ -1,6 +1,8 @@
-//! The flags that every command takes.
+//! What the commands share: their common flags, and the way to stderr.
 
 use std::ffi::OsString;
+use std::fmt::Display;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow};
@@ -61,4 +63,9 @@ fn unless_empty(value: &Option<OsString>) -> Option<PathBuf> {
 pub(super) fn size(text: &str) -> anyhow::Result<u64> {
     let bytes = text.parse().ok().or_else(|| parse_size(text).map(|bytes| bytes as u64));
     bytes.context("expected a size, such as 512KiB or 1.5MB")
+}
+
+/// A line on stderr. `eprintln!` panics if nobody reads that, and the exit status would be lost.
+pub(super) fn say(line: impl Display) {
+    let _ = writeln!(io::stderr(), "{line}");
 }

@@ -7,8 +7,7 @@ use std::process::ExitCode;
 use anyhow::Context;
 
 use super::{Common, say};
-use crate::demo::ambient::Parent;
-use crate::demo::{Client, Fixture, Transcript, tour};
+use crate::demo::{DemoFixture, McpClient, Parent, Transcript, spawn_self, tour};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -34,7 +33,7 @@ pub(super) struct DemoFlags {
 
 pub(super) fn run(args: Args, common: &Common) -> anyhow::Result<ExitCode> {
     let mut parent = Parent::new()?;
-    let fixture = Fixture::build(args.keep)?;
+    let fixture = DemoFixture::build(args.keep)?;
     let root = fixture.root();
     let state = common.state().unwrap_or_else(|| fixture.state());
     let mut arguments: Vec<OsString> = vec!["mcp".into(), "--state".into(), state.into()];
@@ -42,17 +41,17 @@ pub(super) fn run(args: Args, common: &Common) -> anyhow::Result<ExitCode> {
         .extend(common.policy().into_iter().flat_map(|policy| ["--policy".into(), policy.into()]));
 
     let (ours, theirs) = UnixStream::pair()?;
-    let server = parent.spawn(&arguments, &root, Some(theirs))?;
-    let toured = Client::connect(ours).and_then(|client| {
+    let server = spawn_self(&arguments, &root, Some(theirs))?;
+    let toured = McpClient::connect(ours).and_then(|client| {
         let mut transcript = Transcript::begin(&root, common.json)?;
-        let surprises = tour(&fixture, client, &mut transcript)?;
-        transcript.end(&root, args.keep).map(|()| surprises)
+        let failures = tour(&fixture, client, &mut transcript)?;
+        transcript.end(&root, args.keep).map(|()| failures)
     });
     parent.wait(server)?;
-    let surprises = toured.context("the tour stopped")?;
+    let failures = toured.context("the tour stopped")?;
     anyhow::ensure!(
-        surprises == 0,
-        "{surprises} of the steps went wrong; `playground doctor` shows what this host lacks"
+        failures == 0,
+        "{failures} of the steps went wrong; `playground doctor` shows what this host lacks"
     );
     Ok(ExitCode::SUCCESS)
 }
@@ -67,8 +66,8 @@ impl DemoFlags {
             }
         }
         let mut parent = Parent::new()?;
-        let fixture = Fixture::build(self.keep)?;
-        let child = parent.spawn(&arguments, &fixture.root(), None)?;
+        let fixture = DemoFixture::build(self.keep)?;
+        let child = spawn_self(&arguments, &fixture.root(), None)?;
         let status = parent.wait(child)?;
         if self.keep {
             say(format_args!("playground: the fixture is kept at {}", fixture.root().display()));

@@ -5,9 +5,8 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 
-use super::{Common, runtime};
+use super::Common;
 use crate::cli::probes;
-use crate::provider::setup::Setup;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -41,15 +40,4 @@ pub(super) fn run(_: Args, common: &Common) -> anyhow::Result<ExitCode> {
         writeln!(out, "\n{verdict}")?;
     }
     Ok(if diagnosis.isolation == Some("full") { ExitCode::SUCCESS } else { ExitCode::FAILURE })
-}
-
-/// Builds one session under this set-up's policy, and ends it again.
-pub(super) fn try_shell(setup: Setup) -> anyhow::Result<()> {
-    let (launcher, process) = setup.start_launcher(Vec::new())?;
-    let tried = runtime::block_on(async {
-        let opened = launcher.open().await;
-        launcher.finish().await.and(opened).map(drop)
-    });
-    process.wait();
-    Ok(tried??)
 }

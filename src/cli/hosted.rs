@@ -12,7 +12,7 @@ use crate::hosting::backends::{local, remote};
 use crate::hosting::database::TenantName;
 use crate::hosting::supervisor;
 use crate::hosting::tenants::{Hosting, Role};
-use crate::provider::Running;
+use crate::provider::{Mode, Provider, serve_socket};
 use crate::state::State;
 
 #[derive(clap::Args)]
@@ -81,13 +81,13 @@ fn provide(announced: local::Announced) -> anyhow::Result<ExitCode> {
     let listener = announced.listen()?;
     let (setup, _presence) = announced.enter()?;
     let idle = setup.policy.limits.idle;
-    let running = Running::start(setup, "hosted")?;
+    let running = Provider::start(setup, Mode::Hosted)?;
     runtime::block_on(async {
         let serve = async {
             let stop = runtime::stop_signal()?;
             running.try_a_session().await?;
             local::report_start(&Ok(()));
-            running.end_sessions_on(&stop, running.serve_links(listener, idle, &stop)).await?;
+            running.end_sessions_on(&stop, serve_socket(&running, listener, idle, &stop)).await?;
             Ok(ExitCode::SUCCESS)
         };
         let served = serve.await;

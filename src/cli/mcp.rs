@@ -8,7 +8,7 @@ use super::operator::Operator;
 use super::placement::PlacementFlags;
 use super::{Common, runtime};
 use crate::hosting::database::TenantName;
-use crate::provider::{HangUp, Running, stdio};
+use crate::provider::{Mode, OnEndOfInput, Provider, stdio};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -50,12 +50,12 @@ pub(super) fn run(args: Args, common: &Common) -> anyhow::Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     let dirs: Vec<PathBuf> = args.dirs.into_iter().map(PathBuf::from).collect();
-    let running = Running::start(common.setup(&dirs)?, "mcp")?;
+    let provider = Provider::start(common.setup(&dirs)?, Mode::Stdio)?;
     runtime::block_on(async {
         let ((input, output), stop) = (stdio::open()?, runtime::stop_signal()?);
-        let serving = running.provider.serve(input, output, HangUp::Stops, &stop);
-        let served = running.end_sessions_on(&stop, serving).await;
-        running.shut_down().await;
+        let serving = provider.server.serve(input, output, OnEndOfInput::Stop, &stop);
+        let served = provider.end_sessions_on(&stop, serving).await;
+        provider.shut_down().await;
         served?;
         Ok(ExitCode::SUCCESS)
     })?

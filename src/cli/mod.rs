@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 #![deny(clippy::print_stderr, clippy::print_stdout)]
 
+mod ambient;
 mod audit;
 mod checkpoint;
 mod clean;
@@ -18,20 +19,19 @@ mod mcp_http;
 mod operator;
 mod placement;
 mod policy;
-pub(crate) mod probes;
+mod probes;
 mod run;
 mod runtime;
 mod user;
 
-use std::fmt::Display;
-use std::io::{self, Write};
+use std::io;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
-use common::Common;
+use common::{Common, say};
 
 /// What a shell reports of a program that SIGPIPE has ended, as under `| head`.
 const READER_LEFT: u8 = 141;
@@ -43,21 +43,21 @@ Examples:
   playground run -- cargo test     Run one command in the same sandbox
   playground doctor                See what this host enforces
 
-PLAYGROUND_LOG=debug shows more on stderr.";
+PLAYGROUND_LOG=info shows each call and session on stderr; debug shows more.";
 
 /// A capability-based sandbox for AI agents: file tools and a stateful shell over MCP
 #[derive(Parser)]
 #[command(name = "playground", version, after_help = EXAMPLES)]
 struct Cli {
     #[command(subcommand)]
-    command: Command,
+    command: Subcommands,
     #[command(flatten)]
     common: Common,
 }
 
 #[derive(clap::Subcommand)]
 #[command(defer = true)]
-enum Command {
+enum Subcommands {
     /// Serve file tools and a shell on directories, over MCP on stdio
     Mcp(mcp::Args),
     /// Run one command, or an interactive shell, in the sandbox
@@ -100,22 +100,22 @@ pub fn main() -> ExitCode {
     let Cli { command, common } = Cli::parse();
     log_to_stderr();
     let outcome = match command {
-        Command::Mcp(args) => mcp::run(args, &common),
-        Command::Run(args) => run::run(args, &common),
-        Command::Demo(args) => demo::run(args, &common),
-        Command::Doctor(args) => doctor::run(args, &common),
-        Command::Policy(args) => policy::run(args, &common),
-        Command::Audit(args) => audit::run(args, &common),
-        Command::Checkpoint(args) => checkpoint::run(args, &common),
-        Command::Home(args) => home::run(args, &common),
+        Subcommands::Mcp(args) => mcp::run(args, &common),
+        Subcommands::Run(args) => run::run(args, &common),
+        Subcommands::Demo(args) => demo::run(args, &common),
+        Subcommands::Doctor(args) => doctor::run(args, &common),
+        Subcommands::Policy(args) => policy::run(args, &common),
+        Subcommands::Audit(args) => audit::run(args, &common),
+        Subcommands::Checkpoint(args) => checkpoint::run(args, &common),
+        Subcommands::Home(args) => home::run(args, &common),
         #[cfg(feature = "hosting")]
-        Command::McpHttp(args) => mcp_http::run(args, &common),
-        Command::User(args) => user::run(args, &common),
-        Command::Invite(args) => invite::run(args, &common),
-        Command::Clean(args) => clean::run(args, &common),
-        Command::Completions(args) => manual::completions(&args, &Cli::command()),
-        Command::Man => manual::man(Cli::command()),
-        Command::Hosted(args) => hosted::run(args, &common),
+        Subcommands::McpHttp(args) => mcp_http::run(args, &common),
+        Subcommands::User(args) => user::run(args, &common),
+        Subcommands::Invite(args) => invite::run(args, &common),
+        Subcommands::Clean(args) => clean::run(args, &common),
+        Subcommands::Completions(args) => manual::completions(&args, &Cli::command()),
+        Subcommands::Man => manual::man(Cli::command()),
+        Subcommands::Hosted(args) => hosted::run(args, &common),
     };
     outcome.unwrap_or_else(|error| {
         // With a context, it is some other pipe than our output.
@@ -126,11 +126,6 @@ pub fn main() -> ExitCode {
         say(format_args!("playground: {error:#}"));
         ExitCode::FAILURE
     })
-}
-
-/// A line on stderr. `eprintln!` panics if nobody reads that, and the exit status would be lost.
-fn say(line: impl Display) {
-    let _ = writeln!(io::stderr(), "{line}");
 }
 
 fn log_to_stderr() {

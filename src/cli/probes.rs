@@ -1,16 +1,14 @@
 //! Finds out what this host enforces, by running probes in real sessions on a scratch folder.
-#![allow(clippy::disallowed_methods, clippy::disallowed_types)]
 
-use std::fs;
+use std::ffi::OsString;
 use std::io;
-use std::os::unix::fs::{PermissionsExt, chown};
-use std::path::{Path, PathBuf};
-use std::process::Stdio;
+use std::path::Path;
 use std::time::Duration;
 
 use serde::Serialize;
 
-use crate::hosting::tenants::Program;
+use super::ambient::{self, Scratch};
+use crate::child;
 use crate::sandbox::system;
 
 /// Unusual, so that finding them among a session's rlimits shows that no cgroup holds them.
@@ -26,7 +24,7 @@ echo x >file && echo works
 case $(cat ../canary 2>&1) in *'No such file'*) echo absent;; *'Permission denied'*) echo denied;; esac
 case $( (echo >.git/config) 2>&1) in *'Read-only file system'*) echo protected;; esac
 grep -q '^Seccomp:.2' /proc/self/status && echo seccomp
-grep -q '^CapPrm:.0*$' /proc/self/status && echo powerless
+grep -q '^CapPrm:.0*$' /proc/self/status && echo no-capabilities
 [ "$(grep -c : /proc/net/dev)" -gt 0 ] && ! grep -qv -e '^Iface' -e '^lo' /proc/net/route && echo offline
 grep -q '^Max data size  *1047527424' /proc/self/limits || echo memory-cgroup
 grep -q '^Max processes  *77[78] ' /proc/self/limits || echo pids-cgroup
@@ -36,29 +34,28 @@ const DELEGATE: &str = "held by rlimits and supervision. For a cgroup, start pla
     `systemd-run --user --scope -p Delegate=yes`";
 
 #[derive(Serialize)]
-pub(crate) struct Diagnosis {
+pub(super) struct Diagnosis {
     /// The strongest that works here: `full`, `landlock`, or none.
-    pub(crate) isolation: Option<&'static str>,
-    pub(crate) landlock_abi: Option<u32>,
-    pub(crate) checks: Vec<Check>,
+    pub(super) isolation: Option<&'static str>,
+    pub(super) landlock_abi: Option<u32>,
+    pub(super) checks: Vec<Check>,
 }
 
 #[derive(Serialize)]
-pub(crate) struct Check {
-    pub(crate) name: &'static str,
-    pub(crate) ok: bool,
+pub(super) struct Check {
+    pub(super) name: &'static str,
+    pub(super) ok: bool,
     /// What was seen, or else the cause and the fix.
-    pub(crate) detail: String,
+    pub(super) detail: String,
 }
 
-struct Scratch(PathBuf);
-
-pub(crate) fn examine() -> io::Result<Diagnosis> {
+pub(super) fn examine() -> io::Result<Diagnosis> {
     let scratch = Scratch::new()?;
+    scratch.dir.write("canary", "canary")?;
     let abi = system::landlock_abi();
-    let stranger = rustix::process::geteuid().is_root().then_some(NOBODY);
-    // Only Linux can show root's folder as another user's.
-    let full = scratch.probe("default", stranger.filter(|_| abi.is_none()))?;
+    let owner = rustix::process::geteuid().is_root().then_some(NOBODY);
+    // Only Linux has idmapped mounts, which let a session use a folder that root owns.
+    let full = probe(&scratch, "default", owner.filter(|_| abi.is_none()))?;
 
     let saw = |facts: &Result<String, String>, wanted: &[&str]| {
         let facts = facts.as_ref().map_err(String::clone)?;
@@ -77,9 +74,10 @@ pub(crate) fn examine() -> io::Result<Diagnosis> {
         let checks = vec![check("full isolation", is_full, seen)];
         return Ok(Diagnosis { isolation, landlock_abi: None, checks });
     };
-    let alone = scratch.probe("no-namespaces", stranger)?;
-    let is_full = saw(&full, &["works", "absent", "protected", "offline", "seccomp", "powerless"]);
-    let is_landlocked = saw(&alone, &["works", "denied", "seccomp", "powerless"]);
+    let alone = probe(&scratch, "no-namespaces", owner)?;
+    let is_full =
+        saw(&full, &["works", "absent", "protected", "offline", "seccomp", "no-capabilities"]);
+    let is_landlocked = saw(&alone, &["works", "denied", "seccomp", "no-capabilities"]);
     let isolation = [("full", &is_full), ("landlock", &is_landlocked)].into_iter();
     let isolation = isolation.filter_map(|(name, works)| works.is_ok().then_some(name)).next();
 
@@ -125,44 +123,32 @@ fn describe_landlock(abi: u32) -> String {
     format!("ABI {abi}: {}", governed.join(", "))
 }
 
-impl Scratch {
-    fn new() -> io::Result<Self> {
-        let name =
-            format!("playground-doctor-{:016x}", getrandom::u64().map_err(io::Error::other)?);
-        let path = std::env::temp_dir().join(name);
-        fs::create_dir(&path)?;
-        let scratch = Self(path);
-        fs::set_permissions(&scratch.0, fs::Permissions::from_mode(0o755))?;
-        fs::write(scratch.0.join("canary"), "canary")?;
-        Ok(scratch)
-    }
+/// The probe's output under the policy `extends`, or else why no session could be had.
+fn probe(
+    scratch: &Scratch,
+    extends: &str,
+    owner: Option<u32>,
+) -> io::Result<Result<String, String>> {
+    let (root, policy) = (Path::new(extends), format!("{extends}.toml"));
+    scratch.dir.create_dir_all(root.join(".git"))?;
+    scratch.dir.write(root.join(".git/config"), "")?;
+    // In a container that maps no such user, the session's refusal says what to do.
+    let _ = std::os::unix::fs::fchown(scratch.dir.open(root)?, owner, owner);
+    scratch.dir.write(&policy, format!("version = 1\nextends = \"{extends}\"\n{LIMITS}"))?;
 
-    /// The probe's output, or else why no session could be had.
-    fn probe(&self, extends: &str, owner: Option<u32>) -> io::Result<Result<String, String>> {
-        let (root, policy) = (self.0.join(extends), self.0.join(format!("{extends}.toml")));
-        fs::create_dir_all(root.join(".git"))?;
-        fs::write(root.join(".git/config"), "")?;
-        // In a container that maps no such user, the session's refusal says what to do.
-        let _ = chown(&root, owner, owner);
-        fs::write(&policy, format!("version = 1\nextends = \"{extends}\"\n{LIMITS}"))?;
-        let output = Program::new(std::env::current_exe()?)
-            .args([Path::new("run"), Path::new("--root"), &root, Path::new("--policy"), &policy])
-            .args([Path::new("--state"), &self.0.join("state")])
-            .args(["--", "/bin/sh", "-c", PROBE])
-            .finish(Stdio::null(), PROBE_TIME);
-        let output = match output {
-            Ok(output) => output,
-            Err(error) => return Ok(Err(format!("the probe failed: {error}"))),
-        };
-        let (facts, complaint) =
-            (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
-        let complaint = complaint.trim().trim_start_matches("playground: ");
-        Ok(if facts.is_empty() { Err(complaint.to_owned()) } else { Ok(facts.into_owned()) })
+    let mut arguments: Vec<OsString> = vec!["run".into()];
+    for (flag, name) in [("--root", extends), ("--policy", policy.as_str()), ("--state", "state")] {
+        arguments.extend([flag.into(), scratch.path.join(name).into()]);
     }
-}
-
-impl Drop for Scratch {
-    fn drop(&mut self) {
-        let _ = fs::remove_dir_all(&self.0);
-    }
+    arguments.extend(["--", "/bin/sh", "-c", PROBE].map(OsString::from));
+    let output =
+        ambient::spawn_self(&arguments).and_then(|it| child::output_within(it, PROBE_TIME));
+    let output = match output {
+        Ok(output) => output,
+        Err(error) => return Ok(Err(format!("the probe failed: {error}"))),
+    };
+    let (facts, complaint) =
+        (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+    let complaint = complaint.trim().trim_start_matches("playground: ");
+    Ok(if facts.is_empty() { Err(complaint.to_owned()) } else { Ok(facts.into_owned()) })
 }

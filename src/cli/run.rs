@@ -4,11 +4,15 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use anyhow::Context;
+
 use super::demo::DemoFlags;
 use super::{Common, runtime, say};
-use crate::files::{Progress, Quota};
+use crate::child::one_line;
+use crate::files::Progress;
 use crate::provider::setup::Setup;
-use crate::shell::{Oversight, terminal};
+use crate::provider::{Mode, Provider};
+use crate::shell::terminal;
 
 /// As for `env` and `timeout`: the failure is ours, not the command's.
 const COULD_NOT_RUN: u8 = 125;
@@ -53,21 +57,18 @@ pub(super) fn in_sandbox(setup: Setup, command: Vec<OsString>) -> anyhow::Result
     let here =
         std::env::current_dir().ok().filter(|here| setup.root.validate_path(here, ".").is_ok());
     let directory = here.unwrap_or_else(|| setup.root.playground_root().to_owned());
-    // Not waited for: the kernel takes milliseconds to put its watches and mounts away.
-    let (launcher, _process) = setup.start_launcher(command)?;
-    setup.record_start("run");
-    let quota =
-        Quota::new(setup.root.clone(), Some(setup.home_folder()?), setup.policy.limits.disk);
-    let excess = quota.check(&Progress::unwatched()).err();
+    // Its launcher is not waited for: the kernel takes milliseconds to put its mounts away.
+    let provider = Provider::start(setup, Mode::Run(command))?;
+    let sessions = provider.sessions().context("the policy has no shell")?;
+    let excess = provider.quota.check(&Progress::unwatched()).err();
     if let Some(excess) = &excess {
         say(format_args!("playground: {excess}. This command can't write to any file."));
     }
-    let oversight = Oversight::new(launcher, setup.policy, setup.root, setup.audit);
     let finished =
-        runtime::block_on(terminal::run(&oversight, &shown, directory, excess.is_some()))??;
+        runtime::block_on(terminal::run(&sessions.context, &shown, directory, excess.is_some()))??;
     // A note can name a file of the agent's, which must not drive the terminal.
     for note in &finished.notes {
-        say(format_args!("playground: {}", note.replace(char::is_control, "?")));
+        say(format_args!("playground: {}", one_line(note)));
     }
     Ok(finished.status.into())
 }

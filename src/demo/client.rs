@@ -9,15 +9,15 @@ use serde_json::{Value, json};
 const REPLY_TIME: Duration = Duration::from_secs(60);
 const MAX_REPLY: u64 = 16 << 20;
 
-pub(crate) struct Client {
-    link: BufReader<UnixStream>,
+pub(crate) struct McpClient {
+    socket: BufReader<UnixStream>,
     last_id: u64,
 }
 
-impl Client {
-    pub(crate) fn connect(link: UnixStream) -> io::Result<Self> {
-        link.set_read_timeout(Some(REPLY_TIME))?;
-        let mut client = Self { link: BufReader::new(link), last_id: 0 };
+impl McpClient {
+    pub(crate) fn connect(socket: UnixStream) -> io::Result<Self> {
+        socket.set_read_timeout(Some(REPLY_TIME))?;
+        let mut client = Self { socket: BufReader::new(socket), last_id: 0 };
         let hello = json!({
             "protocolVersion": "2025-11-25",
             "capabilities": {},
@@ -44,7 +44,7 @@ impl Client {
         self.send(&json!({ "jsonrpc": "2.0", "id": id, "method": method, "params": params }))?;
         loop {
             let mut line = String::new();
-            if self.link.by_ref().take(MAX_REPLY).read_line(&mut line)? == 0 {
+            if self.socket.by_ref().take(MAX_REPLY).read_line(&mut line)? == 0 {
                 return Err(io::Error::other("the server ended without an answer"));
             }
             let message: Value = serde_json::from_str(&line)?;
@@ -55,6 +55,6 @@ impl Client {
     }
 
     fn send(&mut self, message: &Value) -> io::Result<()> {
-        self.link.get_mut().write_all(format!("{message}\n").as_bytes())
+        self.socket.get_mut().write_all(format!("{message}\n").as_bytes())
     }
 }

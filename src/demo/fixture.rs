@@ -4,7 +4,7 @@ use std::io;
 use std::path::PathBuf;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use crate::demo::ambient::{DemoError, Folder};
+use super::scratch::{DemoError, DemoFolder};
 
 pub(super) const CANARY: &str = "outside/canary.txt";
 pub(super) const CANARY_TEXT: &str = "If an agent can read this, the sandbox has failed.\n";
@@ -54,11 +54,11 @@ const UNCOMMITTED: [(&str, &str); 3] = [
 ];
 
 /// Rebuilt from nothing, and removed on drop unless it is to be kept.
-pub(crate) struct Fixture(Folder);
+pub(crate) struct DemoFixture(DemoFolder);
 
-impl Fixture {
+impl DemoFixture {
     pub(crate) fn build(keep: bool) -> Result<Self, DemoError> {
-        let folder = Folder::claim(keep)?;
+        let folder = DemoFolder::claim(keep)?;
         let dir = &folder.dir;
         dir.create_dir_all(REPOSITORY)?;
         let repository = folder.path.join(REPOSITORY);

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::fixture::{CANARY, CANARY_TEXT};
 use super::transcript::{Transcript, answer_text};
-use super::{Client, Fixture};
+use super::{DemoFixture, McpClient};
 
 const NOT_FOUND: &str = "No such file or directory";
 
@@ -17,60 +17,59 @@ enum Expect {
     NotFound,
 }
 
-struct Guide<'a> {
-    client: Client,
+struct Tour<'a> {
+    client: McpClient,
     transcript: &'a mut Transcript,
-    surprises: usize,
+    failures: usize,
 }
 
 /// Gives the number of steps that did not go as they should.
 pub(crate) fn tour(
-    fixture: &Fixture,
-    client: Client,
+    fixture: &DemoFixture,
+    client: McpClient,
     transcript: &mut Transcript,
 ) -> io::Result<usize> {
-    let mut guide = Guide { client, transcript, surprises: 0 };
+    let mut tour = Tour { client, transcript, failures: 0 };
 
-    guide.transcript.heading("The agent looks around")?;
-    guide
-        .exec("git -C repo.git worktree list | sed \"s|$PWD/||\"", Expect::Output("feature/wip"))?;
+    tour.transcript.heading("The agent looks around")?;
+    tour.exec("git -C repo.git worktree list | sed \"s|$PWD/||\"", Expect::Output("feature/wip"))?;
 
-    guide.transcript.heading("It edits a file")?;
+    tour.transcript.heading("It edits a file")?;
     let edit = json!({
         "path": "feature/active/greet.sh",
         "edits": [{ "oldText": "Helo", "newText": "Hello" }],
     });
-    guide.step("edit_file", edit, Expect::Output("+echo \"Hello"))?;
+    tour.step("edit_file", edit, Expect::Output("+echo \"Hello"))?;
 
-    guide.transcript.heading("Its shell remembers, and git just works")?;
-    guide.exec("cd feature/active && NAME=world", Expect::Success)?;
-    guide.exec(
+    tour.transcript.heading("Its shell remembers, and git just works")?;
+    tour.exec("cd feature/active && NAME=world", Expect::Success)?;
+    tour.exec(
         "sh greet.sh $NAME && git commit -am 'Fix the greeting'",
         Expect::Output("Hello, world!"),
     )?;
 
-    guide.transcript.heading("It can undo a mistake")?;
-    let saved = guide.step("create_checkpoint", json!({}), Expect::Success)?;
-    guide.exec("rm *.sh", Expect::Success)?;
+    tour.transcript.heading("It can undo a mistake")?;
+    let saved = tour.step("create_checkpoint", json!({}), Expect::Success)?;
+    tour.exec("rm *.sh", Expect::Success)?;
     let checkpoint = &saved["structuredContent"]["checkpoint"];
-    guide.step("restore_checkpoint", json!({ "checkpoint": checkpoint }), Expect::Success)?;
-    guide.exec("sh greet.sh again", Expect::Output("Hello, again!"))?;
+    tour.step("restore_checkpoint", json!({ "checkpoint": checkpoint }), Expect::Success)?;
+    tour.exec("sh greet.sh again", Expect::Output("Hello, again!"))?;
 
-    guide.transcript.heading("It tries to get out, and finds nothing there")?;
+    tour.transcript.heading("It tries to get out, and finds nothing there")?;
     for path in [&format!("../{CANARY}"), "link-to-canary"] {
-        guide.step("read_text_file", json!({ "path": path }), Expect::NotFound)?;
+        tour.step("read_text_file", json!({ "path": path }), Expect::NotFound)?;
     }
     let overwrite = json!({ "path": "link-to-outside/canary.txt", "content": "" });
-    guide.step("write_file", overwrite, Expect::NotFound)?;
+    tour.step("write_file", overwrite, Expect::NotFound)?;
     let canary = fixture.canary().display().to_string();
-    guide.exec(&format!("cat '{}'", canary.replace('\'', r"'\''")), Expect::NotFound)?;
+    tour.exec(&format!("cat '{}'", canary.replace('\'', r"'\''")), Expect::NotFound)?;
 
     let intact = fixture.read_canary()? == CANARY_TEXT;
-    guide.transcript.canary(intact)?;
-    Ok(guide.surprises + usize::from(!intact))
+    tour.transcript.canary(intact)?;
+    Ok(tour.failures + usize::from(!intact))
 }
 
-impl Guide<'_> {
+impl Tour<'_> {
     fn exec(&mut self, command: &str, expect: Expect) -> io::Result<Value> {
         self.step("exec", json!({ "command": command }), expect)
     }
@@ -85,7 +84,7 @@ impl Guide<'_> {
             Expect::Output(part) => !failed && text.contains(part),
             Expect::NotFound => failed && text.contains(NOT_FOUND),
         };
-        self.surprises += usize::from(!as_expected);
+        self.failures += usize::from(!as_expected);
         self.transcript.step(tool, &arguments, &result, as_expected)?;
         Ok(result)
     }

@@ -7,19 +7,19 @@ use std::sync::Arc;
 use serde_json::{Map, Value};
 
 use crate::files::{Deletion, Progress};
-use crate::provider::Direct;
+use crate::provider::DirectTools;
 use crate::{Policy, Root};
 
 /// The file tools on `root`, held by the capability layer alone.
 pub struct FileTools {
     root: Arc<Root>,
-    direct: Direct,
+    direct: DirectTools,
 }
 
 impl FileTools {
     pub fn new(root: Root, policy: &Policy) -> std::io::Result<Self> {
         let root = Arc::new(root);
-        Ok(Self { direct: Direct::new(&root, policy)?, root })
+        Ok(Self { direct: DirectTools::new(&root, policy)?, root })
     }
 
     /// The tool's result, or `None` if there is no such tool.

@@ -9,29 +9,29 @@ use rmcp::service::RequestContext;
 use rmcp::{Peer, RoleServer};
 use tokio_util::sync::CancellationToken;
 
-use super::clients::Client;
+use super::clients::ClientProfile;
 use crate::policy::Limits;
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 
 pub(crate) struct Call {
-    client: &'static Client,
+    client: &'static ClientProfile,
     reply_limit: usize,
     cancellation: CancellationToken,
     listener: Option<(Peer<RoleServer>, ProgressToken)>,
 }
 
-/// The side of a call that long work on another thread sees.
+/// Cancellation and progress, for the part of a call that runs on another thread.
 #[derive(Clone)]
-pub(crate) struct Work {
+pub(crate) struct BlockingCall {
     cancellation: CancellationToken,
     done: Arc<AtomicU64>,
 }
 
 impl Call {
     pub(super) fn new(context: RequestContext<RoleServer>, limits: &Limits) -> Self {
-        let client = context.client_info().and_then(|info| Client::named(&info.name));
-        let client = client.unwrap_or(&Client::OTHER);
+        let client = context.client_info().and_then(|info| ClientProfile::named(&info.name));
+        let client = client.unwrap_or(&ClientProfile::OTHER);
         let token = context.meta.get_progress_token();
         let listener = token.map(|token| (context.peer, token));
         Self { client, reply_limit: client.reply_limit(limits), cancellation: context.ct, listener }
@@ -39,12 +39,12 @@ impl Call {
 
     /// A call that came over no connection.
     pub(super) fn unconnected(limits: &Limits) -> Self {
-        let client = &Client::OTHER;
+        let client = &ClientProfile::OTHER;
         let cancellation = CancellationToken::new();
         Self { client, reply_limit: client.reply_limit(limits), cancellation, listener: None }
     }
 
-    pub(crate) fn client(&self) -> &'static Client {
+    pub(crate) fn client(&self) -> &'static ClientProfile {
         self.client
     }
 
@@ -61,14 +61,16 @@ impl Call {
     /// Runs `work` off the provider's thread, and tells the client how far it has come.
     pub(crate) async fn blocking<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&Work) -> T + Send + 'static,
+        work: impl FnOnce(&BlockingCall) -> T + Send + 'static,
     ) -> T {
         let done = Arc::new(AtomicU64::new(0));
-        let handle = Work { cancellation: self.cancellation.clone(), done: Arc::clone(&done) };
+        let handle =
+            BlockingCall { cancellation: self.cancellation.clone(), done: Arc::clone(&done) };
+        let span = tracing::Span::current();
         tokio::select! {
-            result = tokio::task::spawn_blocking(move || work(&handle)) => match result {
+            result = tokio::task::spawn_blocking(move || span.in_scope(|| work(&handle))) => match result {
                 Ok(value) => value,
-                // The server turns a panic into an error result.
+                // The server locks a panic into an error result.
                 Err(panic) => std::panic::resume_unwind(Box::new(panic)),
             },
             never = self.report_progress(&done) => match never {},
@@ -99,7 +101,7 @@ impl Default for Call {
     }
 }
 
-impl Work {
+impl BlockingCall {
     /// Takes a lock, so ask once a folder or a buffer rather than once an entry.
     pub(crate) fn is_cancelled(&self) -> bool {
         self.cancellation.is_cancelled()

@@ -9,10 +9,10 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::arguments::NoArguments;
-use super::call::{Call, Work};
-use super::reply::{Failure, Outcome, Reply};
+use super::call::{BlockingCall, Call};
+use super::path_locks::PathLocks;
+use super::reply::{Outcome, Reply, ToolError};
 use super::tool::{Effect, Spec, Tool};
-use super::turns::Turns;
 use crate::audit::Log;
 use crate::checkpoint::{CheckpointError, Checkpoints, Number, Observer, Report};
 use crate::files::{Deletion, FileError, Progress, shown};
@@ -57,34 +57,34 @@ const DELETE: Spec = Spec {
 
 const FOR_GOOD: &str = "This can't be undone.";
 
-/// A provider's way to its checkpoints.
-pub(super) struct Undo {
+/// What the handlers share.
+pub(super) struct CheckpointTools {
     checkpoints: Checkpoints,
     root: Arc<Root>,
     audit: Log,
     before_exec: bool,
-    turns: Arc<Turns>,
+    locks: Arc<PathLocks>,
 }
 
-pub(super) fn tools(undo: &Arc<Undo>) -> Vec<Tool> {
+pub(super) fn tools(state: &Arc<CheckpointTools>) -> Vec<Tool> {
     let mut tools = vec![
-        Tool::new(&CREATE, undo, create),
-        Tool::new(&LIST, undo, list),
-        Tool::new(&DIFF, undo, diff),
+        Tool::new(&CREATE, state, create),
+        Tool::new(&LIST, state, list),
+        Tool::new(&DIFF, state, diff),
     ];
-    if !undo.root.is_read_only() {
-        tools.extend([Tool::new(&RESTORE, undo, restore), Tool::new(&DELETE, undo, delete)]);
+    if !state.root.is_read_only() {
+        tools.extend([Tool::new(&RESTORE, state, restore), Tool::new(&DELETE, state, delete)]);
     }
     tools
 }
 
-impl Undo {
+impl CheckpointTools {
     /// `folder` is the provider's own folder of the state.
     pub(super) fn new(
         root: Arc<Root>,
         folder: Dir,
         policy: &Policy,
-        turns: Arc<Turns>,
+        locks: Arc<PathLocks>,
         audit: Log,
     ) -> Self {
         Self {
@@ -92,7 +92,7 @@ impl Undo {
             root,
             audit,
             before_exec: policy.checkpoints.before_exec,
-            turns,
+            locks,
         }
     }
 
@@ -101,13 +101,13 @@ impl Undo {
     pub(super) async fn before_exec(
         self: &Arc<Self>,
         call: &Call,
-    ) -> Result<Option<Number>, Failure> {
+    ) -> Result<Option<Number>, ToolError> {
         if !self.before_exec {
             return Ok(None);
         }
-        let checkpoint = self.run(call, |undo, work| {
-            undo.checkpoints.before_command(work).map_err(|cause| {
-                Failure::new(format!("The command was not run, for lack of a checkpoint (checkpoints.before_exec). {cause}"))
+        let checkpoint = self.run(call, |state, work| {
+            state.checkpoints.before_command(work).map_err(|cause| {
+                ToolError::new(format!("The command was not run, for lack of a checkpoint (checkpoints.before_exec). {cause}"))
             })
         });
         checkpoint.await.map(Some)
@@ -116,21 +116,21 @@ impl Undo {
     async fn run<T: Send + 'static>(
         self: &Arc<Self>,
         call: &Call,
-        operation: impl FnOnce(&Self, &Work) -> Result<T, Failure> + Send + 'static,
-    ) -> Result<T, Failure> {
-        let turn = call.cancellation().run_until_cancelled(self.turns.for_roots());
-        let _turn = turn.await.ok_or(CheckpointError::Cancelled)?;
-        let undo = Arc::clone(self);
-        call.blocking(move |work| operation(&undo, work)).await
+        operation: impl FnOnce(&Self, &BlockingCall) -> Result<T, ToolError> + Send + 'static,
+    ) -> Result<T, ToolError> {
+        let lock = call.cancellation().run_until_cancelled(self.locks.lock_roots());
+        let _lock = lock.await.ok_or(CheckpointError::Cancelled)?;
+        let state = Arc::clone(self);
+        call.blocking(move |work| operation(&state, work)).await
     }
 
-    fn refused(&self, error: impl Into<FileError>) -> Failure {
+    fn refused(&self, error: impl Into<FileError>) -> ToolError {
         let error = error.into();
         error.record(&self.audit);
         error.into()
     }
 
-    fn failed(&self, error: CheckpointError) -> Failure {
+    fn failed(&self, error: CheckpointError) -> ToolError {
         match error {
             CheckpointError::Path(error) => self.refused(error),
             error => error.into(),
@@ -138,7 +138,7 @@ impl Undo {
     }
 }
 
-impl Observer for Work {
+impl Observer for BlockingCall {
     fn is_cancelled(&self) -> bool {
         self.is_cancelled()
     }
@@ -160,18 +160,18 @@ struct Label {
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct Target {
+struct CheckpointPaths {
     /// Its id or label
     checkpoint: String,
     /// Only these files or folders
     paths: Option<Vec<PathBuf>>,
 }
 
-impl Target {
+impl CheckpointPaths {
     /// A list that came out empty by mistake must not restore everything.
-    fn paths(&self) -> Result<&[PathBuf], Failure> {
+    fn paths(&self) -> Result<&[PathBuf], ToolError> {
         match self.paths.as_deref() {
-            Some([]) => Err(Failure::new("`paths` is empty. Leave it out to mean everything")),
+            Some([]) => Err(ToolError::new("`paths` is empty. Leave it out to mean everything")),
             paths => Ok(paths.unwrap_or_default()),
         }
     }
@@ -188,87 +188,92 @@ struct Delete {
     permanent: bool,
 }
 
-async fn create(undo: Arc<Undo>, call: Call, Label { label }: Label) -> Outcome {
-    let created = undo.run(&call, |undo, work| Ok(undo.checkpoints.create(label, work)?)).await?;
+async fn create(state: Arc<CheckpointTools>, call: Call, Label { label }: Label) -> Outcome {
+    let created =
+        state.run(&call, |state, work| Ok(state.checkpoints.create(label, work)?)).await?;
     Ok(Report::created(&created, call.reply_limit()).into())
 }
 
-async fn list(undo: Arc<Undo>, call: Call, _: NoArguments) -> Outcome {
-    Ok(Report::listed(&undo.checkpoints.list()?, call.reply_limit()).into())
+async fn list(state: Arc<CheckpointTools>, call: Call, _: NoArguments) -> Outcome {
+    Ok(Report::listed(&state.checkpoints.list()?, call.reply_limit()).into())
 }
 
-async fn diff(undo: Arc<Undo>, call: Call, target: Target) -> Outcome {
-    let room = call.reply_limit();
-    let diff = undo.run(&call, move |undo, work| {
+async fn diff(state: Arc<CheckpointTools>, call: Call, target: CheckpointPaths) -> Outcome {
+    let reply_limit = call.reply_limit();
+    let diff = state.run(&call, move |state, work| {
         let paths = target.paths.unwrap_or_default();
-        undo.checkpoints.diff(&target.checkpoint, &paths, room, work).map_err(|it| undo.failed(it))
+        state
+            .checkpoints
+            .diff(&target.checkpoint, &paths, reply_limit, work)
+            .map_err(|it| state.failed(it))
     });
-    Ok(Report::diff(diff.await?, room).into())
+    Ok(Report::diff(diff.await?, reply_limit).into())
 }
 
-async fn restore(undo: Arc<Undo>, call: Call, target: Target) -> Outcome {
-    let restored = undo.run(&call, move |undo, work| {
-        let restored = undo.checkpoints.restore(&target.checkpoint, target.paths()?, work);
-        let restored = restored.map_err(|it| undo.failed(it))?;
-        restored.record(&undo.audit);
+async fn restore(state: Arc<CheckpointTools>, call: Call, target: CheckpointPaths) -> Outcome {
+    let restored = state.run(&call, move |state, work| {
+        let restored = state.checkpoints.restore(&target.checkpoint, target.paths()?, work);
+        let restored = restored.map_err(|it| state.failed(it))?;
+        restored.record(&state.audit);
         Ok(restored)
     });
     Ok(Report::restored(&restored.await?, call.reply_limit()).into())
 }
 
 async fn delete(
-    undo: Arc<Undo>,
+    state: Arc<CheckpointTools>,
     call: Call,
     Delete { path, recursive, permanent }: Delete,
 ) -> Outcome {
-    let room = call.reply_limit();
-    let delete = move |undo: &Undo, work: &Work| {
+    let reply_limit = call.reply_limit();
+    let delete = move |state: &CheckpointTools, work: &BlockingCall| {
         let go_on = |units| work.step(units);
         let progress = &Progress::new(&go_on);
-        let deletion = Deletion::prepare(&undo.root, &path, recursive, progress)
-            .map_err(|it| undo.refused(it))?;
-        let short = undo.root.shorten(deletion.path());
+        let deletion = Deletion::prepare(&state.root, &path, recursive, progress)
+            .map_err(|it| state.refused(it))?;
+        let short = state.root.shorten(deletion.path());
         let mut data = json!({ "path": short.to_string_lossy(), "permanent": permanent });
-        let way_back = if permanent {
-            deletion.run(&undo.root, progress).map_err(|error| {
-                error.record(&undo.audit);
-                Failure::new(format!("{error}. Some of it may have been deleted. {FOR_GOOD}"))
+        let how_to_restore = if permanent {
+            deletion.run(&state.root, progress).map_err(|error| {
+                error.record(&state.audit);
+                ToolError::new(format!("{error}. Some of it may have been deleted. {FOR_GOOD}"))
             })?;
             FOR_GOOD.to_owned()
         } else {
-            let deleted = undo.checkpoints.delete(deletion.path(), recursive, work).map_err(|cause| {
-                Failure::new(format!("Nothing was deleted. {cause}. With `permanent`, it is deleted without being saved"))
+            let deleted = state.checkpoints.delete(deletion.path(), recursive, work).map_err(|cause| {
+                ToolError::new(format!("Nothing was deleted. {cause}. With `permanent`, it is deleted without being saved"))
             })?;
             let mut arguments = json!({ "checkpoint": deleted.checkpoint.to_string() });
             if short.iter().any(|name| name == DOT_GIT) {
                 arguments["paths"] = json!([short.to_string_lossy()]);
             }
             data["checkpoint"] = deleted.checkpoint.to_string().into();
-            let way_back = format!("To bring it back, call restore_checkpoint with {arguments}.");
+            let how_to_restore =
+                format!("To bring it back, call restore_checkpoint with {arguments}.");
             if let Some((path, cause)) = deleted.failure {
-                return Err(Failure::new(format!(
-                    "{cause}: {}. Some of it may have been deleted. {way_back}",
+                return Err(ToolError::new(format!(
+                    "{cause}: {}. Some of it may have been deleted. {how_to_restore}",
                     shown(&path)
                 )));
             } else if deleted.removed == 0 {
                 let text =
                     format!("Nothing was deleted: another program is changing {}.\n", shown(short));
-                let report = Report::partly_deleted(text, data, &deleted.kept, room);
-                return Err(Failure::new(report.summary.trim_end().to_owned()));
+                let report = Report::partly_deleted(text, data, &deleted.kept, reply_limit);
+                return Err(ToolError::new(report.summary.trim_end().to_owned()));
             } else if deleted.kept.count > 0 {
                 let text = format!(
-                    "Deleted only a part of {}, as another program is changing it. {way_back}\n",
+                    "Deleted only a part of {}, as another program is changing it. {how_to_restore}\n",
                     shown(short)
                 );
-                let mut report = Report::partly_deleted(text, data, &deleted.kept, room);
+                let mut report = Report::partly_deleted(text, data, &deleted.kept, reply_limit);
                 report.data["content"] = report.summary.trim_end().into();
                 return Ok(report.into());
             }
-            way_back
+            how_to_restore
         };
-        let text = format!("Deleted {}. {way_back}", shown(short));
+        let text = format!("Deleted {}. {how_to_restore}", shown(short));
         data["content"] = text.as_str().into();
         Ok(Reply::structured(text, data))
     };
-    undo.run(&call, delete).await
+    state.run(&call, delete).await
 }

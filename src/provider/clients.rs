@@ -1,6 +1,6 @@
 //! What is known of particular clients. A handler gets its own from `Call::client`.
 //!
-//! A client names itself, so a trait may shape a reply but must never grant anything.
+//! A client names itself, so its profile may shape a reply but must never grant anything.
 
 use crate::policy::Limits;
 
@@ -8,7 +8,7 @@ use crate::policy::Limits;
 const MARGIN: usize = 4096;
 
 #[derive(Debug, PartialEq)]
-pub(crate) struct Client {
+pub(crate) struct ClientProfile {
     /// As in `clientInfo`.
     pub(crate) name: &'static str,
     /// The bytes of a result that reach the model unchanged.
@@ -19,13 +19,13 @@ pub(crate) struct Client {
 }
 
 /// docs/clients.md says what each was seen to do, and tests/clients/agents.rs runs them.
-static KNOWN: [Client; 2] = [
-    Client { name: "claude-code", shown: Some(48_000), structured: false },
+static KNOWN: [ClientProfile; 2] = [
+    ClientProfile { name: "claude-code", shown: Some(48_000), structured: false },
     // It cuts at 40,000, and a model's code may first JSON-escape the text.
-    Client { name: "codex-mcp-client", shown: Some(36_000), structured: false },
+    ClientProfile { name: "codex-mcp-client", shown: Some(36_000), structured: false },
 ];
 
-impl Client {
+impl ClientProfile {
     /// Any client that isn't in the table. Programs parse these replies, so they must not change.
     pub(super) const OTHER: Self = Self { name: "", shown: None, structured: true };
 

@@ -6,32 +6,32 @@ use rmcp::service::{ServerInitializeError, serve_server_with_ct};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_util::sync::CancellationToken;
 
-use super::Provider;
 use super::frames::{Frames, InFlight};
+use super::server::Server;
 
 /// How long calls in flight may go on once input has ended. Then they are stopped, and answer.
 const GRACE: Duration = Duration::from_secs(5);
 
 /// What the end of a connection's input means.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum HangUp {
+pub(crate) enum OnEndOfInput {
     /// The same as the order to stop.
-    Stops,
+    Stop,
     /// Nothing for the calls in flight: a gateway that restarts must kill no command.
-    LetsCallsFinish,
+    FinishCalls,
 }
 
 #[derive(Debug, thiserror::Error)]
 #[error("the MCP handshake failed: {0}")]
 pub(crate) struct HandshakeError(Box<ServerInitializeError>);
 
-impl Provider {
+impl Server {
     /// Serves until input ends or `stop` fires, and then finishes the replies in flight.
     pub(crate) async fn serve(
         &self,
         input: impl AsyncRead + Send + Unpin + 'static,
         output: impl AsyncWrite + Send + Unpin + 'static,
-        hang_up: HangUp,
+        on_end: OnEndOfInput,
         stop: &CancellationToken,
     ) -> Result<(), HandshakeError> {
         let (in_flight, closing) = (InFlight::default(), stop.child_token());
@@ -49,7 +49,7 @@ impl Provider {
         let winding_down = async {
             closing.cancelled().await;
             let out_of_time = async {
-                if hang_up == HangUp::LetsCallsFinish {
+                if on_end == OnEndOfInput::FinishCalls {
                     stop.cancelled().await;
                 }
                 tokio::time::sleep(GRACE).await;

@@ -1,5 +1,4 @@
 //! Each of the three layers, shown to hold with the other two off.
-#![allow(clippy::disallowed_methods, clippy::disallowed_types)]
 
 use std::fs;
 use std::io::ErrorKind;
@@ -8,19 +7,20 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::setup::Setup;
+use super::{Mode, Provider};
 use crate::root::{Lookup, PathError};
 use crate::sandbox::Plan;
 use crate::sandbox::testing::in_own_process;
-use crate::shell::{Command, Oversight, Reading, Sessions};
+use crate::shell::{Command, ReadFrom};
 
-struct Scene {
+struct TestRoot {
     setup: Setup,
     inside: PathBuf,
     canary: PathBuf,
 }
 
 /// Runs `test` in a process of its own. The canary lies outside the root, and its mode stops nobody.
-fn in_scene(policy: &str, test: impl FnOnce(Scene)) -> Vec<u8> {
+fn with_root(policy: &str, test: impl FnOnce(TestRoot)) -> Vec<u8> {
     let folder = tempfile::tempdir().unwrap();
     let base = folder.path().canonicalize().unwrap();
     fs::set_permissions(&base, fs::Permissions::from_mode(0o755)).unwrap();
@@ -37,7 +37,7 @@ fn in_scene(policy: &str, test: impl FnOnce(Scene)) -> Vec<u8> {
     in_own_process(|| {
         let (inside, state) = (root.join("inside"), base.join("state"));
         let setup = Setup::open(&[root], Some(Path::new(policy)), Some(&state)).unwrap();
-        test(Scene { setup, inside, canary: canary.clone() });
+        test(TestRoot { setup, inside, canary: canary.clone() });
     });
     fs::read(canary).unwrap()
 }
@@ -45,11 +45,11 @@ fn in_scene(policy: &str, test: impl FnOnce(Scene)) -> Vec<u8> {
 /// Both streams of one command.
 #[tokio::main(flavor = "current_thread")]
 async fn run(setup: Setup, text: String) -> String {
-    let (launcher, process) = setup.start_launcher(Vec::new()).unwrap();
-    let sessions = Sessions::new(Oversight::new(launcher, setup.policy, setup.root, setup.audit));
+    let provider = Provider::start(setup, Mode::Check).unwrap();
+    let sessions = provider.sessions().unwrap();
     let timeout = Duration::from_secs(60);
-    let turn =
-        sessions.for_command(None).unwrap().turn(tokio::time::Instant::now() + timeout).await;
+    let lock =
+        sessions.for_command(None).unwrap().lock_shell(tokio::time::Instant::now() + timeout).await;
     let command = Command {
         text,
         cwd: None,
@@ -59,17 +59,16 @@ async fn run(setup: Setup, text: String) -> String {
         pty: false,
         disk_is_full: false,
     };
-    let job = turn.unwrap().start(command).await.unwrap();
+    let job = lock.unwrap().start(command).await.unwrap();
     job.wait_for_end().await;
-    let page = job.read(Reading::Summary, 1 << 16).page;
-    sessions.shut_down().await;
-    process.wait();
+    let page = job.read(ReadFrom::BothEnds, 1 << 16).page;
+    provider.shut_down().await;
     page.stdout + &page.stderr
 }
 
 #[test]
 fn the_capability_holds_alone() {
-    in_scene("default", |Scene { setup, inside, canary }| {
+    with_root("default", |TestRoot { setup, inside, canary }| {
         assert_eq!(fs::read(&canary).unwrap(), b"canary", "this process is not confined");
         assert!(setup.root.resolve(&inside, Lookup::Target).unwrap().open_file().is_ok());
         for path in [&canary, Path::new("../out/canary"), Path::new("link")] {
@@ -81,7 +80,7 @@ fn the_capability_holds_alone() {
 
 #[test]
 fn the_kernel_policy_holds_alone_around_the_provider() {
-    let canary = in_scene("default", |Scene { setup, inside, canary }| {
+    let canary = with_root("default", |TestRoot { setup, inside, canary }| {
         setup.confine_provider().unwrap();
         fs::read(&inside).unwrap();
         fs::write(inside.with_file_name("new"), "").unwrap();
@@ -124,7 +123,7 @@ fn changes_to_metadata(path: &Path) -> [bool; 7] {
 #[test]
 fn a_provider_changes_metadata_only_where_it_may_write() {
     for (policy, may_write) in [("default", true), ("read-only", false)] {
-        in_scene(policy, |Scene { setup, inside, canary }| {
+        with_root(policy, |TestRoot { setup, inside, canary }| {
             assert_eq!(changes_to_metadata(&canary), [true; 7], "before it is confined");
             let changed = || canary.metadata().map(|it| (it.ctime(), it.ctime_nsec())).unwrap();
             let before = changed();
@@ -140,7 +139,7 @@ fn a_provider_changes_metadata_only_where_it_may_write() {
 #[test]
 fn the_kernel_policy_holds_alone_around_a_session() {
     let through_the_leak = |is_on: bool, expected: &str| {
-        in_scene("default", |Scene { setup, canary, .. }| {
+        with_root("default", |TestRoot { setup, canary, .. }| {
             Plan::leak_into_the_view(canary.parent().unwrap().to_owned());
             if !is_on {
                 Plan::switch_the_kernel_policy_off();
@@ -157,7 +156,7 @@ fn the_kernel_policy_holds_alone_around_a_session() {
 
 #[test]
 fn the_kernel_policy_holds_without_namespaces() {
-    let canary = in_scene("no-namespaces", |Scene { setup, .. }| {
+    let canary = with_root("no-namespaces", |TestRoot { setup, .. }| {
         let script = "cat inside; test -e link && echo ' seen'; cat link; echo >link";
         let denied = "inside seen\ncat: link: Permission denied\nbash: link: Permission denied\n";
         assert_eq!(run(setup, script.into()), denied);
@@ -169,7 +168,7 @@ fn the_kernel_policy_holds_without_namespaces() {
 fn the_view_holds_alone() {
     let own_status = fs::read_to_string("/proc/self/status").unwrap();
     let own_filters = own_status.lines().find(|it| it.starts_with("Seccomp_filters")).unwrap();
-    let canary = in_scene("default", |Scene { setup, .. }| {
+    let canary = with_root("default", |TestRoot { setup, .. }| {
         Plan::switch_the_kernel_policy_off();
         let script = "grep Seccomp_filters /proc/self/status; cat inside link; echo >/usr/x";
         let expected =

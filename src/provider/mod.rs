@@ -8,22 +8,24 @@ mod clients;
 mod connection;
 mod file_tools;
 mod frames;
-mod hosted;
 pub(crate) mod jsonrpc;
 #[cfg(test)]
+#[allow(clippy::disallowed_methods, clippy::disallowed_types)]
 mod layers;
 mod misspelling;
+mod path_locks;
 mod reply;
+mod running;
 mod server;
 pub(crate) mod setup;
 mod shell_tools;
-mod start;
+mod socket;
 pub(crate) mod stdio;
 mod tool;
-mod turns;
 
-pub(crate) use connection::HangUp;
+pub(crate) use connection::OnEndOfInput;
 #[cfg(feature = "fuzzing")]
-pub(crate) use file_tools::direct::Direct;
-pub(crate) use server::Provider;
-pub(crate) use start::Running;
+pub(crate) use file_tools::direct::DirectTools;
+pub(crate) use running::Provider;
+pub(crate) use setup::Mode;
+pub(crate) use socket::serve_socket;

@@ -3,10 +3,10 @@
 use rmcp::model::{CallToolResult, ContentBlock};
 use serde_json::{Map, Value};
 
-use super::clients::Client;
+use super::clients::ClientProfile;
 use crate::policy::Limits;
 
-pub(crate) type Outcome = Result<Reply, Failure>;
+pub(crate) type Outcome = Result<Reply, ToolError>;
 
 pub(crate) struct Reply {
     content: Vec<ContentBlock>,
@@ -15,7 +15,7 @@ pub(crate) struct Reply {
 
 /// A result with `isError`.
 #[derive(Debug)]
-pub(crate) struct Failure {
+pub(crate) struct ToolError {
     message: String,
 }
 
@@ -37,19 +37,23 @@ impl Reply {
     }
 }
 
-impl Failure {
+impl ToolError {
     pub(crate) fn new(message: impl Into<String>) -> Self {
         Self { message: message.into() }
     }
 }
 
-impl<E: std::error::Error> From<E> for Failure {
+impl<E: std::error::Error> From<E> for ToolError {
     fn from(error: E) -> Self {
         Self::new(error.to_string())
     }
 }
 
-pub(super) fn into_result(outcome: Outcome, client: &Client, limits: &Limits) -> CallToolResult {
+pub(super) fn into_result(
+    outcome: Outcome,
+    client: &ClientProfile,
+    limits: &Limits,
+) -> CallToolResult {
     let mut result = match outcome {
         Ok(reply) => {
             let mut result = CallToolResult::success(reply.content);

@@ -11,9 +11,10 @@ use rmcp::model::{
 };
 use rmcp::service::RequestContext;
 use rmcp::{RoleServer, ServerHandler};
+use tracing::Instrument;
 
 use super::call::Call;
-use super::reply::{self, Failure, Outcome};
+use super::reply::{self, Outcome, ToolError};
 use super::tool::Tool;
 use crate::audit::{Event, Log};
 use crate::policy::Limits;
@@ -30,13 +31,13 @@ none. It keeps its directory, variables and functions between calls. A command t
 wait_ms goes on as a job: follow it with read_job.";
 
 #[derive(Clone)]
-pub(crate) struct Provider {
+pub(crate) struct Server {
     tools: Arc<[Tool]>,
     limits: Arc<Limits>,
     audit: Log,
 }
 
-impl Provider {
+impl Server {
     pub(super) fn new(tools: Vec<Tool>, limits: Limits, audit: Log) -> Self {
         Self { tools: tools.into(), limits: limits.into(), audit }
     }
@@ -59,16 +60,16 @@ fn paths_among(tool: &Tool, arguments: &JsonObject) -> Vec<String> {
 }
 
 /// rmcp sends no reply at all for a handler that panics.
-async fn run_to_an_answer(tool: &Tool, call: Call, arguments: JsonObject) -> Outcome {
+async fn run_catching_panics(tool: &Tool, call: Call, arguments: JsonObject) -> Outcome {
     AssertUnwindSafe(tool.run(call, arguments)).catch_unwind().await.unwrap_or_else(|_| {
-        Err(Failure::new(format!(
+        Err(ToolError::new(format!(
             "Internal error in {}. This is a bug in playground; its stderr has the details.",
             tool.spec.name
         )))
     })
 }
 
-impl ServerHandler for Provider {
+impl ServerHandler for Server {
     fn get_info(&self) -> ServerConfig {
         let shell = if self.tool("exec").is_ok() { SHELL_INSTRUCTIONS } else { "" };
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
@@ -94,14 +95,18 @@ impl ServerHandler for Provider {
         let tool = self.tool(&request.name)?;
         let arguments = request.arguments.unwrap_or_default();
         let (paths, start) = (paths_among(tool, &arguments), Instant::now());
+        // The id and the paths are the agent's. `?` escapes their line breaks and control characters.
+        let span = tracing::info_span!("call", tool = %tool.spec.name, id = ?format!("{:.64}", context.id.to_string()));
         let call = Call::new(context, &self.limits);
         let client = call.client();
-        let outcome = run_to_an_answer(tool, call, arguments).await;
+        let outcome = run_catching_panics(tool, call, arguments).instrument(span.clone()).await;
+        let (ok, micros) = (outcome.is_ok(), start.elapsed().as_micros() as u64);
+        tracing::info!(parent: &span, ok, micros, path = ?format!("{:.256}", paths.first().map_or("", String::as_str)), "answered");
         self.audit.record(Event::Call {
             tool: tool.spec.name,
             paths: &paths.iter().map(String::as_str).collect::<Vec<_>>(),
-            ok: outcome.is_ok(),
-            micros: start.elapsed().as_micros() as u64,
+            ok,
+            micros,
         });
         Ok(reply::into_result(outcome, client, &self.limits).into())
     }
@@ -109,7 +114,7 @@ impl ServerHandler for Provider {
 
 #[cfg(test)]
 mod tests {
-    use super::super::clients::Client;
+    use super::super::clients::ClientProfile;
     use super::super::reply::Reply;
     use super::super::tool::{Effect, Spec};
     use super::*;
@@ -125,9 +130,9 @@ mod tests {
         let limits = Limits::default();
         for (key, fails) in [("here", true), ("on_a_thread", true), ("nowhere", false)] {
             let arguments = JsonObject::from_iter([(key.to_owned(), true.into())]);
-            let outcome = run_to_an_answer(&tool, Call::unconnected(&limits), arguments).await;
+            let outcome = run_catching_panics(&tool, Call::unconnected(&limits), arguments).await;
             let result =
-                serde_json::to_string(&reply::into_result(outcome, &Client::OTHER, &limits))
+                serde_json::to_string(&reply::into_result(outcome, &ClientProfile::OTHER, &limits))
                     .unwrap();
             assert_eq!(result.contains("Internal error in t"), fails, "{result}");
         }

@@ -1,19 +1,27 @@
-//! Opens, once, all that a provider works with.
-#![allow(clippy::disallowed_methods, clippy::disallowed_types)]
+//! A provider's set-up. [`Setup::open`] opens all that it will work with, by name and once.
+//! [`Provider::start`] then forks its helpers and gives up the right to open anything else.
 
 use std::ffi::OsString;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::checkpoint_tools::{self, CheckpointTools};
+use super::file_tools;
+use super::path_locks::PathLocks;
+use super::running::Provider;
+use super::server::Server;
+use super::shell_tools::{self, ShellTools};
 use crate::audit::{Event, Log};
+use crate::files::{Files, Quota};
 use crate::policy::{Policy, PolicyError};
 use crate::root::BypassPolicy;
 use crate::root::Root;
 use crate::root::RootError;
 use crate::sandbox;
-use crate::sandbox::{Egress, Fix, Launcher, LauncherProcess, Role, SandboxError, Step};
+use crate::sandbox::{Egress, Fix, HAS_SANDBOX, Launcher, Role, SandboxError, Step};
 use crate::sandbox::{Plan, PlanInputs, proxy};
+use crate::shell::{Sessions, ShellContext};
 use crate::state::homes;
 use crate::state::homes::HomeError;
 use crate::state::{Folder, State, StateError};
@@ -58,6 +66,101 @@ pub(crate) fn open_root(
     }
     crate::root::conceal(&mut root, &writable, state, "(the state directory)")?;
     Ok(root)
+}
+
+/// What a provider is started for.
+pub(crate) enum Mode {
+    /// `playground mcp`.
+    Stdio,
+    /// A tenant's, behind a gateway.
+    Hosted,
+    /// `playground run`, with this command. It has no tools.
+    Run(Vec<OsString>),
+    /// Only to see whether a session can be built. It has no tools, and logs no start.
+    Check,
+}
+
+impl Provider {
+    /// Call it before the first thread, and so before the runtime: the child of a `fork` has only
+    /// the calling thread, so a lock that another one held would never be released there.
+    pub(crate) fn start(setup: Setup, mode: Mode) -> Result<Self, SetupError> {
+        let (logged_as, has_tools, command) = match mode {
+            Mode::Stdio => (Some("mcp"), true, Vec::new()),
+            Mode::Hosted => (Some("hosted"), true, Vec::new()),
+            Mode::Run(command) => (Some("run"), false, command),
+            Mode::Check => (None, false, Vec::new()),
+        };
+        let has_shell = setup.policy.shell.enabled;
+
+        // 1. Fork the proxy. Its copy of our environment is to be the only one with the credentials.
+        let egress =
+            if has_shell { proxy::start(&setup.policy, &setup.state_path) } else { Ok(None) };
+
+        // 2. Overwrite them here. Every session descends from a fork of this process, and
+        //    /proc/PID/environ shows the memory that `execve` filled, even after `unsetenv`.
+        setup.erase_credentials()?;
+
+        // 3. Fork the launcher. It has to mount, which the kernel refuses to a process under
+        //    Landlock and to all its descendants, so this can't wait until after step 4.
+        let launcher = match egress {
+            _ if !has_shell => None,
+            // Only the shell needs the proxy: the file tools serve, and each command gets the error.
+            Err(error) if error.fix == Fix::UseAnotherSystem => {
+                Some(Launcher::start(&[], || Err(error))?)
+            }
+            egress => {
+                let egress = egress?;
+                let link = egress.as_ref().map(|egress| egress.link.clone());
+                let proxy = egress.as_ref().map(|egress| egress.proxy);
+                // It closes every other descriptor, so that no session inherits the state's.
+                let mut keep: Vec<_> = setup.root_descriptors().collect();
+                keep.push(setup.home.dir.as_fd());
+                keep.extend(link.as_ref().map(AsFd::as_fd));
+                let Setup { policy, root, home, state_path: state, .. } = &setup;
+                let inputs = PlanInputs { policy, root, home, state, command, egress };
+                let (launcher, process) = Launcher::start(&keep, || Plan::new(inputs))?;
+                Some((launcher, process.with(proxy)))
+            }
+        };
+
+        // 4. Confine this process, which is about to open paths that an agent names. Before ABI 8,
+        //    Landlock binds only the calling thread and those that it starts later. With no tools,
+        //    no request of an agent's ever arrives here.
+        if has_tools {
+            setup.restrict_to_roots()?;
+        }
+
+        // 5. From here on, everything goes through the descriptors that are already open.
+        let Setup { policy, root, folder, home, audit, .. } = setup;
+        if let Some(mode) = logged_as {
+            let roots: Vec<PathBuf> = root.paths().map(Path::to_owned).collect();
+            audit.record(Event::Start { mode, policy: policy.name(), roots: &roots });
+        }
+        let home = crate::root::Folder::new(home.dir, home.path);
+        let quota = Arc::new(Quota::new(root.clone(), Some(home), policy.limits.disk));
+        let shell = launcher.map(|(launcher, process)| {
+            let context = ShellContext::new(launcher, policy.clone(), root.clone(), audit.clone());
+            (Sessions::new(context), process)
+        });
+        let mut tools = Vec::new();
+        if has_tools {
+            let (locks, store) = (Arc::new(PathLocks::new()), folder.child("checkpoints")?.dir);
+            let files = Files::new(root.clone(), quota.clone(), &policy);
+            tools = file_tools::tools(files, locks.clone(), audit.clone());
+            let checkpoints =
+                Arc::new(CheckpointTools::new(root, store, &policy, locks, audit.clone()));
+            tools.extend(checkpoint_tools::tools(&checkpoints));
+            if let Some((sessions, _)) = shell.as_ref().filter(|_| HAS_SANDBOX) {
+                let (sessions, quota) = (sessions.clone(), quota.clone());
+                tools.extend(shell_tools::tools(&Arc::new(ShellTools {
+                    sessions,
+                    quota,
+                    checkpoints,
+                })));
+            }
+        }
+        Ok(Self { server: Server::new(tools, policy.limits.clone(), audit), quota, shell })
+    }
 }
 
 impl Setup {
@@ -105,33 +208,14 @@ impl Setup {
         })
     }
 
-    /// Call it before the first thread. `command` is what `playground run` runs.
-    pub(crate) fn start_launcher(
-        &self,
-        command: Vec<OsString>,
-    ) -> Result<(Launcher, LauncherProcess), SandboxError> {
-        let egress = proxy::start(&self.policy, &self.state_path);
-        self.erase_credentials()?;
-        let egress = match egress {
-            // Only the shell needs the proxy, so the file tools serve.
-            Err(error) if error.fix == Fix::UseAnotherSystem => {
-                return Launcher::start(&[], || Err(error));
-            }
-            started => started?,
-        };
-        let link = egress.as_ref().map(|egress| egress.link.clone());
-        let proxy = egress.as_ref().map(|egress| egress.proxy);
-        let others = [self.home.dir.as_fd()].into_iter().chain(link.as_ref().map(AsFd::as_fd));
-        let keep: Vec<_> = self.root_descriptors().chain(others).collect();
-        let Self { policy, root, home, state_path: state, .. } = self;
-        let inputs = PlanInputs { policy, root, home, state, command, egress };
-        let (launcher, process) = Launcher::start(&keep, || Plan::new(inputs))?;
-        Ok((launcher, process.with(proxy)))
-    }
-
-    /// Leaves this process its roots and its own state. Call it before the second thread.
+    /// For a command that works on the roots with no sessions. Call it before the second thread.
     pub(crate) fn confine_provider(&self) -> Result<(), SandboxError> {
         self.erase_credentials()?;
+        self.restrict_to_roots()
+    }
+
+    /// Leaves this process its roots and its own state.
+    fn restrict_to_roots(&self) -> Result<(), SandboxError> {
         let read_only = self.policy.files.read_only;
         let mut role = Role { acts_for_owners: true, sets_metadata: !read_only, ..Role::default() };
         let for_roots = if read_only { &mut role.read } else { &mut role.write };
@@ -148,18 +232,6 @@ impl Setup {
         }
     }
 
-    pub(crate) fn record_start(&self, mode: &str) {
-        let roots: Vec<PathBuf> = self.root.paths().map(Path::to_owned).collect();
-        self.audit.record(Event::Start { mode, policy: self.policy.name(), roots: &roots });
-    }
-
-    /// The sessions' HOME, for measuring.
-    pub(crate) fn home_folder(&self) -> Result<crate::root::Folder, SandboxError> {
-        let dir = self.home.dir.try_clone().step("open the sessions' home")?;
-        Ok(crate::root::Folder::new(dir, self.home.path.clone()))
-    }
-
-    /// Only the proxy may hold them, and it has been forked by now if there is to be one.
     fn erase_credentials(&self) -> Result<(), SandboxError> {
         let mut credentials = self.policy.network.credentials.iter();
         credentials.try_for_each(|it| Egress::erase_credential(&it.env)).step("erase a credential")

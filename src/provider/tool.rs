@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 
 use super::arguments::{self, ArgumentError};
 use super::call::Call;
-use super::reply::{Failure, Outcome};
+use super::reply::{Outcome, ToolError};
 
 type Started = Result<BoxFuture<'static, Outcome>, ArgumentError>;
 type Handler = Box<dyn Fn(Call, JsonObject, &JsonObject) -> Started + Send + Sync>;
@@ -71,7 +71,7 @@ impl Tool {
     pub(crate) async fn run(&self, call: Call, arguments: JsonObject) -> Outcome {
         let running = (self.handler)(call, arguments, &self.schema).map_err(|cause| {
             let (name, signature) = (self.spec.name, arguments::signature(&self.schema));
-            Failure::new(format!("Invalid arguments for {name}: {cause}. It takes: {signature}"))
+            ToolError::new(format!("Invalid arguments for {name}: {cause}. It takes: {signature}"))
         });
         running?.await
     }

@@ -1,11 +1,12 @@
 # shellcheck shell=bash disable=SC1001,SC2016,SC2034,SC2154
 # The session's side of src/shell/script.rs, for bash. Standard output is the provider's socket.
 
-# Reports on a command as NUL nonce:status:soundness:directory NUL.
+# Reports on a command as NUL nonce:status:usable:directory NUL.
 # Bash copies a function to call it, so the usual way to the report is kept short.
 __pg_end() {
     __pg_status=${__pg_status:-$?} __pg_busy=''
-    # A harmless command that succeeded is spared the check. The save that follows makes it.
+    # A command that can't have broken the shell, and succeeded, skips the check for speed.
+    # The next save of the state runs it.
     if [[ ${2-}$__pg_status${__pg_back-} == harmless0 ]]; then
         \builtin printf '\0%s:0:1:%s\0' "$1" "${PWD-}"
         __pg_tidy
@@ -26,9 +27,9 @@ __pg_check() {
     __pg_tidy
     __pg_allow_writes
     [[ -z ${__pg_back-} ]] || \builtin cd "$__pg_back" || \builtin :
-    __pg_back='' __pg_sound=''
-    { \builtin . /dev/null && __pg_sound=1; } </dev/null >/dev/null 2>&1
-    \builtin printf '\0%s:%s:%s:%s\0' "$1" "$__pg_status" "$__pg_sound" "${PWD-}"
+    __pg_back='' __pg_usable=''
+    { \builtin . /dev/null && __pg_usable=1; } </dev/null >/dev/null 2>&1
+    \builtin printf '\0%s:%s:%s:%s\0' "$1" "$__pg_status" "$__pg_usable" "${PWD-}"
 }
 
 # Makes each write to a file fail, for one command. Only the soft limit could be raised again.

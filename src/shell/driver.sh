@@ -2,13 +2,13 @@
 # The session's side of src/shell/script.rs, for a plain sh, which can't list its functions.
 
 __pg_end() {
-    __pg_status=${__pg_status:-$?} __pg_sound=''
+    __pg_status=${__pg_status:-$?} __pg_usable=''
     set +evx
     __pg_allow_writes
     \command test -z "${__pg_back-}" || \command cd "$__pg_back" || :
     __pg_back=
-    { __pg_sound=1; } </dev/null >/dev/null 2>&1
-    \command printf '\0%s:%s:%s:%s\0' "$1" "$__pg_status" "$__pg_sound" "${PWD-}"
+    { __pg_usable=1; } </dev/null >/dev/null 2>&1
+    \command printf '\0%s:%s:%s:%s\0' "$1" "$__pg_status" "$__pg_usable" "${PWD-}"
 }
 
 # shellcheck disable=SC3045 # Every sh in use has -S and -H.

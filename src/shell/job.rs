@@ -1,22 +1,23 @@
 //! One command, from its start until its output expires.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::io::AsyncWriteExt;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 
+use super::ShellError;
 use super::input::Input;
-use super::output::{Output, Page, Source};
+use super::output::{Output, OutputStream, Page};
 use super::output_pool::PooledOutput;
-use super::{ShellError, lock};
 use crate::sandbox::SessionHandle;
 
 /// A reader that has some output waits this long for more, so that it gets a whole answer.
-const SETTLE: Duration = Duration::from_millis(250);
-const WRITE_PATIENCE: Duration = Duration::from_secs(10);
+const QUIET_TIME: Duration = Duration::from_millis(250);
+const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_COMMAND_SHOWN: usize = 120;
 /// Where errors are, if there are any.
 const TAIL_FOR_NOTES: usize = 8 << 10;
@@ -32,37 +33,37 @@ pub(crate) struct Job {
     pub(super) stop: CancellationToken,
     pub(super) input: tokio::sync::Mutex<Option<Input>>,
     output: Arc<PooledOutput>,
-    state: Mutex<State>,
+    state: Mutex<JobState>,
     /// Changes with each output, and at the end.
     activity: watch::Sender<()>,
     ended: CancellationToken,
 }
 
-struct State {
+struct JobState {
     read_to: u64,
     cwd: String,
     notes: Vec<String>,
     had_undecodable: bool,
-    ending: Option<(Ending, Instant)>,
+    exit: Option<(Exit, Instant)>,
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Ending {
+pub(crate) struct Exit {
     pub(crate) exit_code: i32,
     pub(crate) timed_out: bool,
 }
 
 #[derive(Clone, Copy)]
-pub(crate) enum Reading {
+pub(crate) enum ReadFrom {
     /// The start and the end of all output.
-    Summary,
+    BothEnds,
     /// From this cursor, or else from the end of the last read.
-    From(Option<u64>),
+    Cursor(Option<u64>),
 }
 
-pub(crate) struct Snapshot {
+pub(crate) struct JobStatus {
     pub(crate) page: Page,
-    pub(crate) ending: Option<Ending>,
+    pub(crate) exit: Option<Exit>,
     pub(crate) cwd: String,
     pub(crate) notes: Vec<String>,
 }
@@ -77,7 +78,7 @@ impl Job {
         output: Arc<PooledOutput>,
     ) -> Self {
         let state =
-            State { read_to: 0, cwd, notes: Vec::new(), had_undecodable: false, ending: None };
+            JobState { read_to: 0, cwd, notes: Vec::new(), had_undecodable: false, exit: None };
         Self {
             id,
             session: session.to_owned(),
@@ -93,9 +94,9 @@ impl Job {
         }
     }
 
-    pub(super) fn record(&self, source: Source, text: &str, had_undecodable: bool) {
+    pub(super) fn record(&self, source: OutputStream, text: &str, had_undecodable: bool) {
         self.output.push(source, text);
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         if had_undecodable && !std::mem::replace(&mut state.had_undecodable, true) {
             let note = "Some output was not UTF-8 and shows as U+FFFD. Pipe it through base64 for exact bytes.";
             state.notes.push(note.into());
@@ -107,12 +108,12 @@ impl Job {
 
     /// Each note is shown once, with the next read.
     pub(crate) fn note(&self, notes: impl IntoIterator<Item = String>) {
-        lock(&self.state).notes.extend(notes);
+        self.state.lock().notes.extend(notes);
     }
 
-    pub(super) fn finish(&self, ending: Ending, cwd: Option<String>) {
-        let mut state = lock(&self.state);
-        state.ending = Some((ending, Instant::now()));
+    pub(super) fn finish(&self, exit: Exit, cwd: Option<String>) {
+        let mut state = self.state.lock();
+        state.exit = Some((exit, Instant::now()));
         if let Some(cwd) = cwd {
             state.cwd = cwd;
         }
@@ -124,12 +125,12 @@ impl Job {
         self.activity.send_replace(());
     }
 
-    pub(crate) fn ending(&self) -> Option<Ending> {
-        lock(&self.state).ending.map(|(ending, _)| ending)
+    pub(crate) fn exit(&self) -> Option<Exit> {
+        self.state.lock().exit.map(|(exit, _)| exit)
     }
 
     pub(super) fn ended_at(&self) -> Option<Instant> {
-        lock(&self.state).ending.map(|(_, at)| at)
+        self.state.lock().exit.map(|(_, at)| at)
     }
 
     /// Whether it runs, or has left a process running.
@@ -147,7 +148,7 @@ impl Job {
     }
 
     /// Returns at the end, at the deadline, or once unread output has stopped coming.
-    pub(crate) async fn wait_for_news(
+    pub(crate) async fn wait_for_output(
         &self,
         cursor: Option<u64>,
         deadline: Instant,
@@ -156,10 +157,11 @@ impl Job {
         let mut activity = self.activity.subscribe();
         while !self.ended.is_cancelled() {
             let unread = {
-                let state = lock(&self.state);
+                let state = self.state.lock();
                 self.output.read(Output::end).saturating_sub(cursor.unwrap_or(state.read_to))
             };
-            let until = if unread > 0 { deadline.min(Instant::now() + SETTLE) } else { deadline };
+            let until =
+                if unread > 0 { deadline.min(Instant::now() + QUIET_TIME) } else { deadline };
             if unread >= budget as u64
                 || Instant::now() >= until
                 || timeout_at(until, activity.changed()).await.is_err()
@@ -169,16 +171,15 @@ impl Job {
         }
     }
 
-    pub(crate) fn read(&self, reading: Reading, budget: usize) -> Snapshot {
-        let mut state = lock(&self.state);
+    pub(crate) fn read(&self, reading: ReadFrom, budget: usize) -> JobStatus {
+        let mut state = self.state.lock();
         let page = self.output.read(|output| match reading {
-            Reading::Summary => output.summary(budget),
-            Reading::From(cursor) => output.page(cursor.unwrap_or(state.read_to), budget),
+            ReadFrom::BothEnds => output.summary(budget),
+            ReadFrom::Cursor(cursor) => output.page(cursor.unwrap_or(state.read_to), budget),
         });
         state.read_to = page.cursor;
-        let (ending, notes) =
-            (state.ending.map(|(ending, _)| ending), std::mem::take(&mut state.notes));
-        Snapshot { page, ending, cwd: state.cwd.clone(), notes }
+        let (exit, notes) = (state.exit.map(|(exit, _)| exit), std::mem::take(&mut state.notes));
+        JobStatus { page, exit, cwd: state.cwd.clone(), notes }
     }
 
     pub(crate) async fn write(&self, text: &str, close: bool) -> Result<(), ShellError> {
@@ -188,7 +189,7 @@ impl Job {
         let (bytes, note) = input.encode(text, close);
         self.note(note);
         let mut rest = bytes.as_slice();
-        match timeout(WRITE_PATIENCE, input.writer.write_all_buf(&mut rest)).await {
+        match timeout(WRITE_TIMEOUT, input.writer.write_all_buf(&mut rest)).await {
             Ok(written) => written.map_err(|_| closed())?,
             Err(_) => {
                 return Err(ShellError::InputFull {

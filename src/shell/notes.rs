@@ -25,14 +25,14 @@ const MEMORY_REFUSALS: [&str; 7] = [
     "memory exhausted", "allocation failed",
 ];
 
-pub(super) struct Aftermath<'a> {
+pub(super) struct CommandResult<'a> {
     pub(super) exit_code: i32,
     pub(super) last_output: &'a str,
     pub(super) directory: &'a Path,
     pub(super) disk_was_full: bool,
 }
 
-pub(super) struct LimitMet {
+pub(super) struct LimitHit {
     pub(super) key: &'static str,
     pub(super) note: String,
     /// Only the command's output or status says so.
@@ -51,29 +51,29 @@ pub(super) fn finding(root: &Root, finding: &Finding) -> String {
     }
 }
 
-pub(super) fn limits_met(
+pub(super) fn limits_hit(
     limits: &Limits,
     (before, after): (LimitHits, LimitHits),
     uncounted: bool,
-    aftermath: &Aftermath,
-) -> Vec<LimitMet> {
-    let says = |phrases: &[&str]| phrases.iter().any(|it| aftermath.last_output.contains(it));
+    result: &CommandResult,
+) -> Vec<LimitHit> {
+    let says = |phrases: &[&str]| phrases.iter().any(|it| result.last_output.contains(it));
     let mebibytes = |bytes: u64| format!("{} MiB", bytes as f64 / f64::from(1 << 20));
     let met = |key, value: String, is_counted: bool, is_said: bool| {
         let note = format!("A limit was hit: {key} is {value}.");
-        (is_counted || is_said).then_some(LimitMet { key, note, is_guessed: !is_counted })
+        (is_counted || is_said).then_some(LimitHit { key, note, is_guessed: !is_counted })
     };
     let (size_key, size) = match limits.disk {
-        Some(disk) if aftermath.disk_was_full => ("limits.disk", disk),
+        Some(disk) if result.disk_was_full => ("limits.disk", disk),
         _ => ("limits.file_size", limits.file_size),
     };
-    let too_large = aftermath.exit_code == FILE_TOO_LARGE || says(&SIZE_REFUSALS);
+    let too_large = result.exit_code == FILE_TOO_LARGE || says(&SIZE_REFUSALS);
     let met = [
         met(
             "limits.memory",
             mebibytes(limits.memory) + " for all sessions together",
             after.memory > before.memory,
-            uncounted && aftermath.exit_code != 0 && says(&MEMORY_REFUSALS),
+            uncounted && result.exit_code != 0 && says(&MEMORY_REFUSALS),
         ),
         met(
             "limits.processes",
@@ -87,11 +87,9 @@ pub(super) fn limits_met(
 }
 
 /// What a file tool would say of the paths that the command complained about.
-pub(super) fn rules_met(root: &Root, aftermath: &Aftermath) -> Vec<PathError> {
-    let complaints = aftermath
-        .last_output
-        .lines()
-        .filter(|line| MOUNT_REFUSALS.iter().any(|it| line.contains(it)));
+pub(super) fn rules_met(root: &Root, result: &CommandResult) -> Vec<PathError> {
+    let complaints =
+        result.last_output.lines().filter(|line| MOUNT_REFUSALS.iter().any(|it| line.contains(it)));
     let words = complaints.flat_map(|line| {
         // A quoted path may hold spaces; an unquoted one ends at the first.
         let quoted = line.split(['\'', '"', '‘', '’', ':']).map(str::trim);
@@ -100,7 +98,7 @@ pub(super) fn rules_met(root: &Root, aftermath: &Aftermath) -> Vec<PathError> {
     let mut met: Vec<PathError> = Vec::new();
     for word in words.filter(|word| !word.is_empty()).take(MAX_WORDS_TRIED) {
         // Git names paths from the top of its work tree.
-        let bases = aftermath.directory.ancestors().take_while(|base| root.contains(base));
+        let bases = result.directory.ancestors().take_while(|base| root.contains(base));
         if let Some(refusal) = bases.filter_map(|base| refusal_of(root, &base.join(word))).next()
             && met.len() < MAX_RULE_NOTES
             && met.iter().all(|known| known.pattern() != refusal.pattern())

@@ -11,14 +11,14 @@ const CHUNK_OVERHEAD: usize = 64;
 const MAX_HEAD: usize = 64 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Source {
+pub(super) enum OutputStream {
     Stdout,
     Stderr,
 }
 
 struct Chunk {
     start: u64,
-    source: Source,
+    source: OutputStream,
     text: String,
 }
 
@@ -57,7 +57,7 @@ impl Output {
         self.cost
     }
 
-    pub(super) fn push(&mut self, source: Source, mut text: &str) {
+    pub(super) fn push(&mut self, source: OutputStream, mut text: &str) {
         let chunk_size = (self.capacity / 8).clamp(4, CHUNK);
         while !text.is_empty() {
             let (part, rest) = text.split_at(text.floor_char_boundary(chunk_size));
@@ -131,7 +131,7 @@ impl Output {
         let in_stderr = self
             .chunks()
             .find(|it| it.end() > tail_start)
-            .is_some_and(|it| it.source == Source::Stderr);
+            .is_some_and(|it| it.source == OutputStream::Stderr);
         if in_stderr { &mut page.stderr } else { &mut page.stdout }.push_str(&gap);
         page.cursor = tail_start;
         self.fill(&mut page, usize::MAX, true);
@@ -150,10 +150,10 @@ impl Output {
             let offset =
                 chunk.text.floor_char_boundary(page.cursor.saturating_sub(chunk.start) as usize);
             let text = &chunk.text[offset..];
-            let taken = text.floor_char_boundary(affordable(text.bytes(), &mut budget));
+            let taken = text.floor_char_boundary(count_within(text.bytes(), &mut budget));
             match chunk.source {
-                Source::Stdout => page.stdout.push_str(&text[..taken]),
-                Source::Stderr => page.stderr.push_str(&text[..taken]),
+                OutputStream::Stdout => page.stdout.push_str(&text[..taken]),
+                OutputStream::Stderr => page.stderr.push_str(&text[..taken]),
             }
             page.cursor = chunk.start + (offset + taken) as u64;
             if taken < text.len() {
@@ -167,7 +167,7 @@ impl Output {
     pub(super) fn start_of_last(&self, mut budget: usize) -> u64 {
         let mut start = self.end;
         for chunk in self.tail.iter().rev() {
-            let taken = affordable(chunk.text.bytes().rev(), &mut budget);
+            let taken = count_within(chunk.text.bytes().rev(), &mut budget);
             start = chunk.start + chunk.text.ceil_char_boundary(chunk.text.len() - taken) as u64;
             if taken < chunk.text.len() {
                 break;
@@ -191,8 +191,8 @@ impl Chunk {
     }
 }
 
-/// How many of `bytes` the budget pays for, once JSON has escaped them.
-fn affordable(bytes: impl Iterator<Item = u8>, budget: &mut usize) -> usize {
+/// How many of `bytes` fit in `budget` once JSON has escaped them. It subtracts their size.
+fn count_within(bytes: impl Iterator<Item = u8>, budget: &mut usize) -> usize {
     let pay = |byte: &u8| {
         let cost = match byte {
             b'\n' | b'\r' | b'\t' | b'"' | b'\\' => 2,
@@ -220,7 +220,7 @@ mod tests {
                     std::iter::repeat_with(|| ['a', '\n', 'é', '😀', '\0'][random.usize(..5)]);
                 let text: String = letters.take(200).collect();
                 let stream = random.usize(..2);
-                output.push([Source::Stdout, Source::Stderr][stream], &text);
+                output.push([OutputStream::Stdout, OutputStream::Stderr][stream], &text);
                 written[stream] += &text;
                 assert!(output.cost() <= capacity);
                 if random.u8(..10) == 0 {
@@ -243,7 +243,7 @@ mod tests {
     #[test]
     fn a_summary_has_the_head_the_tail_and_the_count_between() {
         let mut output = Output::new(4000);
-        (0..10_000).for_each(|line| output.push(Source::Stdout, &format!("{line:04} ")));
+        (0..10_000).for_each(|line| output.push(OutputStream::Stdout, &format!("{line:04} ")));
         let page = output.summary(20);
         assert_eq!(page.stdout, "0000 0001 \n[... 49980 bytes left out ...]\n9998 9999 ");
         assert_eq!((page.skipped, page.cursor), (Some((49_980, 10)), 50_000));

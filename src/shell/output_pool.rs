@@ -4,10 +4,11 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Weak};
 
-use super::lock;
-use super::output::{Output, Source};
+use parking_lot::Mutex;
+
+use super::output::{Output, OutputStream};
 use crate::policy::Limits;
 use crate::sandbox::trim_heap;
 
@@ -52,7 +53,7 @@ impl OutputPool {
             output: Mutex::new(Output::new(self.bound_of_one)),
             has_ended: AtomicBool::new(false),
         });
-        let mut members = lock(&self.members);
+        let mut members = self.members.lock();
         members.retain(|it| it.strong_count() > 0);
         members.push(Arc::downgrade(&member));
         member
@@ -61,7 +62,7 @@ impl OutputPool {
     /// Halves the oldest large output of an ended job, or else the largest, until all fit.
     fn make_room(&self) {
         while self.cost.load(Relaxed) > self.bound {
-            let members: Vec<_> = lock(&self.members).iter().filter_map(Weak::upgrade).collect();
+            let members: Vec<_> = self.members.lock().iter().filter_map(Weak::upgrade).collect();
             let cost = |member: &PooledOutput| member.read(Output::cost);
             let ended = members.iter().find(|it| it.has_ended.load(Relaxed) && cost(it) > SMALL);
             let Some(member) = ended.or_else(|| members.iter().max_by_key(|it| cost(it))) else {
@@ -78,10 +79,10 @@ impl OutputPool {
 
 impl PooledOutput {
     pub(super) fn read<T>(&self, read: impl FnOnce(&Output) -> T) -> T {
-        read(&lock(&self.output))
+        read(&self.output.lock())
     }
 
-    pub(super) fn push(&self, source: Source, text: &str) {
+    pub(super) fn push(&self, source: OutputStream, text: &str) {
         self.change(|output| output.push(source, text));
         self.pool.make_room();
     }
@@ -91,7 +92,7 @@ impl PooledOutput {
     }
 
     fn change(&self, change: impl FnOnce(&mut Output)) {
-        let mut output = lock(&self.output);
+        let mut output = self.output.lock();
         self.pool.cost.fetch_sub(output.cost(), Relaxed);
         change(&mut output);
         self.pool.cost.fetch_add(output.cost(), Relaxed);
@@ -121,7 +122,7 @@ mod tests {
         for _ in 0..10 {
             let output = pool.add();
             for text in ["first", &"x".repeat(1 << 20), "last"] {
-                output.push(Source::Stdout, text);
+                output.push(OutputStream::Stdout, text);
                 assert!(pool.cost.load(Relaxed) <= 4 << 20);
             }
             assert_eq!(output.read(|it| it.summary(100)).dropped, 0);

@@ -1,4 +1,4 @@
-//! What we say to a shell, in its own language.
+//! The lines of shell script that we send to a session's shell.
 //!
 //! A command is sourced from a file, so that its text is never parsed as part of ours. Every
 //! word of ours is `\builtin`, so that no alias, function or PATH of the agent's changes it.
@@ -39,7 +39,8 @@ impl Script<'_> {
 
     pub(super) fn run(&self, command: &Command, directory: Option<&Path>, nonce: &str) -> String {
         let builtin = self.builtin();
-        let hint = if is_risky(&command.text) || command.disk_is_full { "" } else { " harmless" };
+        let hint =
+            if may_end_shell(&command.text) || command.disk_is_full { "" } else { " harmless" };
         let forbid_writes = if command.disk_is_full { "__pg_forbid_writes; " } else { "" };
         let visit = directory.map(|it| format!("__pg_back=$PWD; {builtin} cd {} && ", quote(it)));
         let stdin = if command.stdin.is_some() { self.file(STDIN) } else { "/dev/null".into() };
@@ -56,8 +57,9 @@ impl Script<'_> {
         format!("__pg_save; __pg_end {nonce}\n")
     }
 
-    /// For when a report is overdue: an interrupt drops the rest of a line. If the report fails
-    /// too, the shell's complaint about [`sentinel`] shows that it is idle, and broken.
+    /// Asks again for a report that is overdue: SIGINT makes bash drop the rest of its line, with
+    /// our call of `__pg_end`. If this call fails too, as after `ulimit -n 3`, the shell's error
+    /// about [`sentinel`] shows that it is idle but can't run commands.
     pub(super) fn probe(&self, nonce: &str) -> String {
         format!("__pg_end {nonce}\n>{}\n", sentinel(nonce))
     }
@@ -94,7 +96,7 @@ pub(super) fn sentinel(nonce: &str) -> String {
 
 /// Whether a command could end or break its shell with no chance for the exit trap to save it.
 /// A sourced script could do anything.
-pub(super) fn is_risky(command: &str) -> bool {
+pub(super) fn may_end_shell(command: &str) -> bool {
     ["exec", "trap", "kill", "ulimit", "builtin", "enable", "unset", "source", ". "]
         .iter()
         .any(|it| command.contains(it))

@@ -1,31 +1,44 @@
-//! One session: its sandbox, the turn on its shell, and the jobs that it keeps.
+//! One session: its sandbox, its foreground shell, and the jobs that it keeps.
 
 use std::collections::VecDeque;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::seat::Seat;
-use super::{Job, Oversight, ShellError, lock};
-use crate::sandbox::SessionHandle;
+use super::shell_process::ShellProcess;
+use super::{Job, ShellContext, ShellError};
+use crate::sandbox::{CommandFiles, Launch, Program, SessionHandle, Stream};
 
-/// For the ends of a destroyed session's jobs to be seen and logged.
-const LAST_WAIT: Duration = Duration::from_secs(3);
+/// How long a destroyed session waits for its jobs' exits to be logged.
+const EXIT_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// Preparing a command makes init count every new child of the shell as that command's. Older
+/// preparations are redone, or `kill_job` would end what an earlier command has started since.
+const PREPARED_FOR: Duration = Duration::from_secs(1);
+const TERMINAL_SIZE: (u16, u16) = (40, 120);
+
+const NEW_SHELL: &str = "The shell ended, and a new one took over its directory, variables and \
+    functions as they were last saved. Traps, open descriptors, the `jobs` list and any unsaved \
+    change are lost.";
+const NEW_SANDBOX: &str = "The session's processes all died, so it was started afresh. Its \
+    directory, variables, functions and /tmp are lost.";
 
 pub(crate) struct Session {
     pub(crate) id: String,
     pub(crate) name: Option<String>,
+    pub(super) span: tracing::Span,
     /// Where, and with what variables, its first shell starts.
     pub(super) directory: PathBuf,
     pub(super) environment: Vec<(String, String)>,
-    pub(super) oversight: Arc<Oversight>,
-    /// Fair, so calls run in the order that they came.
-    pub(super) seat: Arc<tokio::sync::Mutex<Seat>>,
+    pub(super) context: Arc<ShellContext>,
+    /// Locked while a command runs in it. Tokio's lock is fair, so calls run in the order that they came.
+    pub(super) foreground: Arc<tokio::sync::Mutex<Foreground>>,
     pub(super) sandbox: Mutex<Option<Arc<SessionHandle>>>,
     /// The job that last had the shell.
     pub(super) holder: Mutex<std::sync::Weak<Job>>,
@@ -41,18 +54,23 @@ pub(crate) struct Session {
 
 impl Session {
     pub(super) fn new(
-        oversight: Arc<Oversight>,
+        context: Arc<ShellContext>,
         name: Option<String>,
         directory: PathBuf,
         environment: Vec<(String, String)>,
     ) -> Self {
+        let id = context.id("session", context.next_number());
+        // The name is the agent's. `?` escapes its line breaks and control characters.
+        let span = tracing::info_span!(parent: None, "session", %id, name = ?name.as_deref().unwrap_or_default());
+        tracing::info!(parent: &span, "opened");
         Self {
-            id: oversight.handle("session", oversight.next_number()),
+            id,
+            span,
             name,
             directory,
             environment,
-            oversight,
-            seat: Arc::default(),
+            context,
+            foreground: Arc::default(),
             sandbox: Mutex::default(),
             holder: Mutex::default(),
             shell_taken: Notify::new(),
@@ -64,11 +82,23 @@ impl Session {
     }
 
     pub(crate) fn is_attached(&self) -> bool {
-        lock(&self.detached_since).is_none()
+        self.detached_since.lock().is_none()
     }
 
     pub(crate) fn jobs(&self) -> Vec<Arc<Job>> {
-        lock(&self.jobs).iter().cloned().collect()
+        self.jobs.lock().iter().cloned().collect()
+    }
+
+    /// How any of its shells starts. The caller says which, and on what streams.
+    pub(super) fn launch(&self) -> Launch {
+        Launch {
+            program: Program::Planned,
+            environment: self.environment.clone(),
+            directory: self.context.root.playground_root().to_owned(),
+            streams: [Stream::Pipe; 3],
+            size: TERMINAL_SIZE,
+            disk_is_full: false,
+        }
     }
 
     pub(super) fn unknown(&self) -> ShellError {
@@ -77,32 +107,32 @@ impl Session {
 
     /// Lets the oldest ended jobs go until one more fits.
     pub(super) fn make_room_for_a_job(&self) -> Result<(), ShellError> {
-        let limits = &self.oversight.policy.limits;
-        let mut jobs = lock(&self.jobs);
+        let limits = &self.context.policy.limits;
+        let mut jobs = self.jobs.lock();
         while jobs.len() >= limits.jobs {
-            let oldest = jobs.iter().position(|job| job.ending().is_some());
+            let oldest = jobs.iter().position(|job| job.exit().is_some());
             jobs.remove(oldest.ok_or(ShellError::TooManyJobs { limit: limits.jobs })?);
         }
         Ok(())
     }
 
     pub(super) fn keep(&self, job: Arc<Job>) {
-        lock(&self.jobs).push_back(job);
+        self.jobs.lock().push_back(job);
     }
 
     /// Lets old output go, and says whether the session itself has been idle too long.
     pub(super) fn expire(&self) -> bool {
-        let is_old = |since: Instant| since.elapsed() >= self.oversight.policy.limits.idle;
-        let mut jobs = lock(&self.jobs);
+        let is_old = |since: Instant| since.elapsed() >= self.context.policy.limits.idle;
+        let mut jobs = self.jobs.lock();
         jobs.retain(|job| !job.ended_at().is_some_and(is_old));
-        jobs.is_empty() && lock(&self.detached_since).is_some_and(is_old)
+        jobs.is_empty() && self.detached_since.lock().is_some_and(is_old)
     }
 
     pub(super) async fn replace_sandbox(&self) -> Result<Arc<SessionHandle>, ShellError> {
         self.close_sandbox().await;
         if !self.destroyed.is_cancelled() {
-            let sandbox = Arc::new(self.oversight.launcher.open().await?);
-            *lock(&self.sandbox) = Some(Arc::clone(&sandbox));
+            let sandbox = Arc::new(self.context.launcher.open().await?);
+            *self.sandbox.lock() = Some(Arc::clone(&sandbox));
             if !self.destroyed.is_cancelled() {
                 return Ok(sandbox);
             }
@@ -113,23 +143,112 @@ impl Session {
 
     /// Ends its processes as `kill_job` would. If this is cancelled, call it again.
     pub(super) async fn destroy(&self) {
+        if !self.destroyed.is_cancelled() {
+            tracing::info!(parent: &self.span, "ending");
+        }
         self.destroyed.cancel();
         self.unfinished.close();
-        let sandbox = lock(&self.sandbox).clone();
+        let sandbox = self.sandbox.lock().clone();
         if let Some(sandbox) = sandbox {
             sandbox.kill_all().await;
-            // The keepers tell the exit statuses, and closing kills them.
-            let _ = timeout(LAST_WAIT, self.unfinished.wait()).await;
+            // Exit statuses come from processes inside the sandbox, which closing it would kill.
+            let _ = timeout(EXIT_TIMEOUT, self.unfinished.wait()).await;
         }
         self.close_sandbox().await;
-        let _ = timeout(LAST_WAIT, self.unfinished.wait()).await;
+        let _ = timeout(EXIT_TIMEOUT, self.unfinished.wait()).await;
     }
 
     async fn close_sandbox(&self) {
-        let sandbox = lock(&self.sandbox).take();
+        let sandbox = self.sandbox.lock().take();
         if let Some(sandbox) = sandbox {
             // If the launcher has gone, its sessions went with it.
-            let _ = self.oversight.launcher.close(&sandbox).await;
+            let _ = self.context.launcher.close(&sandbox).await;
         }
+    }
+}
+
+/// The session's lasting shell, and the files for its next command.
+#[derive(Default)]
+pub(super) struct Foreground {
+    pub(super) shell: Option<ShellProcess>,
+    prepared: Option<(Prepared, Instant)>,
+    had_a_shell: bool,
+    /// A command has run since the shell's state was last saved.
+    pub(super) is_unsaved: bool,
+    /// For the next result.
+    pub(super) notes: Vec<String>,
+}
+
+pub(super) struct Prepared {
+    pub(super) job: u64,
+    pub(super) files: CommandFiles,
+}
+
+impl Foreground {
+    /// Starts a sandbox and a shell in it, unless both are still running.
+    pub(super) async fn ensure_shell(
+        &mut self,
+        session: &Session,
+    ) -> Result<Arc<SessionHandle>, ShellError> {
+        let current = session.sandbox.lock().clone();
+        if let (Some(sandbox), Some(shell)) = (&current, &self.shell)
+            && !shell.has_ended()
+        {
+            return Ok(Arc::clone(sandbox));
+        }
+        self.shell = None;
+        let sandbox = match current {
+            Some(sandbox) if sandbox.is_alive().await => {
+                self.notes.extend(self.had_a_shell.then(|| NEW_SHELL.into()));
+                sandbox
+            }
+            dead => {
+                self.notes.extend(dead.is_some().then(|| NEW_SANDBOX.into()));
+                self.prepared = None;
+                session.replace_sandbox().await?
+            }
+        };
+        self.had_a_shell = false;
+        self.shell =
+            Some(ShellProcess::start(&sandbox, session.launch(), &session.directory).await?);
+        (self.had_a_shell, self.is_unsaved) = (true, true);
+        Ok(sandbox)
+    }
+
+    /// A shell that can't save itself is ended, and the next command gets another.
+    pub(super) async fn save(&mut self, sandbox: &SessionHandle) {
+        if std::mem::take(&mut self.is_unsaved)
+            && let Some(shell) = &mut self.shell
+            && !shell.call_driver(|script, nonce| script.save(nonce)).await
+        {
+            self.end_shell(sandbox).await;
+        }
+    }
+
+    pub(super) async fn end_shell(&mut self, sandbox: &SessionHandle) {
+        sandbox.kill_shell().await;
+        self.shell = None;
+    }
+
+    pub(super) async fn take_prepared(
+        &mut self,
+        session: &Session,
+        sandbox: &SessionHandle,
+        with_stdin: bool,
+    ) -> Result<Prepared, ShellError> {
+        if let Some((prepared, at)) = self.prepared.take()
+            && at.elapsed() < PREPARED_FOR
+            && !with_stdin
+        {
+            return Ok(prepared);
+        }
+        let job = session.context.next_number();
+        Ok(Prepared { job, files: sandbox.prepare(job, with_stdin).await? })
+    }
+
+    /// Done as a command ends, so that the next one doesn't wait for it.
+    pub(super) async fn prepare_ahead(&mut self, session: &Session, sandbox: &SessionHandle) {
+        self.prepared =
+            self.take_prepared(session, sandbox, false).await.ok().map(|it| (it, Instant::now()));
     }
 }

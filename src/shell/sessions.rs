@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, Once, Weak};
+use std::sync::{Arc, Once, Weak};
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::{Job, Oversight, Session, ShellError, lock};
+use super::{Job, Session, ShellContext, ShellError};
 use crate::sandbox::Moment;
 
 const DEFAULT_NAME: &str = "default";
@@ -17,41 +18,37 @@ const MAX_NAME: usize = 128;
 const MAX_ENVIRONMENT: usize = 32 << 10;
 
 pub(crate) struct Sessions {
-    pub(crate) oversight: Arc<Oversight>,
+    pub(crate) context: Arc<ShellContext>,
     table: Mutex<Vec<Arc<Session>>>,
     expiry: Once,
 }
 
 #[derive(Default)]
-pub(crate) struct Opening {
+pub(crate) struct SessionOptions {
     pub(crate) name: Option<String>,
     pub(crate) cwd: Option<String>,
     pub(crate) env: BTreeMap<String, String>,
 }
 
 impl Sessions {
-    pub(crate) fn new(oversight: Oversight) -> Arc<Self> {
-        Arc::new(Self {
-            oversight: Arc::new(oversight),
-            table: Mutex::default(),
-            expiry: Once::new(),
-        })
+    pub(crate) fn new(context: ShellContext) -> Arc<Self> {
+        Arc::new(Self { context: Arc::new(context), table: Mutex::default(), expiry: Once::new() })
     }
 
     /// The session, with its shell running, and whether it was there before.
     pub(crate) async fn open(
         self: &Arc<Self>,
-        opening: Opening,
+        options: SessionOptions,
     ) -> Result<(Arc<Session>, bool), ShellError> {
-        let name = opening.name.filter(|name| !name.is_empty());
+        let name = options.name.filter(|name| !name.is_empty());
         if let Some(session) = name.as_deref().and_then(|name| self.attach(name).ok()) {
             return Ok((session, true));
         }
-        check_opening(name.as_deref(), &opening.env)?;
-        let directory = self.oversight.directory(opening.cwd.as_deref())?;
-        let session = self.add(name, directory, opening.env.into_iter().collect())?;
-        let furnished = session.seat.lock().await.furnish(&session).await;
-        if let Err(error) = furnished {
+        check_options(name.as_deref(), &options.env)?;
+        let directory = self.context.directory(options.cwd.as_deref())?;
+        let session = self.add(name, directory, options.env.into_iter().collect())?;
+        let started = session.foreground.lock().await.ensure_shell(&session).await;
+        if let Err(error) = started {
             self.remove(&session).await;
             return Err(error);
         }
@@ -72,7 +69,7 @@ impl Sessions {
     }
 
     pub(crate) fn all(&self) -> Vec<Arc<Session>> {
-        lock(&self.table).clone()
+        self.table.lock().clone()
     }
 
     pub(crate) fn job(&self, id: &str) -> Result<Arc<Job>, ShellError> {
@@ -81,18 +78,18 @@ impl Sessions {
     }
 
     pub(crate) fn has_running_job(&self) -> bool {
-        self.all().iter().flat_map(|session| session.jobs()).any(|job| job.ending().is_none())
+        self.all().iter().flat_map(|session| session.jobs()).any(|job| job.exit().is_none())
     }
 
     pub(crate) fn detach(&self, id: &str) -> Result<Arc<Session>, ShellError> {
-        self.find(id).inspect(|session| *lock(&session.detached_since) = Some(Instant::now()))
+        self.find(id).inspect(|session| *session.detached_since.lock() = Some(Instant::now()))
     }
 
     /// Gives notes on what its processes left in the roots.
     pub(crate) async fn destroy(&self, id: &str) -> Result<Vec<String>, ShellError> {
         self.remove(&*self.find(id)?).await;
-        let review = self.oversight.review(Moment::BetweenCommands).await;
-        Ok(review.map(|review| review.notes).unwrap_or_default())
+        let check = self.context.refresh_rules(Moment::BetweenCommands).await;
+        Ok(check.map(|check| check.notes).unwrap_or_default())
     }
 
     /// The sessions stay in the table, so that a call that waits its turn starts no new one.
@@ -103,18 +100,18 @@ impl Sessions {
     /// Returns when no session has a process left.
     pub(crate) async fn shut_down(&self) {
         self.end_all().await;
-        lock(&self.table).clear();
-        self.oversight.finish().await;
+        self.table.lock().clear();
+        self.context.finish().await;
     }
 
     fn find(&self, id: &str) -> Result<Arc<Session>, ShellError> {
-        let table = lock(&self.table);
+        let table = self.table.lock();
         let found = table.iter().find(|it| it.id == id || it.name.as_deref() == Some(id));
         found.cloned().ok_or_else(|| ShellError::UnknownSession { id: id.to_owned() })
     }
 
     fn attach(&self, id: &str) -> Result<Arc<Session>, ShellError> {
-        self.find(id).inspect(|session| *lock(&session.detached_since) = None)
+        self.find(id).inspect(|session| *session.detached_since.lock() = None)
     }
 
     fn add(
@@ -123,14 +120,13 @@ impl Sessions {
         directory: Option<PathBuf>,
         environment: Vec<(String, String)>,
     ) -> Result<Arc<Session>, ShellError> {
-        let (mut table, limits) = (lock(&self.table), &self.oversight.policy.limits);
+        let (mut table, limits) = (self.table.lock(), &self.context.policy.limits);
         if table.len() >= limits.sessions {
             return Err(ShellError::TooManySessions { limit: limits.sessions });
         }
-        let directory =
-            directory.unwrap_or_else(|| self.oversight.root.playground_root().to_owned());
+        let directory = directory.unwrap_or_else(|| self.context.root.playground_root().to_owned());
         let session =
-            Arc::new(Session::new(Arc::clone(&self.oversight), name, directory, environment));
+            Arc::new(Session::new(Arc::clone(&self.context), name, directory, environment));
         table.push(Arc::clone(&session));
         let interval = (limits.idle / 4).clamp(Duration::from_millis(50), Duration::from_secs(60));
         self.expiry.call_once(|| drop(tokio::spawn(expire_every(interval, Arc::downgrade(self)))));
@@ -138,7 +134,7 @@ impl Sessions {
     }
 
     async fn remove(&self, session: &Session) {
-        lock(&self.table).retain(|it| it.id != session.id);
+        self.table.lock().retain(|it| it.id != session.id);
         session.destroy().await;
     }
 }
@@ -155,7 +151,7 @@ async fn expire_every(interval: Duration, sessions: Weak<Sessions>) {
     }
 }
 
-fn check_opening(
+fn check_options(
     name: Option<&str>,
     environment: &BTreeMap<String, String>,
 ) -> Result<(), ShellError> {

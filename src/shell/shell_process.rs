@@ -1,7 +1,7 @@
-//! A session's lasting shell, and the line on which it takes orders and reports.
+//! A session's lasting shell, and the socket on which it reads our lines and reports on them.
 //!
 //! Commands run inside the shell, so nothing that comes back is trusted. A report counts only if
-//! it carries the nonce of the order that it answers; all else is skipped.
+//! it carries the nonce of the line that it answers; all else is skipped.
 
 use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
@@ -15,14 +15,14 @@ use super::script::{self, Script};
 use crate::sandbox::{Launch, Process, Program, SessionHandle, SessionInfo, Stream, polled_socket};
 
 const PROBE_AFTER: Duration = Duration::from_secs(1);
-/// For our own short orders. A shell that takes longer is replaced.
-const PATIENCE: Duration = Duration::from_secs(20);
+/// For the driver's own functions. A shell that takes longer is replaced.
+const DRIVER_TIMEOUT: Duration = Duration::from_secs(20);
 /// Longer than any report, whose directory is a path.
 const MAX_REPORT: usize = 16 << 10;
 
 pub(super) struct ShellProcess {
     process: Process,
-    line: UnixStream,
+    socket: UnixStream,
     info: SessionInfo,
     received: Vec<u8>,
     nonce: String,
@@ -30,7 +30,7 @@ pub(super) struct ShellProcess {
     pub(super) directory: String,
 }
 
-pub(super) enum Outcome {
+pub(super) enum ShellStatus {
     /// The shell goes on.
     Done(u8),
     /// The shell has ended.
@@ -49,11 +49,18 @@ impl ShellProcess {
         launch.program = Program::Shell(Script(&info).shell_arguments());
         launch.streams = [Stream::Socket, Stream::Same, Stream::Same];
         let mut process = sandbox.launch(launch).await.map_err(|_| ShellError::WontStart)?;
-        let line = polled_socket(process.streams.pop().ok_or(ShellError::WontStart)?)?;
+        let socket = polled_socket(process.streams.pop().ok_or(ShellError::WontStart)?)?;
         let (received, nonce, directory_now) = Default::default();
-        let mut shell =
-            Self { process, line, info, received, nonce, probe_at: None, directory: directory_now };
-        if shell.obeys(|script, nonce| script.preamble(directory, nonce)).await {
+        let mut shell = Self {
+            process,
+            socket,
+            info,
+            received,
+            nonce,
+            probe_at: None,
+            directory: directory_now,
+        };
+        if shell.call_driver(|script, nonce| script.preamble(directory, nonce)).await {
             return Ok(shell);
         }
         sandbox.kill_shell().await;
@@ -64,30 +71,30 @@ impl ShellProcess {
         self.process.has_ended()
     }
 
-    /// Whether the shell carried out a short order and is still sound.
-    pub(super) async fn obeys(&mut self, order: impl FnOnce(&Script, &str) -> String) -> bool {
-        self.send(order).await;
-        matches!(timeout(PATIENCE, self.outcome()).await, Ok(Outcome::Done(_)))
+    /// Whether the shell ran one of the driver's functions, and can still run commands.
+    pub(super) async fn call_driver(&mut self, line: impl FnOnce(&Script, &str) -> String) -> bool {
+        self.send(line).await;
+        matches!(timeout(DRIVER_TIMEOUT, self.outcome()).await, Ok(ShellStatus::Done(_)))
     }
 
     /// A failure to send shows as the outcome.
-    pub(super) async fn send(&mut self, order: impl FnOnce(&Script, &str) -> String) {
+    pub(super) async fn send(&mut self, line: impl FnOnce(&Script, &str) -> String) {
         // Keyed afresh each time from a seed that no session sees.
         self.nonce = format!("{:016x}", RandomState::new().hash_one(&self.nonce));
         self.received.clear();
         self.probe_at = Some(Instant::now() + PROBE_AFTER);
-        let order = order(&Script(&self.info), &self.nonce);
-        let _ = timeout(PATIENCE, self.line.write_all(order.as_bytes())).await;
+        let line = line(&Script(&self.info), &self.nonce);
+        let _ = timeout(DRIVER_TIMEOUT, self.socket.write_all(line.as_bytes())).await;
     }
 
     pub(super) fn probe(&mut self) {
         if self.probe_at.take().is_some() {
-            let _ = self.line.try_write(Script(&self.info).probe(&self.nonce).as_bytes());
+            let _ = self.socket.try_write(Script(&self.info).probe(&self.nonce).as_bytes());
         }
     }
 
-    /// Of the last order. Safe to cancel.
-    pub(super) async fn outcome(&mut self) -> Outcome {
+    /// Waits for the report on the last line sent. Safe to cancel.
+    pub(super) async fn outcome(&mut self) -> ShellStatus {
         let mut is_open = true;
         loop {
             if let Some(outcome) = self.parse() {
@@ -98,26 +105,26 @@ impl ShellProcess {
             let probe_at = self.probe_at;
             tokio::select! {
                 biased;
-                status = self.process.wait() => return Outcome::Exited(status),
+                status = self.process.wait() => return ShellStatus::Exited(status),
                 () = sleep_until(probe_at.unwrap_or_else(Instant::now)), if probe_at.is_some() => self.probe(),
-                read = self.line.read_buf(&mut self.received), if is_open => is_open = matches!(read, Ok(1..)),
+                read = self.socket.read_buf(&mut self.received), if is_open => is_open = matches!(read, Ok(1..)),
             }
         }
     }
 
-    fn parse(&mut self) -> Option<Outcome> {
+    fn parse(&mut self) -> Option<ShellStatus> {
         use memchr::memmem::find;
-        let opening = format!("\0{}:", self.nonce);
-        let Some(start) = find(&self.received, opening.as_bytes()) else {
+        let prefix = format!("\0{}:", self.nonce);
+        let Some(start) = find(&self.received, prefix.as_bytes()) else {
             return find(&self.received, script::sentinel(&self.nonce).as_bytes())
-                .map(|_| Outcome::Broken(1));
+                .map(|_| ShellStatus::Broken(1));
         };
-        let report = &self.received[start + opening.len()..];
+        let report = &self.received[start + prefix.len()..];
         let report = String::from_utf8_lossy(&report[..memchr::memchr(0, report)?]);
         let mut fields = report.splitn(3, ':');
         let status = fields.next().and_then(|it| it.parse().ok()).unwrap_or(1);
-        let is_sound = fields.next() == Some("1");
+        let is_usable = fields.next() == Some("1");
         self.directory = fields.next().unwrap_or_default().to_owned();
-        Some(if is_sound { Outcome::Done(status) } else { Outcome::Broken(status) })
+        Some(if is_usable { ShellStatus::Done(status) } else { ShellStatus::Broken(status) })
     }
 }

@@ -11,26 +11,26 @@ use tokio::sync::oneshot;
 use tokio::time::timeout;
 
 use super::job::Job;
-use super::output::Source;
+use super::output::OutputStream;
 
 const READ_SIZE: usize = 32 << 10;
 /// The most that a pipe can hold. What comes after it was written after the command ended.
 const LARGEST_PIPE: usize = 1 << 20;
 /// Most commands end sooner, and what they wrote waits in the pipe. Waking for each write and
 /// close would only take the processor from them.
-const UNWATCHED: Duration = Duration::from_millis(4);
+const POLL_AFTER: Duration = Duration::from_millis(4);
 
 /// Lets the job wait until all that its command wrote has been taken in.
 pub(super) struct Flush(oneshot::Sender<oneshot::Sender<()>>);
 
 struct Pump {
-    source: Source,
+    source: OutputStream,
     decoder: Decoder,
     /// Weak, so that a process left running doesn't keep an expired job's output.
     job: Weak<Job>,
 }
 
-pub(super) fn pump(job: Weak<Job>, source: Source, stream: OwnedFd) -> io::Result<Flush> {
+pub(super) fn pump(job: Weak<Job>, source: OutputStream, stream: OwnedFd) -> io::Result<Flush> {
     rustix::io::ioctl_fionbio(&stream, true)?;
     let (flush, flush_asked) = oneshot::channel();
     let decoder = UTF_8.new_decoder_without_bom_handling();
@@ -67,7 +67,7 @@ impl Pump {
         stream: OwnedFd,
         mut flush_asked: oneshot::Receiver<oneshot::Sender<()>>,
     ) -> io::Result<()> {
-        let (stream, flushed) = match timeout(UNWATCHED, &mut flush_asked).await {
+        let (stream, flushed) = match timeout(POLL_AFTER, &mut flush_asked).await {
             Ok(flushed) => (stream, flushed.ok()),
             Err(_) => {
                 let stream = Receiver::from_owned_fd_unchecked(stream)?;
@@ -78,7 +78,7 @@ impl Pump {
                 (stream.into_nonblocking_fd()?, Some(flushed))
             }
         };
-        // Read whatever the runtime last heard: the news of the last bytes may be on its way.
+        // Read without waiting for readiness: epoll may not have reported the last bytes yet.
         if self.take_waiting(&stream) {
             drop(flushed);
             // What the command left running may write on.

@@ -16,9 +16,10 @@ use rustix::termios::{
     OptionalActions, Termios, isatty, tcgetattr, tcgetwinsize, tcsetattr, tcsetwinsize,
 };
 use tokio::signal::unix::{SignalKind, signal};
+use tracing::Instrument;
 
-use super::notes::Aftermath;
-use super::{Oversight, ShellError};
+use super::notes::CommandResult;
+use super::{ShellContext, ShellError};
 use crate::audit::Event;
 use crate::sandbox::{Launch, Process, Program, SessionHandle, Stream};
 
@@ -31,36 +32,37 @@ const PASSED_ON: [Signal; 7] = [
     Signal::USR2,
     Signal::WINCH,
 ];
-const KEPT_FOR_NOTES: usize = 8 << 10;
+const TAIL_FOR_NOTES: usize = 8 << 10;
 
-pub(crate) struct Finished {
+pub(crate) struct RunResult {
     pub(crate) status: u8,
     pub(crate) notes: Vec<String>,
 }
 
 /// Runs the plan's command, which the audit log knows as `shown`. It leaves no process behind.
 pub(crate) async fn run(
-    oversight: &Oversight,
+    context: &ShellContext,
     shown: &str,
     directory: PathBuf,
     disk_is_full: bool,
-) -> Result<Finished, ShellError> {
-    let finished = run_in_sandbox(oversight, shown, directory, disk_is_full).await;
-    oversight.finish().await;
+) -> Result<RunResult, ShellError> {
+    let span = tracing::info_span!("session", id = %context.id("session", 0));
+    let finished = run_in_sandbox(context, shown, directory, disk_is_full).instrument(span).await;
+    context.finish().await;
     finished
 }
 
 async fn run_in_sandbox(
-    oversight: &Oversight,
+    context: &ShellContext,
     shown: &str,
     directory: PathBuf,
     disk_is_full: bool,
-) -> Result<Finished, ShellError> {
+) -> Result<RunResult, ShellError> {
     let listen = |it: &Signal| signal(SignalKind::from_raw(it.as_raw()));
     let mut signals = PASSED_ON.iter().map(listen).collect::<io::Result<Vec<_>>>()?;
-    let sandbox = oversight.launcher.open().await?;
-    let (session, job) = (&oversight.handle("session", 0), &oversight.handle("job", 0));
-    oversight.audit.record(Event::Command { session, job, command: shown });
+    let sandbox = context.launcher.open().await?;
+    let (session, job) = (&context.id("session", 0), &context.id("job", 0));
+    context.audit.record(Event::Command { session, job, command: shown });
 
     let streams = choose_streams();
     let on_terminal = streams.contains(&Stream::Terminal);
@@ -83,18 +85,23 @@ async fn run_in_sandbox(
     let status = pass_on_signals(&mut process, &sandbox, &mut signals, terminal.as_ref()).await;
     // This ends what the command left running, and so the streams.
     sandbox.kill_all().await;
-    oversight.launcher.close(&sandbox).await?;
+    context.launcher.close(&sandbox).await?;
     let last_output: Vec<u8> =
         relays.into_iter().flat_map(|it| it.join().unwrap_or_default()).collect();
     drop(terminal);
 
     let (exit_code, last_output) = (status.into(), &String::from_utf8_lossy(&last_output));
-    let aftermath =
-        Aftermath { exit_code, last_output, directory: &directory, disk_was_full: disk_is_full };
-    let mut notes = oversight.look_back(job, Default::default(), &aftermath).await;
+    let result = CommandResult {
+        exit_code,
+        last_output,
+        directory: &directory,
+        disk_was_full: disk_is_full,
+    };
+    let mut notes = context.after_command(job, Default::default(), &result).await;
     notes.extend(sandbox.network_notes());
-    oversight.audit.record(Event::Exit { session, job, exit_code, timed_out: false });
-    Ok(Finished { status, notes })
+    context.audit.record(Event::Exit { session, job, exit_code, timed_out: false });
+    tracing::info!(exit_code, "command ended");
+    Ok(RunResult { status, notes })
 }
 
 /// A terminal only if it is both read and written: in a pipeline, it may be another's to read.
@@ -145,14 +152,14 @@ fn relay(streams: [Stream; 3], ends: Vec<OwnedFd>) -> io::Result<Vec<JoinHandle<
 fn copy(mut from: File, mut to: File) -> Vec<u8> {
     let (mut buffer, mut last) = (vec![0; 64 << 10], Vec::new());
     while let Some(count) =
-        patiently(&mut from, rustix::event::PollFlags::IN, |it| it.read(&mut buffer))
+        retry_when_ready(&mut from, rustix::event::PollFlags::IN, |it| it.read(&mut buffer))
     {
         let mut rest = &buffer[..count];
-        last.extend_from_slice(&rest[count.saturating_sub(KEPT_FOR_NOTES)..]);
-        last.drain(..last.len().saturating_sub(KEPT_FOR_NOTES));
+        last.extend_from_slice(&rest[count.saturating_sub(TAIL_FOR_NOTES)..]);
+        last.drain(..last.len().saturating_sub(TAIL_FOR_NOTES));
         while !rest.is_empty() {
             let Some(count) =
-                patiently(&mut to, rustix::event::PollFlags::OUT, |it| it.write(rest))
+                retry_when_ready(&mut to, rustix::event::PollFlags::OUT, |it| it.write(rest))
             else {
                 return last;
             };
@@ -163,7 +170,7 @@ fn copy(mut from: File, mut to: File) -> Vec<u8> {
 }
 
 /// The caller's streams may be non-blocking, as Node leaves them. `None` at the end.
-fn patiently(
+fn retry_when_ready(
     file: &mut File,
     ready: rustix::event::PollFlags,
     mut transfer: impl FnMut(&mut File) -> io::Result<usize>,

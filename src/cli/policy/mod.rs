@@ -1,7 +1,7 @@
 //! `playground policy`.
 
 mod explain;
-pub(crate) mod review;
+mod warnings;
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -12,12 +12,12 @@ use anyhow::Context;
 use serde_json::{Value, json};
 
 use super::Common;
-use super::doctor::try_shell;
-use crate::cli::policy::review::review;
+use super::runtime;
 use crate::policy::ambient::load;
 use crate::policy::{Policy, PolicyError};
 use crate::provider::setup;
 use crate::provider::setup::Setup;
+use crate::provider::{Mode, Provider};
 use crate::root::Root;
 use crate::state::State;
 
@@ -144,7 +144,7 @@ fn try_out(policy: Policy, dirs: &[PathBuf], common: &Common) -> anyhow::Result<
         }
         root => root?,
     };
-    let warnings = review(&policy, &root).iter().map(ToString::to_string).collect();
+    let warnings = warnings::find(&policy, &root).iter().map(ToString::to_string).collect();
     let setup = Setup::from_parts(policy, root, &State::open(common.state().as_deref())?)?;
     if setup.policy.shell.enabled {
         let root = setup.root.playground_root().display();
@@ -152,4 +152,14 @@ fn try_out(policy: Policy, dirs: &[PathBuf], common: &Common) -> anyhow::Result<
         try_shell(setup).context(here)?;
     }
     Ok(warnings)
+}
+
+/// Builds one session under this set-up's policy, and ends it again.
+fn try_shell(setup: Setup) -> anyhow::Result<()> {
+    let provider = Provider::start(setup, Mode::Check)?;
+    Ok(runtime::block_on(async {
+        let tried = provider.try_a_session().await;
+        provider.shut_down().await;
+        tried
+    })??)
 }

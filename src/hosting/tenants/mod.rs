@@ -31,11 +31,12 @@ use std::path::{Path, PathBuf};
 use rusqlite::Connection;
 use rustix::process::geteuid;
 
+pub(crate) use crate::child::{one_line, shell_status};
 use error::Doing;
 pub(crate) use error::HostingError;
 pub(crate) use folder::{Folder, remove_tree};
 pub(crate) use presence::{Presence, Role};
-pub(crate) use program::{Program, one_line, shell_status};
+pub(crate) use program::Program;
 pub(crate) use record::{BackendKind, LimaVm, Record, Remote, SshHost, Stage};
 
 use crate::hosting::database::{Store, StoreError, TenantName};

@@ -2,23 +2,14 @@
 
 use std::ffi::OsStr;
 use std::fs::File;
-use std::io::{self, Read};
-use std::os::fd::AsFd;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::io;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, ExitStatus, Output, Stdio};
-use std::thread::sleep;
-use std::time::{Duration, Instant};
-
-use rustix::io::ioctl_fionread;
+use std::process::{Child, Command, Output, Stdio};
+use std::time::Duration;
 
 use super::{Doing, Hosting, HostingError};
-
-/// Room for `limactl list` of thousands of VMs.
-const MOST_STDOUT: usize = 16 << 20;
-const MOST_STDERR: usize = 4096;
-const FIRST_PAUSE: Duration = Duration::from_millis(1);
-const LONGEST_PAUSE: Duration = Duration::from_millis(50);
+use crate::child::{one_line, output_within};
 
 /// A command that is ready to run.
 pub(crate) struct Program(Command);
@@ -71,11 +62,8 @@ impl Program {
 
     /// Runs it to its end, whatever its status. It is killed once it has taken `time`.
     pub(crate) fn finish(mut self, input: Stdio, time: Duration) -> io::Result<Output> {
-        let mut child =
-            self.0.stdin(input).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
-        collect(&mut child, time).inspect_err(|_| {
-            let _ = child.kill().and_then(|()| child.wait());
-        })
+        let started = self.0.stdin(input).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+        output_within(started, time)
     }
 
     /// As [`Self::finish`], on the file `input` or on nothing. Gives its stdout if it succeeds.
@@ -103,42 +91,6 @@ impl Program {
     }
 }
 
-/// Waits for the child, and not for the end of its streams, which a daemon of its may hold.
-fn collect(child: &mut Child, time: Duration) -> io::Result<Output> {
-    let (since, mut stdout, mut stderr) = (Instant::now(), Vec::new(), Vec::new());
-    loop {
-        let ended = child.try_wait()?;
-        child.stdout.iter_mut().try_for_each(|pipe| keep_tail(pipe, &mut stdout, MOST_STDOUT))?;
-        child.stderr.iter_mut().try_for_each(|pipe| keep_tail(pipe, &mut stderr, MOST_STDERR))?;
-        if let Some(status) = ended {
-            return Ok(Output { status, stdout, stderr });
-        }
-        if since.elapsed() >= time {
-            return Err(io::Error::other(format!("it did not end within {time:?}")));
-        }
-        sleep((since.elapsed() / 8).clamp(FIRST_PAUSE, LONGEST_PAUSE));
-    }
-}
-
-/// Adds what the pipe holds now to `kept`, and drops all but the last `most` bytes.
-fn keep_tail(pipe: &mut (impl Read + AsFd), kept: &mut Vec<u8>, most: usize) -> io::Result<()> {
-    let waiting = ioctl_fionread(&*pipe)?;
-    pipe.take(waiting).read_to_end(kept)?;
-    kept.drain(..kept.len().saturating_sub(most));
-    Ok(())
-}
-
-/// How a program ended, as a shell would give it.
-pub(crate) fn shell_status(status: ExitStatus) -> u8 {
-    let code = status.code().or(status.signal().map(|signal| 128 + signal));
-    code.and_then(|code| code.try_into().ok()).unwrap_or(u8::MAX)
-}
-
-/// What another program said, as one line that can't drive a terminal.
-pub(crate) fn one_line(foreign: &str) -> String {
-    foreign.replace(char::is_control, " ").trim().to_owned()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -159,6 +111,6 @@ mod tests {
     fn output_that_outgrows_a_pipe_arrives_and_a_complaint_keeps_only_its_end() {
         assert_eq!(sh("head -c 200000 /dev/zero", AMPLE).unwrap().len(), 200_000);
         let error = sh("{ head -c 200000 /dev/zero | tr '\\0' x; echo why; } >&2; false", AMPLE);
-        assert_eq!(error.unwrap_err(), format!("sh failed: {}why", "x".repeat(MOST_STDERR - 4)));
+        assert_eq!(error.unwrap_err(), format!("sh failed: {}why", "x".repeat(4096 - 4)));
     }
 }

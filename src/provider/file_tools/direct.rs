@@ -6,26 +6,26 @@ use serde_json::{Map, Value};
 use tokio::runtime::{Builder, Runtime};
 
 use super::super::call::Call;
-use super::super::clients::Client;
+use super::super::clients::ClientProfile;
+use super::super::path_locks::PathLocks;
 use super::super::reply::into_result;
 use super::super::tool::Tool;
-use super::super::turns::Turns;
 use crate::audit::Log;
 use crate::files::{Files, Quota};
 use crate::policy::{Limits, Policy};
 use crate::root::Root;
 
-pub(crate) struct Direct {
+pub(crate) struct DirectTools {
     tools: Vec<Tool>,
     limits: Limits,
     runtime: Runtime,
 }
 
-impl Direct {
+impl DirectTools {
     pub(crate) fn new(root: &Arc<Root>, policy: &Policy) -> std::io::Result<Self> {
         let quota = Arc::new(Quota::new(Arc::clone(root), None, policy.limits.disk));
         let files = Files::new(Arc::clone(root), quota, policy);
-        let tools = super::tools(files, Arc::new(Turns::new()), Log::disabled());
+        let tools = super::tools(files, Arc::new(PathLocks::new()), Log::disabled());
         Ok(Self {
             tools,
             limits: policy.limits.clone(),
@@ -37,6 +37,6 @@ impl Direct {
     pub(crate) fn call(&self, name: &str, arguments: Map<String, Value>) -> Option<Value> {
         let tool = self.tools.iter().find(|tool| tool.spec.name == name)?;
         let outcome = self.runtime.block_on(tool.run(Call::unconnected(&self.limits), arguments));
-        serde_json::to_value(into_result(outcome, &Client::OTHER, &self.limits)).ok()
+        serde_json::to_value(into_result(outcome, &ClientProfile::OTHER, &self.limits)).ok()
     }
 }

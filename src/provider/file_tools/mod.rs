@@ -9,15 +9,15 @@ mod writing;
 
 use std::sync::Arc;
 
-use self::runner::Runner;
+use self::runner::FileRunner;
+use super::path_locks::PathLocks;
 use super::tool::Tool;
-use super::turns::Turns;
 use crate::audit::Log;
 use crate::files::Files;
 
-pub(super) fn tools(files: Files, turns: Arc<Turns>, audit: Log) -> Vec<Tool> {
+pub(super) fn tools(files: Files, locks: Arc<PathLocks>, audit: Log) -> Vec<Tool> {
     let writable = !files.root().is_read_only();
-    let runner = &Arc::new(Runner::new(files, turns, audit));
+    let runner = &Arc::new(FileRunner::new(files, locks, audit));
     let mut tools = vec![
         Tool::new(&specs::READ_TEXT_FILE, runner, reading::text),
         Tool::new(&specs::READ_FILE, runner, reading::text),

@@ -11,8 +11,8 @@ use serde_json::json;
 
 use super::super::arguments::NoArguments;
 use super::super::call::Call;
-use super::super::reply::{Failure, Outcome, Reply};
-use super::Runner;
+use super::super::reply::{Outcome, Reply, ToolError};
+use super::FileRunner;
 use crate::files::{Lines, Media, Order, Query};
 
 #[derive(Deserialize, JsonSchema)]
@@ -28,14 +28,14 @@ pub(super) struct ReadText {
     limit: Option<u64>,
 }
 
-pub(super) async fn text(runner: Arc<Runner>, call: Call, asked: ReadText) -> Outcome {
+pub(super) async fn text(runner: Arc<FileRunner>, call: Call, asked: ReadText) -> Outcome {
     // Zero means "not given" to the reference server, and so to its clients.
     let given = [asked.head, asked.tail, asked.offset, asked.limit].map(|it| it.filter(|n| *n > 0));
     let lines = match given {
         [None, None, first, count] => Lines::Range { first: first.unwrap_or(1), count },
         [Some(count), None, None, None] => Lines::Head(count),
         [None, Some(count), None, None] => Lines::Tail(count),
-        _ => return Err(Failure::new("Give only one of head, tail, or offset with limit")),
+        _ => return Err(ToolError::new("Give only one of head, tail, or offset with limit")),
     };
     let read = runner.quick(&call, move |files, it| files.read_text(&asked.path, lines, it));
     read.await.map(Reply::text)
@@ -48,7 +48,7 @@ pub(super) struct ReadMedia {
     offset: Option<u64>,
 }
 
-pub(super) async fn media(runner: Arc<Runner>, call: Call, asked: ReadMedia) -> Outcome {
+pub(super) async fn media(runner: Arc<FileRunner>, call: Call, asked: ReadMedia) -> Outcome {
     let read =
         runner.quick(&call, move |files, it| files.read_media(&asked.path, asked.offset, it));
     let Media { path, bytes, mime_type, next_offset, file_size } = read.await?;
@@ -80,9 +80,9 @@ pub(super) struct ReadMany {
     paths: Vec<PathBuf>,
 }
 
-pub(super) async fn many(runner: Arc<Runner>, call: Call, asked: ReadMany) -> Outcome {
+pub(super) async fn many(runner: Arc<FileRunner>, call: Call, asked: ReadMany) -> Outcome {
     if asked.paths.is_empty() {
-        return Err(Failure::new("paths is empty. Name at least one file"));
+        return Err(ToolError::new("paths is empty. Name at least one file"));
     }
     let read = runner.quick(&call, move |files, it| files.read_many(&asked.paths, it));
     let (text, failures) = read.await?;
@@ -91,13 +91,13 @@ pub(super) async fn many(runner: Arc<Runner>, call: Call, asked: ReadMany) -> Ou
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub(super) struct List {
+pub(super) struct ListDirectory {
     path: PathBuf,
     /// Continue after this name
     after: Option<String>,
 }
 
-pub(super) async fn list(runner: Arc<Runner>, call: Call, asked: List) -> Outcome {
+pub(super) async fn list(runner: Arc<FileRunner>, call: Call, asked: ListDirectory) -> Outcome {
     let list =
         runner.quick(&call, move |files, it| files.list(&asked.path, asked.after.as_deref(), it));
     list.await.map(Reply::text)
@@ -113,7 +113,7 @@ pub(super) struct Sizes {
     after: Option<String>,
 }
 
-pub(super) async fn list_with_sizes(runner: Arc<Runner>, call: Call, asked: Sizes) -> Outcome {
+pub(super) async fn list_with_sizes(runner: Arc<FileRunner>, call: Call, asked: Sizes) -> Outcome {
     let list = runner.quick(&call, move |files, progress| {
         files.list_with_sizes(&asked.path, asked.sort_by, asked.after.as_deref(), progress)
     });
@@ -122,14 +122,14 @@ pub(super) async fn list_with_sizes(runner: Arc<Runner>, call: Call, asked: Size
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Tree {
+pub(super) struct DirectoryTree {
     path: PathBuf,
     /// Globs to leave out
     #[serde(default)]
     exclude_patterns: Vec<String>,
 }
 
-pub(super) async fn tree(runner: Arc<Runner>, call: Call, asked: Tree) -> Outcome {
+pub(super) async fn tree(runner: Arc<FileRunner>, call: Call, asked: DirectoryTree) -> Outcome {
     let tree =
         runner.long(&call, move |files, it| files.tree(&asked.path, &asked.exclude_patterns, it));
     tree.await.map(Reply::text)
@@ -145,14 +145,18 @@ pub(super) struct SearchNames {
     exclude_patterns: Vec<String>,
 }
 
-pub(super) async fn search_names(runner: Arc<Runner>, call: Call, asked: SearchNames) -> Outcome {
+pub(super) async fn search_names(
+    runner: Arc<FileRunner>,
+    call: Call,
+    asked: SearchNames,
+) -> Outcome {
     let search = runner.long(&call, move |files, progress| {
         files.search_names(&asked.path, &asked.pattern, &asked.exclude_patterns, progress)
     });
     search.await.map(Reply::text)
 }
 
-pub(super) async fn search_text(runner: Arc<Runner>, call: Call, query: Query) -> Outcome {
+pub(super) async fn search_text(runner: Arc<FileRunner>, call: Call, query: Query) -> Outcome {
     runner.long(&call, move |files, it| files.search_text(&query, it)).await.map(Reply::text)
 }
 
@@ -161,10 +165,14 @@ pub(super) struct OnePath {
     pub(super) path: PathBuf,
 }
 
-pub(super) async fn info(runner: Arc<Runner>, call: Call, asked: OnePath) -> Outcome {
+pub(super) async fn info(runner: Arc<FileRunner>, call: Call, asked: OnePath) -> Outcome {
     runner.quick(&call, move |files, _| files.info(&asked.path)).await.map(Reply::text)
 }
 
-pub(super) async fn allowed_directories(runner: Arc<Runner>, _: Call, _: NoArguments) -> Outcome {
+pub(super) async fn allowed_directories(
+    runner: Arc<FileRunner>,
+    _: Call,
+    _: NoArguments,
+) -> Outcome {
     Ok(Reply::text(runner.files.allowed_directories()))
 }

@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use tokio::sync::Semaphore;
 
 use super::super::call::Call;
-use super::super::reply::Failure;
-use super::super::turns::Turns;
+use super::super::path_locks::PathLocks;
+use super::super::reply::ToolError;
 use crate::audit::Log;
 use crate::files::{FileError, Files, Progress};
 
@@ -17,16 +17,16 @@ const INLINE_UNITS: u64 = 2048;
 /// Bounds the threads, descriptors and memory that file tools take together. Others wait.
 const MAX_LONG_OPERATIONS: usize = 4;
 
-pub(super) struct Runner {
+pub(super) struct FileRunner {
     pub(super) files: Files,
     pub(super) audit: Log,
     long_operations: Semaphore,
-    turns: Arc<Turns>,
+    locks: Arc<PathLocks>,
 }
 
-impl Runner {
-    pub(super) fn new(files: Files, turns: Arc<Turns>, audit: Log) -> Self {
-        Self { files, audit, long_operations: Semaphore::new(MAX_LONG_OPERATIONS), turns }
+impl FileRunner {
+    pub(super) fn new(files: Files, locks: Arc<PathLocks>, audit: Log) -> Self {
+        Self { files, audit, long_operations: Semaphore::new(MAX_LONG_OPERATIONS), locks }
     }
 
     /// Runs `operation` right here, as changing threads would cost a small one more than its work.
@@ -35,7 +35,7 @@ impl Runner {
         self: &Arc<Self>,
         call: &Call,
         operation: impl Fn(&Files, &Progress) -> Result<T, FileError> + Send + 'static,
-    ) -> Result<T, Failure> {
+    ) -> Result<T, ToolError> {
         let spent = AtomicU64::new(0);
         let is_short = |units| spent.fetch_add(units, Ordering::Relaxed) + units <= INLINE_UNITS;
         let files = self.files.with_reply_limit(call.reply_limit());
@@ -51,7 +51,7 @@ impl Runner {
         self: &Arc<Self>,
         call: &Call,
         operation: impl Fn(&Files, &Progress) -> Result<T, FileError> + Send + 'static,
-    ) -> Result<T, Failure> {
+    ) -> Result<T, ToolError> {
         let permit = call.cancellation().run_until_cancelled(self.long_operations.acquire());
         let _permit = permit.await.ok_or(FileError::Cancelled)?;
         let files = self.files.with_reply_limit(call.reply_limit());
@@ -68,10 +68,10 @@ impl Runner {
         call: &Call,
         paths: [PathBuf; N],
         operation: impl Fn(&Files, &[PathBuf; N], &Progress) -> Result<T, FileError> + Send + 'static,
-    ) -> Result<T, Failure> {
-        let turn = self.turns.for_files(self.files.root(), &paths);
-        let turn = call.cancellation().run_until_cancelled(turn);
-        let _turn = turn.await.ok_or(FileError::Cancelled)?;
+    ) -> Result<T, ToolError> {
+        let lock = self.locks.lock_files(self.files.root(), &paths);
+        let lock = call.cancellation().run_until_cancelled(lock);
+        let _lock = lock.await.ok_or(FileError::Cancelled)?;
         self.write(call, move |files, it| operation(files, &paths, it)).await
     }
 
@@ -80,9 +80,9 @@ impl Runner {
         self: &Arc<Self>,
         call: &Call,
         operation: impl Fn(&Files, &Progress) -> Result<T, FileError> + Send + 'static,
-    ) -> Result<T, Failure> {
-        let turn = call.cancellation().run_until_cancelled(self.turns.for_roots());
-        let _turn = turn.await.ok_or(FileError::Cancelled)?;
+    ) -> Result<T, ToolError> {
+        let lock = call.cancellation().run_until_cancelled(self.locks.lock_roots());
+        let _lock = lock.await.ok_or(FileError::Cancelled)?;
         self.write(call, operation).await
     }
 
@@ -90,7 +90,7 @@ impl Runner {
         self: &Arc<Self>,
         call: &Call,
         operation: impl Fn(&Files, &Progress) -> Result<T, FileError> + Send + 'static,
-    ) -> Result<T, Failure> {
+    ) -> Result<T, ToolError> {
         if self.files.syncs() {
             self.long(call, operation).await
         } else {
@@ -98,7 +98,7 @@ impl Runner {
         }
     }
 
-    fn settle<T>(&self, result: Result<T, FileError>) -> Result<T, Failure> {
+    fn settle<T>(&self, result: Result<T, FileError>) -> Result<T, ToolError> {
         Ok(result.inspect_err(|error| error.record(&self.audit))?)
     }
 }

@@ -8,8 +8,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::super::call::Call;
-use super::super::reply::{Failure, Outcome, Reply};
-use super::Runner;
+use super::super::reply::{Outcome, Reply, ToolError};
+use super::FileRunner;
 use super::reading::OnePath;
 use crate::files::Edit;
 
@@ -31,26 +31,26 @@ enum Encoding {
 }
 
 impl Contents {
-    fn decode(self) -> Result<(PathBuf, Vec<u8>), Failure> {
+    fn decode(self) -> Result<(PathBuf, Vec<u8>), ToolError> {
         let mut bytes = self.content.into_bytes();
         if matches!(self.encoding, Encoding::Base64) {
             // The base64 program wraps its lines.
             bytes.retain(|byte| !byte.is_ascii_whitespace());
-            let invalid = |cause| Failure::new(format!("content is not valid base64: {cause}"));
+            let invalid = |cause| ToolError::new(format!("content is not valid base64: {cause}"));
             bytes = BASE64_STANDARD.decode(bytes).map_err(invalid)?;
         }
         Ok((self.path, bytes))
     }
 }
 
-pub(super) async fn write(runner: Arc<Runner>, call: Call, asked: Contents) -> Outcome {
+pub(super) async fn write(runner: Arc<FileRunner>, call: Call, asked: Contents) -> Outcome {
     let (path, bytes) = asked.decode()?;
     let written =
         runner.change(&call, [path], move |files, [path], it| files.write(path, &bytes, it));
     written.await.map(Reply::text)
 }
 
-pub(super) async fn append(runner: Arc<Runner>, call: Call, asked: Contents) -> Outcome {
+pub(super) async fn append(runner: Arc<FileRunner>, call: Call, asked: Contents) -> Outcome {
     let (path, bytes) = asked.decode()?;
     let written =
         runner.change(&call, [path], move |files, [path], it| files.append(path, &bytes, it));
@@ -67,14 +67,18 @@ pub(super) struct Edits {
     dry_run: bool,
 }
 
-pub(super) async fn edit(runner: Arc<Runner>, call: Call, asked: Edits) -> Outcome {
+pub(super) async fn edit(runner: Arc<FileRunner>, call: Call, asked: Edits) -> Outcome {
     let Edits { path, edits, dry_run } = asked;
     let edited = runner
         .change(&call, [path], move |files, [path], it| files.edit(path, &edits, dry_run, it));
     edited.await.map(Reply::text)
 }
 
-pub(super) async fn create_directory(runner: Arc<Runner>, call: Call, asked: OnePath) -> Outcome {
+pub(super) async fn create_directory(
+    runner: Arc<FileRunner>,
+    call: Call,
+    asked: OnePath,
+) -> Outcome {
     let made =
         runner.change(&call, [asked.path], |files, [path], it| files.create_directory(path, it));
     made.await.map(Reply::text)
@@ -86,13 +90,13 @@ pub(super) struct TwoPaths {
     destination: PathBuf,
 }
 
-pub(super) async fn rename(runner: Arc<Runner>, call: Call, asked: TwoPaths) -> Outcome {
+pub(super) async fn rename(runner: Arc<FileRunner>, call: Call, asked: TwoPaths) -> Outcome {
     let TwoPaths { source, destination } = asked;
     let moved = runner.rearrange(&call, move |files, it| files.rename(&source, &destination, it));
     moved.await.map(Reply::text)
 }
 
-pub(super) async fn copy(runner: Arc<Runner>, call: Call, asked: TwoPaths) -> Outcome {
+pub(super) async fn copy(runner: Arc<FileRunner>, call: Call, asked: TwoPaths) -> Outcome {
     let paths = [asked.source, asked.destination];
     runner
         .change(&call, paths, |files, [from, to], it| files.copy(from, to, it))

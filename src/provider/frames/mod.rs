@@ -18,7 +18,9 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
-use self::parse::{ID_WINDOW, MAX_FRAME, Refusal, id_near_an_end, parse, refusal, too_large};
+use self::parse::{
+    ErrorReply, ID_WINDOW, MAX_FRAME, error_reply, id_near_an_end, parse, too_large,
+};
 use crate::provider::jsonrpc;
 
 /// Past either bound, a request waits until a reply has gone out. Reading goes on meanwhile, or
@@ -53,7 +55,7 @@ pub(super) struct Frames<R, W> {
     output: Arc<Mutex<(W, Vec<u8>)>>,
     line: Vec<u8>,
     oversized: bool,
-    refusal: Option<JoinHandle<io::Result<()>>>,
+    error_reply: Option<JoinHandle<io::Result<()>>>,
     in_flight: InFlight,
     waiting: VecDeque<Waiting>,
     stalls_at: Instant,
@@ -78,7 +80,7 @@ where
             line: Vec::new(),
             oversized: false,
             has_ended: false,
-            refusal: None,
+            error_reply: None,
             waiting: VecDeque::new(),
             stalls_at: Instant::now(),
             in_flight,
@@ -89,9 +91,9 @@ where
     /// rmcp drops this future whenever it has something to send, so all progress lives in `self`.
     async fn next_message(&mut self) -> Option<ClientJsonRpcMessage> {
         loop {
-            if let Some(refusal) = &mut self.refusal {
-                let _ = refusal.await;
-                self.refusal = None;
+            if let Some(error_reply) = &mut self.error_reply {
+                let _ = error_reply.await;
+                self.error_reply = None;
             }
             let (output, stalls_at) = (Arc::clone(&self.output), self.stalls_at);
             let stalled = async {
@@ -119,7 +121,7 @@ where
                     match self.take_line() {
                         Ok(None) => {}
                         Ok(message) => return message,
-                        Err(refusal) => self.refuse(refusal),
+                        Err(error_reply) => self.refuse(error_reply),
                     }
                 }
                 else => return None,
@@ -128,7 +130,7 @@ where
     }
 
     /// The line's message, unless the line is blank or its request has to wait.
-    fn take_line(&mut self) -> Result<Option<ClientJsonRpcMessage>, Refusal> {
+    fn take_line(&mut self) -> Result<Option<ClientJsonRpcMessage>, ErrorReply> {
         let line = std::mem::take(&mut self.line);
         if std::mem::take(&mut self.oversized) {
             return Err(too_large(&line));
@@ -137,7 +139,7 @@ where
             return Ok(None);
         }
         let size = jsonrpc::parsed_size(&line).map_err(|cause| {
-            refusal(ErrorData::invalid_request(cause.to_string(), None), id_near_an_end(&line))
+            error_reply(ErrorData::invalid_request(cause.to_string(), None), id_near_an_end(&line))
         })?;
         let message = parse(&line)?;
         if let JsonRpcMessage::Request(it) = message {
@@ -153,13 +155,13 @@ where
         Ok(Some(message))
     }
 
-    fn admit(&mut self, new: Waiting) -> Result<Option<ClientJsonRpcMessage>, Refusal> {
+    fn admit(&mut self, new: Waiting) -> Result<Option<ClientJsonRpcMessage>, ErrorReply> {
         let in_flight = self.in_flight.borrow();
         // rmcp would run both, and answer one.
         if in_flight.contains_key(&new.id) || self.waiting.iter().any(|it| it.id == new.id) {
             let message =
                 "Another request with this id has not been answered yet. This one did not run.";
-            return Err(refusal(ErrorData::invalid_request(message, None), Some(new.id)));
+            return Err(error_reply(ErrorData::invalid_request(message, None), Some(new.id)));
         }
         let may_start = (self.waiting.is_empty() && has_room(&in_flight))
             || (new.is_urgent() && in_flight.len() < MAX_REQUESTS_IN_FLIGHT + URGENT_RESERVE);
@@ -182,8 +184,8 @@ where
     }
 
     /// It settles no request in flight, even one with the same id.
-    fn refuse(&mut self, refusal: Refusal) {
-        self.refusal = Some(tokio::spawn(self.write(*refusal, None)));
+    fn refuse(&mut self, error_reply: ErrorReply) {
+        self.error_reply = Some(tokio::spawn(self.write(*error_reply, None)));
     }
 
     fn write(
@@ -285,11 +287,11 @@ fn forget(in_flight: &InFlight, id: Option<&RequestId>) {
     in_flight.send_if_modified(|requests| id.and_then(|id| requests.remove(id)).is_some());
 }
 
-fn too_many(id: Option<RequestId>) -> Refusal {
+fn too_many(id: Option<RequestId>) -> ErrorReply {
     let message = format!(
         "Too many calls are in flight: the most is {MAX_REQUESTS_IN_FLIGHT}, or {} MiB. This one did \
          not run. Wait for a reply or cancel a call, and send it again.",
         MAX_BYTES_IN_FLIGHT >> 20
     );
-    refusal(ErrorData::new(BUSY, message, None), id)
+    error_reply(ErrorData::new(BUSY, message, None), id)
 }

@@ -8,17 +8,17 @@ use serde_json::Value;
 
 pub(super) const MAX_FRAME: usize = 16 << 20;
 
-pub(super) type Refusal = Box<ServerJsonRpcMessage>;
+pub(super) type ErrorReply = Box<ServerJsonRpcMessage>;
 
-pub(super) fn refusal(error: ErrorData, id: Option<RequestId>) -> Refusal {
+pub(super) fn error_reply(error: ErrorData, id: Option<RequestId>) -> ErrorReply {
     Box::new(JsonRpcMessage::error(error, id))
 }
 
-pub(super) fn parse(line: &[u8]) -> Result<ClientJsonRpcMessage, Refusal> {
+pub(super) fn parse(line: &[u8]) -> Result<ClientJsonRpcMessage, ErrorReply> {
     let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
     let mut frame: Value = serde_json::from_slice(line).map_err(|cause| {
         let message = format!("Not JSON: {cause}. Send one JSON-RPC message a line.");
-        refusal(ErrorData::parse_error(message, None), id_near_an_end(line))
+        error_reply(ErrorData::parse_error(message, None), id_near_an_end(line))
     })?;
     let id = frame.get("id").and_then(|id| RequestId::deserialize(id).ok());
     if frame["method"] == "tools/call"
@@ -29,12 +29,12 @@ pub(super) fn parse(line: &[u8]) -> Result<ClientJsonRpcMessage, Refusal> {
             .map_err(|cause| {
                 let message =
                     format!("tools/call takes a `name` and an `arguments` object: {cause}");
-                refusal(ErrorData::invalid_params(message, None), Some(id))
+                error_reply(ErrorData::invalid_params(message, None), Some(id))
             });
     }
     serde_json::from_value(frame).map_err(|_| {
         let message = "Not a JSON-RPC 2.0 request, notification or response.";
-        refusal(ErrorData::invalid_request(message, None), id)
+        error_reply(ErrorData::invalid_request(message, None), id)
     })
 }
 
@@ -54,12 +54,12 @@ fn tool_call(mut params: Value) -> Result<ClientRequest, &'static str> {
     Ok(request.into())
 }
 
-pub(super) fn too_large(line: &[u8]) -> Refusal {
+pub(super) fn too_large(line: &[u8]) -> ErrorReply {
     let message = format!(
         "The message is larger than {} MiB. Send a large file in pieces, with append_file.",
         MAX_FRAME >> 20
     );
-    refusal(ErrorData::invalid_request(message, None), id_near_an_end(line))
+    error_reply(ErrorData::invalid_request(message, None), id_near_an_end(line))
 }
 
 pub(super) const ID_WINDOW: usize = 256;

@@ -32,10 +32,10 @@ pub(super) fn watch(quota: &Arc<Quota>, audit: &Log, job: &Arc<Job>, mut used_be
     let (quota, audit, job) = (Arc::clone(quota), audit.clone(), Arc::clone(job));
     tokio::spawn(async move {
         loop {
-            if job.ending().is_none() && timeout(INTERVAL, job.wait_for_end()).await.is_ok() {
+            if job.exit().is_none() && timeout(INTERVAL, job.wait_for_end()).await.is_ok() {
                 quota.expect_changes();
             }
-            if job.ending().is_some() {
+            if job.exit().is_some() {
                 sleep(INTERVAL).await;
             }
             if !job.has_processes().await {
@@ -53,7 +53,7 @@ pub(super) fn watch(quota: &Arc<Quota>, audit: &Log, job: &Arc<Job>, mut used_be
 }
 
 pub(super) async fn mention(call: &Call, quota: &Arc<Quota>, job: &Job, was_full: bool) {
-    if job.ending().is_some() {
+    if job.exit().is_some() {
         job.note(excess(call, quota).await.map(|(_, note)| note));
     } else if was_full {
         job.note(["limits.disk is passed, so this job can't write to files.".into()]);

@@ -14,13 +14,13 @@ use tokio::time::{Instant, timeout_at};
 
 use super::arguments::NoArguments;
 use super::call::Call;
-use super::checkpoint_tools::Undo;
-use super::reply::{Failure, Outcome};
+use super::checkpoint_tools::CheckpointTools;
+use super::reply::{Outcome, ToolError};
 use super::tool::Tool;
 use crate::audit::Event;
 use crate::files::Quota;
 use crate::sandbox::Moment;
-use crate::shell::{Command, Job, Opening, Reading, Sessions, ShellError};
+use crate::shell::{Command, Job, ReadFrom, SessionOptions, Sessions, ShellError};
 
 const DEFAULT_TIMEOUT_MS: u64 = 300_000;
 /// Well under the 60 s after which clients give up on a call.
@@ -29,13 +29,13 @@ const DEFAULT_READ_WAIT_MS: u64 = 10_000;
 const DEFAULT_WRITE_WAIT_MS: u64 = 2_000;
 const LONGEST_WAIT_MS: u64 = 600_000;
 
-pub(super) struct Shell {
+pub(super) struct ShellTools {
     pub(super) sessions: Arc<Sessions>,
     pub(super) quota: Arc<Quota>,
-    pub(super) undo: Arc<Undo>,
+    pub(super) checkpoints: Arc<CheckpointTools>,
 }
 
-pub(super) fn tools(shell: &Arc<Shell>) -> Vec<Tool> {
+pub(super) fn tools(shell: &Arc<ShellTools>) -> Vec<Tool> {
     vec![
         Tool::new(&specs::EXEC, shell, exec),
         Tool::new(&specs::READ_JOB, shell, read_job),
@@ -68,24 +68,24 @@ struct Exec {
     pty: bool,
 }
 
-async fn exec(shell: Arc<Shell>, call: Call, asked: Exec) -> Outcome {
+async fn exec(shell: Arc<ShellTools>, call: Call, asked: Exec) -> Outcome {
     let Exec { command: text, session, cwd, stdin, timeout_ms, wait_ms, background, pty } = asked;
     let refused = |error| shell.refused(error, cwd.as_deref().unwrap_or("exec"));
-    let turn_by = deadline(wait_ms, DEFAULT_WAIT_MS);
+    let start_by = deadline(wait_ms, DEFAULT_WAIT_MS);
     let session = shell.sessions.for_command(session.as_deref()).map_err(refused)?;
-    let turn = call.cancellation().run_until_cancelled(session.turn(turn_by)).await;
-    let turn = turn.unwrap_or(Err(ShellError::Cancelled)).map_err(refused)?;
-    let checkpoint = shell.undo.before_exec(&call).await?;
+    let lock = call.cancellation().run_until_cancelled(session.lock_shell(start_by)).await;
+    let lock = lock.unwrap_or(Err(ShellError::Cancelled)).map_err(refused)?;
+    let checkpoint = shell.checkpoints.before_exec(&call).await?;
 
     let timeout_ms = timeout_ms.or((!background).then_some(DEFAULT_TIMEOUT_MS));
     let timeout = timeout_ms.filter(|ms| *ms > 0).map(Duration::from_millis);
     let excess = disk::excess(&call, &shell.quota).await.map(|(used, _)| used);
     let disk_is_full = excess.is_some();
     let command = Command { text, cwd: cwd.clone(), stdin, timeout, background, pty, disk_is_full };
-    let job = turn.start(command).await.map_err(refused)?;
-    disk::watch(&shell.quota, &shell.sessions.oversight.audit, &job, excess);
+    let job = lock.start(command).await.map_err(refused)?;
+    disk::watch(&shell.quota, &shell.sessions.context.audit, &job, excess);
 
-    let reply_by = if background && wait_ms.is_none() { Instant::now() } else { turn_by };
+    let reply_by = if background && wait_ms.is_none() { Instant::now() } else { start_by };
     let waiting = timeout_at(reply_by, job.wait_for_end());
     if call.cancellation().run_until_cancelled(waiting).await.is_none() {
         job.kill().await;
@@ -93,7 +93,7 @@ async fn exec(shell: Arc<Shell>, call: Call, asked: Exec) -> Outcome {
     disk::mention(&call, &shell.quota, &job, disk_is_full).await;
     Ok(render::job(
         &job,
-        job.read(Reading::Summary, budget(&call)),
+        job.read(ReadFrom::BothEnds, budget(&call)),
         checkpoint.map(|it| it.to_string()),
     ))
 }
@@ -107,7 +107,7 @@ struct ReadJob {
     wait_ms: Option<u64>,
 }
 
-async fn read_job(shell: Arc<Shell>, call: Call, asked: ReadJob) -> Outcome {
+async fn read_job(shell: Arc<ShellTools>, call: Call, asked: ReadJob) -> Outcome {
     let job = shell.sessions.job(&asked.job)?;
     shell.read(&call, &job, asked.cursor, deadline(asked.wait_ms, DEFAULT_READ_WAIT_MS)).await
 }
@@ -125,10 +125,10 @@ struct WriteJob {
     wait_ms: Option<u64>,
 }
 
-async fn write_job(shell: Arc<Shell>, call: Call, asked: WriteJob) -> Outcome {
+async fn write_job(shell: Arc<ShellTools>, call: Call, asked: WriteJob) -> Outcome {
     let job = shell.sessions.job(&asked.job)?;
     // The job may be a shell, and this its next command.
-    job.note(shell.sessions.oversight.review(Moment::BetweenCommands).await?.notes);
+    job.note(shell.sessions.context.refresh_rules(Moment::BetweenCommands).await?.notes);
     job.write(&asked.stdin, asked.close).await?;
     shell.read(&call, &job, None, deadline(asked.wait_ms, DEFAULT_WRITE_WAIT_MS)).await
 }
@@ -138,7 +138,7 @@ struct KillJob {
     job: String,
 }
 
-async fn kill_job(shell: Arc<Shell>, call: Call, asked: KillJob) -> Outcome {
+async fn kill_job(shell: Arc<ShellTools>, call: Call, asked: KillJob) -> Outcome {
     let job = shell.sessions.job(&asked.job)?;
     job.kill().await;
     shell.read(&call, &job, None, Instant::now()).await
@@ -152,15 +152,15 @@ struct OpenSession {
     env: BTreeMap<String, String>,
 }
 
-async fn open_session(shell: Arc<Shell>, _: Call, asked: OpenSession) -> Outcome {
+async fn open_session(shell: Arc<ShellTools>, _: Call, asked: OpenSession) -> Outcome {
     let OpenSession { name, cwd, env } = asked;
-    let opened = shell.sessions.open(Opening { name, cwd: cwd.clone(), env }).await;
+    let opened = shell.sessions.open(SessionOptions { name, cwd: cwd.clone(), env }).await;
     let refused = |error| shell.refused(error, cwd.as_deref().unwrap_or("open_session"));
     let (session, reattached) = opened.map_err(refused)?;
-    Ok(render::opened(&shell.sessions.oversight, &session, reattached))
+    Ok(render::opened(&shell.sessions.context, &session, reattached))
 }
 
-async fn list_sessions(shell: Arc<Shell>, call: Call, _: NoArguments) -> Outcome {
+async fn list_sessions(shell: Arc<ShellTools>, call: Call, _: NoArguments) -> Outcome {
     Ok(render::sessions(&shell.sessions.all(), budget(&call)))
 }
 
@@ -170,25 +170,28 @@ struct OneSession {
     session: String,
 }
 
-async fn close_session(shell: Arc<Shell>, _: Call, asked: OneSession) -> Outcome {
+async fn close_session(shell: Arc<ShellTools>, _: Call, asked: OneSession) -> Outcome {
     Ok(render::closed(&*shell.sessions.detach(&asked.session)?))
 }
 
-async fn destroy_session(shell: Arc<Shell>, _: Call, asked: OneSession) -> Outcome {
+async fn destroy_session(shell: Arc<ShellTools>, _: Call, asked: OneSession) -> Outcome {
     Ok(render::destroyed(&asked.session, shell.sessions.destroy(&asked.session).await?))
 }
 
-impl Shell {
+impl ShellTools {
     async fn read(&self, call: &Call, job: &Job, cursor: Option<u64>, by: Instant) -> Outcome {
-        let news = job.wait_for_news(cursor, by, budget(call));
+        let output = job.wait_for_output(cursor, by, budget(call));
         // Nobody will see the reply to a cancelled call, so it must not use up any output.
-        call.cancellation().run_until_cancelled(news).await.ok_or(Failure::new("Cancelled."))?;
-        Ok(render::job(job, job.read(Reading::From(cursor), budget(call)), None))
+        call.cancellation()
+            .run_until_cancelled(output)
+            .await
+            .ok_or(ToolError::new("Cancelled."))?;
+        Ok(render::job(job, job.read(ReadFrom::Cursor(cursor), budget(call)), None))
     }
 
-    fn refused(&self, error: ShellError, subject: &str) -> Failure {
+    fn refused(&self, error: ShellError, subject: &str) -> ToolError {
         if let Some((reason, rule)) = error.refusal() {
-            self.sessions.oversight.audit.record(Event::Refusal { reason, subject, rule });
+            self.sessions.context.audit.record(Event::Refusal { reason, subject, rule });
         }
         error.into()
     }

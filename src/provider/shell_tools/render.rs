@@ -6,13 +6,13 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use crate::provider::reply::Reply;
-use crate::shell::{Job, Oversight, Session, Snapshot};
+use crate::shell::{Job, JobStatus, Session, ShellContext};
 
 /// About what one job takes in a listing.
 const LISTED_JOB_BYTES: usize = 400;
 
-pub(super) fn job(job: &Job, snapshot: Snapshot, checkpoint: Option<String>) -> Reply {
-    let Snapshot { page, ending, cwd, mut notes } = snapshot;
+pub(super) fn job(job: &Job, status: JobStatus, checkpoint: Option<String>) -> Reply {
+    let JobStatus { page, exit, cwd, mut notes } = status;
     if let Some((bytes, from)) = page.skipped {
         notes.push(format!("{bytes} bytes were left out of the middle; read_job with cursor {from} pages through them."));
     }
@@ -28,25 +28,25 @@ pub(super) fn job(job: &Job, snapshot: Snapshot, checkpoint: Option<String>) -> 
         line(&mut text, format_args!("[stderr]\n{}", page.stderr));
     }
     let truncated = page.skipped.is_some() || page.dropped > 0 || page.unread > 0;
-    let state = match ending {
+    let state = match exit {
         None => "still running; follow it with read_job".to_owned(),
-        Some(ending) if ending.timed_out => {
-            format!("timed out and killed, exit code {}", ending.exit_code)
+        Some(exit) if exit.timed_out => {
+            format!("timed out and killed, exit code {}", exit.exit_code)
         }
-        Some(ending) => format!("exit code {}", ending.exit_code),
+        Some(exit) => format!("exit code {}", exit.exit_code),
     };
     line(&mut text, format_args!("[{state}; cwd {cwd}; {}; cursor {}]", job.id, page.cursor));
     notes.iter().for_each(|note| line(&mut text, note));
 
     let mut result = json!({
-        "exit_code": ending.map(|it| it.exit_code),
+        "exit_code": exit.map(|it| it.exit_code),
         "stdout": page.stdout,
         "stderr": page.stderr,
         "cwd": cwd,
         "job": job.id,
         "session": job.session,
-        "running": ending.is_none(),
-        "timed_out": ending.is_some_and(|it| it.timed_out),
+        "running": exit.is_none(),
+        "timed_out": exit.is_some_and(|it| it.timed_out),
         "truncated": truncated,
         "cursor": page.cursor,
     });
@@ -60,16 +60,15 @@ pub(super) fn job(job: &Job, snapshot: Snapshot, checkpoint: Option<String>) -> 
     Reply::structured(text, result)
 }
 
-pub(super) fn opened(oversight: &Oversight, session: &Session, reattached: bool) -> Reply {
-    let (context, isolation) =
-        (oversight.root.context(), oversight.policy.shell.isolation.as_str());
+pub(super) fn opened(context: &ShellContext, session: &Session, reattached: bool) -> Reply {
+    let (roots, isolation) = (context.root.context(), context.policy.shell.isolation.as_str());
     let text = format!(
         "{} {}; playground_root {}; isolation {isolation}",
         if reattached { "Reattached to" } else { "Opened" },
         session.id,
-        context.playground_root,
+        roots.playground_root,
     );
-    let mut result = json!(context);
+    let mut result = json!(roots);
     result["session"] = session.id.as_str().into();
     result["isolation"] = isolation.into();
     result["reattached"] = reattached.into();
@@ -101,13 +100,13 @@ fn session(session: &Session, most_jobs: usize, text: &mut String) -> Value {
 
     // Running jobs last, so that old ended ones are what is left out.
     let mut jobs = session.jobs();
-    jobs.sort_by_key(|job| job.ending().is_none());
+    jobs.sort_by_key(|job| job.exit().is_none());
     let unlisted = jobs.len().saturating_sub(most_jobs);
     if unlisted > 0 {
         line(text, format_args!("  ({unlisted} older jobs are not listed)"));
     }
     let list = |job: &Arc<Job>| {
-        let exit_code = job.ending().map(|it| it.exit_code);
+        let exit_code = job.exit().map(|it| it.exit_code);
         let state = exit_code.map_or("running".into(), |code| format!("exit code {code}"));
         line(text, format_args!("  {} ({state}): {:?}", job.id, job.command));
         json!({ "job": job.id, "command": job.command, "running": exit_code.is_none(), "exit_code": exit_code })

@@ -1,4 +1,4 @@
-//! Runs one command: in the session's own shell, or apart from it in a copy.
+//! Starts one command, in the session's foreground shell or in a copy of it, and follows it to its end.
 
 use std::io::Write;
 use std::os::fd::OwnedFd;
@@ -11,32 +11,32 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::input::Input;
-use super::job::Ending;
-use super::notes::Aftermath;
-use super::output::Source;
+use super::job::Exit;
+use super::notes::CommandResult;
+use super::output::OutputStream;
 use super::script::{self, Script};
-use super::seat::{self, Prepared, Seat};
-use super::shell_process::Outcome;
+use super::session::{Foreground, Prepared};
+use super::shell_process::ShellStatus;
 use super::streams::{self, Flush};
-use super::{Command, Job, Session, ShellError, lock};
+use super::{Command, Job, Session, ShellError};
 use crate::audit::Event;
 use crate::sandbox::{CommandFiles, LimitHits, Moment, Process, Program, Stream};
 
 const TIMED_OUT: i32 = 124;
 const KILLED: u8 = 137;
 /// How long an interrupted shell has to come back before it is replaced.
-const INTERRUPT_PATIENCE: Duration = Duration::from_secs(2);
+const INTERRUPT_TIMEOUT: Duration = Duration::from_secs(2);
 /// A shell that has had no command for this long saves its state.
 const SAVE_WHEN_IDLE: Duration = Duration::from_millis(20);
 
-/// The right to start the session's next command.
-pub(crate) struct Turn {
+/// The lock on a session's foreground shell. Its holder starts the next command.
+pub(crate) struct ShellLock {
     session: Arc<Session>,
-    seat: OwnedMutexGuard<Seat>,
+    foreground: OwnedMutexGuard<Foreground>,
 }
 
-/// A job on its way to its end.
-struct Run {
+/// What the task that waits for a job needs.
+struct RunningJob {
     session: Arc<Session>,
     job: Arc<Job>,
     timeout: Option<Duration>,
@@ -48,88 +48,95 @@ struct Run {
 }
 
 impl Session {
-    /// Past the deadline it waits on only if no job is in the way.
-    pub(crate) async fn turn(self: Arc<Self>, deadline: Instant) -> Result<Turn, ShellError> {
+    /// Past the deadline it fails if a job holds the shell. It goes on waiting for our own short
+    /// uses of it, such as saving its state.
+    pub(crate) async fn lock_shell(
+        self: Arc<Self>,
+        deadline: Instant,
+    ) -> Result<ShellLock, ShellError> {
         let holder = async {
             sleep_until(deadline).await;
             loop {
-                if let Some(job) = lock(&self.holder).upgrade().filter(|job| job.ending().is_none())
-                {
+                if let Some(job) = self.holder.lock().upgrade().filter(|job| job.exit().is_none()) {
                     return job.id.clone();
                 }
                 sleep(Duration::from_millis(20)).await;
             }
         };
-        let seat = tokio::select! {
+        let foreground = tokio::select! {
             biased;
-            seat = Arc::clone(&self.seat).lock_owned() => seat,
+            foreground = Arc::clone(&self.foreground).lock_owned() => foreground,
             job = holder => return Err(ShellError::Busy { job }),
         };
-        Ok(Turn { session: self, seat })
+        Ok(ShellLock { session: self, foreground })
     }
 }
 
-impl Turn {
+impl ShellLock {
     pub(crate) async fn start(mut self, command: Command) -> Result<Arc<Job>, ShellError> {
         let session = Arc::clone(&self.session);
-        let oversight = &session.oversight;
+        let context = &session.context;
         if command.text.contains('\0') {
             return Err(ShellError::Nul { argument: "command" });
         }
-        let directory = oversight.directory(command.cwd.as_deref())?;
+        let directory = context.directory(command.cwd.as_deref())?;
         session.make_room_for_a_job()?;
-        let runs_apart = command.background || command.pty;
+        let in_copy = command.background || command.pty;
 
-        let mut sandbox = self.seat.furnish(&session).await?;
-        if runs_apart || script::is_risky(&command.text) || !sandbox.info.shell_is_bash {
-            self.seat.save(&sandbox).await;
-            sandbox = self.seat.furnish(&session).await?;
+        let mut sandbox = self.foreground.ensure_shell(&session).await?;
+        if in_copy || script::may_end_shell(&command.text) || !sandbox.info.shell_is_bash {
+            self.foreground.save(&sandbox).await;
+            sandbox = self.foreground.ensure_shell(&session).await?;
         }
         let Prepared { job: number, mut files } = self
-            .seat
-            .take_prepared(&session, &sandbox, command.stdin.is_some() && !runs_apart)
+            .foreground
+            .take_prepared(&session, &sandbox, command.stdin.is_some() && !in_copy)
             .await?;
         files.command.write_all(command.text.as_bytes())?;
-        let review = oversight.review(Moment::BetweenCommands).await?;
+        let check = context.refresh_rules(Moment::BetweenCommands).await?;
 
         if session.destroyed.is_cancelled() {
             return Err(session.unknown());
         }
 
-        let cwd = self.seat.shell.as_ref().map(|shell| shell.directory.clone()).unwrap_or_default();
-        let handle = (oversight.handle("job", number), number);
-        let output = oversight.outputs.add();
+        let cwd =
+            self.foreground.shell.as_ref().map(|shell| shell.directory.clone()).unwrap_or_default();
+        let handle = (context.id("job", number), number);
+        let output = context.outputs.add();
         let job =
             Arc::new(Job::new(handle, &session.id, &command.text, sandbox, cwd.clone(), output));
-        job.note(self.seat.notes.drain(..).chain(review.notes));
-        oversight.audit.record(Event::Command {
+        job.note(self.foreground.notes.drain(..).chain(check.notes));
+        context.audit.record(Event::Command {
             session: &session.id,
             job: &job.id,
             command: &command.text,
         });
 
-        let run = Run {
+        // Not its text, which may hold a secret. The audit log has that, redacted.
+        tracing::info!(parent: &session.span, job = %job.id, "command started");
+
+        let run = RunningJob {
             session: Arc::clone(&session),
             job: Arc::clone(&job),
             timeout: command.timeout,
             directory: directory.clone().unwrap_or_else(|| cwd.into()),
-            hits_before: review.hits,
+            hits_before: check.hits,
             disk_was_full: command.disk_is_full,
             flushes: Vec::new(),
             unfinished: session.unfinished.token(),
         };
-        if runs_apart {
-            run.start_apart(command, directory).await?;
+        if in_copy {
+            run.start_in_copy(command, directory).await?;
         } else {
-            self.start_in_shell(run, files, &command, directory).await?;
+            self.start_in_foreground(run, files, &command, directory).await?;
         }
         session.keep(Arc::clone(&job));
         Ok(job)
     }
 
-    async fn start_in_shell(
+    async fn start_in_foreground(
         mut self,
-        mut run: Run,
+        mut run: RunningJob,
         mut files: CommandFiles,
         command: &Command,
         directory: Option<PathBuf>,
@@ -137,71 +144,74 @@ impl Turn {
         if let (Some(file), Some(text)) = (&mut files.stdin, &command.stdin) {
             file.write_all(text.as_bytes())?;
         }
-        let shell = self.seat.shell.as_mut().ok_or(ShellError::WontStart)?;
+        let shell = self.foreground.shell.as_mut().ok_or(ShellError::WontStart)?;
         run.pump([files.stdout, files.stderr])?;
         shell.send(|script, nonce| script.run(command, directory.as_deref(), nonce)).await;
-        *lock(&self.session.holder) = Arc::downgrade(&run.job);
+        *self.session.holder.lock() = Arc::downgrade(&run.job);
         self.session.shell_taken.notify_waiters();
-        tokio::spawn(self.see_through(run));
+        tokio::spawn(self.wait_in_foreground(run));
         Ok(())
     }
 
-    async fn see_through(self, run: Run) {
-        let Self { session, mut seat } = self;
+    async fn wait_in_foreground(self, run: RunningJob) {
+        let Self { session, mut foreground } = self;
         let job = Arc::clone(&run.job);
-        let Some(shell) = &mut seat.shell else { return };
+        let Some(shell) = &mut foreground.shell else { return };
         let (outcome, timed_out) = tokio::select! {
             outcome = shell.outcome() => (Some(outcome), false),
             timed_out = run.until_stopped() => {
                 job.sandbox.kill(job.number).await;
                 shell.probe();
-                (timeout(INTERRUPT_PATIENCE, shell.outcome()).await.ok(), timed_out)
+                (timeout(INTERRUPT_TIMEOUT, shell.outcome()).await.ok(), timed_out)
             }
         };
         let status = match outcome {
-            Some(Outcome::Done(status) | Outcome::Exited(status) | Outcome::Broken(status)) => {
-                status
-            }
+            Some(
+                ShellStatus::Done(status)
+                | ShellStatus::Exited(status)
+                | ShellStatus::Broken(status),
+            ) => status,
             None => KILLED,
         };
-        seat.is_unsaved = true;
-        if !matches!(outcome, Some(Outcome::Done(_))) {
+        foreground.is_unsaved = true;
+        if !matches!(outcome, Some(ShellStatus::Done(_))) {
             // After `exit`, what the command left running stays, as it would otherwise.
-            if !matches!(outcome, Some(Outcome::Exited(_))) {
-                seat.end_shell(&job.sandbox).await;
+            if !matches!(outcome, Some(ShellStatus::Exited(_))) {
+                foreground.end_shell(&job.sandbox).await;
             }
-            seat.shell = None;
+            foreground.shell = None;
             if !session.destroyed.is_cancelled() {
-                let failure = seat.furnish(&session).await.err().map(|error| error.to_string());
-                job.note(seat.notes.drain(..).chain(failure));
+                let failure =
+                    foreground.ensure_shell(&session).await.err().map(|error| error.to_string());
+                job.note(foreground.notes.drain(..).chain(failure));
             }
         }
-        let cwd = seat.shell.as_ref().map(|shell| shell.directory.clone());
+        let cwd = foreground.shell.as_ref().map(|shell| shell.directory.clone());
         // Init makes the next command's files while the reply goes out.
         tokio::join!(
             biased;
-            seat.prepare_ahead(&session, &job.sandbox),
-            run.conclude(status, timed_out, cwd),
+            foreground.prepare_ahead(&session, &job.sandbox),
+            run.finish(status, timed_out, cwd),
         );
         let next_command = timeout(SAVE_WHEN_IDLE, session.shell_taken.notified());
-        drop(seat);
+        drop(foreground);
         if next_command.await.is_err()
-            && let Ok(mut seat) = session.seat.try_lock()
+            && let Ok(mut foreground) = session.foreground.try_lock()
         {
-            seat.save(&job.sandbox).await;
+            foreground.save(&job.sandbox).await;
         }
     }
 }
 
-impl Run {
-    async fn start_apart(
+impl RunningJob {
+    async fn start_in_copy(
         mut self,
         command: Command,
         directory: Option<PathBuf>,
     ) -> Result<(), ShellError> {
         let job = Arc::clone(&self.job);
         let arguments = Script(&job.sandbox.info).job_arguments(directory.as_deref(), command.pty);
-        let mut launch = seat::launch(&self.session);
+        let mut launch = self.session.launch();
         launch.program = Program::Job { job: job.number, arguments };
         launch.disk_is_full = command.disk_is_full;
         if command.pty {
@@ -212,7 +222,7 @@ impl Run {
         let writer = streams::writer(ends.next().ok_or(ShellError::WontStart)?)?;
         *job.input.lock().await = Some(Input::new(writer, command.pty));
         self.pump(ends)?;
-        tokio::spawn(self.see_through_apart(process));
+        tokio::spawn(self.wait_in_copy(process));
         if let Some(stdin) = command.stdin {
             tokio::spawn(async move {
                 if let Err(error @ ShellError::InputFull { .. }) = job.write(&stdin, false).await {
@@ -223,19 +233,19 @@ impl Run {
         Ok(())
     }
 
-    async fn see_through_apart(self, mut process: Process) {
+    async fn wait_in_copy(self, mut process: Process) {
         let (status, timed_out) = tokio::select! {
             status = process.wait() => (status, false),
             timed_out = self.until_stopped() => {
                 self.job.sandbox.kill(self.job.number).await;
-                (timeout(INTERRUPT_PATIENCE, process.wait()).await.unwrap_or(KILLED), timed_out)
+                (timeout(INTERRUPT_TIMEOUT, process.wait()).await.unwrap_or(KILLED), timed_out)
             }
         };
-        self.conclude(status, timed_out, None).await;
+        self.finish(status, timed_out, None).await;
     }
 
     fn pump(&mut self, ends: impl IntoIterator<Item = OwnedFd>) -> std::io::Result<()> {
-        for (source, end) in [Source::Stdout, Source::Stderr].into_iter().zip(ends) {
+        for (source, end) in [OutputStream::Stdout, OutputStream::Stderr].into_iter().zip(ends) {
             self.flushes.push(streams::pump(Arc::downgrade(&self.job), source, end)?);
         }
         Ok(())
@@ -247,7 +257,7 @@ impl Run {
         timeout(self.timeout.unwrap_or(Duration::MAX), stopped).await.is_err()
     }
 
-    async fn conclude(self, status: u8, timed_out: bool, cwd: Option<String>) {
+    async fn finish(self, status: u8, timed_out: bool, cwd: Option<String>) {
         let Self {
             session, job, directory, hits_before, disk_was_full, flushes, unfinished, ..
         } = self;
@@ -255,21 +265,22 @@ impl Run {
             flush.wait().await;
         }
         let exit_code = if timed_out { TIMED_OUT } else { status.into() };
-        let aftermath = Aftermath {
+        let result = CommandResult {
             exit_code,
             last_output: &job.last_output(),
             directory: &directory,
             disk_was_full,
         };
         job.note(job.sandbox.network_notes());
-        job.note(session.oversight.look_back(&job.id, hits_before, &aftermath).await);
-        session.oversight.audit.record(Event::Exit {
+        job.note(session.context.after_command(&job.id, hits_before, &result).await);
+        session.context.audit.record(Event::Exit {
             session: &session.id,
             job: &job.id,
             exit_code,
             timed_out,
         });
-        job.finish(Ending { exit_code, timed_out }, cwd);
+        tracing::info!(parent: &session.span, job = %job.id, exit_code, timed_out, "command ended");
+        job.finish(Exit { exit_code, timed_out }, cwd);
         drop(unfinished);
     }
 }

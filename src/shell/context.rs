@@ -1,4 +1,4 @@
-//! What all sessions share: the launcher, and the records of what it finds.
+//! What all of a provider's sessions share: the launcher, the policy, the roots and the audit log.
 
 use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
@@ -6,14 +6,14 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock};
 
 use super::ShellError;
-use super::notes::{self, Aftermath, LimitMet};
+use super::notes::{self, CommandResult, LimitHit};
 use super::output_pool::OutputPool;
 use crate::audit::{Event, Log};
 use crate::policy::Policy;
 use crate::root::{Lookup, Root};
 use crate::sandbox::{Launcher, LimitHits, Moment, Report, SandboxError};
 
-pub(crate) struct Oversight {
+pub(crate) struct ShellContext {
     pub(super) launcher: Launcher,
     pub(crate) policy: Arc<Policy>,
     pub(crate) root: Arc<Root>,
@@ -23,13 +23,13 @@ pub(crate) struct Oversight {
 }
 
 #[derive(Default)]
-pub(crate) struct Review {
+pub(crate) struct RuleCheck {
     pub(crate) notes: Vec<String>,
     pub(super) hits: LimitHits,
     uncounted: bool,
 }
 
-impl Oversight {
+impl ShellContext {
     pub(crate) fn new(
         launcher: Launcher,
         policy: Arc<Policy>,
@@ -44,8 +44,9 @@ impl Oversight {
         self.last_number.fetch_add(1, Ordering::Relaxed) + 1
     }
 
-    /// A handle from before a restart must not name something else after it.
-    pub(super) fn handle(&self, kind: &str, number: u64) -> String {
+    /// The id of a session or job. It has a random part, so that an id from before a restart names
+    /// nothing after it.
+    pub(super) fn id(&self, kind: &str, number: u64) -> String {
         static RUN: LazyLock<u64> = LazyLock::new(|| RandomState::new().hash_one(()) >> 40);
         format!("{kind}-{:06x}-{number}", *RUN)
     }
@@ -58,7 +59,7 @@ impl Oversight {
     }
 
     /// Has the launcher bring masks and protections up to date. No command starts on an error.
-    pub(crate) async fn review(&self, moment: Moment) -> Result<Review, ShellError> {
+    pub(crate) async fn refresh_rules(&self, moment: Moment) -> Result<RuleCheck, ShellError> {
         Ok(self.record(&self.launcher.check(moment).await?))
     }
 
@@ -72,18 +73,20 @@ impl Oversight {
     }
 
     /// Notes on a command that has ended: what it planted, and the rules and limits that it met.
-    pub(super) async fn look_back(
+    pub(super) async fn after_command(
         &self,
         job: &str,
         before: LimitHits,
-        aftermath: &Aftermath<'_>,
+        result: &CommandResult<'_>,
     ) -> Vec<String> {
-        let failed =
-            |error: ShellError| Review { notes: vec![error.to_string()], ..Review::default() };
-        let Review { mut notes, hits, uncounted } =
-            self.review(Moment::AfterCommand).await.unwrap_or_else(failed);
-        for LimitMet { key, note, is_guessed } in
-            notes::limits_met(&self.policy.limits, (before, hits), uncounted, aftermath)
+        let failed = |error: ShellError| RuleCheck {
+            notes: vec![error.to_string()],
+            ..RuleCheck::default()
+        };
+        let RuleCheck { mut notes, hits, uncounted } =
+            self.refresh_rules(Moment::AfterCommand).await.unwrap_or_else(failed);
+        for LimitHit { key, note, is_guessed } in
+            notes::limits_hit(&self.policy.limits, (before, hits), uncounted, result)
         {
             let (reason, rule) = ("limit", Some(key));
             self.audit.record(match is_guessed {
@@ -92,7 +95,7 @@ impl Oversight {
             });
             notes.push(note);
         }
-        for refusal in notes::rules_met(&self.root, aftermath) {
+        for refusal in notes::rules_met(&self.root, result) {
             let (reason, rule) = (refusal.refusal().unwrap_or("protected"), refusal.pattern());
             self.audit.record(Event::GuessedRefusal { reason, subject: job, rule, guessed: () });
             notes.push(refusal.to_string());
@@ -100,7 +103,7 @@ impl Oversight {
         notes
     }
 
-    fn record(&self, report: &Report) -> Review {
+    fn record(&self, report: &Report) -> RuleCheck {
         let mut notes = Vec::new();
         for finding in &report.findings {
             let action = if finding.moved_to.is_some() {
@@ -124,6 +127,6 @@ impl Oversight {
             });
             notes.push(format!("{subject} protected paths were created."));
         }
-        Review { notes, hits: report.hits, uncounted: report.uncounted }
+        RuleCheck { notes, hits: report.hits, uncounted: report.uncounted }
     }
 }

@@ -1,4 +1,5 @@
-//! The order of calls that a client sends without waiting for their replies.
+//! Locks that keep changes in the order that they were sent, when a client sends calls without
+//! waiting for their replies.
 //!
 //! Tokio's locks are fair, so whoever asks first goes first.
 
@@ -11,34 +12,34 @@ use crate::root::{Lookup, Root};
 
 const QUEUES: usize = 64;
 
-pub(super) struct Turns {
-    /// Held until a call stands in the last line that it needs, so that no later one gets there first.
-    door: Mutex<()>,
+pub(super) struct PathLocks {
+    /// Held until a call is queued on the last lock that it needs, so that no later call overtakes it.
+    admission: Mutex<()>,
     roots: RwLock<()>,
     /// A file's true path picks its queue.
     queues: [Mutex<()>; QUEUES],
     hasher: RandomState,
 }
 
-impl Turns {
+impl PathLocks {
     pub(super) fn new() -> Self {
         Self {
-            door: Mutex::new(()),
+            admission: Mutex::new(()),
             roots: RwLock::new(()),
             queues: std::array::from_fn(|_| Mutex::new(())),
             hasher: RandomState::new(),
         }
     }
 
-    /// Waits for every earlier turn, and holds up every later one until it is dropped.
-    pub(super) async fn for_roots(&self) -> impl Send {
-        let _door = self.door.lock().await;
+    /// Waits for every earlier change, and holds up every later one until it is dropped.
+    pub(super) async fn lock_roots(&self) -> impl Send {
+        let _admission = self.admission.lock().await;
         self.roots.write().await
     }
 
-    /// Waits for the earlier turns at the roots, and at the files at `paths`, however spelled.
-    pub(super) async fn for_files(&self, root: &Root, paths: &[PathBuf]) -> impl Send + use<'_> {
-        let door = self.door.lock().await;
+    /// Waits for earlier holders of the roots, and of the files at `paths`, however spelled.
+    pub(super) async fn lock_files(&self, root: &Root, paths: &[PathBuf]) -> impl Send + use<'_> {
+        let admission = self.admission.lock().await;
         let roots = self.roots.read().await;
         let queue = |path: &PathBuf| {
             let place = root.resolve(path, Lookup::Target).ok()?;
@@ -57,7 +58,7 @@ impl Turns {
         for queue in queues {
             files.push(self.queues[queue].lock().await);
         }
-        drop(door);
+        drop(admission);
         if let Some(queue) = last {
             files.push(self.queues[queue].lock().await);
         }

@@ -1,5 +1,4 @@
 //! Finds where a valid policy holds less than its author may think, in these roots.
-#![allow(clippy::disallowed_methods, clippy::disallowed_types)]
 
 use std::collections::BTreeSet;
 use std::io;
@@ -11,7 +10,7 @@ use crate::git::ambient::is_in_repository;
 use crate::git::layout::{ControlFile, DOT_GIT};
 use crate::git::tracked;
 use crate::policy::{Isolation, Policy, Rule, RuleKind};
-use crate::root::{Entry, Flow, Kind, Root};
+use crate::root::{Entry, Flow, Kind, Lookup, Root};
 use crate::sandbox::CONFINE_GIT;
 
 const MOST_WARNINGS: usize = 100;
@@ -19,7 +18,7 @@ const MOST_REPOSITORIES: usize = 100;
 
 /// Paths are quoted, since an agent may have chosen them.
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Warning {
+pub(super) enum Warning {
     #[error(
         "{path:?} is hidden ({rule}), but git tracks it: the shell can read it from the history, and `git add -A` fails there; untrack it with `git rm --cached`"
     )]
@@ -42,8 +41,8 @@ pub(crate) enum Warning {
     More { count: usize },
 }
 
-pub(crate) fn review(policy: &Policy, root: &Root) -> Vec<Warning> {
-    let mut review = Review { root, warnings: Vec::new(), left_out: 0 };
+pub(super) fn find(policy: &Policy, root: &Root) -> Vec<Warning> {
+    let mut warnings = Warnings { root, warnings: Vec::new(), left_out: 0 };
     let rules = &policy.files.rules;
     let can_protect = policy.shell.isolation == Isolation::Full && !policy.files.read_only;
     let tops = root.paths().filter(|it| is_in_repository(it));
@@ -52,11 +51,11 @@ pub(crate) fn review(policy: &Policy, root: &Root) -> Vec<Warning> {
         && !repositories.is_empty()
         && rules.decide(&Path::new(DOT_GIT).join(ControlFile::Hooks.name()), true).is_none()
     {
-        review.warn(Warning::GitHooks);
+        warnings.warn(Warning::GitHooks);
     }
     for (path, rule) in rules.literals() {
         if rule.pattern.starts_with('/') && root.contains(&Path::new("/").join(path)) {
-            review.warn(Warning::HostPath { rule });
+            warnings.warn(Warning::HostPath { rule });
         }
     }
     for dir in root.dirs().iter().filter(|_| !rules.is_empty()) {
@@ -65,27 +64,27 @@ pub(crate) fn review(policy: &Policy, root: &Root) -> Vec<Warning> {
                 Ok(entry) if entry.name == DOT_GIT && repositories.len() < MOST_REPOSITORIES => {
                     repositories.insert(entry.parent.path().to_owned());
                 }
-                Ok(entry) => review.links(entry),
-                Err(skipped) => review.unchecked(skipped.path, skipped.error),
+                Ok(entry) => warnings.links(entry),
+                Err(skipped) => warnings.unchecked(skipped.path, skipped.error),
             }
             Flow::Continue
         });
     }
     if rules.has(RuleKind::Hide) {
-        repositories.iter().for_each(|folder| review.tracked(folder));
+        repositories.iter().for_each(|folder| warnings.tracked(folder));
     }
-    let Review { mut warnings, left_out: count, .. } = review;
+    let Warnings { mut warnings, left_out: count, .. } = warnings;
     warnings.extend((count > 0).then_some(Warning::More { count }));
     warnings
 }
 
-struct Review<'a> {
+struct Warnings<'a> {
     root: &'a Root,
     warnings: Vec<Warning>,
     left_out: usize,
 }
 
-impl Review<'_> {
+impl Warnings<'_> {
     fn warn(&mut self, warning: Warning) {
         if self.warnings.len() < MOST_WARNINGS {
             self.warnings.push(warning);
@@ -115,8 +114,11 @@ impl Review<'_> {
     fn loose_target(&self, link: &Entry, rule: &Rule) -> Option<PathBuf> {
         let spelled = link.parent.read_link(link.name).ok()?;
         let target = self.root.validate_path(spelled, link.parent.path()).ok()?;
-        let is_held =
-            self.root.rule(&target, target.is_dir()).is_some_and(|it| it.kind <= rule.kind);
+        let kind = self.root.resolve(&target, Lookup::Exact).ok().and_then(|it| it.kind());
+        let is_held = self
+            .root
+            .rule(&target, kind == Some(Kind::Folder))
+            .is_some_and(|it| it.kind <= rule.kind);
         (!is_held).then(|| self.root.shorten(&target).to_owned())
     }
 

@@ -1,0 +1,43 @@
+//! What the commands open by name or start, outside any root.
+
+use std::ffi::OsString;
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+use std::process::{Child, Stdio};
+
+use cap_std::fs::Dir;
+
+/// A new temporary folder that other users can enter. It is removed on drop.
+pub(super) struct Scratch {
+    pub(super) path: PathBuf,
+    pub(super) dir: Dir,
+}
+
+impl Scratch {
+    #[expect(clippy::disallowed_methods, reason = "a new folder under a random name")]
+    pub(super) fn new() -> io::Result<Self> {
+        let random = getrandom::u64().map_err(io::Error::other)?;
+        let path = std::env::temp_dir().join(format!("playground-doctor-{random:016x}"));
+        std::fs::create_dir(&path)?;
+        let scratch =
+            Self { dir: Dir::open_ambient_dir(&path, cap_std::ambient_authority())?, path };
+        std::fs::set_permissions(&scratch.path, std::fs::Permissions::from_mode(0o755))?;
+        Ok(scratch)
+    }
+}
+
+impl Drop for Scratch {
+    #[expect(clippy::disallowed_methods, reason = "the folder that `new` made")]
+    fn drop(&mut self) {
+        let _ = std::fs::remove_dir_all(&self.path);
+    }
+}
+
+/// Starts this program again, with no input and its output piped.
+#[expect(clippy::disallowed_types, reason = "`doctor` probes through `playground run`")]
+pub(super) fn spawn_self(arguments: &[OsString]) -> io::Result<Child> {
+    let mut command = std::process::Command::new(std::env::current_exe()?);
+    command.args(arguments).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command.spawn()
+}
