@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::process::ExitCode;
 
-use super::operator::Operator;
+use super::hosting::operator::Operator;
 use super::{Common, home};
 use crate::state::State;
 use crate::state::homes::Homes;

@@ -4,10 +4,10 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use super::demo::DemoFlags;
-use super::operator::Operator;
-use super::placement::PlacementFlags;
+use super::hosting::operator::Operator;
+use super::hosting::placement::PlacementFlags;
 use super::{Common, runtime};
-use crate::hosting::database::TenantName;
+use crate::hosting::tenants::TenantName;
 use crate::provider::{Mode, OnEndOfInput, Provider, stdio};
 
 #[derive(clap::Args)]
@@ -46,7 +46,12 @@ pub(super) fn run(args: Args, common: &Common) -> anyhow::Result<ExitCode> {
     if args.placement.backend.is_some() {
         let tenants = Operator::open(common)?.tenants;
         let placement = args.placement.resolve(&tenants.hosting, &args.tenant)?;
-        tenants.serve_on_stdio(&args.tenant, placement, common.tenant_policy()?.as_deref())?;
+        crate::hosting::stdio::serve(
+            tenants,
+            &args.tenant,
+            placement,
+            common.tenant_policy()?.as_deref(),
+        )?;
         return Ok(ExitCode::SUCCESS);
     }
     let dirs: Vec<PathBuf> = args.dirs.into_iter().map(PathBuf::from).collect();

@@ -10,19 +10,13 @@ mod common;
 mod demo;
 mod doctor;
 mod home;
-mod hosted;
-mod invite;
+mod hosting;
 mod manual;
 mod mcp;
-#[cfg(feature = "hosting")]
-mod mcp_http;
-mod operator;
-mod placement;
 mod policy;
 mod probes;
 mod run;
 mod runtime;
-mod user;
 
 use std::io;
 use std::process::ExitCode;
@@ -32,6 +26,7 @@ use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
 use common::{Common, say};
+use hosting::{hosted, invite, mcp_http, user};
 
 /// What a shell reports of a program that SIGPIPE has ended, as under `| head`.
 const READER_LEFT: u8 = 141;
@@ -75,7 +70,6 @@ enum Subcommands {
     /// List, carry over and remove the sessions' HOMEs
     Home(home::Args),
     /// Host tenants over Streamable HTTP
-    #[cfg(feature = "hosting")]
     McpHttp(mcp_http::Args),
     /// Manage tenants and their tokens
     User(user::Args),
@@ -108,7 +102,6 @@ pub fn main() -> ExitCode {
         Subcommands::Audit(args) => audit::run(args, &common),
         Subcommands::Checkpoint(args) => checkpoint::run(args, &common),
         Subcommands::Home(args) => home::run(args, &common),
-        #[cfg(feature = "hosting")]
         Subcommands::McpHttp(args) => mcp_http::run(args, &common),
         Subcommands::User(args) => user::run(args, &common),
         Subcommands::Invite(args) => invite::run(args, &common),

@@ -1,9 +1,30 @@
 //! Many tenants behind one HTTP listener.
+//!
+//! ```text
+//! client ─HTTP─► gateway ─a tenant's name─► supervisor ─► backend ─► the tenant's provider
+//!                   └───────────── link: one MCP connection a tenant ────────────┘
+//! ```
+//!
+//! Each module imports only those below it in this list.
+//!
+//! - `gateway`: the process that faces the network. It authenticates, limits and relays MCP.
+//! - `oauth`: the authorization server, which runs in the gateway.
+//! - `http`: the listener, limits and refusals that those two share.
+//! - `supervisor`: the process that keeps root, and starts tenants' servers for the gateway.
+//! - `stdio`: one tenant for one client on standard input and output, with no gateway.
+//! - `backends`: the places where a tenant can run.
+//! - `tenants`: what is stored about a tenant, and how one is created and destroyed.
+//! - `ambient`: all that opens a path by name, or starts a program.
 #![forbid(unsafe_code)]
 
+mod ambient;
 pub(crate) mod backends;
-pub(crate) mod database;
-#[cfg(feature = "hosting")]
 pub(crate) mod gateway;
+mod http;
+mod mutex;
+mod oauth;
+pub(crate) mod stdio;
 pub(crate) mod supervisor;
 pub(crate) mod tenants;
+
+pub(crate) use ambient::{Program, remove_tree, shell_status};

@@ -4,9 +4,11 @@
 use std::ffi::OsString;
 use std::os::unix::net::UnixStream;
 
-use super::remote::{self, Route};
-use super::{Backend, BackendError, Hosted, PileFate};
-use crate::hosting::tenants::{Folder, Hosting, HostingError, Program, Remote, SshHost};
+use super::remote::{self, Transport};
+use crate::hosting::ambient::Program;
+use crate::hosting::tenants::{
+    Backend, HostingError, PileAction, SshHost, TenantConfig, TenantDir,
+};
 
 /// These come before the operator's configuration, and so win over it.
 const OPTIONS: [&str; 10] = [
@@ -16,7 +18,7 @@ const OPTIONS: [&str; 10] = [
     // A link that has gone dead fails within a minute.
     "ServerAliveInterval=15",
     "ServerAliveCountMax=3",
-    // The far host runs tenants' code, and gets nothing that leads back here.
+    // The remote host runs tenants' code, and gets nothing that leads back here.
     "ForwardAgent=no",
     "ForwardX11=no",
     "ClearAllForwardings=yes",
@@ -36,17 +38,17 @@ impl SshHost {
     }
 }
 
-impl Route for SshHost {
+impl Transport for SshHost {
     fn program(&self, request: &str, terminal: bool) -> Program {
         self.run(&format!("{} hosted remote {request}", self.program), terminal)
     }
 
-    fn site(&self) -> &str {
-        &self.site
+    fn controller_id(&self) -> &str {
+        &self.controller
     }
 
-    fn id_of(&self, folder: &Folder) -> Result<Option<String>, HostingError> {
-        folder.id()
+    fn id_of(&self, dir: &TenantDir) -> Result<Option<String>, HostingError> {
+        dir.id()
     }
 
     fn label(&self) -> String {
@@ -54,46 +56,32 @@ impl Route for SshHost {
     }
 }
 
-pub(super) struct Ssh;
-
-fn host(folder: &Folder) -> Result<SshHost, BackendError> {
-    match folder.record()?.and_then(|record| record.remote) {
-        Some(Remote::Ssh(host)) => Ok(host),
-        _ => Err(BackendError::Nowhere(folder.name().clone())),
-    }
-}
-
-impl Backend for Ssh {
-    fn provision(&self, tenant: &Hosted) -> Result<(), BackendError> {
-        remote::provision(&host(&tenant.folder)?, tenant)
+impl Backend for SshHost {
+    fn provision(&self, tenant: &TenantConfig) -> Result<(), HostingError> {
+        remote::provision(self, tenant)
     }
 
-    fn connect(&self, tenant: &Hosted) -> Result<UnixStream, BackendError> {
-        remote::connect(&host(&tenant.folder)?, tenant)
+    fn connect(&self, tenant: &TenantConfig) -> Result<UnixStream, HostingError> {
+        remote::connect(self, tenant)
     }
 
-    fn worker(&self, tenant: &Hosted, command: &[String]) -> Result<Program, BackendError> {
-        remote::worker(&host(&tenant.folder)?, tenant, command)
+    fn worker(&self, tenant: &TenantConfig, command: &[String]) -> Result<Program, HostingError> {
+        remote::worker(self, tenant, command)
     }
 
-    fn attach(&self, tenant: &Hosted, command: &[OsString]) -> Result<Program, BackendError> {
-        remote::attach(&host(&tenant.folder)?, tenant, command)
+    fn attach(&self, tenant: &TenantConfig, command: &[OsString]) -> Result<Program, HostingError> {
+        remote::attach(self, tenant, command)
     }
 
-    fn is_live(&self, folder: &Folder) -> Result<bool, BackendError> {
-        remote::is_live(&host(folder)?, folder)
+    fn is_live(&self, dir: &TenantDir) -> Result<bool, HostingError> {
+        remote::is_live(self, dir)
     }
 
-    fn tidy(&self, folder: &Folder) -> Result<bool, BackendError> {
-        remote::tidy(&host(folder)?, folder)
+    fn tidy(&self, dir: &TenantDir) -> Result<bool, HostingError> {
+        remote::tidy(self, dir)
     }
 
-    fn destroy(
-        &self,
-        hosting: &Hosting,
-        folder: &Folder,
-        fate: PileFate,
-    ) -> Result<(), BackendError> {
-        remote::destroy(&host(folder)?, hosting, folder, fate)
+    fn destroy(&self, dir: &TenantDir, action: PileAction) -> Result<(), HostingError> {
+        remote::destroy(self, dir, action)
     }
 }

@@ -1,4 +1,4 @@
-//! Figures in Prometheus's text format. No label names a tenant or repeats a client's words.
+//! Figures in Prometheus's text format. No label names a tenant or holds text from a client.
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use http::StatusCode;
 
-use super::{Gateway, lock};
+use crate::hosting::mutex::lock;
 
 const BUCKETS: [f64; 8] = [0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10.0, 60.0];
 
@@ -47,11 +47,17 @@ impl Metrics {
     }
 }
 
-pub(super) struct Exposition<'a>(pub(super) &'a Gateway);
+/// The counters, with the gauges' present values.
+pub(super) struct Exposition<'a> {
+    pub(super) metrics: &'a Metrics,
+    pub(super) connections: usize,
+    pub(super) requests: usize,
+    pub(super) links: usize,
+}
 
 impl Display for Exposition<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (gateway, counts) = (self.0, lock(&self.0.metrics.0).clone());
+        let counts = lock(&self.metrics.0).clone();
         let mut family = |name: &str, kind: &str, help: &str, samples: Vec<String>| {
             writeln!(out, "# HELP playground_{name} {help}\n# TYPE playground_{name} {kind}")?;
             samples.iter().try_for_each(|sample| writeln!(out, "playground_{name}{sample}"))
@@ -64,14 +70,9 @@ impl Display for Exposition<'_> {
         family("refusals_total", "counter", "Requests turned away.", refusals.collect())?;
         let help = "Times that a tenant's server could not be started or reached.";
         family("link_failures_total", "counter", help, one(&counts.link_failures))?;
-        family("connections", "gauge", "Open connections.", one(&gateway.connections.count()))?;
-        family(
-            "requests",
-            "gauge",
-            "Requests under way.",
-            one(&gateway.seats.requests_under_way()),
-        )?;
-        family("links", "gauge", "Tenants with an open link.", one(&gateway.seats.open_links()))?;
+        family("connections", "gauge", "Open connections.", one(&self.connections))?;
+        family("requests", "gauge", "Requests under way.", one(&self.requests))?;
+        family("links", "gauge", "Tenants with an open link.", one(&self.links))?;
 
         let buckets = BUCKETS.iter().zip(counts.calls_within);
         let buckets = buckets.map(|(bound, n)| format!("_bucket{{le=\"{bound}\"}} {n}"));

@@ -2,6 +2,7 @@
 //! shapes the result for it; in between, the request is passed to the tenant's link.
 
 use std::io::ErrorKind::BrokenPipe;
+use std::net::SocketAddr;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -19,24 +20,41 @@ use rmcp::{RoleServer, ServerHandler};
 use serde::{Serialize, de::DeserializeOwned};
 use tokio_util::sync::CancellationToken;
 
-use super::Gateway;
 use super::client_info::ClientInfo;
-use super::endpoint::Admitted;
-use super::link::{Event, Failure, Link, OpenError};
-use crate::audit;
-use crate::hosting::backends::LinkError;
+use super::state::Gateway;
+use super::tenant_table::{RequestPermit, TenantState};
+use super::upstream::{CallError, CallEvent, OpenError, Upstream};
+use crate::hosting::http::ActiveRequest;
+use crate::hosting::supervisor::LinkError;
 
-/// So that a worker that never answers doesn't keep its tenant's slots for ever.
+/// So that a worker that never answers doesn't keep its tenant's permits for ever.
 const CALL_TIME: Duration = Duration::from_secs(3600);
 const MAX_NAME_LOGGED: usize = 64;
 const MAX_CAUSE_LOGGED: usize = 1024;
 const CANCELLED: ErrorCode = ErrorCode(-32800);
 
-type Context = rmcp::service::RequestContext<RoleServer>;
+type RequestContext = rmcp::service::RequestContext<RoleServer>;
 type Page = Option<PaginatedRequestParams>;
 type Reply<T> = Result<T, ErrorData>;
 
 pub(super) struct Relay(pub(super) Arc<Gateway>);
+
+/// Attached to a request on its way through rmcp. It holds the permit until the relay is done.
+pub(super) struct Admitted {
+    pub(super) caller: Arc<TenantState>,
+    pub(super) peer: SocketAddr,
+    /// Only for a request in a session.
+    pub(super) cancelled: Option<CancellationToken>,
+    /// From the session's `initialize`.
+    pub(super) client: Option<ClientInfo>,
+    pub(super) _held: (Option<RequestPermit>, ActiveRequest),
+}
+
+impl Drop for Admitted {
+    fn drop(&mut self) {
+        self.cancelled.iter().for_each(CancellationToken::cancel);
+    }
+}
 
 /// Results differ by tenant, so no shared cache may keep one, whatever their server says.
 macro_rules! private {
@@ -51,30 +69,30 @@ impl ServerHandler for Relay {
     async fn initialize(
         &self,
         _: InitializeRequestParams,
-        context: Context,
+        context: RequestContext,
     ) -> Reply<InitializeResult> {
-        Ok(self.link(admitted(&context)?).await?.greeting.clone())
+        Ok(self.link(admitted(&context)?).await?.server_info.clone())
     }
 
-    async fn discover(&self, context: Context) -> Reply<DiscoverResult> {
-        let greeting = self.link(admitted(&context)?).await?.greeting.clone();
+    async fn discover(&self, context: RequestContext) -> Reply<DiscoverResult> {
+        let server_info = self.link(admitted(&context)?).await?.server_info.clone();
         Ok(DiscoverResult::from_server_info(
             self.supported_protocol_versions().into_owned(),
-            greeting,
+            server_info,
         ))
     }
 
-    async fn list_tools(&self, page: Page, context: Context) -> Reply<ListToolsResult> {
+    async fn list_tools(&self, page: Page, context: RequestContext) -> Reply<ListToolsResult> {
         Ok(private!(self.forward::<ListToolsResult>("tools/list", &page, &context).await?))
     }
 
     async fn call_tool(
         &self,
         call: CallToolRequestParams,
-        context: Context,
+        context: RequestContext,
     ) -> Reply<CallToolResponse> {
         let admitted = admitted(&context)?;
-        let is_worker = self.link(admitted).await?.native;
+        let is_worker = self.link(admitted).await?.is_worker;
         let mut record = is_worker.then(|| WorkerCall {
             gateway: &self.0,
             admitted,
@@ -88,26 +106,30 @@ impl ServerHandler for Relay {
         Ok(answer?.map_err(into_error)?.into())
     }
 
-    async fn list_prompts(&self, page: Page, context: Context) -> Reply<ListPromptsResult> {
+    async fn list_prompts(&self, page: Page, context: RequestContext) -> Reply<ListPromptsResult> {
         Ok(private!(self.forward::<ListPromptsResult>("prompts/list", &page, &context).await?))
     }
 
     async fn get_prompt(
         &self,
         prompt: GetPromptRequestParams,
-        context: Context,
+        context: RequestContext,
     ) -> Reply<GetPromptResponse> {
         Ok(self.forward::<GetPromptResult>("prompts/get", &prompt, &context).await?.into())
     }
 
-    async fn list_resources(&self, page: Page, context: Context) -> Reply<ListResourcesResult> {
+    async fn list_resources(
+        &self,
+        page: Page,
+        context: RequestContext,
+    ) -> Reply<ListResourcesResult> {
         Ok(private!(self.forward::<ListResourcesResult>("resources/list", &page, &context).await?))
     }
 
     async fn list_resource_templates(
         &self,
         page: Page,
-        context: Context,
+        context: RequestContext,
     ) -> Reply<ListResourceTemplatesResult> {
         let method = "resources/templates/list";
         Ok(private!(self.forward::<ListResourceTemplatesResult>(method, &page, &context).await?))
@@ -116,7 +138,7 @@ impl ServerHandler for Relay {
     async fn read_resource(
         &self,
         resource: ReadResourceRequestParams,
-        context: Context,
+        context: RequestContext,
     ) -> Reply<ReadResourceResponse> {
         let result: ReadResourceResult =
             self.forward("resources/read", &resource, &context).await?;
@@ -126,7 +148,7 @@ impl ServerHandler for Relay {
     async fn complete(
         &self,
         start: CompleteRequestParams,
-        context: Context,
+        context: RequestContext,
     ) -> Reply<CompleteResult> {
         self.forward("completion/complete", &start, &context).await
     }
@@ -142,42 +164,42 @@ struct WorkerCall<'a> {
 
 impl Drop for WorkerCall<'_> {
     fn drop(&mut self) {
-        self.gateway.log_of(Some(&self.admitted.seat.tenant.name)).record(audit::Event::Gateway {
-            action: "worker_call",
-            outcome: self.outcome,
-            detail: Some(&self.tool),
-            peer: Some(&self.admitted.peer.to_string()),
-        });
+        let Admitted { caller, peer, .. } = self.admitted;
+        let (tenant, tool) = (Some(&caller.tenant.name), Some(self.tool.as_str()));
+        self.gateway.log.record(tenant, *peer, "worker_call", self.outcome, tool);
     }
 }
 
-fn outcome_of(answer: &Reply<Result<CallToolResult, Failure>>) -> &'static str {
+fn outcome_of(answer: &Reply<Result<CallToolResult, CallError>>) -> &'static str {
     match answer {
         Ok(Ok(result)) if result.is_error == Some(true) => "tool_error",
         Ok(Ok(_)) => "ok",
-        Ok(Err(Failure::Refused(_))) => "protocol_error",
-        Ok(Err(Failure::Malformed(_))) => "malformed",
-        Ok(Err(Failure::Lost)) => "lost",
-        Ok(Err(Failure::TimedOut)) => "timed_out",
-        Ok(Err(Failure::Cancelled)) => "cancelled",
-        Ok(Err(Failure::Undelivered)) | Err(_) => "undelivered",
+        Ok(Err(CallError::Refused(_))) => "protocol_error",
+        Ok(Err(CallError::Malformed(_))) => "malformed",
+        Ok(Err(CallError::Lost)) => "lost",
+        Ok(Err(CallError::TimedOut)) => "timed_out",
+        Ok(Err(CallError::Cancelled)) => "cancelled",
+        Ok(Err(CallError::Undelivered)) | Err(_) => "undelivered",
     }
 }
 
 impl Relay {
-    async fn link(&self, admitted: &Admitted) -> Reply<Arc<Link>> {
-        admitted.seat.link(&self.0).await.map_err(|cause| {
-            // A worker words its own refusal, and a tenant can ask for it again and again.
-            if admitted.seat.records.take() {
+    async fn link(&self, admitted: &Admitted) -> Reply<Arc<Upstream>> {
+        admitted.caller.link(&self.0.supervisor, &self.0.store).await.map_err(|cause| {
+            // A worker chooses this text, and a tenant can cause it at will: clean and limit it.
+            if admitted.caller.log_rate.take() {
                 let cause = printable(&cause.to_string(), MAX_CAUSE_LOGGED);
-                tracing::error!("can't reach the server of {}: {cause}", admitted.seat.tenant.name);
+                tracing::error!(
+                    "can't reach the server of {}: {cause}",
+                    admitted.caller.tenant.name
+                );
             }
             self.0.metrics.count_link_failure();
             if let OpenError::Backend(LinkError::Supervisor(cause)) = &cause {
                 self.0.supervisor_lost.fetch_or(cause.kind() == BrokenPipe, Ordering::Relaxed);
             }
             let message = match cause {
-                OpenError::Backend(LinkError::Resting { retry_after }) => {
+                OpenError::Backend(LinkError::BackingOff { retry_after }) => {
                     let seconds = retry_after.as_secs() + 1;
                     format!("This playground's server has crashed. Try again in {seconds} s.")
                 }
@@ -193,7 +215,7 @@ impl Relay {
         &self,
         method: &str,
         params: &impl Serialize,
-        context: &Context,
+        context: &RequestContext,
     ) -> Reply<T> {
         self.deliver(method, params, context).await?.map_err(into_error)
     }
@@ -203,67 +225,67 @@ impl Relay {
         &self,
         method: &str,
         params: &impl Serialize,
-        context: &Context,
-    ) -> Reply<Result<T, Failure>> {
+        context: &RequestContext,
+    ) -> Reply<Result<T, CallError>> {
         let (admitted, started) = (admitted(context)?, Instant::now());
-        // With a session, a lost connection is no cancellation; without one, nothing else is.
+        // In a session, only `notifications/cancelled` cancels. Without one, hanging up does.
         let cancelled = admitted.cancelled.as_ref().unwrap_or(&context.ct);
         let client = context.meta.client_info().map(|it| ClientInfo::new(&it.name, &it.version));
         let client = client.as_ref().or(admitted.client.as_ref());
-        let attempt = async || -> Reply<Result<T, Failure>> {
+        let attempt = async || -> Reply<Result<T, CallError>> {
             let link = self.link(admitted).await?;
             Ok(exchange(&link, method, params, client, context, cancelled).await)
         };
         let attempts = async {
             match attempt().await? {
                 // The one case in which sending again can't run anything twice.
-                Err(Failure::Undelivered) => attempt().await,
+                Err(CallError::Undelivered) => attempt().await,
                 outcome => Ok(outcome),
             }
         };
         // rmcp sends no reply at all for a handler that panics.
         let outcome = AssertUnwindSafe(attempts).catch_unwind().await;
         self.0.metrics.time_call(started.elapsed());
-        outcome.unwrap_or(Ok(Err(Failure::Lost)))
+        outcome.unwrap_or(Ok(Err(CallError::Lost)))
     }
 }
 
-fn into_error(failure: Failure) -> ErrorData {
+fn into_error(failure: CallError) -> ErrorData {
     match failure {
-        Failure::Refused(error) => error,
-        Failure::Cancelled => ErrorData::new(CANCELLED, failure.to_string(), None),
+        CallError::Refused(error) => error,
+        CallError::Cancelled => ErrorData::new(CANCELLED, failure.to_string(), None),
         _ => ErrorData::internal_error(failure.to_string(), None),
     }
 }
 
 async fn exchange<T: DeserializeOwned>(
-    link: &Link,
+    link: &Upstream,
     method: &str,
     params: &impl Serialize,
     client: Option<&ClientInfo>,
-    context: &Context,
+    context: &RequestContext,
     cancelled: &CancellationToken,
-) -> Result<T, Failure> {
+) -> Result<T, CallError> {
     let token = context.meta.get_progress_token();
     let mut call = link.calls.begin();
     let answered = async {
         call.send(method, params, token.is_some(), client).await?;
         loop {
             match (call.next().await, &token) {
-                (Event::Done(answer), _) => return answer,
-                (Event::Progress(mut progress), Some(token)) => {
+                (CallEvent::Done(answer), _) => return answer,
+                (CallEvent::Progress(mut progress), Some(token)) => {
                     progress.progress_token = token.clone();
                     context.ct.run_until_cancelled(context.peer.notify_progress(progress)).await;
                 }
-                (Event::Progress(_), None) => {}
+                (CallEvent::Progress(_), None) => {}
             }
         }
     };
     let failure = tokio::select! {
         biased;
-        () = cancelled.cancelled() => Failure::Cancelled,
+        () = cancelled.cancelled() => CallError::Cancelled,
         answer = answered => return answer,
-        () = tokio::time::sleep(CALL_TIME) => Failure::TimedOut,
+        () = tokio::time::sleep(CALL_TIME) => CallError::TimedOut,
     };
     call.cancel().await;
     Err(failure)
@@ -273,7 +295,7 @@ fn printable(text: &str, most: usize) -> String {
     text.chars().take(most).map(|it| if it.is_control() { ' ' } else { it }).collect()
 }
 
-fn admitted(context: &Context) -> Reply<&Admitted> {
+fn admitted(context: &RequestContext) -> Reply<&Admitted> {
     let parts = context.extensions.get::<http::request::Parts>();
     let admitted = parts.and_then(|parts| parts.extensions.get::<Arc<Admitted>>());
     admitted.map(Arc::as_ref).ok_or_else(|| ErrorData::internal_error("not admitted", None))

@@ -1,44 +1,44 @@
-//! How long a worker that keeps ending must rest.
+//! How long a worker that keeps ending waits before it is restarted.
 
 use std::collections::HashMap;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use super::worker::Ending;
-use crate::hosting::backends::lock;
-use crate::hosting::database::TenantName;
+use super::worker::WorkerExit;
+use crate::hosting::mutex::lock;
+use crate::hosting::tenants::TenantName;
 
-const FIRST_REST: Duration = Duration::from_millis(250);
-const LONGEST_REST: Duration = Duration::from_secs(30);
-/// A worker that lived this long starts again from `FIRST_REST`.
+const FIRST_DELAY: Duration = Duration::from_millis(250);
+const LONGEST_DELAY: Duration = Duration::from_secs(30);
+/// A worker that lived this long starts again from `FIRST_DELAY`.
 const HEALTHY_AFTER: Duration = Duration::from_secs(30);
-/// A call waits out a rest as short as this, and is refused during a longer one.
+/// A call waits out a delay as short as this, and is refused during a longer one.
 const WORTH_WAITING: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy)]
-struct Rest {
+struct Backoff {
     since: Instant,
     length: Duration,
 }
 
 /// At most one entry for each tenant that has run a worker.
 #[derive(Default)]
-pub(super) struct Backoffs(Mutex<HashMap<TenantName, Rest>>);
+pub(super) struct Backoffs(Mutex<HashMap<TenantName, Backoff>>);
 
 impl Backoffs {
-    pub(super) fn note(&self, name: &TenantName, ending: Ending) {
-        let mut rests = lock(&self.0);
-        let last = rests.get(name).map(|rest| rest.length);
-        match next_rest(last, ending) {
-            Some(length) => rests.insert(name.clone(), Rest { since: Instant::now(), length }),
-            None => rests.remove(name),
+    pub(super) fn on_exit(&self, name: &TenantName, exit: WorkerExit) {
+        let mut delays = lock(&self.0);
+        let last = delays.get(name).map(|delay| delay.length);
+        match next_delay(last, exit) {
+            Some(length) => delays.insert(name.clone(), Backoff { since: Instant::now(), length }),
+            None => delays.remove(name),
         };
     }
 
     /// Returns when the worker may start, or at once with the time that is left.
     pub(super) fn wait(&self, name: &TenantName) -> Result<(), Duration> {
-        let rest = lock(&self.0).get(name).copied();
-        let left = rest.map_or(Duration::ZERO, |r| r.length.saturating_sub(r.since.elapsed()));
+        let delay = lock(&self.0).get(name).copied();
+        let left = delay.map_or(Duration::ZERO, |r| r.length.saturating_sub(r.since.elapsed()));
         if left > WORTH_WAITING {
             return Err(left);
         }
@@ -47,13 +47,13 @@ impl Backoffs {
     }
 }
 
-fn next_rest(last: Option<Duration>, ending: Ending) -> Option<Duration> {
-    match (ending, last) {
-        (Ending::Dismissed, _) => None,
-        (Ending::ByItself { lived }, Some(last)) if lived < HEALTHY_AFTER => {
-            Some(LONGEST_REST.min(last * 2))
+fn next_delay(last: Option<Duration>, exit: WorkerExit) -> Option<Duration> {
+    match (exit, last) {
+        (WorkerExit::LinkClosed, _) => None,
+        (WorkerExit::ByItself { lived }, Some(last)) if lived < HEALTHY_AFTER => {
+            Some(LONGEST_DELAY.min(last * 2))
         }
-        (Ending::ByItself { .. }, _) => Some(FIRST_REST),
+        (WorkerExit::ByItself { .. }, _) => Some(FIRST_DELAY),
     }
 }
 
@@ -62,14 +62,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn rests_double_up_to_a_bound_and_a_healthy_run_resets_them() {
-        let crash = Ending::ByItself { lived: Duration::ZERO };
-        let rests = std::iter::successors(next_rest(None, crash), |&r| next_rest(Some(r), crash));
-        let millis: Vec<_> = rests.take(9).map(|rest| rest.as_millis()).collect();
+    fn delays_double_up_to_a_bound_and_a_healthy_run_resets_them() {
+        let crash = WorkerExit::ByItself { lived: Duration::ZERO };
+        let delays =
+            std::iter::successors(next_delay(None, crash), |&r| next_delay(Some(r), crash));
+        let millis: Vec<_> = delays.take(9).map(|delay| delay.as_millis()).collect();
         assert_eq!(millis, [250, 500, 1000, 2000, 4000, 8000, 16_000, 30_000, 30_000]);
 
-        let late_crash = Ending::ByItself { lived: HEALTHY_AFTER };
-        assert_eq!(next_rest(Some(LONGEST_REST), late_crash), Some(FIRST_REST));
-        assert_eq!(next_rest(Some(LONGEST_REST), Ending::Dismissed), None);
+        let late_crash = WorkerExit::ByItself { lived: HEALTHY_AFTER };
+        assert_eq!(next_delay(Some(LONGEST_DELAY), late_crash), Some(FIRST_DELAY));
+        assert_eq!(next_delay(Some(LONGEST_DELAY), WorkerExit::LinkClosed), None);
     }
 }

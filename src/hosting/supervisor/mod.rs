@@ -4,10 +4,10 @@
 //! none of which the gateway can write.
 
 mod backoff;
-mod handle;
-mod serve;
+mod client;
+mod server;
 mod wire;
 mod worker;
 
-pub(crate) use handle::{Link, LinkError, Supervisor};
-pub(crate) use serve::serve;
+pub(crate) use client::{LinkError, Supervisor, TenantServer};
+pub(crate) use server::serve;

@@ -1,7 +1,7 @@
 //! What the gateway and the supervisor say to each other.
 //!
 //! The gateway writes a tenant's name and a newline. The supervisor answers at once with a socket,
-//! on which one `Answer` follows when it is ready: a slow start holds up no other tenant.
+//! on which one `SupervisorReply` follows when it is ready: a slow start holds up no other tenant.
 
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
@@ -18,12 +18,12 @@ use serde::{Deserialize, Serialize};
 
 /// Follows the stream, if it has one, as JSON up to the end of the socket.
 #[derive(Serialize, Deserialize)]
-pub(super) enum Answer {
+pub(super) enum SupervisorReply {
     Provider,
     Worker { idle: Duration },
     Url { url: String, bearer: Option<String> },
     UnknownTenant,
-    Resting { retry_after: Duration },
+    BackingOff { retry_after: Duration },
     Failed(String),
 }
 

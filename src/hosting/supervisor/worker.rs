@@ -11,7 +11,8 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
 
-use crate::hosting::backends::{BackendError, Hosted};
+use crate::hosting::backends::backend_of;
+use crate::hosting::tenants::{HostingError, TenantConfig};
 
 /// How much of one run's stderr is kept. The log is outside the tenant's quota.
 const LOG_LIMIT: usize = 1 << 20;
@@ -19,9 +20,9 @@ const LOG_LIMIT: usize = 1 << 20;
 const GRACE: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy)]
-pub(super) enum Ending {
+pub(super) enum WorkerExit {
     /// The gateway closed the link.
-    Dismissed,
+    LinkClosed,
     ByItself {
         lived: Duration,
     },
@@ -39,11 +40,11 @@ pub(super) struct RunningWorker {
 impl RunningWorker {
     /// Also gives the gateway's end of the link.
     pub(super) fn start(
-        tenant: &Hosted,
+        tenant: &TenantConfig,
         command: &[String],
-    ) -> Result<(UnixStream, Self), BackendError> {
-        let program = tenant.backend()?.worker(tenant, command)?;
-        let log = tenant.folder.new_log()?;
+    ) -> Result<(UnixStream, Self), HostingError> {
+        let program = backend_of(&tenant.dir.name, &tenant.record)?.worker(tenant, command)?;
+        let log = tenant.dir.new_log()?;
         let start = || {
             let (link, stdio) = UnixStream::pair()?;
             let (stderr, its_stderr) = io::pipe()?;
@@ -54,19 +55,19 @@ impl RunningWorker {
         start().map_err(|cause| tenant.did_not_start(cause))
     }
 
-    /// Returns when the worker is gone. `note` hears of it before the gateway can ask again.
-    pub(super) fn watch(mut self, note: impl FnOnce(Ending)) {
+    /// Returns when the worker is gone. `on_exit` is called before the gateway can ask again.
+    pub(super) fn watch(mut self, on_exit: impl FnOnce(WorkerExit)) {
         let started = Instant::now();
-        let ending = match self.log_until_the_end() {
-            Ok(true) => Ending::Dismissed,
-            Ok(false) | Err(_) => Ending::ByItself { lived: started.elapsed() },
+        let exit = match self.log_until_the_end() {
+            Ok(true) => WorkerExit::LinkClosed,
+            Ok(false) | Err(_) => WorkerExit::ByItself { lived: started.elapsed() },
         };
         // This changes nothing for one that has ended, and nothing can be done if it fails.
         let _ = self.process.kill();
         if let Ok(status) = self.process.wait() {
             let _ = writeln!(self.log, "playground: the worker ended ({status})");
         }
-        note(ending);
+        on_exit(exit);
         let _ = self.stdio.shutdown(Shutdown::Both);
     }
 

@@ -1,55 +1,61 @@
-//! Piles: files that only grow, and outlive their tenant.
+//! Piles: append-only files that outlive their tenant.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{File, Permissions};
 use std::io::{self, Read};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
-use super::{Doing, Hosting, HostingError, if_present, lock, replace};
-use crate::hosting::database::TenantName;
+use super::error::{HostingError, IoContext};
+use super::hosting_dir::HostingDir;
+use super::name::TenantName;
+use super::state_path::{StatePath, open_file};
+use crate::hosting::ambient;
 use crate::sandbox::hosting::set_append_flag;
 
 pub(crate) struct Pile {
-    path: PathBuf,
+    pub(super) path: StatePath,
+    /// Locked while the pile is made.
+    parent: StatePath,
     mode: u32,
 }
 
-impl Hosting {
-    pub(crate) fn pile(&self, name: &TenantName) -> Pile {
-        Pile { path: self.path().join("piles").join(format!("{name}.pile")), mode: 0o600 }
-    }
-
-    /// Open to every uid: only a mount into a tenant's view leads to it.
-    pub(crate) fn shared_pile(&self) -> Pile {
-        Pile { path: self.path().join("shared.pile"), mode: 0o666 }
-    }
-}
-
 impl Pile {
+    pub(super) fn of_tenant(hosting: &HostingDir, name: &TenantName) -> Self {
+        let parent = hosting.piles.clone();
+        Self { path: parent.join(format!("{name}.pile")), parent, mode: 0o600 }
+    }
+
+    /// Writable by every uid: a tenant reaches it only if it is mounted into the tenant's view.
+    pub(crate) fn shared(hosting: &HostingDir) -> Self {
+        let parent = hosting.path.clone();
+        Self { path: parent.join("shared.pile"), parent, mode: 0o666 }
+    }
+
     pub(crate) fn existing(&self) -> Option<PathBuf> {
-        self.path.exists().then(|| self.path.clone())
+        self.path.exists().then(|| self.path.absolute.clone())
     }
 
     /// Makes the pile from its seed unless it is there, gives it to `uid`, and sets the kernel's
-    /// append flag where we may. Gives its path.
+    /// append-only flag if we have the privilege. Gives its path.
     pub(crate) fn prepare(
         self,
         seed: Option<&Path>,
         uid: Option<u32>,
     ) -> Result<PathBuf, HostingError> {
         self.create(seed)?;
-        let file = File::open(&self.path).doing("open", &self.path)?;
-        let owner = file.metadata().doing("inspect", &self.path)?.uid();
+        let (file, path) = (self.path.attempt("open", open_file)?, self.path.absolute);
+        let owner = file.metadata().context("inspect", &path)?.uid();
         if uid.is_some_and(|uid| uid != owner) {
+            // The kernel refuses `chown` on an append-only file.
             set_append_flag(&file, false)
                 .and_then(|()| fchown(&file, uid, uid))
-                .doing("give the tenant's uid to", &self.path)?;
+                .context("give the tenant's uid to", &path)?;
         }
-        // Without the flag, sessions get the pile read-only: it is never less than append-only.
+        // Without the flag, sessions get the pile read-only, so it still can't be rewritten.
         if let Err(error) = set_append_flag(&file, true) {
-            tracing::debug!("no append flag on {}: {error}", self.path.display());
+            tracing::debug!("no append flag on {}: {error}", path.display());
         }
-        Ok(self.path)
+        Ok(path)
     }
 
     /// Makes the pile from its seed, unless it is there.
@@ -57,26 +63,26 @@ impl Pile {
         if self.path.exists() {
             return Ok(());
         }
-        let Some(path) = seed else { return self.adopt(io::empty(), 0) };
-        let seed = whole(path).doing("read the pile_seed", path)?;
+        let Some(path) = seed else { return self.create_from(io::empty(), 0) };
+        let seed = ambient::open_regular_file(path).context("read the pile_seed", path)?;
         let length = seed.limit();
-        self.adopt(seed, length)
+        self.create_from(seed, length)
     }
 
     /// Makes the pile from `length` bytes of `contents`, unless it is there.
-    pub(crate) fn adopt(&self, contents: impl Read, length: u64) -> Result<(), HostingError> {
-        let _lock = self.path.parent().map(lock).transpose()?;
+    pub(crate) fn create_from(&self, contents: impl Read, length: u64) -> Result<(), HostingError> {
+        let _lock = self.parent.lock()?;
         if self.path.exists() { Ok(()) } else { self.write(contents, length) }
     }
 
-    /// Replaces our copy of a pile that has grown elsewhere.
-    pub(crate) fn fill(&self, contents: impl Read, length: u64) -> Result<(), HostingError> {
+    /// Replaces our copy of a pile that has grown on a remote host.
+    pub(crate) fn replace(&self, contents: impl Read, length: u64) -> Result<(), HostingError> {
         self.release()?;
         self.write(contents, length)
     }
 
     fn write(&self, contents: impl Read, length: u64) -> Result<(), HostingError> {
-        replace(&self.path, |file| {
+        self.path.replace(|file| {
             if io::copy(&mut contents.take(length), file)? < length {
                 return Err(io::ErrorKind::UnexpectedEof.into());
             }
@@ -84,28 +90,24 @@ impl Pile {
         })
     }
 
-    /// The pile as long as it is now, if there is one.
+    /// The pile up to its present length, if there is one.
     pub(crate) fn open(&self) -> Result<Option<io::Take<File>>, HostingError> {
-        if_present(whole(&self.path)).doing("read", &self.path)
+        self.path.if_present("read", |dir, path| {
+            let length = dir.metadata(path)?.len();
+            Ok(open_file(dir, path)?.take(length))
+        })
     }
 
-    /// Clears the append flag of a pile that no tenant reaches, so that the operator can move it.
+    /// Clears the append-only flag of a pile that no tenant reaches, so that it can be moved.
     pub(crate) fn release(&self) -> Result<(), HostingError> {
-        let cleared = File::open(&self.path).and_then(|file| set_append_flag(&file, false));
-        if_present(cleared).map(drop).doing("clear the append flag of", &self.path)
+        let cleared = self.path.if_present("clear the append flag of", |dir, path| {
+            set_append_flag(&open_file(dir, path)?, false)
+        });
+        cleared.map(drop)
     }
 
     pub(crate) fn purge(&self) -> Result<(), HostingError> {
         self.release()?;
-        if_present(fs::remove_file(&self.path)).map(drop).doing("remove", &self.path)
+        self.path.remove_file().map(drop)
     }
-}
-
-fn whole(path: &Path) -> io::Result<io::Take<File>> {
-    // Opening a FIFO would wait for ever.
-    let found = fs::metadata(path)?;
-    if !found.is_file() {
-        return Err(io::Error::other("it is not a regular file"));
-    }
-    Ok(File::open(path)?.take(found.len()))
 }

@@ -1,14 +1,15 @@
-//! How a tenant is run: all that the supervisor takes on trust about it.
+//! A tenant's record: how it is run. The supervisor trusts it, and the gateway can't write it.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
-use super::{Doing, Folder, HostingError, Lock, if_present, make_private, replace, sync_parent};
+use super::error::{HostingError, IoContext};
+use super::state_path::{DirLock, StatePath, sync_parent};
+use super::tenant_dir::TenantDir;
 use crate::sandbox::hosting::is_root;
 
 const VERSION: u32 = 1;
@@ -30,7 +31,7 @@ pub(crate) enum BackendKind {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Record {
+pub(crate) struct TenantRecord {
     pub(crate) backend: BackendKind,
     /// What the backend needs to find the tenant.
     pub(crate) remote: Option<Remote>,
@@ -41,17 +42,18 @@ pub(crate) struct Record {
     pub(crate) policy: Option<String>,
     /// Of a local tenant. Without one, it runs as the operator.
     pub(crate) uid: Option<u32>,
-    pub(crate) stage: Stage,
+    #[serde(rename = "stage")]
+    pub(crate) phase: Phase,
 }
 
-impl Record {
+impl TenantRecord {
     pub(crate) const LOCAL: Self = Self {
         backend: BackendKind::Local,
         remote: None,
         id: None,
         policy: None,
         uid: None,
-        stage: Stage::Serving,
+        phase: Phase::Serving,
     };
 }
 
@@ -66,9 +68,10 @@ pub(crate) enum Remote {
 pub(crate) struct SshHost {
     pub(crate) destination: String,
     pub(crate) config: Option<PathBuf>,
-    /// The far host's playground, as one plain word for its shell.
+    /// The remote host's playground, as one plain word for its shell.
     pub(crate) program: String,
-    pub(crate) site: String,
+    #[serde(rename = "site")]
+    pub(crate) controller: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -79,10 +82,11 @@ pub(crate) struct LimaVm {
     pub(crate) binary: PathBuf,
 }
 
-/// Recorded before `destroy` touches anything, so that one that is cut short can be finished.
+/// Whether the tenant is being destroyed. It is recorded before `destroy` touches anything, so
+/// that one that is cut short can be finished.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum Stage {
+pub(crate) enum Phase {
     Serving,
     Destroying,
     Purging,
@@ -95,18 +99,22 @@ struct Versioned<T> {
     rest: T,
 }
 
-impl Folder {
-    pub(crate) fn record(&self) -> Result<Option<Record>, HostingError> {
-        let record: Option<Record> = read(&self.path.join(RECORD))?;
-        // Or a tenant would run as root, in a state directory that changed hands.
-        let is_local = |record: &&Record| record.backend == BackendKind::Local;
+impl TenantDir {
+    pub(crate) fn record(&self) -> Result<Option<TenantRecord>, HostingError> {
+        let record: Option<TenantRecord> = read(&self.path.join(RECORD))?;
+        // An ordinary user's tenants have no uid. If root took that state over, they would run as root.
+        let is_local = |record: &&TenantRecord| record.backend == BackendKind::Local;
         if record.as_ref().filter(is_local).is_some_and(|it| it.uid.is_some() != is_root()) {
-            return Err(HostingError::ChangedHands(self.name().clone()));
+            return Err(HostingError::OwnerChanged(self.name.clone()));
         }
         Ok(record)
     }
 
-    pub(crate) fn write_record(&self, record: &Record, _: &Lock) -> Result<(), HostingError> {
+    pub(crate) fn write_record(
+        &self,
+        record: &TenantRecord,
+        _: &DirLock,
+    ) -> Result<(), HostingError> {
         self.write(RECORD, &versioned(record))
     }
 
@@ -115,37 +123,38 @@ impl Folder {
     }
 
     /// Does nothing to a tenant without a record.
-    pub(crate) fn mark(&self, stage: Stage, lock: &Lock) -> Result<(), HostingError> {
-        self.record()?.map_or(Ok(()), |record| self.write_record(&Record { stage, ..record }, lock))
+    pub(crate) fn mark(&self, phase: Phase, lock: &DirLock) -> Result<(), HostingError> {
+        self.record()?
+            .map_or(Ok(()), |record| self.write_record(&TenantRecord { phase, ..record }, lock))
     }
 
-    /// Keeps what a near side has sent, and gives the policy's path.
-    pub(crate) fn write_terms(
+    /// Keeps what a controller has sent, and gives the policy's path.
+    pub(crate) fn write_settings(
         &self,
         policy: &str,
         credentials: &BTreeMap<String, String>,
-        _: &Lock,
+        _: &DirLock,
     ) -> Result<String, HostingError> {
         self.write(CREDENTIALS, &versioned(Credentials { variables: credentials.clone() }))?;
         self.write("policy.toml", policy)?;
-        let path = self.path.join("policy.toml");
+        let path = self.path.absolute.join("policy.toml");
         let text = path.to_str().ok_or_else(|| io::Error::other("its path is not UTF-8"));
-        text.map(str::to_owned).doing("use", &path)
+        text.map(str::to_owned).context("use", &path)
     }
 
-    /// The variables that a near side has sent for the tenant's proxy.
+    /// The variables that a controller has sent for the tenant's proxy.
     pub(crate) fn credentials(&self) -> Result<BTreeMap<String, String>, HostingError> {
         Ok(read::<Credentials>(&self.path.join(CREDENTIALS))?.unwrap_or_default().variables)
     }
 
     fn write(&self, name: &str, text: &str) -> Result<(), HostingError> {
         let path = self.path.join(name);
-        if fs::read(&path).is_ok_and(|found| found == text.as_bytes()) {
+        if path.read().is_ok_and(|found| found.as_deref() == Some(text.as_bytes())) {
             return Ok(());
         }
-        make_private(&self.path)?;
-        replace(&path, |file| file.write_all(text.as_bytes()))?;
-        sync_parent(&self.path).doing("write", &self.path)
+        self.path.create_dir()?;
+        path.replace(|file| file.write_all(text.as_bytes()))?;
+        self.path.attempt("write", sync_parent)
     }
 }
 
@@ -158,13 +167,14 @@ fn versioned(rest: impl Serialize) -> String {
     format!("{:#}\n", serde_json::json!(Versioned { version: VERSION, rest }))
 }
 
-fn read<T: serde::de::DeserializeOwned>(path: &Path) -> Result<Option<T>, HostingError> {
-    let Some(json) = if_present(fs::read(path)).doing("read", path)? else {
+fn read<T: serde::de::DeserializeOwned>(file: &StatePath) -> Result<Option<T>, HostingError> {
+    let path = &file.absolute;
+    let Some(json) = file.read()? else {
         return Ok(None);
     };
-    let head: Versioned<IgnoredAny> = serde_json::from_slice(&json).doing("read", path)?;
+    let head: Versioned<IgnoredAny> = serde_json::from_slice(&json).context("read", path)?;
     if head.version != VERSION {
-        return Err(HostingError::TooNew { path: path.to_owned(), found: head.version });
+        return Err(HostingError::TooNew { path: path.clone(), found: head.version });
     }
-    serde_json::from_slice(&json).doing("read", path)
+    serde_json::from_slice(&json).context("read", path)
 }

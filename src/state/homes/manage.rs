@@ -6,7 +6,7 @@ use rustix::fs::{FlockOperation, flock};
 
 use super::folders::{HomeError, Homes};
 use super::record::{Entry, has_gone};
-use crate::hosting::tenants::remove_tree;
+use crate::hosting::remove_tree;
 
 /// Ends the name of a folder that is being removed.
 const REMOVED: &str = ".removed";

@@ -14,18 +14,18 @@ use serde_json::Value;
 use tokio::sync::OnceCell;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::KubernetesError;
+use super::error::KubernetesError;
 
 const NAMESPACE_VARIABLE: &str = "PLAYGROUND_KUBE_NAMESPACE";
 /// Covers the client's own retries of a 429.
 const ANSWER_WAIT: Duration = Duration::from_secs(15);
 /// Less than the gateway waits for the supervisor.
-const PATIENCE: Duration = Duration::from_secs(90);
+const POLL_TIMEOUT: Duration = Duration::from_secs(90);
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy)]
-pub(super) enum Kind {
+pub(super) enum ObjectKind {
     Claim,
     Event,
     Job,
@@ -34,7 +34,7 @@ pub(super) enum Kind {
     Template,
 }
 
-impl Kind {
+impl ObjectKind {
     fn resource(self) -> &'static str {
         match self {
             Self::Claim => "persistentvolumeclaims",
@@ -74,30 +74,34 @@ impl Cluster {
         Ok(Self { client: config.try_into().map_err(unusable)?, server, namespace })
     }
 
-    pub(super) async fn get(&self, kind: Kind, name: &str) -> Answer<Option<Value>> {
+    pub(super) async fn get(&self, kind: ObjectKind, name: &str) -> ApiResult<Option<Value>> {
         let request = self.at(kind).get(name, &GetParams::default());
         unless(404, self.send("get", kind, request).await)
     }
 
-    pub(super) async fn list(&self, kind: Kind, choice: ListParams) -> Answer<Vec<Value>> {
+    pub(super) async fn list(&self, kind: ObjectKind, choice: ListParams) -> ApiResult<Vec<Value>> {
         let mut list = self.send("list", kind, self.at(kind).list(&choice)).await?;
         Ok(list["items"].as_array_mut().map(std::mem::take).unwrap_or_default())
     }
 
     /// Nothing, if the name is taken.
-    pub(super) async fn create(&self, kind: Kind, object: &Value) -> Answer<Option<Value>> {
+    pub(super) async fn create(
+        &self,
+        kind: ObjectKind,
+        object: &Value,
+    ) -> ApiResult<Option<Value>> {
         let request = self.at(kind).create(&PostParams::default(), object.to_string().into());
         unless(409, self.send("create", kind, request).await)
     }
 
-    pub(super) async fn merge(&self, kind: Kind, name: &str, change: Value) -> Answer<()> {
+    pub(super) async fn merge(&self, kind: ObjectKind, name: &str, change: Value) -> ApiResult<()> {
         let request = self.at(kind).patch(name, &PatchParams::default(), &Patch::Merge(change));
         self.send("patch", kind, request).await.map(drop)
     }
 
     /// Deletes this very object, never a successor of the same name. It stays, marked, until what
     /// it owns has gone.
-    pub(super) async fn delete(&self, kind: Kind, object: &Value) -> Answer<()> {
+    pub(super) async fn delete(&self, kind: ObjectKind, object: &Value) -> ApiResult<()> {
         let uid = Some(text(&object["metadata"]["uid"]).to_owned());
         let only = Preconditions { uid, resource_version: None };
         let how = DeleteParams::foreground().preconditions(only);
@@ -106,30 +110,30 @@ impl Cluster {
     }
 
     /// Deletes the object if there is one, and waits until it has gone.
-    pub(super) async fn remove(&self, kind: Kind, name: &str) -> Answer<()> {
-        let mut patience = Patience::new();
+    pub(super) async fn remove(&self, kind: ObjectKind, name: &str) -> ApiResult<()> {
+        let mut poller = Poller::new();
         while let Some(object) = self.get(kind, name).await? {
-            if !is_leaving(&object) {
+            if !is_terminating(&object) {
                 self.delete(kind, &object).await?;
             }
-            if !patience.pause().await {
+            if !poller.pause().await {
                 return Err(KubernetesError::Lingers(format!("{}/{name}", kind.resource())));
             }
         }
         Ok(())
     }
 
-    fn at(&self, kind: Kind) -> Request {
-        let group = if matches!(kind, Kind::Job) { "apis/batch/v1" } else { "api/v1" };
+    fn at(&self, kind: ObjectKind) -> Request {
+        let group = if matches!(kind, ObjectKind::Job) { "apis/batch/v1" } else { "api/v1" };
         Request::new(format!("/{group}/namespaces/{}/{}", self.namespace, kind.resource()))
     }
 
     async fn send(
         &self,
         verb: &'static str,
-        kind: Kind,
+        kind: ObjectKind,
         request: Result<http::Request<Vec<u8>>, request::Error>,
-    ) -> Answer<Value> {
+    ) -> ApiResult<Value> {
         let ask = async { self.client.request(request.map_err(kube::Error::BuildRequest)?).await };
         let cause = match timeout(ANSWER_WAIT, ask).await {
             Ok(Ok(object)) => return Ok(object),
@@ -143,9 +147,9 @@ impl Cluster {
     }
 }
 
-type Answer<T> = Result<T, KubernetesError>;
+type ApiResult<T> = Result<T, KubernetesError>;
 
-fn unless<T>(code: u16, answer: Answer<T>) -> Answer<Option<T>> {
+fn unless<T>(code: u16, answer: ApiResult<T>) -> ApiResult<Option<T>> {
     match answer {
         Err(KubernetesError::Refused { status, .. }) if status.code == code => Ok(None),
         other => other.map(Some),
@@ -162,16 +166,16 @@ pub(super) fn text(field: &Value) -> &str {
     field.as_str().unwrap_or_default()
 }
 
-pub(super) fn is_leaving(object: &Value) -> bool {
+pub(super) fn is_terminating(object: &Value) -> bool {
     object["metadata"]["deletionTimestamp"].is_string()
 }
 
 /// Paces a wait for the cluster, and bounds it.
-pub(super) struct Patience {
+pub(super) struct Poller {
     since: Instant,
 }
 
-impl Patience {
+impl Poller {
     pub(super) fn new() -> Self {
         Self { since: Instant::now() }
     }
@@ -179,6 +183,6 @@ impl Patience {
     /// Says whether to look again. A pause adds at most a quarter to the wait so far.
     pub(super) async fn pause(&mut self) -> bool {
         sleep((self.since.elapsed() / 4).clamp(FIRST_PAUSE, LONGEST_PAUSE)).await;
-        self.since.elapsed() < PATIENCE
+        self.since.elapsed() < POLL_TIMEOUT
     }
 }

@@ -2,7 +2,7 @@ use std::io;
 
 use kube::core::Status;
 
-use crate::hosting::backends::BackendError;
+use crate::hosting::tenants::HostingError;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum KubernetesError {
@@ -41,5 +41,11 @@ pub(crate) enum KubernetesError {
     #[error("the link to the tenant's pod failed: {0}")]
     Link(#[from] io::Error),
     #[error("the tenant's files stay, because its pile can't be saved (--purge gives it up): {0}")]
-    PileNotSaved(Box<BackendError>),
+    PileNotSaved(Box<HostingError>),
+}
+
+impl From<KubernetesError> for HostingError {
+    fn from(error: KubernetesError) -> Self {
+        Self::Backend(Box::new(error))
+    }
 }

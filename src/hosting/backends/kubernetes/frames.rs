@@ -6,8 +6,6 @@ use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::mpsc;
 
-use super::keys::Link;
-
 /// The pod's first byte. In TLS 1.3 only this tells the caller that its certificate was taken.
 const VERSION: u8 = 1;
 /// More than the longest argument that a program can have.
@@ -16,7 +14,7 @@ const CHUNK: usize = 64 << 10;
 /// How many frames wait for a slow reader before their writer does.
 pub(super) const QUEUED: usize = 4;
 
-/// To the pod: JSON, of an [`Opening`] and of a size; bytes; nothing.
+/// To the pod: JSON, of an [`OpenRequest`] and of a size; bytes; nothing.
 pub(super) const OPEN: u8 = b'O';
 pub(super) const RESIZE: u8 = b'W';
 pub(super) const STDIN: u8 = b'0';
@@ -30,14 +28,14 @@ pub(super) const EXIT: u8 = b'X';
 pub(super) type Frame = (u8, Vec<u8>);
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Opening {
+pub(super) struct OpenRequest {
     /// For `playground hosted remote`.
     pub(super) request: String,
-    pub(super) terminal: Option<Terminal>,
+    pub(super) terminal: Option<TerminalRequest>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Terminal {
+pub(super) struct TerminalRequest {
     /// `$TERM`
     pub(super) kind: Option<String>,
     pub(super) size: Size,
@@ -46,12 +44,12 @@ pub(super) struct Terminal {
 /// Rows, and columns.
 pub(super) type Size = (u16, u16);
 
-pub(super) async fn greet(link: &mut Link) -> io::Result<()> {
+pub(super) async fn greet(link: &mut (impl AsyncWrite + Unpin)) -> io::Result<()> {
     link.write_u8(VERSION).await?;
     link.flush().await
 }
 
-pub(super) async fn await_greeting(link: &mut Link) -> io::Result<()> {
+pub(super) async fn await_greeting(link: &mut (impl AsyncRead + Unpin)) -> io::Result<()> {
     match link.read_u8().await? {
         VERSION => Ok(()),
         _ => Err(io::Error::other("it speaks another version; give both sides the same image")),

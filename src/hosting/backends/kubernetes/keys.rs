@@ -23,8 +23,10 @@ use tokio_rustls::{TlsAcceptor, TlsConnector, TlsStream};
 
 use super::cluster::text;
 use super::frames;
-use super::objects::PORT;
 use crate::egress::cryptography;
+
+/// network.yaml opens this port to the gateway.
+pub(super) const PORT: u16 = 8378;
 
 /// A Secret's entries, in DER.
 const POD_KEY: &str = "pod.key";
@@ -40,7 +42,7 @@ const HANDSHAKE_WAIT: Duration = Duration::from_secs(10);
 const PROBE_EVERY: Duration = Duration::from_secs(10);
 const PROBES: u32 = 3;
 
-pub(super) type Link = TlsStream<TcpStream>;
+pub(super) type PodStream = TlsStream<TcpStream>;
 
 /// The `data` of a new Secret.
 pub(super) fn generate() -> io::Result<Value> {
@@ -57,14 +59,14 @@ pub(super) fn generate() -> io::Result<Value> {
 
 /// Where a pod is, and how to prove ourselves to it.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Ticket {
+pub(super) struct PodAccess {
     pub(super) address: IpAddr,
     pod_certificate: String,
     certificate: String,
     key: String,
 }
 
-impl Ticket {
+impl PodAccess {
     pub(super) fn new(address: IpAddr, secret: &Value) -> Self {
         let [pod_certificate, certificate, key] =
             [POD_CERTIFICATE, GATEWAY_CERTIFICATE, GATEWAY_KEY]
@@ -73,7 +75,7 @@ impl Ticket {
     }
 
     /// The pod stays up for as long as the link does.
-    pub(super) async fn dial(&self) -> io::Result<Link> {
+    pub(super) async fn dial(&self) -> io::Result<PodStream> {
         let der = |entry| STANDARD.decode(entry).map_err(io::Error::other);
         let config = ClientConfig::builder_with_provider(cryptography())
             .with_protocol_versions(&[&TLS13])
@@ -94,9 +96,9 @@ impl Ticket {
 
 /// The pod's side.
 #[derive(Clone)]
-pub(super) struct Door(TlsAcceptor);
+pub(super) struct PodAcceptor(TlsAcceptor);
 
-impl Door {
+impl PodAcceptor {
     /// `entry` reads one file of the mounted Secret.
     pub(super) fn new(entry: impl Fn(&str) -> io::Result<Vec<u8>>) -> io::Result<Self> {
         let gateway = only(entry(GATEWAY_CERTIFICATE)?)?;
@@ -111,7 +113,7 @@ impl Door {
         Ok(Self(Arc::new(config).into()))
     }
 
-    pub(super) async fn admit(self, stream: TcpStream) -> io::Result<Link> {
+    pub(super) async fn accept(self, stream: TcpStream) -> io::Result<PodStream> {
         Ok(timeout(HANDSHAKE_WAIT, self.0.accept(tuned(stream)?)).await??.into())
     }
 }

@@ -5,20 +5,21 @@
 
 use serde_json::{Value, json};
 
-use super::KubernetesError;
 use super::cluster::text;
-use crate::hosting::backends::BackendError;
-use crate::hosting::database::TenantName;
+use super::error::KubernetesError;
+use crate::hosting::tenants::{HostingError, TenantName};
 use crate::policy::Policy;
 
 pub(super) const TEMPLATE: &str = "playground-tenant";
-/// network.yaml opens this port to the gateway.
-pub(super) const PORT: u16 = 8378;
+
+/// The controller id inside a pod. It is fixed: a volume has one tenant, and a gateway that has lost
+/// its state, and so its own id, must find the files again.
+pub(super) const POD_CONTROLLER_ID: &str = "pod";
 /// On a claim that its tenant has never been let into, and that therefore holds nothing of value.
 pub(super) const BLANK: &str = "playground/blank";
-/// On a claim: the id in its tenant's record, and the site of the state directory that keeps that.
+/// On a claim: the id in its tenant's record, and the controller id of the state that keeps it.
 pub(super) const ID: &str = "playground/id";
-pub(super) const SITE: &str = "playground/site";
+pub(super) const CONTROLLER: &str = "playground/site";
 /// On a Job: the name of its Secret, and a digest of the pod that it was made for.
 pub(super) const SECRET: &str = "playground/secret";
 pub(super) const DIGEST: &str = "playground/digest";
@@ -37,17 +38,17 @@ pub(super) fn name_of(tenant: &TenantName) -> String {
 
 /// What a policy asks of the cluster.
 #[derive(Clone, Copy)]
-pub(super) struct Needs {
+pub(super) struct PodResources {
     pub(super) storage: u64,
     memory: u64,
     cpus: Option<f64>,
     egress: bool,
 }
 
-impl Needs {
-    pub(super) fn of(policy: &Policy) -> Result<Self, BackendError> {
+impl PodResources {
+    pub(super) fn of(policy: &Policy) -> Result<Self, HostingError> {
         if policy.tenant.shared_pile {
-            return Err(BackendError::NoSharedPile);
+            return Err(HostingError::NoSharedPile);
         }
         let disk =
             policy.limits.disk.ok_or_else(|| KubernetesError::NoDisk(policy.name().to_owned()))?;
@@ -60,7 +61,7 @@ impl Needs {
     }
 
     /// For a pod that only hands back its pile.
-    pub(super) const LEAST: Self =
+    pub(super) const MINIMAL: Self =
         Self { storage: 0, memory: OWN_MEMORY, cpus: None, egress: false };
 }
 
@@ -69,14 +70,19 @@ fn labels(tenant: &TenantName) -> Value {
 }
 
 /// Whose a claim is.
-pub(super) struct Owner {
-    pub(super) site: String,
+pub(super) struct ClaimOwner {
+    pub(super) controller: String,
     pub(super) id: Option<String>,
 }
 
-pub(super) fn claim(tenant: &TenantName, owner: &Owner, template: &Value, needs: Needs) -> Value {
+pub(super) fn claim(
+    tenant: &TenantName,
+    owner: &ClaimOwner,
+    template: &Value,
+    resources: PodResources,
+) -> Value {
     let name = name_of(tenant);
-    let annotations = json!({ BLANK: "true", SITE: owner.site, ID: owner.id });
+    let annotations = json!({ BLANK: "true", CONTROLLER: owner.controller, ID: owner.id });
     json!({
         "apiVersion": "v1",
         "kind": "PersistentVolumeClaim",
@@ -84,15 +90,20 @@ pub(super) fn claim(tenant: &TenantName, owner: &Owner, template: &Value, needs:
         "spec": {
             "accessModes": ["ReadWriteOnce"],
             "storageClassName": template["metadata"]["annotations"][STORAGE_CLASS],
-            "resources": { "requests": { "storage": needs.storage.to_string() } },
+            "resources": { "requests": { "storage": resources.storage.to_string() } },
         },
     })
 }
 
 /// The operator's template, with the tenant's command, limits and volumes. `secret` is a name that
 /// no earlier Job has used, so a pod never mounts the keys of the one before it.
-pub(super) fn job(tenant: &TenantName, template: &Value, needs: Needs, secret: &str) -> Value {
-    let mut pod = pod(tenant, template, needs);
+pub(super) fn job(
+    tenant: &TenantName,
+    template: &Value,
+    resources: PodResources,
+    secret: &str,
+) -> Value {
+    let mut pod = pod(tenant, template, resources);
     let digest = blake3::hash(pod.to_string().as_bytes()).to_hex();
     let items = super::keys::FOR_THE_POD.map(|key| json!({ "key": key, "path": key }));
     let keys = json!({ "secretName": secret, "items": items, "defaultMode": 0o440 });
@@ -114,13 +125,13 @@ pub(super) fn job(tenant: &TenantName, template: &Value, needs: Needs, secret: &
     })
 }
 
-fn pod(tenant: &TenantName, template: &Value, needs: Needs) -> Value {
+fn pod(tenant: &TenantName, template: &Value, resources: PodResources) -> Value {
     let mut pod = template["template"].clone();
     let own = labels(tenant).as_object().cloned().unwrap_or_default();
     for (key, value) in own {
         pod["metadata"]["labels"][key] = value;
     }
-    pod["metadata"]["labels"]["playground/egress"] = needs.egress.to_string().into();
+    pod["metadata"]["labels"]["playground/egress"] = resources.egress.to_string().into();
 
     let spec = &mut pod["spec"];
     spec["restartPolicy"] = "OnFailure".into();
@@ -139,8 +150,8 @@ fn pod(tenant: &TenantName, template: &Value, needs: Needs) -> Value {
     push(mounts, json!({ "name": "data", "mountPath": DATA }));
     push(mounts, json!({ "name": "keys", "mountPath": KEYS, "readOnly": true }));
     let limits = &mut container["resources"]["limits"];
-    limits["memory"] = needs.memory.to_string().into();
-    if let Some(cpus) = needs.cpus {
+    limits["memory"] = resources.memory.to_string().into();
+    if let Some(cpus) = resources.cpus {
         limits["cpu"] = format!("{}m", (cpus * 1000.0).ceil()).into();
     }
     pod

@@ -10,12 +10,13 @@ use tokio::io::AsyncRead;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 
-use super::frames::{self, Frame, Opening, Size, Terminal};
-use super::keys::Ticket;
-use super::{KubernetesError, runtime};
+use super::error::KubernetesError;
+use super::frames::{self, Frame, OpenRequest, Size, TerminalRequest};
+use super::keys::PodAccess;
+use super::process::runtime;
 
 /// It holds a key, which in an argument every user could read.
-pub(super) const TICKET_VARIABLE: &str = "PLAYGROUND_POD_TICKET";
+pub(super) const ACCESS_VARIABLE: &str = "PLAYGROUND_POD_TICKET";
 
 /// Gives the status of the program in the pod.
 pub(crate) fn relay(request: String, on_terminal: bool) -> Result<ExitCode, KubernetesError> {
@@ -26,20 +27,21 @@ pub(crate) fn relay(request: String, on_terminal: bool) -> Result<ExitCode, Kube
         raw.make_raw();
         set(raw)?;
     }
-    let terminal = on_terminal.then(|| Terminal { kind: std::env::var("TERM").ok(), size: size() });
-    let status = runtime().and_then(|it| it.block_on(exchange(Opening { request, terminal })));
+    let terminal =
+        on_terminal.then(|| TerminalRequest { kind: std::env::var("TERM").ok(), size: size() });
+    let status = runtime().and_then(|it| it.block_on(exchange(OpenRequest { request, terminal })));
     usual.as_ref().map(set).transpose()?;
     Ok(status?.into())
 }
 
-async fn exchange(opening: Opening) -> io::Result<u8> {
-    let ticket = std::env::var(TICKET_VARIABLE).map_err(io::Error::other)?;
-    let link = serde_json::from_str::<Ticket>(&ticket)?.dial().await?;
+async fn exchange(open_request: OpenRequest) -> io::Result<u8> {
+    let access = std::env::var(ACCESS_VARIABLE).map_err(io::Error::other)?;
+    let link = serde_json::from_str::<PodAccess>(&access)?.dial().await?;
     let (from_pod, mut to_pod) = tokio::io::split(link);
-    frames::send(&mut to_pod, (frames::OPEN, serde_json::to_vec(&opening)?)).await?;
+    frames::send(&mut to_pod, (frames::OPEN, serde_json::to_vec(&open_request)?)).await?;
 
     let (input, mut queued) = mpsc::channel(frames::QUEUED);
-    if opening.terminal.is_some() {
+    if open_request.terminal.is_some() {
         tokio::spawn(follow_size(input.clone()));
     }
     thread::Builder::new().spawn(move || {

@@ -1,20 +1,20 @@
 //! From a tenant's name to a link to its pod.
 //!
-//! Each turn reads what is there and takes the one next step, so a turn that is cut short, or a pod
+//! Each step reads the cluster and makes the one next change, so a step that is cut short, or a pod
 //! that ends just then, needs no case of its own.
 
 use kube::api::ListParams;
 use serde_json::Value;
 
-use super::KubernetesError;
-use super::cluster::{Cluster, Kind, Patience, is_leaving, text};
-use super::keys::{self, Link, Ticket};
-use super::objects::{self, DIGEST, Needs, SECRET, annotation, name_of};
-use crate::hosting::database::TenantName;
-use crate::hosting::tenants::one_line;
+use super::cluster::{Cluster, ObjectKind, Poller, is_terminating, text};
+use super::error::KubernetesError;
+use super::keys::{self, PodAccess, PodStream};
+use super::objects::{self, DIGEST, PodResources, SECRET, annotation, name_of};
+use crate::hosting::ambient::one_line;
+use crate::hosting::tenants::TenantName;
 
 /// Why a container waits, where more waiting is unlikely to help.
-const HOPELESS: [&str; 7] = [
+const FATAL_REASONS: [&str; 7] = [
     "CrashLoopBackOff",
     "CreateContainerConfigError",
     "CreateContainerError",
@@ -24,16 +24,16 @@ const HOPELESS: [&str; 7] = [
     "RunContainerError",
 ];
 
-enum Turn {
-    Reached(Box<(Ticket, Link)>),
+enum PodStatus {
+    Reached(Box<(PodAccess, PodStream)>),
     Waiting(String),
     Broken(String),
 }
 
-struct Waking<'a> {
+struct PodStarter<'a> {
     cluster: &'a Cluster,
     tenant: &'a TenantName,
-    needs: Needs,
+    resources: PodResources,
     template: &'a Value,
 }
 
@@ -42,17 +42,17 @@ pub(super) async fn wake(
     cluster: &Cluster,
     tenant: &TenantName,
     template: &Value,
-    needs: Needs,
-) -> Result<(Ticket, Link), KubernetesError> {
-    let waking = Waking { cluster, tenant, needs, template };
-    let (job, mut patience) = (name_of(tenant), Patience::new());
+    resources: PodResources,
+) -> Result<(PodAccess, PodStream), KubernetesError> {
+    let starter = PodStarter { cluster, tenant, resources, template };
+    let (job, mut poller) = (name_of(tenant), Poller::new());
     loop {
-        let state = match waking.turn(&job).await? {
-            Turn::Reached(reached) => return Ok(*reached),
-            Turn::Broken(cause) => return Err(KubernetesError::Broken { job, cause }),
-            Turn::Waiting(state) => state,
+        let state = match starter.step(&job).await? {
+            PodStatus::Reached(reached) => return Ok(*reached),
+            PodStatus::Broken(cause) => return Err(KubernetesError::Broken { job, cause }),
+            PodStatus::Waiting(state) => state,
         };
-        if !patience.pause().await {
+        if !poller.pause().await {
             return Err(KubernetesError::Slow { job, state });
         }
     }
@@ -60,31 +60,32 @@ pub(super) async fn wake(
 
 pub(super) fn is_active(job: &Value) -> bool {
     let has_ended = |it: &Value| matches!(text(&it["type"]), "Complete" | "Failed");
-    !is_leaving(job) && !conditions(job).any(|it| has_ended(it) && it["status"] == "True")
+    !is_terminating(job) && !conditions(job).any(|it| has_ended(it) && it["status"] == "True")
 }
 
-impl Waking<'_> {
-    async fn turn(&self, name: &str) -> Result<Turn, KubernetesError> {
-        let Some(job) = self.cluster.get(Kind::Job, name).await? else {
-            if let Some(job) = self.cluster.create(Kind::Job, &self.wanted_job()?).await? {
+impl PodStarter<'_> {
+    async fn step(&self, name: &str) -> Result<PodStatus, KubernetesError> {
+        let Some(job) = self.cluster.get(ObjectKind::Job, name).await? else {
+            if let Some(job) = self.cluster.create(ObjectKind::Job, &self.wanted_job()?).await? {
                 self.make_secret(&job).await?;
             }
-            return Ok(Turn::Waiting("its job is new".into()));
+            return Ok(PodStatus::Waiting("its job is new".into()));
         };
         if !is_active(&job) {
             return self.replace(&job).await;
         }
-        let Some(secret) = self.cluster.get(Kind::Secret, annotation(&job, SECRET)).await? else {
+        let Some(secret) = self.cluster.get(ObjectKind::Secret, annotation(&job, SECRET)).await?
+        else {
             // Whoever made the job was killed just after, or somebody has deleted the keys that a
             // running pod holds. No link to it can be made again either way.
             return self.replace(&job).await;
         };
         let pod = self.pod_of(&job).await?;
         if let Some(address) = pod.as_ref().and_then(address_if_running) {
-            let ticket = Ticket::new(address, &secret);
-            return Ok(match ticket.dial().await {
-                Ok(link) => Turn::Reached(Box::new((ticket, link))),
-                Err(error) => Turn::Waiting(format!("it runs, but {address} says: {error}")),
+            let access = PodAccess::new(address, &secret);
+            return Ok(match access.dial().await {
+                Ok(link) => PodStatus::Reached(Box::new((access, link))),
+                Err(error) => PodStatus::Waiting(format!("it runs, but {address} says: {error}")),
             });
         }
         // Nothing runs, so nothing is lost, and a mended template or policy counts at once.
@@ -100,38 +101,39 @@ impl Waking<'_> {
     fn wanted_job(&self) -> Result<Value, KubernetesError> {
         let random = getrandom::u64().map_err(std::io::Error::other)?;
         let secret = format!("{}-{random:016x}", name_of(self.tenant));
-        Ok(objects::job(self.tenant, self.template, self.needs, &secret))
+        Ok(objects::job(self.tenant, self.template, self.resources, &secret))
     }
 
     async fn make_secret(&self, job: &Value) -> Result<(), KubernetesError> {
         let secret = objects::secret(self.tenant, job, keys::generate()?);
-        self.cluster.create(Kind::Secret, &secret).await.map(drop)
+        self.cluster.create(ObjectKind::Secret, &secret).await.map(drop)
     }
 
-    async fn replace(&self, job: &Value) -> Result<Turn, KubernetesError> {
-        if !is_leaving(job) {
-            self.cluster.delete(Kind::Job, job).await?;
+    async fn replace(&self, job: &Value) -> Result<PodStatus, KubernetesError> {
+        if !is_terminating(job) {
+            self.cluster.delete(ObjectKind::Job, job).await?;
         }
-        Ok(Turn::Waiting("the pod before it is still ending".into()))
+        Ok(PodStatus::Waiting("the pod before it is still ending".into()))
     }
 
     async fn pod_of(&self, job: &Value) -> Result<Option<Value>, KubernetesError> {
         let owner = format!("batch.kubernetes.io/controller-uid={}", text(&job["metadata"]["uid"]));
-        // From the server's cache: a stale answer costs one more turn.
-        let pods = self.cluster.list(Kind::Pod, ListParams::default().labels(&owner).match_any());
+        // From the server's cache: a stale answer costs one more step.
+        let pods =
+            self.cluster.list(ObjectKind::Pod, ListParams::default().labels(&owner).match_any());
         let has_ended =
             |pod: &Value| matches!(text(&pod["status"]["phase"]), "Succeeded" | "Failed");
-        Ok(pods.await?.into_iter().find(|pod| !is_leaving(pod) && !has_ended(pod)))
+        Ok(pods.await?.into_iter().find(|pod| !is_terminating(pod) && !has_ended(pod)))
     }
 
     /// A quota or an admission policy that refuses the pod shows only in an event.
-    async fn why_no_pod(&self, job: &Value) -> Result<Turn, KubernetesError> {
+    async fn why_no_pod(&self, job: &Value) -> Result<PodStatus, KubernetesError> {
         let uid = text(&job["metadata"]["uid"]);
         let about = ListParams::default().fields(&format!("involvedObject.uid={uid}"));
-        let events = self.cluster.list(Kind::Event, about).await?;
+        let events = self.cluster.list(ObjectKind::Event, about).await?;
         Ok(match events.last().filter(|event| event["reason"] == "FailedCreate") {
-            Some(refusal) => Turn::Broken(printable(&refusal["message"])),
-            None => Turn::Waiting("the job controller has made no pod".into()),
+            Some(refusal) => PodStatus::Broken(printable(&refusal["message"])),
+            None => PodStatus::Waiting("the job controller has made no pod".into()),
         })
     }
 }
@@ -149,16 +151,16 @@ fn address_if_running(pod: &Value) -> Option<std::net::IpAddr> {
     text(&pod["status"]["podIP"]).parse().ok()
 }
 
-fn why_not_running(pod: &Value) -> Turn {
+fn why_not_running(pod: &Value) -> PodStatus {
     let waiting = &container(pod)["state"]["waiting"];
     let reason = text(&waiting["reason"]);
-    if HOPELESS.contains(&reason) {
-        let last_words = container(pod)["lastState"]["terminated"].get("message");
-        let account = printable(last_words.unwrap_or(&waiting["message"]));
-        return Turn::Broken(format!("{reason}: {account}"));
+    if FATAL_REASONS.contains(&reason) {
+        let last_message = container(pod)["lastState"]["terminated"].get("message");
+        let account = printable(last_message.unwrap_or(&waiting["message"]));
+        return PodStatus::Broken(format!("{reason}: {account}"));
     }
     let unmet = conditions(pod).find(|it| it["status"] == "False" && it["message"].is_string());
-    Turn::Waiting(unmet.map_or("it is pending".into(), |it| printable(&it["message"])))
+    PodStatus::Waiting(unmet.map_or("it is pending".into(), |it| printable(&it["message"])))
 }
 
 /// What a container wrote goes to the operator's terminal and log.

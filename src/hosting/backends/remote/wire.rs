@@ -1,4 +1,4 @@
-//! What the two sides say to each other.
+//! The messages between a controller and a remote host.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -9,30 +9,31 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::Route;
-use crate::hosting::database::TenantName;
-use crate::hosting::tenants::{Folder, HostingError};
+use crate::hosting::tenants::TenantName;
 use crate::policy::Policy;
 
 const VERSION: u32 = 1;
 /// Starts each reply. A login shell's start-up files may print anything before the first.
 const MARK: &str = "playground-remote ";
-const MOST_BEFORE_A_REPLY: u64 = 64 * 1024;
+const MAX_BEFORE_A_REPLY: u64 = 64 * 1024;
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Request {
-    pub(super) site: TenantName,
+pub(super) struct RemoteRequest {
+    /// It becomes a directory's name, so it is checked as a tenant's name is.
+    #[serde(rename = "site")]
+    pub(super) controller: TenantName,
     pub(super) name: TenantName,
-    /// See [`Route::id_of`].
+    /// See `Transport::id_of`.
     pub(super) id: Option<String>,
-    pub(super) order: Order,
+    #[serde(rename = "order")]
+    pub(super) operation: RemoteOperation,
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(super) enum Order {
-    /// These three take [`Terms`]. Only the first makes a tenant. Their first reply is where an
-    /// earlier tenant's files were moved, if any were in its way.
+pub(super) enum RemoteOperation {
+    /// These three take [`RemoteSettings`]. Only the first makes a tenant. Their first reply is
+    /// where an earlier tenant's files were moved, if any were in its way.
     Provision,
     Update,
     Connect,
@@ -47,7 +48,7 @@ pub(super) enum Order {
 
 /// What a tenant runs under. It may hold secrets, so it travels on stdin.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Terms {
+pub(super) struct RemoteSettings {
     pub(super) policy: String,
     /// The values of the policy's credentials, by variable.
     pub(super) credentials: BTreeMap<String, String>,
@@ -55,16 +56,17 @@ pub(super) struct Terms {
     pub(super) pile: Option<u64>,
 }
 
-impl Request {
+impl RemoteRequest {
     /// One word, in which no shell and no option parser finds anything to interpret.
     pub(super) fn word(
-        route: &dyn Route,
-        folder: &Folder,
-        order: Order,
-    ) -> Result<String, HostingError> {
-        let (site, name, id) = (route.site(), folder.name(), route.id_of(folder)?);
-        let request = serde_json::json!({ "site": site, "name": name, "id": id, "order": order });
-        Ok(format!("v{VERSION}_{}", URL_SAFE_NO_PAD.encode(request.to_string())))
+        controller: &str,
+        name: &TenantName,
+        id: Option<String>,
+        operation: &RemoteOperation,
+    ) -> String {
+        let request =
+            serde_json::json!({ "site": controller, "name": name, "id": id, "order": operation });
+        format!("v{VERSION}_{}", URL_SAFE_NO_PAD.encode(request.to_string()))
     }
 
     pub(super) fn parse(word: &str) -> io::Result<Self> {
@@ -75,8 +77,8 @@ impl Request {
     }
 }
 
-impl Terms {
-    /// Settles here what the policy takes from this machine: variables, the seed and the route.
+impl RemoteSettings {
+    /// Resolves what the policy takes from this machine: variables, the pile's seed and the worker.
     pub(super) fn of(policy: &Policy, pile: Option<u64>) -> Self {
         let with_value = |name: String| std::env::var(&name).ok().map(|value| (name, value));
         let mut policy = policy.clone();
@@ -104,7 +106,7 @@ pub(super) fn write_reply(
 pub(super) fn read_reply<T: DeserializeOwned>(
     input: impl BufRead,
 ) -> io::Result<Result<T, String>> {
-    for line in input.take(MOST_BEFORE_A_REPLY).split(b'\n') {
+    for line in input.take(MAX_BEFORE_A_REPLY).split(b'\n') {
         if let Some((_, reply)) = String::from_utf8_lossy(&line?).split_once(MARK) {
             return Ok(serde_json::from_str(reply)?);
         }
@@ -122,17 +124,18 @@ mod tests {
 
     #[test]
     fn a_request_of_version_1_is_read_and_names_no_path() {
-        let request =
-            Request::parse(&word(r#"{"site":"s","name":"a","id":"7","order":{"worker":["x"]}}"#));
-        let Request { id, order, .. } = request.unwrap();
+        let request = RemoteRequest::parse(&word(
+            r#"{"site":"s","name":"a","id":"7","order":{"worker":["x"]}}"#,
+        ));
+        let RemoteRequest { id, operation, .. } = request.unwrap();
         assert_eq!(id.as_deref(), Some("7"));
-        assert!(matches!(order, Order::Worker(command) if command == ["x"]));
+        assert!(matches!(operation, RemoteOperation::Worker(command) if command == ["x"]));
         for bad in [
             word(r#"{"site":"..","name":"a","order":"remove"}"#),
             word(r#"{"site":"s","name":"../a","order":"remove"}"#),
             word(r#"{"site":"s","name":"a","order":"remove"}"#).replace("v1_", "v2_"),
         ] {
-            assert!(Request::parse(&bad).is_err());
+            assert!(RemoteRequest::parse(&bad).is_err());
         }
     }
 
@@ -144,6 +147,6 @@ mod tests {
             read_reply::<u8>(&*output).ok()
         };
         assert_eq!(after(b"Welcome\r\n\xff no newline"), Some(Ok(7)));
-        assert_eq!(after(&[b'y'; MOST_BEFORE_A_REPLY as usize]), None);
+        assert_eq!(after(&[b'y'; MAX_BEFORE_A_REPLY as usize]), None);
     }
 }

@@ -14,11 +14,10 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::hosting::backends::kubernetes::THIS_PROGRAM;
-use crate::hosting::backends::kubernetes::frames;
-use crate::hosting::backends::kubernetes::frames::{Frame, Opening, Size};
-use crate::hosting::backends::kubernetes::keys::Link;
-use crate::hosting::tenants::{Program, shell_status};
+use crate::hosting::ambient::{Program, shell_status};
+use crate::hosting::backends::kubernetes::frames::{self, Frame, OpenRequest, Size};
+use crate::hosting::backends::kubernetes::keys::PodStream;
+use crate::hosting::backends::kubernetes::process::THIS_PROGRAM;
 use crate::sandbox::open_terminal;
 
 /// While input waits for a program that doesn't read, only a write shows that the caller has gone.
@@ -26,14 +25,14 @@ const HEARTBEAT: Duration = Duration::from_secs(15);
 /// Longer than `hosted remote` gives a worker, so that it is still there to kill one.
 const GRACE: Duration = Duration::from_secs(4);
 
-pub(super) async fn answer(mut link: Link, state: PathBuf) -> io::Result<()> {
+pub(super) async fn answer(mut link: PodStream, state: PathBuf) -> io::Result<()> {
     frames::greet(&mut link).await?;
     // A link that only holds the pod up ends here.
-    let (frames::OPEN, opening) = frames::receive(&mut link).await? else {
+    let (frames::OPEN, open_request) = frames::receive(&mut link).await? else {
         return Err(io::Error::other("the first frame is no request"));
     };
     let (output, mut queued) = mpsc::channel(frames::QUEUED);
-    let (mut child, input) = start(serde_json::from_slice(&opening)?, &state, output)?;
+    let (mut child, input) = start(serde_json::from_slice(&open_request)?, &state, output)?;
     let (from_caller, mut to_caller) = tokio::io::split(link);
     let carried = tokio::select! {
         carried = pass_out(&mut queued, &mut to_caller) => carried,
@@ -46,23 +45,23 @@ pub(super) async fn answer(mut link: Link, state: PathBuf) -> io::Result<()> {
 }
 
 /// The way to a program's stdin, and its terminal if it has one.
-struct Input {
+struct ChildInput {
     bytes: mpsc::Sender<Vec<u8>>,
     terminal: Option<OwnedFd>,
 }
 
 fn start(
-    opening: Opening,
+    open_request: OpenRequest,
     state: &Path,
     output: mpsc::Sender<Frame>,
-) -> io::Result<(Child, Input)> {
+) -> io::Result<(Child, ChildInput)> {
     let pump = |stream: OwnedFd, kind| {
         let output = output.clone();
         thread::Builder::new().spawn(move || frames::pump(File::from(stream), kind, &output))
     };
     let mut program = Program::new(THIS_PROGRAM).args(["hosted", "remote", "--state"]);
-    program = program.args([state]).args(["--", &opening.request]);
-    let (stdin, terminal, its_own): (OwnedFd, _, [OwnedFd; 3]) = match opening.terminal {
+    program = program.args([state]).args(["--", &open_request.request]);
+    let (stdin, terminal, its_own): (OwnedFd, _, [OwnedFd; 3]) = match open_request.terminal {
         Some(wanted) => {
             program = program.envs(wanted.kind.map(|kind| ("TERM", kind)));
             let [ours, its] = open_terminal()?;
@@ -83,7 +82,7 @@ fn start(
         std::iter::from_fn(|| queued.blocking_recv()).try_for_each(|it| stdin.write_all(&it))
     })?;
     let [stdin, stdout, stderr] = its_own.map(Into::into);
-    Ok((program.spawn(stdin, stdout, stderr)?, Input { bytes, terminal }))
+    Ok((program.spawn(stdin, stdout, stderr)?, ChildInput { bytes, terminal }))
 }
 
 fn resize(terminal: &OwnedFd, (ws_row, ws_col): Size) -> io::Result<()> {
@@ -105,7 +104,7 @@ async fn pass_out(
 /// Until the link fails.
 async fn pass_in(
     mut from_caller: impl AsyncRead + Unpin,
-    input: Input,
+    input: ChildInput,
     pid: Pid,
 ) -> io::Result<()> {
     let mut stdin = Some(input.bytes);

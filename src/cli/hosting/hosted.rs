@@ -1,0 +1,94 @@
+//! `playground hosted`: the processes that hosting starts for itself.
+
+use std::ffi::OsString;
+use std::os::fd::AsFd;
+use std::process::ExitCode;
+
+use crate::cli::{Common, runtime};
+use crate::hosting::backends::{local, remote};
+use crate::hosting::supervisor;
+use crate::hosting::tenants::{HostingDir, ProcessKind, TenantName};
+use crate::provider::{Mode, Provider, serve_socket};
+use crate::state::State;
+
+#[derive(clap::Args)]
+pub(in crate::cli) struct Args {
+    #[command(subcommand)]
+    process: HostedProcess,
+    /// On a remote host: the id of the tenant's controller
+    #[arg(long = "site", global = true)]
+    controller: Option<TenantName>,
+}
+
+#[derive(clap::Subcommand)]
+enum HostedProcess {
+    Supervisor,
+    Provider {
+        name: TenantName,
+    },
+    Worker(SandboxedCommand),
+    Attach(SandboxedCommand),
+    Remote {
+        request: String,
+    },
+    #[cfg(feature = "kubernetes")]
+    #[command(flatten)]
+    Kubernetes(super::pod::PodProcess),
+}
+
+#[derive(clap::Args)]
+struct SandboxedCommand {
+    name: TenantName,
+    #[arg(last = true)]
+    command: Vec<OsString>,
+}
+
+pub(in crate::cli) fn run(args: Args, common: &Common) -> anyhow::Result<ExitCode> {
+    let controller = args.controller.as_ref().map(TenantName::as_str);
+    let hosting = || {
+        anyhow::Ok(HostingDir::open(State::open(common.state().as_deref())?.path(), controller)?)
+    };
+    let fallback = common.tenant_policy()?;
+    let register =
+        |name, kind| anyhow::Ok(local::register(&hosting()?, &name, fallback.as_deref(), kind)?);
+    let run_as = |kind, SandboxedCommand { name, command }| {
+        let (setup, _process_lock) = register(name, kind)?.enter()?;
+        crate::cli::run::in_sandbox(setup, command)
+    };
+    match args.process {
+        HostedProcess::Supervisor => {
+            let gateway = std::io::stdin().as_fd().try_clone_to_owned()?.into();
+            supervisor::serve(&gateway, &hosting()?, fallback.as_deref())?;
+            Ok(ExitCode::SUCCESS)
+        }
+        HostedProcess::Provider { name } => register(name, ProcessKind::Provider)
+            .and_then(provide)
+            .inspect_err(|error| local::report_start(&Err(format!("{error:#}")))),
+        #[cfg(feature = "kubernetes")]
+        HostedProcess::Kubernetes(process) => super::pod::run(process, common),
+        HostedProcess::Worker(run) => run_as(ProcessKind::Worker, run),
+        HostedProcess::Attach(run) => run_as(ProcessKind::Attach, run),
+        HostedProcess::Remote { request } => {
+            Ok(remote::answer(&State::open(common.state().as_deref())?, &request)?)
+        }
+    }
+}
+
+fn provide(process: local::TenantProcess) -> anyhow::Result<ExitCode> {
+    let listener = process.listen()?;
+    let (setup, _process_lock) = process.enter()?;
+    let idle = setup.policy.limits.idle;
+    let running = Provider::start(setup, Mode::Hosted)?;
+    runtime::block_on(async {
+        let serve = async {
+            let stop = runtime::stop_signal()?;
+            running.try_a_session().await?;
+            local::report_start(&Ok(()));
+            running.end_sessions_on(&stop, serve_socket(&running, listener, idle, &stop)).await?;
+            Ok(ExitCode::SUCCESS)
+        };
+        let served = serve.await;
+        running.shut_down().await;
+        served
+    })?
+}

@@ -1,0 +1,226 @@
+//! Hosting's ambient authority: paths that are opened by name, and programs that are started.
+//!
+//! Paths and programs come from the operator's flags, policies and tenant records. The gateway
+//! loses all of this when it confines itself, before it reads its first request.
+
+use std::ffi::OsStr;
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, Read};
+use std::os::fd::AsFd;
+use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::{Path, PathBuf};
+use std::process::{Child, ExitStatus, Output, Stdio};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use cap_std::fs::Dir;
+use rusqlite::Connection;
+use rustix::io::ioctl_fionread;
+
+use crate::sandbox::paths::short_path;
+
+/// Opens a directory of the state, and first makes it, with mode 0700, if it is missing.
+#[expect(clippy::disallowed_methods, reason = "the operator names the state directory")]
+pub(super) fn open_private_dir(path: &Path) -> io::Result<Dir> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)?;
+    Dir::open_ambient_dir(path, cap_std::ambient_authority())
+}
+
+/// Opens a pile's seed or a VM's binary, up to its present length.
+#[expect(clippy::disallowed_methods, reason = "a policy or a flag of the operator names the file")]
+pub(super) fn open_regular_file(path: &Path) -> io::Result<io::Take<File>> {
+    // Checked first: `open` blocks on a FIFO until it has a writer.
+    let found = fs::metadata(path)?;
+    if !found.is_file() {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    Ok(File::open(path)?.take(found.len()))
+}
+
+/// Reads a worker's token or a pod's key.
+#[expect(clippy::disallowed_methods, reason = "a policy or a flag of the operator names the file")]
+pub(super) fn read_secret(path: &Path) -> io::Result<Vec<u8>> {
+    fs::read(path)
+}
+
+/// Whether the canonical path `inner` is `outer`, or lies below it.
+#[expect(clippy::disallowed_methods, reason = "a policy's grant may be spelled through symlinks")]
+pub(super) fn contains(outer: &Path, inner: &Path) -> bool {
+    outer.canonicalize().is_ok_and(|outer| inner.starts_with(outer))
+}
+
+/// SQLite opens its files by path.
+pub(super) fn open_database(path: &Path) -> rusqlite::Result<Connection> {
+    Connection::open(path)
+}
+
+/// Binds the socket `name` in `dir`, whose path is `path`. A socket's address holds only about 100
+/// bytes, so on Linux it is spelled through the descriptor.
+pub(super) fn listen(dir: impl AsFd, path: &Path, name: &str) -> io::Result<UnixListener> {
+    UnixListener::bind(short_path(path, &dir).join(name))
+}
+
+/// Connects to a socket that [`listen`] has bound.
+pub(super) fn connect(dir: impl AsFd, path: &Path, name: &str) -> io::Result<UnixStream> {
+    UnixStream::connect(short_path(path, &dir).join(name))
+}
+
+/// Room for `limactl list` of thousands of VMs.
+const MAX_STDOUT: usize = 16 << 20;
+const MAX_STDERR: usize = 4096;
+const FIRST_PAUSE: Duration = Duration::from_millis(1);
+const LONGEST_PAUSE: Duration = Duration::from_millis(50);
+
+/// A command that is ready to run.
+#[expect(clippy::disallowed_types, reason = "hosting runs itself, ssh, limactl, rm and chmod")]
+pub(crate) struct Program(std::process::Command);
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ProgramError {
+    #[error("can't run {}: {cause}", program.display())]
+    Run { program: PathBuf, cause: io::Error },
+    #[error("{} failed: {reason}", program.display())]
+    Failed { program: PathBuf, reason: String },
+}
+
+impl Program {
+    /// A bare name is looked for on the PATH.
+    #[expect(clippy::disallowed_types, reason = "the one place where hosting names a program")]
+    pub(crate) fn new(name: impl AsRef<OsStr>) -> Self {
+        Self(std::process::Command::new(name))
+    }
+
+    /// Another process of playground. It takes its policy from its arguments alone.
+    pub(super) fn playground(executable: &Path) -> Self {
+        let mut program = Self::new(executable);
+        program.0.arg0("playground").env_remove("PLAYGROUND_POLICY");
+        program
+    }
+
+    pub(crate) fn args(mut self, args: impl IntoIterator<Item: AsRef<OsStr>>) -> Self {
+        self.0.args(args);
+        self
+    }
+
+    pub(super) fn envs<N: AsRef<OsStr>, V: AsRef<OsStr>>(
+        mut self,
+        variables: impl IntoIterator<Item = (N, V)>,
+    ) -> Self {
+        self.0.envs(variables);
+        self
+    }
+
+    /// Leaves it only those of our variables that `keep` accepts. Call it before `envs`.
+    pub(super) fn inherit_only(mut self, keep: impl Fn(&str) -> bool) -> Self {
+        let kept = std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(&keep));
+        self.0.env_clear().envs(kept);
+        self
+    }
+
+    /// Starts it in a process group of its own, which the terminal's Ctrl-C doesn't reach.
+    pub(super) fn spawn(mut self, stdin: Stdio, stdout: Stdio, stderr: Stdio) -> io::Result<Child> {
+        self.0.stdin(stdin).stdout(stdout).stderr(stderr).process_group(0).spawn()
+    }
+
+    /// Runs it to its end, whatever its status. It is killed once it has taken `time`.
+    pub(crate) fn finish(mut self, input: Stdio, time: Duration) -> io::Result<Output> {
+        let mut child =
+            self.0.stdin(input).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+        collect(&mut child, time).inspect_err(|_| {
+            let _ = child.kill().and_then(|()| child.wait());
+        })
+    }
+
+    /// Runs it for at most `time`, and gives its stdout if it succeeds.
+    pub(super) fn output(self, input: Stdio, time: Duration) -> Result<Vec<u8>, ProgramError> {
+        let program = PathBuf::from(self.0.get_program());
+        let output = match self.finish(input, time) {
+            Ok(output) if output.status.success() => return Ok(output.stdout),
+            Ok(output) => output,
+            Err(cause) => return Err(ProgramError::Run { program, cause }),
+        };
+        // The message may quote a tenant's file names.
+        let last = String::from_utf8_lossy(&output.stderr).trim().lines().last().map(one_line);
+        Err(ProgramError::Failed { program, reason: last.unwrap_or(output.status.to_string()) })
+    }
+
+    /// Replaces this process with it. Returns only on failure.
+    pub(crate) fn exec(mut self) -> io::Error {
+        self.0.exec()
+    }
+}
+
+/// Waits for the child, and not for the end of its streams, which a daemon of its may hold.
+fn collect(child: &mut Child, time: Duration) -> io::Result<Output> {
+    let (since, mut stdout, mut stderr) = (Instant::now(), Vec::new(), Vec::new());
+    loop {
+        let ended = child.try_wait()?;
+        child.stdout.iter_mut().try_for_each(|pipe| keep_tail(pipe, &mut stdout, MAX_STDOUT))?;
+        child.stderr.iter_mut().try_for_each(|pipe| keep_tail(pipe, &mut stderr, MAX_STDERR))?;
+        if let Some(status) = ended {
+            return Ok(Output { status, stdout, stderr });
+        }
+        if since.elapsed() >= time {
+            return Err(io::Error::other(format!("it did not end within {time:?}")));
+        }
+        sleep((since.elapsed() / 8).clamp(FIRST_PAUSE, LONGEST_PAUSE));
+    }
+}
+
+/// Adds what the pipe holds now to `kept`, and drops all but the last `most` bytes.
+fn keep_tail(pipe: &mut (impl Read + AsFd), kept: &mut Vec<u8>, most: usize) -> io::Result<()> {
+    let waiting = ioctl_fionread(&*pipe)?;
+    pipe.take(waiting).read_to_end(kept)?;
+    kept.drain(..kept.len().saturating_sub(most));
+    Ok(())
+}
+
+/// How a program ended, as a shell would give it.
+pub(crate) fn shell_status(status: ExitStatus) -> u8 {
+    let code = status.code().or(status.signal().map(|signal| 128 + signal));
+    code.and_then(|code| code.try_into().ok()).unwrap_or(u8::MAX)
+}
+
+/// Another program's message as one line, without escape sequences for the operator's terminal.
+pub(super) fn one_line(message: &str) -> String {
+    message.replace(char::is_control, " ").trim().to_owned()
+}
+
+/// An agent chose the depth and the modes; `rm` and `chmod` cope with any, and follow no symlink.
+pub(crate) fn remove_tree(path: &Path) -> Result<(), ProgramError> {
+    let run = |program, options: &[&str]| {
+        Program::new(program)
+            .args(options)
+            .args([path])
+            .output(Stdio::null(), Duration::from_hours(1))
+            .map(drop)
+    };
+    let remove = || run("rm", &["-rf"]);
+    remove().or_else(|_| run("chmod", &["-R", "u+rwX"]).and_then(|()| remove()))
+}
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const AMPLE: Duration = Duration::from_secs(20);
+
+    fn sh(script: &str, time: Duration) -> Result<Vec<u8>, String> {
+        let output = Program::new("sh").args(["-c", script]).output(Stdio::null(), time);
+        output.map_err(|it| it.to_string())
+    }
+
+    #[test]
+    fn a_program_that_hangs_is_ended() {
+        let error = sh("exec sleep 20", Duration::from_millis(50)).unwrap_err();
+        assert_eq!(error, "can't run sh: it did not end within 50ms");
+    }
+
+    #[test]
+    fn output_that_outgrows_a_pipe_arrives_and_a_complaint_keeps_only_its_end() {
+        assert_eq!(sh("head -c 200000 /dev/zero", AMPLE).unwrap().len(), 200_000);
+        let error = sh("{ head -c 200000 /dev/zero | tr '\\0' x; echo why; } >&2; false", AMPLE);
+        assert_eq!(error.unwrap_err(), format!("sh failed: {}why", "x".repeat(MAX_STDERR - 4)));
+    }
+}

@@ -1,9 +1,0 @@
-//! What OAuth keeps: registered clients, and the grants that tenants have made to them.
-
-mod clients;
-mod grants;
-#[cfg(test)]
-mod tests;
-
-pub(crate) use clients::Client;
-pub(crate) use grants::{ACCESS_SECONDS, Consent, Exchange, Proof};

@@ -1,0 +1,60 @@
+//! What all of the gateway's requests share.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use super::metrics::Metrics;
+use super::startup::Handles;
+use super::tenant_table::TenantTable;
+use crate::hosting::http::{
+    AllowedOrigins, ConnectionTable, RequestLimits, RequestLog, TokenBucket,
+};
+use crate::hosting::oauth::Issuer;
+use crate::hosting::supervisor::Supervisor;
+use crate::hosting::tenants::database::Database;
+
+pub(crate) struct Gateway {
+    pub(super) origins: AllowedOrigins,
+    pub(super) limits: RequestLimits,
+    pub(super) store: Database,
+    pub(super) supervisor: Arc<Supervisor>,
+    /// No provider can be started any more, until the gateway is restarted.
+    pub(super) supervisor_lost: AtomicBool,
+    /// There is one if OAuth is on.
+    pub(super) issuer: Option<Arc<Issuer>>,
+    pub(super) connections: Arc<ConnectionTable>,
+    pub(super) tenants: Arc<TenantTable>,
+    pub(super) metrics: Metrics,
+    pub(super) log: RequestLog,
+    /// Like each tenant's `log_rate`, for all requests without a valid token together.
+    pub(super) anonymous_log_rate: TokenBucket,
+}
+
+impl Gateway {
+    pub(crate) fn new(
+        origins: AllowedOrigins,
+        limits: RequestLimits,
+        handles: Handles,
+    ) -> Arc<Self> {
+        let Handles { store, supervisor, audit, fetcher } = handles;
+        let (tenants, log) = (Arc::new(TenantTable::new(limits)), RequestLog(audit));
+        let issuer = origins.public.as_ref().map(|url| {
+            let tenants = Arc::clone(&tenants);
+            let check_rate = move |tenant| tenants.check_rate(&tenants.entry(tenant));
+            Arc::new(Issuer::new(url, store.clone(), fetcher, log.clone(), Box::new(check_rate)))
+        });
+        Arc::new(Self {
+            origins,
+            limits,
+            store,
+            supervisor: Arc::new(supervisor),
+            supervisor_lost: AtomicBool::new(false),
+            issuer,
+            connections: ConnectionTable::new(limits.connections),
+            tenants,
+            metrics: Metrics::default(),
+            log,
+            anonymous_log_rate: TokenBucket::for_logging(),
+        })
+    }
+}

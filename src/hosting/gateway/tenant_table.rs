@@ -1,0 +1,160 @@
+//! What the gateway holds for each tenant that has called lately: its limits, sessions and link.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use super::session::McpSessions;
+use super::upstream::{OpenError, Upstream};
+use crate::hosting::http::{HttpRefusal, RequestLimits, TokenBucket};
+use crate::hosting::mutex::lock;
+use crate::hosting::supervisor::Supervisor;
+use crate::hosting::tenants::database::{Database, Tenant, TenantId};
+
+const STATE_KEPT: Duration = Duration::from_secs(3600);
+/// How many urgent requests a tenant may have under way beyond all limits.
+const RESERVE: usize = 8;
+const SWEEP_EVERY: Duration = Duration::from_secs(1);
+
+pub(super) struct TenantTable {
+    limits: RequestLimits,
+    overall: Limiter,
+    table: Mutex<HashMap<TenantId, Arc<TenantState>>>,
+}
+
+pub(super) struct TenantState {
+    pub(super) tenant: Tenant,
+    pub(super) sessions: McpSessions,
+    /// Limits how many of its refusals are logged.
+    pub(super) log_rate: TokenBucket,
+    limiter: Limiter,
+    reserve: Arc<Semaphore>,
+    link: tokio::sync::Mutex<Option<Arc<Upstream>>>,
+    used: Mutex<Instant>,
+}
+
+struct Limiter {
+    rate: TokenBucket,
+    permits: Arc<Semaphore>,
+}
+
+/// The right to have one request served.
+pub(super) struct RequestPermit {
+    caller: Arc<TenantState>,
+    _permits: (OwnedSemaphorePermit, Option<OwnedSemaphorePermit>),
+}
+
+impl Limiter {
+    fn new(rate: u32, concurrency: u32) -> Self {
+        Self {
+            rate: TokenBucket::for_rate(rate),
+            permits: Arc::new(Semaphore::new(concurrency as usize)),
+        }
+    }
+
+    fn try_acquire(&self) -> Option<OwnedSemaphorePermit> {
+        Arc::clone(&self.permits).try_acquire_owned().ok()
+    }
+}
+
+impl TenantTable {
+    pub(super) fn new(limits: RequestLimits) -> Self {
+        let overall = Limiter::new(limits.rate.overall, limits.concurrency.overall);
+        Self { limits, overall, table: Mutex::default() }
+    }
+
+    pub(super) fn entry(&self, tenant: Tenant) -> Arc<TenantState> {
+        let mut table = lock(&self.table);
+        Arc::clone(table.entry(tenant.id).or_insert_with(|| {
+            Arc::new(TenantState {
+                sessions: McpSessions::new(tenant.id),
+                tenant,
+                log_rate: TokenBucket::for_logging(),
+                limiter: Limiter::new(self.limits.rate.tenant, self.limits.concurrency.tenant),
+                reserve: Arc::new(Semaphore::new(RESERVE)),
+                link: tokio::sync::Mutex::default(),
+                used: Mutex::new(Instant::now()),
+            })
+        }))
+    }
+
+    /// Here and in `permit`, the tenant's own limit is checked first, so that its refused requests
+    /// use up nothing of the shared limit.
+    pub(super) fn check_rate(&self, caller: &TenantState) -> Result<(), HttpRefusal> {
+        if !caller.limiter.rate.take() {
+            let message = format!("More than {} requests a second.", self.limits.rate.tenant);
+            return Err(HttpRefusal::busy("tenant_rate", message));
+        }
+        let refusal = || HttpRefusal::busy("rate", "The server gets too many requests.");
+        self.overall.rate.take().then_some(()).ok_or_else(refusal)
+    }
+
+    pub(super) fn permit(&self, caller: &Arc<TenantState>) -> Result<RequestPermit, HttpRefusal> {
+        let own = caller.limiter.try_acquire().ok_or_else(|| {
+            let message = format!("More than {} requests at once.", self.limits.concurrency.tenant);
+            HttpRefusal::busy("tenant_concurrency", message)
+        })?;
+        let refusal =
+            || HttpRefusal::busy("concurrency", "The server has too many requests under way.");
+        let shared = self.overall.try_acquire().ok_or_else(refusal)?;
+        Ok(RequestPermit { caller: Arc::clone(caller), _permits: (own, Some(shared)) })
+    }
+
+    pub(super) fn requests_under_way(&self) -> usize {
+        self.limits.concurrency.overall as usize - self.overall.permits.available_permits()
+    }
+
+    pub(super) fn open_links(&self) -> usize {
+        let is_open = |link: &Option<Arc<Upstream>>| link.as_ref().is_some_and(|it| it.is_open());
+        let table = lock(&self.table);
+        table.values().filter(|caller| caller.link.try_lock().is_ok_and(|it| is_open(&it))).count()
+    }
+
+    /// Closes unused links, which lets their providers go idle, and forgets absent tenants.
+    pub(super) async fn sweep(&self) -> ! {
+        loop {
+            tokio::time::sleep(SWEEP_EVERY).await;
+            lock(&self.table).retain(|_, caller| {
+                // Each request holds its `Arc`, and none can take one while the table is locked.
+                let Some(caller) = Arc::get_mut(caller) else { return true };
+                let (unused, link) = (lock(&caller.used).elapsed(), caller.link.get_mut());
+                link.take_if(|link| !link.is_open() || unused >= link.linger);
+                link.is_some() || unused < STATE_KEPT
+            });
+        }
+    }
+}
+
+impl TenantState {
+    /// For an urgent request that got no ordinary permit.
+    pub(super) fn reserved_permit(self: &Arc<Self>) -> Option<RequestPermit> {
+        let permit = Arc::clone(&self.reserve).try_acquire_owned().ok()?;
+        Some(RequestPermit { caller: Arc::clone(self), _permits: (permit, None) })
+    }
+
+    /// The tenant's one link. Calls that arrive while it is being opened wait for it.
+    pub(super) async fn link(
+        &self,
+        supervisor: &Arc<Supervisor>,
+        store: &Database,
+    ) -> Result<Arc<Upstream>, OpenError> {
+        let mut kept = self.link.lock().await;
+        if let Some(link) = kept.as_ref().filter(|link| link.is_open()) {
+            return Ok(Arc::clone(link));
+        }
+        let link = Upstream::open(supervisor, &self.tenant.name).await?;
+        // The supervisor goes by name, and the name may have passed to a new tenant meanwhile.
+        if store.tenant(&self.tenant.name)?.as_ref() != Some(&self.tenant) {
+            return Err(OpenError::Destroyed);
+        }
+        Ok(Arc::clone(kept.insert(Arc::new(link))))
+    }
+}
+
+impl Drop for RequestPermit {
+    fn drop(&mut self) {
+        *lock(&self.caller.used) = Instant::now();
+    }
+}

@@ -1,0 +1,119 @@
+//! The table of open connections. When it is full, room is made by closing an idle one,
+//! so that nobody can keep others out by holding connections open.
+
+use std::collections::HashMap;
+use std::net::SocketAddr;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+use tokio_util::sync::CancellationToken;
+
+use super::limits::SplitLimit;
+use super::refusal::HttpRefusal;
+use crate::hosting::mutex::lock;
+use crate::hosting::tenants::database::TenantId;
+
+pub(crate) struct ConnectionTable {
+    limit: SplitLimit,
+    serial: AtomicU64,
+    table: Mutex<HashMap<u64, ConnectionEntry>>,
+}
+
+struct ConnectionEntry {
+    /// The last tenant to use it: a reverse proxy shares one connection among many.
+    owner: Option<TenantId>,
+    used: Instant,
+    calls: u32,
+    evicted: CancellationToken,
+}
+
+/// Attached to each request of its connection, as an extension.
+#[derive(Clone)]
+pub(crate) struct ClientConnection {
+    pub(crate) peer: SocketAddr,
+    pub(crate) evicted: CancellationToken,
+    serial: u64,
+    all: Arc<ConnectionTable>,
+}
+
+/// Shields a connection from eviction while one of its requests is served.
+pub(crate) struct ActiveRequest(ClientConnection);
+
+impl ConnectionTable {
+    pub(crate) fn new(limit: SplitLimit) -> Arc<Self> {
+        Arc::new(Self { limit, serial: AtomicU64::new(0), table: Mutex::default() })
+    }
+
+    pub(crate) fn count(&self) -> usize {
+        lock(&self.table).len()
+    }
+
+    /// When every other connection is busy, the new one is evicted from the start.
+    pub(crate) fn open(self: &Arc<Self>, peer: SocketAddr) -> ClientConnection {
+        let (serial, evicted) =
+            (self.serial.fetch_add(1, Ordering::Relaxed), CancellationToken::new());
+        let mut table = lock(&self.table);
+        if table.len() < self.limit.overall as usize || evict(&mut table, |_| true) {
+            let evicted = evicted.clone();
+            table.insert(
+                serial,
+                ConnectionEntry { owner: None, used: Instant::now(), calls: 0, evicted },
+            );
+        } else {
+            evicted.cancel();
+        }
+        ClientConnection { peer, evicted, serial, all: Arc::clone(self) }
+    }
+}
+
+impl ClientConnection {
+    /// Counts it as the tenant's, and as busy. Refused if the tenant's whole share is busy.
+    pub(crate) fn claim(&self, tenant: TenantId) -> Result<ActiveRequest, HttpRefusal> {
+        let (mut table, share) = (lock(&self.all.table), self.all.limit.tenant);
+        let owned = |entry: &ConnectionEntry| entry.owner == Some(tenant);
+        let Some(entry) = table.get(&self.serial) else {
+            return Err(HttpRefusal::busy("connections", "Too many connections are open."));
+        };
+        if !owned(entry)
+            && table.values().filter(|it| owned(it)).count() >= share as usize
+            && !evict(&mut table, owned)
+        {
+            let message = format!("More than {share} connections.");
+            return Err(HttpRefusal::busy("tenant_connections", message));
+        }
+        table
+            .entry(self.serial)
+            .and_modify(|it| (it.owner, it.calls) = (Some(tenant), it.calls + 1));
+        Ok(ActiveRequest(self.clone()))
+    }
+
+    pub(crate) fn begin_request(&self) -> ActiveRequest {
+        lock(&self.all.table).entry(self.serial).and_modify(|it| it.calls += 1);
+        ActiveRequest(self.clone())
+    }
+
+    pub(crate) fn forget(&self) {
+        lock(&self.all.table).remove(&self.serial);
+    }
+}
+
+impl Drop for ActiveRequest {
+    fn drop(&mut self) {
+        let mut table = lock(&self.0.all.table);
+        table
+            .entry(self.0.serial)
+            .and_modify(|it| (it.calls, it.used) = (it.calls - 1, Instant::now()));
+    }
+}
+
+/// Those that never showed a token go first, then the one that has been unused longest.
+fn evict(
+    table: &mut HashMap<u64, ConnectionEntry>,
+    among: impl Fn(&ConnectionEntry) -> bool,
+) -> bool {
+    let candidates = table.iter().filter(|(_, entry)| entry.calls == 0 && among(entry));
+    let victim = candidates.min_by_key(|(_, entry)| (entry.owner.is_some(), entry.used));
+    let victim = victim.map(|(serial, _)| *serial).and_then(|serial| table.remove(&serial));
+    victim.inspect(|entry| entry.evicted.cancel()).is_some()
+}

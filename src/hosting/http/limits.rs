@@ -1,0 +1,96 @@
+//! How much one tenant, and all of them together, may ask for.
+
+use std::num::NonZeroU32;
+use std::sync::Mutex;
+use std::time::Instant;
+
+use crate::hosting::mutex::lock;
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct RequestLimits {
+    pub(crate) body_bytes: usize,
+    /// Requests a second.
+    pub(crate) rate: SplitLimit,
+    /// Requests that are being served.
+    pub(crate) concurrency: SplitLimit,
+    pub(crate) connections: SplitLimit,
+}
+
+/// One limit, for each tenant and for all together.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct SplitLimit {
+    pub(crate) tenant: u32,
+    pub(crate) overall: u32,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("--tenant-{0} must be less than --{0}, or one tenant could shut out all others")]
+pub(crate) struct TenantLimitTooHigh(&'static str);
+
+impl SplitLimit {
+    pub(crate) fn new(
+        limit: &'static str,
+        tenant: NonZeroU32,
+        overall: NonZeroU32,
+    ) -> Result<Self, TenantLimitTooHigh> {
+        let shares = Self { tenant: tenant.get(), overall: overall.get() };
+        (tenant < overall).then_some(shares).ok_or(TenantLimitTooHigh(limit))
+    }
+}
+
+/// A token bucket that starts full.
+pub(crate) struct TokenBucket {
+    per_second: f64,
+    burst: f64,
+    level: Mutex<(f64, Instant)>,
+}
+
+impl TokenBucket {
+    pub(crate) fn new(per_second: u32, burst: u32) -> Self {
+        let burst = f64::from(burst);
+        Self { per_second: per_second.into(), burst, level: Mutex::new((burst, Instant::now())) }
+    }
+
+    /// For records that a client can cause, so that a flood can't rotate others out of a log.
+    pub(crate) fn for_logging() -> Self {
+        Self::new(1, 100)
+    }
+
+    /// Holds two seconds' worth.
+    pub(crate) fn for_rate(per_second: u32) -> Self {
+        Self::new(per_second, per_second.saturating_mul(2))
+    }
+
+    pub(crate) fn take(&self) -> bool {
+        self.take_at(Instant::now())
+    }
+
+    fn take_at(&self, now: Instant) -> bool {
+        let (tokens, since) = &mut *lock(&self.level);
+        let earned = now.saturating_duration_since(*since).as_secs_f64() * self.per_second;
+        (*tokens, *since) = ((*tokens + earned).min(self.burst), now.max(*since));
+        let granted = *tokens >= 1.0;
+        if granted {
+            *tokens -= 1.0;
+        }
+        granted
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn a_bucket_refills_at_its_rate_up_to_its_burst() {
+        let bucket = TokenBucket::for_rate(10);
+        let start = Instant::now();
+        let granted = |after_ms| {
+            let now = start + Duration::from_millis(after_ms);
+            (0..100).filter(|_| bucket.take_at(now)).count()
+        };
+        assert_eq!([granted(0), granted(0), granted(550), granted(60_000)], [20, 0, 5, 20]);
+    }
+}

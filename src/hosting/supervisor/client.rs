@@ -1,0 +1,106 @@
+//! The gateway's end of the supervisor.
+
+use std::io::{self, Read, Write};
+use std::net::Shutdown;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::process::Stdio;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use super::wire::{SupervisorReply, receive_stream};
+use crate::hosting::mutex::lock;
+use crate::hosting::tenants::{HostingDir, TenantName};
+
+/// Longer than a backend takes to give up. Only a VM's boot may go on, for a later call to find.
+const ANSWER_WAIT: Duration = Duration::from_secs(120);
+const ANSWER_LIMIT: u64 = 64 * 1024;
+
+/// The way to a tenant's MCP server. A stream carries JSON lines, from the handshake on.
+pub(crate) enum TenantServer {
+    /// Sessions and jobs outlive the stream. The provider stays up while one is open.
+    Provider(UnixStream),
+    /// A worker's stdio. Closing it, as is due after `idle` without a call, ends the worker, and so
+    /// does asking for another link.
+    Worker {
+        stream: UnixStream,
+        idle: Duration,
+    },
+    Url {
+        url: String,
+        bearer: Option<String>,
+    },
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum LinkError {
+    #[error("the tenant has no folder; `playground user destroy` it, and create it again")]
+    UnknownTenant,
+    #[error("the worker keeps ending, and starts again in {retry_after:.0?}; see the tenant's log")]
+    BackingOff { retry_after: Duration },
+    /// The supervisor's message, for the operator: it may name the host's paths.
+    #[error("{0}")]
+    Failed(String),
+    /// The kernel drops a descriptor that its receiver has no room for.
+    #[error("the gateway or its supervisor is out of descriptors; raise the limit on open files")]
+    NoDescriptor,
+    #[error("the supervisor doesn't answer ({0}); restart the gateway")]
+    Supervisor(io::Error),
+}
+
+/// A running supervisor, which ends when this is dropped. Providers go on.
+pub(crate) struct Supervisor {
+    requests: Mutex<UnixStream>,
+}
+
+impl Supervisor {
+    /// Starts the supervisor. `policy` is for the tenants that have none of their own.
+    pub(crate) fn start(hosting: &HostingDir, policy: Option<&str>) -> io::Result<Self> {
+        let (ours, theirs) = UnixStream::pair()?;
+        ours.set_read_timeout(Some(ANSWER_WAIT))?;
+        hosting.program(&std::env::current_exe()?, "supervisor", policy).spawn(
+            OwnedFd::from(theirs).into(),
+            Stdio::null(),
+            Stdio::inherit(),
+        )?;
+        Ok(Self { requests: Mutex::new(ours) })
+    }
+
+    /// Blocks while the tenant's server starts, if it is down.
+    pub(crate) fn link(&self, name: &TenantName) -> Result<TenantServer, LinkError> {
+        let reply =
+            self.ask(name).map_err(LinkError::Supervisor)?.ok_or(LinkError::NoDescriptor)?;
+        match read_answer(&reply).map_err(LinkError::Supervisor)? {
+            (SupervisorReply::Provider, Some(stream)) => Ok(TenantServer::Provider(stream)),
+            (SupervisorReply::Worker { idle }, Some(stream)) => {
+                Ok(TenantServer::Worker { stream, idle })
+            }
+            (SupervisorReply::Provider | SupervisorReply::Worker { .. }, None) => {
+                Err(LinkError::NoDescriptor)
+            }
+            (SupervisorReply::Url { url, bearer }, _) => Ok(TenantServer::Url { url, bearer }),
+            (SupervisorReply::UnknownTenant, _) => Err(LinkError::UnknownTenant),
+            (SupervisorReply::BackingOff { retry_after }, _) => {
+                Err(LinkError::BackingOff { retry_after })
+            }
+            (SupervisorReply::Failed(cause), _) => Err(LinkError::Failed(cause)),
+        }
+    }
+
+    /// Gives the socket on which the answer will come.
+    fn ask(&self, name: &TenantName) -> io::Result<Option<UnixStream>> {
+        let mut requests = lock(&self.requests);
+        requests.write_all(format!("{name}\n").as_bytes())?;
+        // A socket that came late would be taken for the next tenant's.
+        let hang_up = |_: &io::Error| drop(requests.shutdown(Shutdown::Both));
+        receive_stream(&requests).inspect_err(hang_up)
+    }
+}
+
+fn read_answer(reply: &UnixStream) -> io::Result<(SupervisorReply, Option<UnixStream>)> {
+    reply.set_read_timeout(Some(ANSWER_WAIT))?;
+    let stream = receive_stream(reply)?;
+    let mut answer = Vec::new();
+    reply.take(ANSWER_LIMIT).read_to_end(&mut answer)?;
+    Ok((serde_json::from_slice(&answer)?, stream))
+}

@@ -1,0 +1,19 @@
+//! The tenant database: who the tenants are, and which secrets stand for them.
+//!
+//! The gateway can write it, so nothing in it says how a tenant is run.
+
+mod credentials;
+mod secret;
+mod store;
+mod tenants;
+#[cfg(test)]
+mod tests;
+mod time;
+
+pub(crate) use credentials::{CredentialKind, TenantCredential, redeem_invite};
+pub(crate) use secret::{SecretHash, TenantSecret};
+#[cfg(test)]
+pub(crate) use store::migrate;
+pub(crate) use store::{Database, DatabaseError};
+pub(crate) use tenants::{Tenant, TenantId};
+pub(crate) use time::{now, timestamp};

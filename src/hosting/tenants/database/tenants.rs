@@ -1,0 +1,106 @@
+//! Adding, finding and removing tenants.
+
+use rusqlite::types::{Assign, FromSql, FromSqlResult, ToSql, ValueRef};
+use rusqlite::{Connection, OptionalExtension, Row, Transaction, params};
+
+use super::secret::TenantSecret;
+use super::store::{Database, DatabaseError};
+use super::time::now;
+use crate::hosting::tenants::name::TenantName;
+
+/// Stands for one tenant for ever: unlike a name, it is never given out again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct TenantId(i64);
+
+impl ToSql for TenantId {
+    fn to_sql(&self, parameter: Assign) -> rusqlite::Result<()> {
+        self.0.to_sql(parameter)
+    }
+}
+
+impl FromSql for TenantId {
+    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        value.as_i64().map(Self)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Tenant {
+    pub(crate) id: TenantId,
+    pub(crate) name: TenantName,
+    pub(crate) created: i64,
+}
+
+impl Tenant {
+    /// Reads a row that starts with `tenants.*`.
+    pub(crate) fn from_row(row: &Row) -> rusqlite::Result<Self> {
+        Ok(Self { id: row.get(0)?, name: row.get(1)?, created: row.get(2)? })
+    }
+
+    pub(super) fn by_id(connection: &Connection, id: TenantId) -> rusqlite::Result<Self> {
+        connection
+            .prepare_cached("SELECT * FROM tenants WHERE id = ?")?
+            .query_row([id], Self::from_row)
+    }
+
+    pub(super) fn by_name(
+        connection: &Connection,
+        name: &TenantName,
+    ) -> Result<Self, DatabaseError> {
+        find(connection, name)?.ok_or_else(|| DatabaseError::Unknown(name.clone()))
+    }
+}
+
+fn find(connection: &Connection, name: &TenantName) -> Result<Option<Tenant>, DatabaseError> {
+    let query = "SELECT * FROM tenants WHERE name = ?";
+    Ok(connection.query_row(query, [name], Tenant::from_row).optional()?)
+}
+
+impl Database {
+    /// Adds a tenant, and gives its token.
+    pub(crate) fn add_tenant(&self, name: &TenantName) -> Result<TenantSecret, DatabaseError> {
+        self.write(|transaction| {
+            if find(transaction, name)?.is_some() {
+                return Err(DatabaseError::Exists(name.clone()));
+            }
+            let id = transaction.query_row(
+                "INSERT INTO tenants (name, created) VALUES (?, ?) RETURNING id",
+                params![name, now()],
+                |row| row.get(0),
+            )?;
+            issue_token(transaction, id)
+        })
+    }
+
+    pub(crate) fn tenant(&self, name: &TenantName) -> Result<Option<Tenant>, DatabaseError> {
+        self.read(|connection| find(connection, name))
+    }
+
+    /// Every tenant, by name.
+    pub(crate) fn tenants(&self) -> Result<Vec<Tenant>, DatabaseError> {
+        self.read(|connection| {
+            let mut query = connection.prepare("SELECT * FROM tenants ORDER BY name")?;
+            Ok(query.query_map([], Tenant::from_row)?.collect::<Result<_, _>>()?)
+        })
+    }
+
+    /// Removes a tenant, if it is there, with every secret that stood for it.
+    pub(crate) fn remove_tenant(&self, name: &TenantName) -> Result<(), DatabaseError> {
+        self.write(|transaction| {
+            transaction.execute("DELETE FROM tenants WHERE name = ?", [name])?;
+            Ok(())
+        })
+    }
+}
+
+pub(super) fn issue_token(
+    transaction: &Transaction,
+    id: TenantId,
+) -> Result<TenantSecret, DatabaseError> {
+    let token = TenantSecret::mint("pg_")?;
+    transaction.execute(
+        "INSERT INTO tokens (hash, tenant, created) VALUES (?, ?, ?)",
+        params![token.hash(), id, now()],
+    )?;
+    Ok(token)
+}
