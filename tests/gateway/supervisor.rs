@@ -82,3 +82,21 @@ fn health_fails_once_the_supervisor_is_gone() {
         health(&gateway) == 503
     });
 }
+
+#[test]
+fn the_debug_log_names_the_tenant_in_the_gateway_the_supervisor_and_the_provider() {
+    let hosting = Hosting::new();
+    let (token, log) = (hosting.tenant("team-a"), hosting.fixture.base.join("gateway.log"));
+    let mut command = hosting.command(&[]);
+    command.env("PLAYGROUND_LOG", "debug").stderr(File::create(&log).unwrap());
+    assert_has(list_tools(&Gateway::start(&mut command), &token), "read_text_file");
+
+    let providers = hosting.root_of("team-a").with_file_name("log");
+    for (log, event) in
+        [(&log, "relayed tools/list"), (&log, "asks for a link"), (&providers, "provider is ready")]
+    {
+        let log = fs::read_to_string(log).unwrap();
+        let line = log.lines().find(|line| line.contains(event)).expect(event);
+        assert_has(line, "tenant{name=team-a}");
+    }
+}

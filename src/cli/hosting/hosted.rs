@@ -61,9 +61,10 @@ pub(in crate::cli) fn run(args: Args, common: &Common) -> anyhow::Result<ExitCod
             supervisor::serve(&gateway, &hosting()?, fallback.as_deref())?;
             Ok(ExitCode::SUCCESS)
         }
-        HostedProcess::Provider { name } => register(name, ProcessKind::Provider)
-            .and_then(provide)
-            .inspect_err(|error| local::report_start(&Err(format!("{error:#}")))),
+        HostedProcess::Provider { name } => name.span().in_scope(|| {
+            let served = register(name, ProcessKind::Provider).and_then(provide);
+            served.inspect_err(|error| local::report_start(&Err(format!("{error:#}"))))
+        }),
         #[cfg(feature = "kubernetes")]
         HostedProcess::Kubernetes(process) => super::pod::run(process, common),
         HostedProcess::Worker(run) => run_as(ProcessKind::Worker, run),
@@ -83,6 +84,7 @@ fn provide(process: local::TenantProcess) -> anyhow::Result<ExitCode> {
         let serve = async {
             let stop = runtime::stop_signal()?;
             running.try_a_session().await?;
+            tracing::debug!("the provider is ready");
             local::report_start(&Ok(()));
             running.end_sessions_on(&stop, serve_socket(&running, listener, idle, &stop)).await?;
             Ok(ExitCode::SUCCESS)

@@ -15,6 +15,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
 
 use super::client_info::ClientInfo;
 use super::relay::{Admitted, Relay};
@@ -74,7 +75,8 @@ pub(super) fn route(gateway: &Arc<Gateway>) -> MethodRouter {
             Err(refusal) => return refusal.into_response(),
         };
         let claim = connection.claim(caller.tenant.id).map(Arc::new);
-        let outcome = endpoint.serve(&caller, &connection, claim.as_ref().err(), request).await;
+        let serving = endpoint.serve(&caller, &connection, claim.as_ref().err(), request);
+        let outcome = serving.instrument(caller.span.clone()).await;
         let response =
             outcome.unwrap_or_else(|refusal| (Extension(caller), refusal).into_response());
         // The claim goes with the response, so that it also lasts through a refusal's pause.

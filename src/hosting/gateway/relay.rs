@@ -19,6 +19,7 @@ use rmcp::model::{
 use rmcp::{RoleServer, ServerHandler};
 use serde::{Serialize, de::DeserializeOwned};
 use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
 
 use super::client_info::ClientInfo;
 use super::state::Gateway;
@@ -185,14 +186,15 @@ fn outcome_of(answer: &Reply<Result<CallToolResult, CallError>>) -> &'static str
 
 impl Relay {
     async fn link(&self, admitted: &Admitted) -> Reply<Arc<Upstream>> {
-        admitted.caller.link(&self.0.supervisor, &self.0.store).await.map_err(|cause| {
+        // rmcp runs a handler in a task of its own, outside the endpoint's span.
+        let caller = &admitted.caller;
+        let opening = caller.link(&self.0.supervisor, &self.0.store);
+        opening.instrument(caller.span.clone()).await.map_err(|cause| {
+            let _span = caller.span.enter();
             // A worker chooses this text, and a tenant can cause it at will: clean and limit it.
-            if admitted.caller.log_rate.take() {
+            if caller.log_rate.take() {
                 let cause = printable(&cause.to_string(), MAX_CAUSE_LOGGED);
-                tracing::error!(
-                    "can't reach the server of {}: {cause}",
-                    admitted.caller.tenant.name
-                );
+                tracing::error!("can't reach the server of {}: {cause}", caller.tenant.name);
             }
             self.0.metrics.count_link_failure();
             if let OpenError::Backend(LinkError::Supervisor(cause)) = &cause {
@@ -245,7 +247,9 @@ impl Relay {
         };
         // rmcp sends no reply at all for a handler that panics.
         let outcome = AssertUnwindSafe(attempts).catch_unwind().await;
-        self.0.metrics.time_call(started.elapsed());
+        let took = started.elapsed();
+        self.0.metrics.time_call(took);
+        tracing::debug!(parent: &admitted.caller.span, ?took, "relayed {method}");
         outcome.unwrap_or(Ok(Err(CallError::Lost)))
     }
 }

@@ -26,6 +26,7 @@ pub(super) struct TenantTable {
 
 pub(super) struct TenantState {
     pub(super) tenant: Tenant,
+    pub(super) span: tracing::Span,
     pub(super) sessions: McpSessions,
     /// Limits how many of its refusals are logged.
     pub(super) log_rate: TokenBucket,
@@ -69,6 +70,7 @@ impl TenantTable {
         let mut table = lock(&self.table);
         Arc::clone(table.entry(tenant.id).or_insert_with(|| {
             Arc::new(TenantState {
+                span: tenant.name.span(),
                 sessions: McpSessions::new(tenant.id),
                 tenant,
                 log_rate: TokenBucket::for_logging(),

@@ -56,14 +56,13 @@ pub(crate) fn serve(
                 send_stream(gateway, pair.as_ref().map(|(_, theirs)| theirs))?;
                 let Some((reply, _)) = pair else { continue };
                 let Ok(permit) = pending.try_acquire() else {
-                    send(
-                        reply,
-                        &SupervisorReply::Failed("too many tenants are starting at once".into()),
-                        None,
-                    );
+                    let cause = "too many tenants are starting at once";
+                    send(reply, &SupervisorReply::Failed(cause.into()), None);
                     continue;
                 };
                 let started = thread::Builder::new().spawn_scoped(scope, move || {
+                    let _span = name.span().entered();
+                    tracing::debug!("the gateway asks for a link");
                     let LinkOutcome { answer, stream, worker } = context.answer(&name);
                     send(reply, &answer, stream);
                     drop(permit);

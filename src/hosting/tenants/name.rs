@@ -25,6 +25,11 @@ impl TenantName {
     pub(crate) fn as_str(&self) -> &str {
         &self.0
     }
+
+    /// Every process puts its work for this tenant in such a span. It shows from the level `info` on.
+    pub(crate) fn span(&self) -> tracing::Span {
+        tracing::info_span!("tenant", name = %self)
+    }
 }
 
 impl FromStr for TenantName {

@@ -66,7 +66,9 @@ fn await_report(reports: &UnixStream) -> io::Result<()> {
 }
 
 fn reap(name: TenantName, mut provider: Child) -> io::Result<()> {
+    let span = tracing::Span::current();
     thread::Builder::new().spawn(move || {
+        let _span = span.entered();
         match provider.wait() {
             Ok(status) if !status.success() => tracing::warn!("tenant {name}'s provider: {status}"),
             _ => tracing::debug!("tenant {name}'s provider has stopped"),
