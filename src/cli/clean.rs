@@ -3,8 +3,10 @@
 use std::io::Write;
 use std::process::ExitCode;
 
-use super::hosting::operator::Operator;
+use serde_json::json;
+
 use super::{Common, home};
+use crate::sandbox::hosting::remove_abandoned;
 use crate::state::State;
 use crate::state::homes::Homes;
 
@@ -22,7 +24,12 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args, common: &Common) -> anyhow::Result<ExitCode> {
-    let mut cleaned = Operator::open(common)?.tenants.clean()?;
+    #[cfg(feature = "hosting")]
+    let (mut report, mut lines, mut failed) = super::hosting::clean_tenants(common)?;
+    #[cfg(not(feature = "hosting"))]
+    let (mut report, mut lines, mut failed) = (json!({}), Vec::new(), Vec::new());
+    // Cgroups, or views on FreeBSD, that have outlived their processes.
+    let cgroups = remove_abandoned();
     let homes = Homes::lock(&State::open(common.state().as_deref())?)?;
     let mut unused = homes.list()?;
     unused.retain(|home| home.unused.is_some());
@@ -33,33 +40,24 @@ pub(super) fn run(args: Args, common: &Common) -> anyhow::Result<ExitCode> {
     for (retired, home) in retired {
         match retired.and_then(|retired| retired.remove()) {
             Ok(()) => removed.push(home),
-            Err(error) => cleaned.failed.push(format!("a HOME: {error}")),
+            Err(error) => failed.push(format!("a HOME: {error}")),
         }
     }
-    let status = if cleaned.failed.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE };
+    let status = if failed.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE };
     let mut stdout = std::io::stdout();
     if common.json {
-        let mut report = serde_json::json!(cleaned);
-        report["unused_homes"] = serde_json::json!(unused);
-        report["removed_homes"] = serde_json::json!(removed);
+        report["failed"] = json!(failed);
+        report["cgroups"] = json!(cgroups);
+        report["unused_homes"] = json!(unused);
+        report["removed_homes"] = json!(removed);
         writeln!(stdout, "{report:#}")?;
         return Ok(status);
     }
-    let mut lines = Vec::new();
-    lines.extend(cleaned.destroyed.iter().map(|name| format!("Finished destroying {name}.")));
-    lines.extend(cleaned.tidied.iter().map(|name| format!("Tidied up after {name}'s processes.")));
-    lines.extend(cleaned.unlisted.iter().map(|name| {
-        format!(
-            "Kept the files of {name}, which has no token: `playground user create {name}` takes \
-             them over, and `playground user destroy {name}` deletes them."
-        )
-    }));
-    lines.extend(cleaned.failed.iter().map(|failure| format!("Could not clean {failure}")));
-    if cleaned.expired > 0 {
-        lines.push(format!("Expired invites and OAuth tokens deleted: {}.", cleaned.expired));
-    }
-    if cleaned.cgroups > 0 {
-        lines.push(format!("Abandoned cgroups or views removed: {}.", cleaned.cgroups));
+
+    lines.extend(failed.iter().map(|failure| format!("Could not clean {failure}")));
+
+    if cgroups > 0 {
+        lines.push(format!("Abandoned cgroups or views removed: {cgroups}."));
     }
     lines.extend(removed.iter().map(|it| format!("Removed the HOME {}", home::describe(it))));
     lines.extend(unused.iter().map(|it| format!("Kept the HOME {}", home::describe(it))));

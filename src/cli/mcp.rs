@@ -4,10 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use super::demo::DemoFlags;
-use super::hosting::operator::Operator;
-use super::hosting::placement::PlacementFlags;
 use super::{Common, runtime};
-use crate::hosting::tenants::TenantName;
 use crate::provider::{Mode, OnEndOfInput, Provider, stdio};
 
 #[derive(clap::Args)]
@@ -18,41 +15,26 @@ Examples:
   playground mcp --backend ssh --host me@build-host")]
 pub(super) struct Args {
     /// The directories to grant [default: $PLAYGROUND_ROOT, the policy's, or the current one]
-    #[arg(value_name = "DIR", conflicts_with_all = ["demo", "backend"])]
+    #[arg(value_name = "DIR", conflicts_with = "demo")]
+    #[cfg_attr(feature = "hosting", arg(conflicts_with = "backend"))]
     dirs: Vec<std::ffi::OsString>,
 
     #[command(flatten)]
     demo: DemoFlags,
 
-    /// With --backend: the tenant to serve, which is made on first use
-    #[arg(
-        long,
-        value_name = "NAME",
-        default_value = "default",
-        requires = "backend",
-        help_heading = "Backend"
-    )]
-    tenant: TenantName,
-
+    #[cfg(feature = "hosting")]
     #[command(flatten)]
-    placement: PlacementFlags,
+    tenant: super::hosting::TenantFlags,
 }
 
 pub(super) fn run(args: Args, common: &Common) -> anyhow::Result<ExitCode> {
-    if args.demo.demo {
-        anyhow::ensure!(args.placement.backend.is_none(), "--demo takes no --backend");
-        return args.demo.run_in_fixture();
+    #[cfg(feature = "hosting")]
+    if args.tenant.has_backend() {
+        anyhow::ensure!(!args.demo.demo, "--demo takes no --backend");
+        return args.tenant.serve(common);
     }
-    if args.placement.backend.is_some() {
-        let tenants = Operator::open(common)?.tenants;
-        let placement = args.placement.resolve(&tenants.hosting, &args.tenant)?;
-        crate::hosting::stdio::serve(
-            tenants,
-            &args.tenant,
-            placement,
-            common.tenant_policy()?.as_deref(),
-        )?;
-        return Ok(ExitCode::SUCCESS);
+    if args.demo.demo {
+        return args.demo.run_in_fixture();
     }
     let dirs: Vec<PathBuf> = args.dirs.into_iter().map(PathBuf::from).collect();
     let provider = Provider::start(common.setup(&dirs)?, Mode::Stdio)?;

@@ -10,6 +10,7 @@ mod common;
 mod demo;
 mod doctor;
 mod home;
+#[cfg(feature = "hosting")]
 mod hosting;
 mod manual;
 mod mcp;
@@ -26,7 +27,6 @@ use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
 use common::{Common, say};
-use hosting::{hosted, invite, mcp_http, user};
 
 /// What a shell reports of a program that SIGPIPE has ended, as under `| head`.
 const READER_LEFT: u8 = 141;
@@ -69,12 +69,9 @@ enum Subcommands {
     Checkpoint(checkpoint::Args),
     /// List, carry over and remove the sessions' HOMEs
     Home(home::Args),
-    /// Host tenants over Streamable HTTP
-    McpHttp(mcp_http::Args),
-    /// Manage tenants and their tokens
-    User(user::Args),
-    /// Make a single-use invite for a browser connector
-    Invite(invite::Args),
+    #[cfg(feature = "hosting")]
+    #[command(flatten)]
+    Hosting(hosting::HostingCommand),
     /// Remove what a hard kill left behind, and find unused HOMEs
     Clean(clean::Args),
     /// Print a shell's completion script
@@ -84,8 +81,6 @@ enum Subcommands {
 Examples:
   playground man >playground.1")]
     Man,
-    #[command(hide = true)]
-    Hosted(hosted::Args),
 }
 
 /// The binary's entry point. Not a stable interface.
@@ -102,13 +97,11 @@ pub fn main() -> ExitCode {
         Subcommands::Audit(args) => audit::run(args, &common),
         Subcommands::Checkpoint(args) => checkpoint::run(args, &common),
         Subcommands::Home(args) => home::run(args, &common),
-        Subcommands::McpHttp(args) => mcp_http::run(args, &common),
-        Subcommands::User(args) => user::run(args, &common),
-        Subcommands::Invite(args) => invite::run(args, &common),
+        #[cfg(feature = "hosting")]
+        Subcommands::Hosting(command) => hosting::run(command, &common),
         Subcommands::Clean(args) => clean::run(args, &common),
         Subcommands::Completions(args) => manual::completions(&args, &Cli::command()),
         Subcommands::Man => manual::man(Cli::command()),
-        Subcommands::Hosted(args) => hosted::run(args, &common),
     };
     outcome.unwrap_or_else(|error| {
         // With a context, it is some other pipe than our output.

@@ -43,7 +43,7 @@ struct SandboxedCommand {
     command: Vec<OsString>,
 }
 
-pub(in crate::cli) fn run(args: Args, common: &Common) -> anyhow::Result<ExitCode> {
+pub(super) fn run(args: Args, common: &Common) -> anyhow::Result<ExitCode> {
     let controller = args.controller.as_ref().map(TenantName::as_str);
     let hosting = || {
         anyhow::Ok(HostingDir::open(State::open(common.state().as_deref())?.path(), controller)?)

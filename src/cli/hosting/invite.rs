@@ -34,10 +34,7 @@ fn seconds(text: &str) -> anyhow::Result<u32> {
     Ok(life.as_secs().try_into()?)
 }
 
-pub(in crate::cli) fn run(
-    Args { name, expires }: Args,
-    common: &Common,
-) -> anyhow::Result<ExitCode> {
+pub(super) fn run(Args { name, expires }: Args, common: &Common) -> anyhow::Result<ExitCode> {
     let operator = Operator::open(common)?;
     let expires = now() + i64::from(expires);
     let invite = operator.tenants.store.invite(&name, expires)?;

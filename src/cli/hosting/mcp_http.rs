@@ -103,7 +103,7 @@ impl LimitArgs {
     }
 }
 
-pub(in crate::cli) fn run(args: Args, common: &Common) -> anyhow::Result<ExitCode> {
+pub(super) fn run(args: Args, common: &Common) -> anyhow::Result<ExitCode> {
     let limits = args.limits.resolve()?;
     let origins = AllowedOrigins::new(args.bind, args.public_url.clone(), args.allow_origin)?;
     let listen =

@@ -1,11 +1,42 @@
-//! The commands of hosting.
+//! The commands of hosting, and its parts of `mcp` and `clean`.
 
-pub(super) mod hosted;
-pub(super) mod invite;
-pub(super) mod mcp_http;
-pub(super) mod operator;
-pub(super) mod placement;
+mod clean;
+mod hosted;
+mod invite;
+mod mcp;
+mod mcp_http;
+mod operator;
+mod placement;
 #[cfg(feature = "kubernetes")]
 mod pod;
 mod tables;
-pub(super) mod user;
+mod user;
+
+use std::process::ExitCode;
+
+pub(super) use clean::clean_tenants;
+pub(super) use mcp::TenantFlags;
+
+use super::Common;
+
+#[derive(clap::Subcommand)]
+#[command(defer = true)]
+pub(super) enum HostingCommand {
+    /// Host tenants over Streamable HTTP
+    McpHttp(mcp_http::Args),
+    /// Manage tenants and their tokens
+    User(user::Args),
+    /// Make a single-use invite for a browser connector
+    Invite(invite::Args),
+    #[command(hide = true)]
+    Hosted(hosted::Args),
+}
+
+pub(super) fn run(command: HostingCommand, common: &Common) -> anyhow::Result<ExitCode> {
+    match command {
+        HostingCommand::McpHttp(args) => mcp_http::run(args, common),
+        HostingCommand::User(args) => user::run(args, common),
+        HostingCommand::Invite(args) => invite::run(args, common),
+        HostingCommand::Hosted(args) => hosted::run(args, common),
+    }
+}

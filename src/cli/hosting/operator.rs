@@ -8,13 +8,13 @@ use crate::policy::Policy;
 use crate::state::State;
 
 /// The tenants of a state directory, and the log of what is done to them.
-pub(in crate::cli) struct Operator {
-    pub(in crate::cli) tenants: Tenants,
+pub(super) struct Operator {
+    pub(super) tenants: Tenants,
     audit: Log,
 }
 
 impl Operator {
-    pub(in crate::cli) fn open(common: &Common) -> anyhow::Result<Self> {
+    pub(super) fn open(common: &Common) -> anyhow::Result<Self> {
         let state = State::open(common.state().as_deref())?;
         Ok(Self {
             tenants: Tenants::open(HostingDir::open(state.path(), None)?, backend_of)?,
@@ -22,7 +22,7 @@ impl Operator {
         })
     }
 
-    pub(in crate::cli) fn record(&self, action: &'static str, name: &TenantName) {
+    pub(super) fn record(&self, action: &'static str, name: &TenantName) {
         let change = Event::Change { action, subject: name.as_str(), rule: None };
         self.audit.for_tenant(name.as_str()).record(change);
     }

@@ -13,10 +13,10 @@ const LIMA_TEMPLATE: &str = "template://debian";
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Backend")]
-pub(in crate::cli) struct PlacementFlags {
+pub(super) struct PlacementFlags {
     /// Where the tenant's provider runs. A new tenant's default is local
     #[arg(long, value_enum)]
-    pub(in crate::cli) backend: Option<BackendKind>,
+    pub(super) backend: Option<BackendKind>,
     /// For ssh: [USER@]HOST, ssh://[USER@]HOST:PORT, or an alias from ssh's configuration
     #[arg(long, value_parser = plain_word, requires = "backend")]
     host: Option<String>,
@@ -54,7 +54,7 @@ fn lasting(path: &str) -> anyhow::Result<std::path::PathBuf> {
 }
 
 impl PlacementFlags {
-    pub(in crate::cli) fn resolve(
+    pub(super) fn resolve(
         self,
         hosting: &HostingDir,
         name: &TenantName,

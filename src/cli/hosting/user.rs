@@ -13,7 +13,9 @@ use super::placement::PlacementFlags;
 use super::tables;
 use crate::cli::common::size;
 use crate::cli::{Common, say};
-use crate::hosting::tenants::{FetchBounds, PileAction, Removal, TenantName, TenantSecret, now};
+use crate::hosting::tenants::{
+    DestroyOptions, FetchBounds, PileAction, TenantName, TenantSecret, now,
+};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -26,11 +28,11 @@ Examples:
 #[command(after_help = EXAMPLES)]
 pub(in crate::cli) struct Args {
     #[command(subcommand)]
-    action: Action,
+    action: UserAction,
 }
 
 #[derive(clap::Subcommand)]
-enum Action {
+enum UserAction {
     /// Add a tenant and print its token. Without --policy, the gateway's policy applies to it
     #[command(after_help = "\
 Examples:
@@ -113,24 +115,24 @@ Examples:
     },
 }
 
-pub(in crate::cli) fn run(args: Args, common: &Common) -> anyhow::Result<ExitCode> {
+pub(super) fn run(args: Args, common: &Common) -> anyhow::Result<ExitCode> {
     let operator = Operator::open(common)?;
     let tenants = &operator.tenants;
     match args.action {
-        Action::Create { name, placement } => {
+        UserAction::Create { name, placement } => {
             let placement = placement.resolve(&tenants.hosting, &name)?;
             let token = tenants.create(&name, placement, common.tenant_policy()?.as_deref())?;
             operator.record("tenant_created", &name);
             print_token(&name, &token, common)?;
         }
-        Action::List => tables::tenants(&tenants.list()?, common.json)?,
-        Action::Attach { name, command } => {
+        UserAction::List => tables::tenants(&tenants.list()?, common.json)?,
+        UserAction::Attach { name, command } => {
             let program = tenants.attach(&name, common.tenant_policy()?.as_deref(), &command)?;
             operator.record("tenant_attached", &name);
             drop(operator);
             return Err(program.exec()).context("can't enter the tenant's sandbox");
         }
-        Action::Destroy { name, purge, forget, fetch_limit, fetch_timeout, yes } => {
+        UserAction::Destroy { name, purge, forget, fetch_limit, fetch_timeout, yes } => {
             tenants.ensure_known(&name, purge)?;
             if !yes {
                 confirm(&name, purge)?;
@@ -140,7 +142,7 @@ pub(in crate::cli) fn run(args: Args, common: &Common) -> anyhow::Result<ExitCod
                 time: fetch_timeout.unwrap_or(FetchBounds::DEFAULT.time),
             };
             let pile = if purge { PileAction::Purge } else { PileAction::Keep(bounds) };
-            tenants.destroy(&name, Removal { pile, forget })?;
+            tenants.destroy(&name, DestroyOptions { pile, forget })?;
             operator.record(if purge { "tenant_purged" } else { "tenant_destroyed" }, &name);
             let pile = tenants.kept_pile(&name);
             if common.json {
@@ -151,11 +153,11 @@ pub(in crate::cli) fn run(args: Args, common: &Common) -> anyhow::Result<ExitCod
                 say(format_args!("{what} stays in {}; --purge deletes it.", pile.display()));
             }
         }
-        Action::Token(TokenAction::List { name }) => {
+        UserAction::Token(TokenAction::List { name }) => {
             let valid = tenants.store.credentials(name.as_ref(), now())?;
             tables::credentials(&valid, common.json)?;
         }
-        Action::Token(TokenAction::Reset { name }) => {
+        UserAction::Token(TokenAction::Reset { name }) => {
             let token = tenants.store.reset_token(&name)?;
             operator.record("token_reset", &name);
             print_token(&name, &token, common)?;

@@ -28,7 +28,8 @@ use crate::hosting::http::{
 use crate::hosting::tenants::database::Tenant;
 use crate::provider::jsonrpc;
 
-/// A body this small is read before a permit is taken, so that a tenant at its limit can still cancel.
+/// A body this small is read before a permit is taken, so that a tenant at its limit can still
+/// cancel.
 const SMALL_BODY: u64 = 4096;
 
 struct McpEndpoint {
@@ -58,7 +59,8 @@ struct ToolCallParams {
 }
 
 pub(super) fn route(gateway: &Arc<Gateway>) -> MethodRouter {
-    // rmcp's own sessions belong to nobody and expire, and `middleware` checks Host for every route.
+    // rmcp's own sessions belong to nobody and expire, and `middleware` checks Host for every
+    // route.
     let config = StreamableHttpServerConfig::default()
         .with_legacy_session_mode(false)
         .with_json_response(true)

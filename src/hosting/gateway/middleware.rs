@@ -1,5 +1,5 @@
-//! What every route shares: the Host and Origin checks, CORS, and the counting, logging and delaying
-//! of refusals.
+//! What every route shares: the Host and Origin checks, CORS, and the counting, logging and
+//! delaying of refusals.
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -1,5 +1,6 @@
 //! The authorization endpoint. It keeps no state: the form posts back to its own URL, and the
-//! request is checked again. No cookie is set, so CSRF gains nothing: only the invite grants access.
+//! request is checked again. No cookie is set, so CSRF gains nothing: only the invite grants
+//! access.
 //!
 //! A faulty request gets a page and never a redirect. Anybody can register a client, so an
 //! automatic redirect would make this an open redirector (RFC 9700, 4.11.2).

@@ -59,7 +59,8 @@ impl Documents {
                 "Too many documents are being fetched. Try again.",
             ));
         }
-        // One answer for every cause: the differences would let a client scan the gateway's network.
+        // One answer for every cause: the differences would let a client scan the gateway's
+        // network.
         let document = self.fetcher.get(&url, MAX_DOCUMENT).await.map_err(|cause| {
             let hint = "here the list of private addresses is --allow-client-address";
             tracing::warn!("can't fetch the client document {url}: {cause} ({hint})");

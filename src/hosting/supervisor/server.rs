@@ -83,7 +83,8 @@ pub(crate) fn serve(
     })
 }
 
-/// Anything but a name ends the supervisor: the gateway sends nothing else unless it is compromised.
+/// Anything but a name ends the supervisor: the gateway sends nothing else unless it is
+/// compromised.
 fn next_name(requests: &mut impl BufRead) -> io::Result<Option<TenantName>> {
     let mut line = String::new();
     match requests.take(TenantName::MAX_LEN as u64 + 1).read_line(&mut line) {

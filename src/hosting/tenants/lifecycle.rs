@@ -18,7 +18,6 @@ use super::record::{BackendKind, Phase, Remote, TenantRecord};
 use super::state_path::DirLock;
 use super::tenant_dir::TenantDir;
 use crate::hosting::ambient::Program;
-use crate::sandbox::hosting::remove_abandoned;
 
 /// What the operator's commands do to tenants.
 pub(crate) struct Tenants {
@@ -43,7 +42,7 @@ pub(crate) struct Placement {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Removal {
+pub(crate) struct DestroyOptions {
     pub(crate) pile: PileAction,
     /// Whatever is on another machine stays there.
     pub(crate) forget: bool,
@@ -62,8 +61,6 @@ pub(crate) struct Cleaned {
     pub(crate) failed: Vec<String>,
     /// How many invites and OAuth tokens had expired.
     pub(crate) expired: usize,
-    /// How many cgroups, or views on FreeBSD, had outlived their processes.
-    pub(crate) cgroups: usize,
 }
 
 impl Tenants {
@@ -140,7 +137,11 @@ impl Tenants {
         known.then_some(()).ok_or_else(|| DatabaseError::Unknown(name.clone()).into())
     }
 
-    pub(crate) fn destroy(&self, name: &TenantName, how: Removal) -> Result<(), HostingError> {
+    pub(crate) fn destroy(
+        &self,
+        name: &TenantName,
+        how: DestroyOptions,
+    ) -> Result<(), HostingError> {
         // Revoke at once: a command that waits for a slow remote host may hold the lock. Revoke
         // again under the lock, in case that command was a `create` of this name.
         self.store.remove_tenant(name)?;
@@ -169,7 +170,7 @@ impl Tenants {
                 cleaned.failed.push(format!("{name}: {error}"));
             }
         }
-        Ok(Cleaned { cgroups: remove_abandoned(), ..cleaned })
+        Ok(cleaned)
     }
 
     fn clean_one(

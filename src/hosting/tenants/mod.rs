@@ -24,7 +24,7 @@ pub(crate) use database::{CredentialKind, TenantCredential, TenantSecret, now, t
 pub(crate) use error::HostingError;
 pub(super) use error::IoContext;
 pub(crate) use hosting_dir::{GATEWAY_UID, HostingDir};
-pub(crate) use lifecycle::{Placement, Removal, TenantStatus, Tenants};
+pub(crate) use lifecycle::{DestroyOptions, Placement, TenantStatus, Tenants};
 pub(crate) use name::TenantName;
 pub(super) use pile::Pile;
 pub(crate) use processes::ProcessKind;

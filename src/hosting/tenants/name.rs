@@ -26,7 +26,8 @@ impl TenantName {
         &self.0
     }
 
-    /// Every process puts its work for this tenant in such a span. It shows from the level `info` on.
+    /// Every process puts its work for this tenant in such a span. It shows from the level `info`
+    /// on.
     pub(crate) fn span(&self) -> tracing::Span {
         tracing::info_span!("tenant", name = %self)
     }

@@ -93,7 +93,7 @@ pub(crate) enum Phase {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Versioned<T> {
+struct VersionedFile<T> {
     version: u32,
     #[serde(flatten)]
     rest: T,
@@ -102,7 +102,8 @@ struct Versioned<T> {
 impl TenantDir {
     pub(crate) fn record(&self) -> Result<Option<TenantRecord>, HostingError> {
         let record: Option<TenantRecord> = read(&self.path.join(RECORD))?;
-        // An ordinary user's tenants have no uid. If root took that state over, they would run as root.
+        // An ordinary user's tenants have no uid. If root took that state over, they would run as
+        // root.
         let is_local = |record: &&TenantRecord| record.backend == BackendKind::Local;
         if record.as_ref().filter(is_local).is_some_and(|it| it.uid.is_some() != is_root()) {
             return Err(HostingError::OwnerChanged(self.name.clone()));
@@ -164,7 +165,7 @@ struct Credentials {
 }
 
 fn versioned(rest: impl Serialize) -> String {
-    format!("{:#}\n", serde_json::json!(Versioned { version: VERSION, rest }))
+    format!("{:#}\n", serde_json::json!(VersionedFile { version: VERSION, rest }))
 }
 
 fn read<T: serde::de::DeserializeOwned>(file: &StatePath) -> Result<Option<T>, HostingError> {
@@ -172,7 +173,7 @@ fn read<T: serde::de::DeserializeOwned>(file: &StatePath) -> Result<Option<T>, H
     let Some(json) = file.read()? else {
         return Ok(None);
     };
-    let head: Versioned<IgnoredAny> = serde_json::from_slice(&json).context("read", path)?;
+    let head: VersionedFile<IgnoredAny> = serde_json::from_slice(&json).context("read", path)?;
     if head.version != VERSION {
         return Err(HostingError::TooNew { path: path.clone(), found: head.version });
     }

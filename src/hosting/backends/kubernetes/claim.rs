@@ -14,8 +14,8 @@ async fn template(cluster: &Cluster) -> Result<Value, KubernetesError> {
     found.ok_or_else(|| KubernetesError::NoTemplate(cluster.namespace.clone()))
 }
 
-/// Makes the claim, or finds it. One that another state directory made is taken over with its files,
-/// which is how a gateway that has lost its state recovers.
+/// Makes the claim, or finds it. One that another state directory made is taken over with its
+/// files, which is how a gateway that has lost its state recovers.
 pub(super) async fn provision(
     cluster: &Cluster,
     tenant: &TenantName,

@@ -12,8 +12,8 @@ use crate::policy::Policy;
 
 pub(super) const TEMPLATE: &str = "playground-tenant";
 
-/// The controller id inside a pod. It is fixed: a volume has one tenant, and a gateway that has lost
-/// its state, and so its own id, must find the files again.
+/// The controller id inside a pod. It is fixed: a volume has one tenant, and a gateway that has
+/// lost its state, and so its own id, must find the files again.
 pub(super) const POD_CONTROLLER_ID: &str = "pod";
 /// On a claim that its tenant has never been let into, and that therefore holds nothing of value.
 pub(super) const BLANK: &str = "playground/blank";

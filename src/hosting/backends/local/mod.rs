@@ -1,5 +1,5 @@
-//! Tenants on this host. Each provider is a process in a process group of its own, with a socket in the
-//! tenant's folder, so it needs neither the gateway nor the supervisor that started it.
+//! Tenants on this host. Each provider is a process in a process group of its own, with a socket in
+//! the tenant's folder, so it needs neither the gateway nor the supervisor that started it.
 
 mod enter;
 mod start;

@@ -80,9 +80,9 @@ fn fetch_pile(
         HostingError::Io { cause, .. } => match cause.kind() {
             ErrorKind::TimedOut => HostingError::PileTooSlow { place: transport.label(), time },
             ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset => call.broken(cause),
-            _ => error.into(),
+            _ => error,
         },
-        _ => error.into(),
+        _ => error,
     })
 }
 

@@ -1,8 +1,8 @@
 //! Tenants on a remote host, where each is a `local` tenant of the playground installed there.
 //!
 //! A backend supplies a [`Transport`] to `playground hosted remote` on that host, and `client` does
-//! the rest. The controller, which is the machine with the gateway, keeps the tokens and the policy.
-//! The remote host keeps the files, and the pile until the tenant is destroyed.
+//! the rest. The controller, which is the machine with the gateway, keeps the tokens and the
+//! policy. The remote host keeps the files, and the pile until the tenant is destroyed.
 
 mod client;
 mod deadline;

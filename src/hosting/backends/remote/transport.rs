@@ -23,8 +23,8 @@ const MAX_QUOTED: u64 = 4096;
 
 /// The way to reach one remote host.
 pub(crate) trait Transport {
-    /// A program whose stdio leads to `playground hosted remote REQUEST` there. `request` holds only
-    /// letters, digits, `-` and `_`, and starts with a letter.
+    /// A program whose stdio leads to `playground hosted remote REQUEST` there. `request` holds
+    /// only letters, digits, `-` and `_`, and starts with a letter.
     fn program(&self, request: &str, terminal: bool) -> Program;
 
     /// Keeps our tenants apart from those of others who use the same machine.

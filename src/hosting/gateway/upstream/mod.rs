@@ -1,4 +1,5 @@
-//! The link: one MCP connection to a tenant's provider or worker, shared by all of the tenant's requests.
+//! The link: one MCP connection to a tenant's provider or worker, shared by all of the tenant's
+//! requests.
 //!
 //! That server may run the tenant's own code, so all that it sends is bounded and untrusted.
 

@@ -27,8 +27,8 @@ impl TenantSecret {
     }
 }
 
-/// What the store keeps of a secret. With 256 random bits there is nothing to guess, so a slow hash
-/// would add nothing, and a look-up's timing tells only about the hash.
+/// What the database keeps of a secret. With 256 random bits there is nothing to guess, so a slow
+/// hash would add nothing, and a look-up's timing tells only about the hash.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct SecretHash([u8; 32]);
 
