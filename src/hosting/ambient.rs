@@ -9,16 +9,16 @@ use std::io::{self, Read};
 use std::os::fd::AsFd;
 use std::os::unix::fs::DirBuilderExt;
 use std::os::unix::net::{UnixListener, UnixStream};
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, ExitStatus, Output, Stdio};
-use std::thread::sleep;
-use std::time::{Duration, Instant};
+use std::process::{Child, Stdio};
+
+use std::time::Duration;
 
 use cap_std::fs::Dir;
 use rusqlite::Connection;
-use rustix::io::ioctl_fionread;
 
+use crate::child::{one_line, output_within};
 use crate::sandbox::paths::short_path;
 
 /// Opens a directory of the state, and first makes it, with mode 0700, if it is missing.
@@ -67,12 +67,6 @@ pub(super) fn connect(dir: impl AsFd, path: &Path, name: &str) -> io::Result<Uni
     UnixStream::connect(short_path(path, &dir).join(name))
 }
 
-/// Room for `limactl list` of thousands of VMs.
-const MAX_STDOUT: usize = 16 << 20;
-const MAX_STDERR: usize = 4096;
-const FIRST_PAUSE: Duration = Duration::from_millis(1);
-const LONGEST_PAUSE: Duration = Duration::from_millis(50);
-
 /// A command that is ready to run.
 #[expect(clippy::disallowed_types, reason = "hosting runs itself, ssh, limactl, rm and chmod")]
 pub(crate) struct Program(std::process::Command);
@@ -88,7 +82,7 @@ pub(crate) enum ProgramError {
 impl Program {
     /// A bare name is looked for on the PATH.
     #[expect(clippy::disallowed_types, reason = "the one place where hosting names a program")]
-    pub(crate) fn new(name: impl AsRef<OsStr>) -> Self {
+    pub(super) fn new(name: impl AsRef<OsStr>) -> Self {
         Self(std::process::Command::new(name))
     }
 
@@ -99,7 +93,7 @@ impl Program {
         program
     }
 
-    pub(crate) fn args(mut self, args: impl IntoIterator<Item: AsRef<OsStr>>) -> Self {
+    pub(super) fn args(mut self, args: impl IntoIterator<Item: AsRef<OsStr>>) -> Self {
         self.0.args(args);
         self
     }
@@ -124,19 +118,11 @@ impl Program {
         self.0.stdin(stdin).stdout(stdout).stderr(stderr).process_group(0).spawn()
     }
 
-    /// Runs it to its end, whatever its status. It is killed once it has taken `time`.
-    pub(crate) fn finish(mut self, input: Stdio, time: Duration) -> io::Result<Output> {
-        let mut child =
-            self.0.stdin(input).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
-        collect(&mut child, time).inspect_err(|_| {
-            let _ = child.kill().and_then(|()| child.wait());
-        })
-    }
-
     /// Runs it for at most `time`, and gives its stdout if it succeeds.
-    pub(super) fn output(self, input: Stdio, time: Duration) -> Result<Vec<u8>, ProgramError> {
+    pub(super) fn output(mut self, input: Stdio, time: Duration) -> Result<Vec<u8>, ProgramError> {
         let program = PathBuf::from(self.0.get_program());
-        let output = match self.finish(input, time) {
+        let started = self.0.stdin(input).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
+        let output = match started.and_then(|child| output_within(child, time)) {
             Ok(output) if output.status.success() => return Ok(output.stdout),
             Ok(output) => output,
             Err(cause) => return Err(ProgramError::Run { program, cause }),
@@ -150,42 +136,6 @@ impl Program {
     pub(crate) fn exec(mut self) -> io::Error {
         self.0.exec()
     }
-}
-
-/// Waits for the child, and not for the end of its streams, which a daemon of its may hold.
-fn collect(child: &mut Child, time: Duration) -> io::Result<Output> {
-    let (since, mut stdout, mut stderr) = (Instant::now(), Vec::new(), Vec::new());
-    loop {
-        let ended = child.try_wait()?;
-        child.stdout.iter_mut().try_for_each(|pipe| keep_tail(pipe, &mut stdout, MAX_STDOUT))?;
-        child.stderr.iter_mut().try_for_each(|pipe| keep_tail(pipe, &mut stderr, MAX_STDERR))?;
-        if let Some(status) = ended {
-            return Ok(Output { status, stdout, stderr });
-        }
-        if since.elapsed() >= time {
-            return Err(io::Error::other(format!("it did not end within {time:?}")));
-        }
-        sleep((since.elapsed() / 8).clamp(FIRST_PAUSE, LONGEST_PAUSE));
-    }
-}
-
-/// Adds what the pipe holds now to `kept`, and drops all but the last `most` bytes.
-fn keep_tail(pipe: &mut (impl Read + AsFd), kept: &mut Vec<u8>, most: usize) -> io::Result<()> {
-    let waiting = ioctl_fionread(&*pipe)?;
-    pipe.take(waiting).read_to_end(kept)?;
-    kept.drain(..kept.len().saturating_sub(most));
-    Ok(())
-}
-
-/// How a program ended, as a shell would give it.
-pub(crate) fn shell_status(status: ExitStatus) -> u8 {
-    let code = status.code().or(status.signal().map(|signal| 128 + signal));
-    code.and_then(|code| code.try_into().ok()).unwrap_or(u8::MAX)
-}
-
-/// Another program's message as one line, without escape sequences for the operator's terminal.
-pub(super) fn one_line(message: &str) -> String {
-    message.replace(char::is_control, " ").trim().to_owned()
 }
 
 /// An agent chose the depth and the modes; `rm` and `chmod` cope with any, and follow no symlink.
@@ -221,6 +171,6 @@ mod tests {
     fn output_that_outgrows_a_pipe_arrives_and_a_complaint_keeps_only_its_end() {
         assert_eq!(sh("head -c 200000 /dev/zero", AMPLE).unwrap().len(), 200_000);
         let error = sh("{ head -c 200000 /dev/zero | tr '\\0' x; echo why; } >&2; false", AMPLE);
-        assert_eq!(error.unwrap_err(), format!("sh failed: {}why", "x".repeat(MAX_STDERR - 4)));
+        assert_eq!(error.unwrap_err(), format!("sh failed: {}why", "x".repeat(4096 - 4)));
     }
 }

@@ -24,8 +24,7 @@ pub(crate) mod backends;
 pub(crate) mod gateway;
 #[cfg(feature = "hosting")]
 mod http;
-#[cfg(feature = "hosting")]
-mod mutex;
+
 #[cfg(feature = "hosting")]
 mod oauth;
 #[cfg(feature = "hosting")]
@@ -35,4 +34,4 @@ pub(crate) mod supervisor;
 #[cfg(feature = "hosting")]
 pub(crate) mod tenants;
 
-pub(crate) use ambient::{Program, remove_tree, shell_status};
+pub(crate) use ambient::remove_tree;

@@ -5,14 +5,14 @@ use std::collections::HashSet;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::hosting::backends::backend_of;
-use crate::hosting::mutex::lock;
 use crate::hosting::tenants::database::DatabaseError;
 use crate::hosting::tenants::{
     HostingError, Placement, TenantConfig, TenantName, TenantRecord, Tenants,
@@ -129,7 +129,7 @@ impl ProviderLink {
 
     /// Says whether the link took the line. One that it took is never sent again.
     fn send(&mut self, head: &MessageHead, line: &[u8]) -> bool {
-        match lock(&self.unanswered).as_mut() {
+        match self.unanswered.lock().as_mut() {
             None => return false,
             Some(unanswered) => match (head.request(), &head.params.request) {
                 (Some(id), _) => unanswered.insert(id.clone()),
@@ -154,14 +154,14 @@ fn pass_back(mut input: impl BufRead, unanswered: &Unanswered) {
             break;
         }
         if let (Some(id), None, Some(unanswered)) =
-            (head.id, head.method, lock(unanswered).as_mut())
+            (head.id, head.method, unanswered.lock().as_mut())
         {
             unanswered.remove(&id);
         }
         // If the client has gone, our input ends too.
         let _ = io::stdout().write_all(&line);
     }
-    let lost = lock(unanswered).take();
+    let lost = unanswered.lock().take();
     lost.into_iter().flatten().for_each(|id| fail(&id, DROPPED));
 }
 

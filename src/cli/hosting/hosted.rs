@@ -79,18 +79,18 @@ fn provide(process: local::TenantProcess) -> anyhow::Result<ExitCode> {
     let listener = process.listen()?;
     let (setup, _process_lock) = process.enter()?;
     let idle = setup.policy.limits.idle;
-    let running = Provider::start(setup, Mode::Hosted)?;
+    let provider = Provider::start(setup, Mode::Hosted)?;
     runtime::block_on(async {
         let serve = async {
             let stop = runtime::stop_signal()?;
-            running.try_a_session().await?;
+            provider.try_a_session().await?;
             tracing::debug!("the provider is ready");
             local::report_start(&Ok(()));
-            running.end_sessions_on(&stop, serve_socket(&running, listener, idle, &stop)).await?;
+            provider.end_sessions_on(&stop, serve_socket(&provider, listener, idle, &stop)).await?;
             Ok(ExitCode::SUCCESS)
         };
         let served = serve.await;
-        running.shut_down().await;
+        provider.shut_down().await;
         served
     })?
 }

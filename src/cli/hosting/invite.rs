@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::operator::Operator;
-use crate::cli::{Common, say};
+use crate::cli::common::{Common, say};
 use crate::hosting::tenants::{TenantName, now, timestamp};
 
 const LONGEST_LIFE: Duration = Duration::from_hours(30 * 24);

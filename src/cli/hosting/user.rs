@@ -11,8 +11,8 @@ use serde_json::json;
 use super::operator::Operator;
 use super::placement::PlacementFlags;
 use super::tables;
-use crate::cli::common::size;
-use crate::cli::{Common, say};
+use crate::cli::common::{Common, say, size};
+
 use crate::hosting::tenants::{
     DestroyOptions, FetchBounds, PileAction, TenantName, TenantSecret, now,
 };

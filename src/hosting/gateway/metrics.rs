@@ -2,12 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
-use std::sync::Mutex;
 use std::time::Duration;
 
 use http::StatusCode;
-
-use crate::hosting::mutex::lock;
+use parking_lot::Mutex;
 
 const BUCKETS: [f64; 8] = [0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10.0, 60.0];
 
@@ -26,7 +24,7 @@ struct Counts {
 
 impl Metrics {
     pub(super) fn count_response(&self, status: StatusCode, refusal: Option<&'static str>) {
-        let mut counts = lock(&self.0);
+        let mut counts = self.0.lock();
         *counts.responses.entry(status.as_u16()).or_default() += 1;
         if let Some(reason) = refusal {
             *counts.refusals.entry(reason).or_default() += 1;
@@ -34,11 +32,11 @@ impl Metrics {
     }
 
     pub(super) fn count_link_failure(&self) {
-        lock(&self.0).link_failures += 1;
+        self.0.lock().link_failures += 1;
     }
 
     pub(super) fn time_call(&self, took: Duration) {
-        let (mut counts, seconds) = (lock(&self.0), took.as_secs_f64());
+        let (mut counts, seconds) = (self.0.lock(), took.as_secs_f64());
         counts.calls += 1;
         counts.call_seconds += seconds;
         for (within, bound) in counts.calls_within.iter_mut().zip(BUCKETS) {
@@ -57,7 +55,7 @@ pub(super) struct Exposition<'a> {
 
 impl Display for Exposition<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let counts = lock(&self.metrics.0).clone();
+        let counts = self.metrics.0.lock().clone();
         let mut family = |name: &str, kind: &str, help: &str, samples: Vec<String>| {
             writeln!(out, "# HELP playground_{name} {help}\n# TYPE playground_{name} {kind}")?;
             samples.iter().try_for_each(|sample| writeln!(out, "playground_{name}{sample}"))

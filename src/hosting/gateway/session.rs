@@ -6,13 +6,12 @@
 
 use std::collections::VecDeque;
 use std::fmt;
-use std::sync::Mutex;
 
+use parking_lot::Mutex;
 use rmcp::model::RequestId;
 use tokio_util::sync::CancellationToken;
 
 use super::client_info::ClientInfo;
-use crate::hosting::mutex::lock;
 use crate::hosting::tenants::database::TenantId;
 
 /// How many of a tenant's deleted sessions are remembered as such.
@@ -58,13 +57,13 @@ impl McpSessions {
         };
         let nonce = u128::from_str_radix(id.split_once('-')?.0, 16).ok()?;
         let session = McpSession { nonce, tenant: self.tenant };
-        let is_live = session.to_string() == id && !lock(&self.ended).contains(&session);
+        let is_live = session.to_string() == id && !self.ended.lock().contains(&session);
         is_live.then_some((session, client))
     }
 
     pub(super) fn end(&self, session: McpSession) {
         self.cancel(session, None);
-        let mut ended = lock(&self.ended);
+        let mut ended = self.ended.lock();
         ended.truncate(ENDED_KEPT - 1);
         ended.push_front(session);
     }
@@ -76,14 +75,14 @@ impl McpSessions {
         request: RequestId,
         cancelled: CancellationToken,
     ) {
-        let mut running = lock(&self.running);
+        let mut running = self.running.lock();
         running.retain(|(.., cancelled)| !cancelled.is_cancelled());
         running.push((session, request, cancelled));
     }
 
     /// Cancels one request of the session, or all of them.
     pub(super) fn cancel(&self, session: McpSession, request: Option<&RequestId>) {
-        for (owner, id, cancelled) in lock(&self.running).iter() {
+        for (owner, id, cancelled) in self.running.lock().iter() {
             if *owner == session && request.is_none_or(|it| it == id) {
                 cancelled.cancel();
             }

@@ -1,15 +1,15 @@
 //! What the gateway holds for each tenant that has called lately: its limits, sessions and link.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::session::McpSessions;
 use super::upstream::{OpenError, Upstream};
 use crate::hosting::http::{HttpRefusal, RequestLimits, TokenBucket};
-use crate::hosting::mutex::lock;
 use crate::hosting::supervisor::Supervisor;
 use crate::hosting::tenants::database::{Database, Tenant, TenantId};
 
@@ -67,7 +67,7 @@ impl TenantTable {
     }
 
     pub(super) fn entry(&self, tenant: Tenant) -> Arc<TenantState> {
-        let mut table = lock(&self.table);
+        let mut table = self.table.lock();
         Arc::clone(table.entry(tenant.id).or_insert_with(|| {
             Arc::new(TenantState {
                 span: tenant.name.span(),
@@ -110,7 +110,7 @@ impl TenantTable {
 
     pub(super) fn open_links(&self) -> usize {
         let is_open = |link: &Option<Arc<Upstream>>| link.as_ref().is_some_and(|it| it.is_open());
-        let table = lock(&self.table);
+        let table = self.table.lock();
         table.values().filter(|caller| caller.link.try_lock().is_ok_and(|it| is_open(&it))).count()
     }
 
@@ -118,10 +118,10 @@ impl TenantTable {
     pub(super) async fn sweep(&self) -> ! {
         loop {
             tokio::time::sleep(SWEEP_EVERY).await;
-            lock(&self.table).retain(|_, caller| {
+            self.table.lock().retain(|_, caller| {
                 // Each request holds its `Arc`, and none can take one while the table is locked.
                 let Some(caller) = Arc::get_mut(caller) else { return true };
-                let (unused, link) = (lock(&caller.used).elapsed(), caller.link.get_mut());
+                let (unused, link) = (caller.used.lock().elapsed(), caller.link.get_mut());
                 link.take_if(|link| !link.is_open() || unused >= link.linger);
                 link.is_some() || unused < STATE_KEPT
             });
@@ -157,6 +157,6 @@ impl TenantState {
 
 impl Drop for RequestPermit {
     fn drop(&mut self) {
-        *lock(&self.caller.used) = Instant::now();
+        *self.caller.used.lock() = Instant::now();
     }
 }

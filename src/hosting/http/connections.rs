@@ -3,15 +3,15 @@
 
 use std::collections::HashMap;
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::limits::SplitLimit;
 use super::refusal::HttpRefusal;
-use crate::hosting::mutex::lock;
 use crate::hosting::tenants::database::TenantId;
 
 pub(crate) struct ConnectionTable {
@@ -46,14 +46,14 @@ impl ConnectionTable {
     }
 
     pub(crate) fn count(&self) -> usize {
-        lock(&self.table).len()
+        self.table.lock().len()
     }
 
     /// When every other connection is busy, the new one is evicted from the start.
     pub(crate) fn open(self: &Arc<Self>, peer: SocketAddr) -> ClientConnection {
         let (serial, evicted) =
             (self.serial.fetch_add(1, Ordering::Relaxed), CancellationToken::new());
-        let mut table = lock(&self.table);
+        let mut table = self.table.lock();
         if table.len() < self.limit.overall as usize || evict(&mut table, |_| true) {
             let evicted = evicted.clone();
             table.insert(
@@ -70,7 +70,7 @@ impl ConnectionTable {
 impl ClientConnection {
     /// Counts it as the tenant's, and as busy. Refused if the tenant's whole share is busy.
     pub(crate) fn claim(&self, tenant: TenantId) -> Result<ActiveRequest, HttpRefusal> {
-        let (mut table, share) = (lock(&self.all.table), self.all.limit.tenant);
+        let (mut table, share) = (self.all.table.lock(), self.all.limit.tenant);
         let owned = |entry: &ConnectionEntry| entry.owner == Some(tenant);
         let Some(entry) = table.get(&self.serial) else {
             return Err(HttpRefusal::busy("connections", "Too many connections are open."));
@@ -89,18 +89,18 @@ impl ClientConnection {
     }
 
     pub(crate) fn begin_request(&self) -> ActiveRequest {
-        lock(&self.all.table).entry(self.serial).and_modify(|it| it.calls += 1);
+        self.all.table.lock().entry(self.serial).and_modify(|it| it.calls += 1);
         ActiveRequest(self.clone())
     }
 
     pub(crate) fn forget(&self) {
-        lock(&self.all.table).remove(&self.serial);
+        self.all.table.lock().remove(&self.serial);
     }
 }
 
 impl Drop for ActiveRequest {
     fn drop(&mut self) {
-        let mut table = lock(&self.0.all.table);
+        let mut table = self.0.all.table.lock();
         table
             .entry(self.0.serial)
             .and_modify(|it| (it.calls, it.used) = (it.calls - 1, Instant::now()));

@@ -1,10 +1,9 @@
 //! How much one tenant, and all of them together, may ask for.
 
 use std::num::NonZeroU32;
-use std::sync::Mutex;
 use std::time::Instant;
 
-use crate::hosting::mutex::lock;
+use parking_lot::Mutex;
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct RequestLimits {
@@ -66,7 +65,7 @@ impl TokenBucket {
     }
 
     fn take_at(&self, now: Instant) -> bool {
-        let (tokens, since) = &mut *lock(&self.level);
+        let (tokens, since) = &mut *self.level.lock();
         let earned = now.saturating_duration_since(*since).as_secs_f64() * self.per_second;
         (*tokens, *since) = ((*tokens + earned).min(self.burst), now.max(*since));
         let granted = *tokens >= 1.0;

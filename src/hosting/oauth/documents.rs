@@ -3,16 +3,15 @@
 //! Anyone can choose that URL, so it is fetched with the proxy's check against private addresses.
 
 use std::collections::VecDeque;
-use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use url::Url;
 
 use super::client::{ClientMetadata, MAX_URL};
 use super::store::OAuthClient;
 use crate::egress::Fetcher;
 use crate::hosting::http::{HttpRefusal, TokenBucket};
-use crate::hosting::mutex::lock;
 
 const MAX_DOCUMENT: usize = 8 << 10;
 const DOCUMENTS_KEPT: usize = 256;
@@ -36,11 +35,11 @@ impl Documents {
     pub(super) async fn client(&self, id: &str) -> Result<OAuthClient, HttpRefusal> {
         let is_fresh =
             |(at, client): &&(Instant, OAuthClient)| client.id == id && at.elapsed() < KEPT_FOR;
-        if let Some((_, client)) = lock(&self.recent).iter().find(is_fresh) {
+        if let Some((_, client)) = self.recent.lock().iter().find(is_fresh) {
             return Ok(client.clone());
         }
         let client = self.fetch(id).await?;
-        let mut recent = lock(&self.recent);
+        let mut recent = self.recent.lock();
         recent.truncate(DOCUMENTS_KEPT - 1);
         recent.push_front((Instant::now(), client.clone()));
         Ok(client)

@@ -1,11 +1,11 @@
 //! How long a worker that keeps ending waits before it is restarted.
 
 use std::collections::HashMap;
-use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
+
 use super::worker::WorkerExit;
-use crate::hosting::mutex::lock;
 use crate::hosting::tenants::TenantName;
 
 const FIRST_DELAY: Duration = Duration::from_millis(250);
@@ -27,7 +27,7 @@ pub(super) struct Backoffs(Mutex<HashMap<TenantName, Backoff>>);
 
 impl Backoffs {
     pub(super) fn on_exit(&self, name: &TenantName, exit: WorkerExit) {
-        let mut delays = lock(&self.0);
+        let mut delays = self.0.lock();
         let last = delays.get(name).map(|delay| delay.length);
         match next_delay(last, exit) {
             Some(length) => delays.insert(name.clone(), Backoff { since: Instant::now(), length }),
@@ -37,7 +37,7 @@ impl Backoffs {
 
     /// Returns when the worker may start, or at once with the time that is left.
     pub(super) fn wait(&self, name: &TenantName) -> Result<(), Duration> {
-        let delay = lock(&self.0).get(name).copied();
+        let delay = self.0.lock().get(name).copied();
         let left = delay.map_or(Duration::ZERO, |r| r.length.saturating_sub(r.since.elapsed()));
         if left > WORTH_WAITING {
             return Err(left);

@@ -5,11 +5,11 @@ use std::net::Shutdown;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::process::Stdio;
-use std::sync::Mutex;
 use std::time::Duration;
 
+use parking_lot::Mutex;
+
 use super::wire::{SupervisorReply, receive_stream};
-use crate::hosting::mutex::lock;
 use crate::hosting::tenants::{HostingDir, TenantName};
 
 /// Longer than a backend takes to give up. Only a VM's boot may go on, for a later call to find.
@@ -89,7 +89,7 @@ impl Supervisor {
 
     /// Gives the socket on which the answer will come.
     fn ask(&self, name: &TenantName) -> io::Result<Option<UnixStream>> {
-        let mut requests = lock(&self.requests);
+        let mut requests = self.requests.lock();
         requests.write_all(format!("{name}\n").as_bytes())?;
         // A socket that came late would be taken for the next tenant's.
         let hang_up = |_: &io::Error| drop(requests.shutdown(Shutdown::Both));

@@ -18,7 +18,8 @@ mod wake;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::os::unix::net::UnixStream;
-use std::sync::{Mutex, MutexGuard};
+
+use parking_lot::{Mutex, MutexGuard};
 
 pub(crate) use relay::relay;
 
@@ -29,7 +30,6 @@ use self::objects::{ClaimOwner, POD_CONTROLLER_ID, PodResources, name_of};
 use self::process::{THIS_PROGRAM, runtime};
 use super::remote::{self, Transport};
 use crate::hosting::ambient::Program;
-use crate::hosting::mutex::lock;
 use crate::hosting::tenants::{
     Backend, HostingError, PileAction, TenantConfig, TenantDir, TenantName,
 };
@@ -174,7 +174,7 @@ impl Transport for RunningPod {
 /// pause; with this cache, that needs no call to the API server while the pod runs.
 fn known_pods() -> MutexGuard<'static, BTreeMap<TenantName, PodAccess>> {
     static PODS: Mutex<BTreeMap<TenantName, PodAccess>> = Mutex::new(BTreeMap::new());
-    lock(&PODS)
+    PODS.lock()
 }
 
 fn in_cluster<T>(

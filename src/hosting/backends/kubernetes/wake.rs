@@ -10,7 +10,7 @@ use super::cluster::{Cluster, ObjectKind, Poller, is_terminating, text};
 use super::error::KubernetesError;
 use super::keys::{self, PodAccess, PodStream};
 use super::objects::{self, DIGEST, PodResources, SECRET, annotation, name_of};
-use crate::hosting::ambient::one_line;
+use crate::child::one_line;
 use crate::hosting::tenants::TenantName;
 
 /// Why a container waits, where more waiting is unlikely to help.

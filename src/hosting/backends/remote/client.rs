@@ -6,7 +6,8 @@ use std::os::unix::net::UnixStream;
 
 use super::transport::{RemoteCall, Transport, request_word};
 use super::wire::{RemoteOperation, RemoteSettings};
-use crate::hosting::ambient::{Program, one_line};
+use crate::child::one_line;
+use crate::hosting::ambient::Program;
 use crate::hosting::tenants::{FetchBounds, HostingError, PileAction, TenantConfig, TenantDir};
 
 pub(crate) fn provision(

@@ -13,7 +13,8 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde::Serialize;
 
 use super::wire::{RemoteOperation, RemoteRequest, RemoteSettings, write_reply};
-use crate::hosting::ambient::{Program, shell_status};
+use crate::child::shell_status;
+use crate::hosting::ambient::Program;
 use crate::hosting::backends::local::Local;
 use crate::hosting::tenants::{
     Backend, HostingDir, HostingError, Phase, PileAction, TenantConfig, TenantDir, TenantRecord,

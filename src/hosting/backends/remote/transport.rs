@@ -10,7 +10,8 @@ use serde::de::DeserializeOwned;
 
 use super::deadline::Deadline;
 use super::wire::{RemoteOperation, RemoteRequest, read_reply};
-use crate::hosting::ambient::{Program, one_line};
+use crate::child::one_line;
+use crate::hosting::ambient::Program;
 use crate::hosting::tenants::{HostingError, TenantDir};
 
 /// How long the remote host may take to reply. Removing a big tenant is its longest step.

@@ -3,9 +3,10 @@
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use rmcp::model::{ErrorCode, ErrorData, ProgressNotificationParam, ProtocolVersion};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -15,7 +16,6 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use crate::hosting::gateway::client_info::ClientInfo;
-use crate::hosting::mutex::lock;
 use crate::provider::jsonrpc;
 
 /// The largest message that is taken from a tenant's server.
@@ -136,7 +136,7 @@ impl PendingCalls {
         let id = self.serial.fetch_add(1, Ordering::Relaxed);
         let (answered, answer) = oneshot::channel();
         let (progressed, progress) = mpsc::channel(PROGRESS_QUEUE);
-        lock(&self.waiting).insert(id, Waiter { answer: answered, progress: progressed });
+        self.waiting.lock().insert(id, Waiter { answer: answered, progress: progressed });
         PendingCall {
             id,
             calls: Arc::clone(self),
@@ -172,14 +172,14 @@ impl PendingCalls {
     }
 
     pub(super) fn settle(&self, id: u64, answer: CallAnswer) {
-        if let Some(waiter) = lock(&self.waiting).remove(&id) {
+        if let Some(waiter) = self.waiting.lock().remove(&id) {
             let _ = waiter.answer.send(answer);
         }
     }
 
     /// Fails every call. `undelivered` is known not to have run, and so may go to the next link.
     pub(super) fn close(&self, undelivered: Option<u64>) {
-        let mut waiting = lock(&self.waiting);
+        let mut waiting = self.waiting.lock();
         self.closed.cancel();
         if let Some(waiter) = undelivered.and_then(|id| waiting.remove(&id)) {
             let _ = waiter.answer.send(Err(CallError::Undelivered));
@@ -198,7 +198,7 @@ impl PendingCalls {
     fn pass_progress(&self, params: Option<&RawValue>) -> Option<()> {
         let progress: ProgressNotificationParam = serde_json::from_str(params?.get()).ok()?;
         let id = json!(progress.progress_token).as_u64()?;
-        lock(&self.waiting).get(&id)?.progress.try_send(progress).ok()
+        self.waiting.lock().get(&id)?.progress.try_send(progress).ok()
     }
 }
 
@@ -227,7 +227,7 @@ impl PendingCall {
             Some(progress) = self.progress.recv() => return CallEvent::Progress(progress),
             answer = &mut self.answer => answer.unwrap_or(Err(CallError::Lost)),
             () = self.calls.closed.cancelled() => {
-                let _closing_is_over = lock(&self.calls.waiting);
+                let _closing_is_over = self.calls.waiting.lock();
                 self.answer.try_recv().unwrap_or(Err(CallError::Lost))
             }
         };
@@ -241,7 +241,7 @@ impl PendingCall {
 
 impl Drop for PendingCall {
     fn drop(&mut self) {
-        lock(&self.calls.waiting).remove(&self.id);
+        self.calls.waiting.lock().remove(&self.id);
         self.over.cancel();
     }
 }

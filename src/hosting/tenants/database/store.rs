@@ -1,8 +1,9 @@
 //! The database: its settings, its migrations and its transactions.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, Transaction, TransactionBehavior};
 
@@ -64,7 +65,7 @@ impl Database {
         &self,
         query: impl FnOnce(&Connection) -> Result<T, DatabaseError>,
     ) -> Result<T, DatabaseError> {
-        query(&self.reader.lock().unwrap_or_else(PoisonError::into_inner))
+        query(&self.reader.lock())
     }
 
     /// Runs `change` in one transaction: on disk when this returns `Ok`, else undone.
@@ -72,7 +73,7 @@ impl Database {
         &self,
         change: impl FnOnce(&Transaction) -> Result<T, DatabaseError>,
     ) -> Result<T, DatabaseError> {
-        let mut writer = self.writer.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut writer = self.writer.lock();
         let transaction = writer.transaction_with_behavior(TransactionBehavior::Immediate)?;
         let result = change(&transaction)?;
         transaction.commit()?;

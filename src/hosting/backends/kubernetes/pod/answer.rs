@@ -14,7 +14,8 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::hosting::ambient::{Program, shell_status};
+use crate::child::shell_status;
+use crate::hosting::ambient::Program;
 use crate::hosting::backends::kubernetes::frames::{self, Frame, OpenRequest, Size};
 use crate::hosting::backends::kubernetes::keys::PodStream;
 use crate::hosting::backends::kubernetes::process::THIS_PROGRAM;
