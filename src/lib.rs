@@ -46,6 +46,9 @@
 //! It doesn't confine the calling process, and doesn't say whether a path may be changed. A
 //! validated path can lead elsewhere by the time that it is opened by name, so leave an agent's
 //! reading and writing to `playground mcp` or `playground run`.
+// Lower modules have a few items that only hosting calls. One exception here saves a `cfg` on each,
+// and the default build still finds code that nothing uses.
+#![cfg_attr(not(feature = "hosting"), allow(dead_code, unused_imports))]
 
 mod audit;
 mod checkpoint;
