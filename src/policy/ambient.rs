@@ -1,12 +1,13 @@
-//! Reads policy files, and compares a policy with the roots that it will govern.
-#![allow(clippy::disallowed_methods, clippy::disallowed_types)]
+//! Reads policy files.
 
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use crate::policy::{Host, Origin, Place, Policy, PolicyError, Problem, Source, resolve};
+use super::resolve::resolve;
+use super::source::{Loader, SourcePaths};
+use super::{Location, Policy, PolicyError, Problem, Source};
 
 const LARGEST_FILE: u64 = 1 << 20;
 
@@ -17,39 +18,40 @@ pub(crate) fn load(name_or_file: Option<&OsStr>) -> Result<Policy, PolicyError> 
     let Some(name) = name_or_file.filter(|name| !name.is_empty()) else {
         return Ok(Policy::default());
     };
-    let host = ThisHost { home: std::env::home_dir() };
+    let loader = FileLoader { home: std::env::home_dir() };
     let source = match name.to_str().and_then(Source::shipped) {
         Some(shipped) => shipped,
         None => {
-            let path = match (Path::new(name).strip_prefix("~"), host.home()) {
+            let path = match (Path::new(name).strip_prefix("~"), loader.home()) {
                 (Ok(rest), Some(home)) => home.join(rest),
                 _ => name.into(),
             };
-            host.read(&path, Place::whole("policy"))?
+            loader.read(&path, Location::whole("policy"))?
         }
     };
-    resolve(source, &host)
+    resolve(source, &loader)
 }
 
-struct ThisHost {
+struct FileLoader {
     home: Option<PathBuf>,
 }
 
-impl Host for ThisHost {
+impl Loader for FileLoader {
     fn home(&self) -> Option<&Path> {
         self.home.as_deref()
     }
 
-    fn read(&self, path: &Path, named_at: Place) -> Result<Source, PolicyError> {
+    fn read(&self, path: &Path, named_at: Location) -> Result<Source, PolicyError> {
         let (canonical, bytes) = read_bounded(path).map_err(|cause| {
             let name = path.display().to_string();
             named_at.error(Problem::Unreadable { name, cause })
         })?;
         let spelled = std::path::absolute(path).unwrap_or_else(|_| canonical.clone());
-        Source::file(Origin { spelled, canonical }, &bytes)
+        Source::file(SourcePaths { spelled, canonical }, &bytes)
     }
 }
 
+#[expect(clippy::disallowed_methods, reason = "the user names the policy by its path")]
 fn read_bounded(path: &Path) -> io::Result<(PathBuf, Vec<u8>)> {
     let canonical = path.canonicalize()?;
     // Opening a FIFO would wait for ever.

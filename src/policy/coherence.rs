@@ -2,17 +2,21 @@
 //!
 //! A file answers for its own changes: it may switch off what it inherits.
 
+use std::collections::BTreeMap;
+
 use super::hosts::HostPattern;
-use super::resolve::Changes;
-use super::{Isolation, Network, Policy, PolicyError, Problem, RuleKind, Rules};
+use super::{Isolation, Location, Network, Policy, PolicyError, Problem, RuleKind, Rules};
 
 /// Below these, a reply or a job's output has no room for the notice of what was cut.
 const LEAST_OUTPUT: u64 = 1024;
 
+/// Where each key was last changed.
+pub(super) type Changes = BTreeMap<&'static str, Location>;
+
 pub(super) fn check(policy: &Policy, changes: &Changes) -> Result<(), PolicyError> {
-    for (&key, place) in changes {
-        if let Some(problem) = problem_with(policy, key, &place.file) {
-            return Err(place.clone().error(problem));
+    for (&key, location) in changes {
+        if let Some(problem) = problem_with(policy, key, &location.file) {
+            return Err(location.clone().error(problem));
         }
     }
     Ok(())
@@ -83,7 +87,7 @@ fn needs_namespaces(policy: &Policy) -> Option<&'static str> {
 /// A pattern that `file` gives to `kind`, and that a stricter list has too.
 fn shadowed(rules: &Rules, kind: RuleKind, file: &str) -> Option<Problem> {
     let mut own =
-        rules.patterns().filter(|(listed, own)| *listed == kind && *own.place.file == *file);
+        rules.patterns().filter(|(listed, own)| *listed == kind && *own.location.file == *file);
     own.find_map(|(_, own)| {
         let (stricter, _) = rules.patterns().find(|(other, twin)| *other < kind && *twin == own)?;
         let pattern = own.text.to_string();

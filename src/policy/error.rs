@@ -4,34 +4,34 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::hosts::HostError;
-use super::pattern::PatternError;
+use super::shipped;
 
 /// A policy that can't be used. Its message gives the file, the line, the cause and the fix.
 #[derive(Debug, thiserror::Error)]
-#[error("{place}: {problem}")]
+#[error("{location}: {problem}")]
 pub struct PolicyError {
-    pub(crate) place: Place,
+    pub(crate) location: Location,
     pub(crate) problem: Box<Problem>,
 }
 
 /// A policy file or shipped name, and a line in it where one is to blame.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Place {
+pub(crate) struct Location {
     pub(crate) file: Arc<str>,
     pub(crate) line: Option<usize>,
 }
 
-impl Place {
+impl Location {
     pub(crate) fn whole(file: &str) -> Self {
         Self { file: file.into(), line: None }
     }
 
     pub(crate) fn error(self, problem: impl Into<Problem>) -> PolicyError {
-        PolicyError { place: self, problem: Box::new(problem.into()) }
+        PolicyError { location: self, problem: Box::new(problem.into()) }
     }
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.line {
             Some(line) => write!(f, "{}:{line}", self.file),
@@ -42,7 +42,7 @@ impl fmt::Display for Place {
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Problem {
-    #[error("can't read the policy {name:?}: {cause}; name a file, or one of {shipped}", shipped = super::source::shipped_names())]
+    #[error("can't read the policy {name:?}: {cause}; name a file, or one of {shipped}", shipped = shipped::names())]
     Unreadable { name: String, cause: std::io::Error },
     #[error("the file is neither UTF-8 nor UTF-16 with a byte order mark; save it as UTF-8")]
     Encoding,
@@ -104,10 +104,40 @@ pub(super) fn nearest<'a>(
 ) -> Option<&'a str> {
     let typed: String = typed.to_lowercase().chars().take(64).collect();
     let last = |name: &'_ str| name.rsplit('.').next().unwrap_or_default().to_owned();
-    // The last part counts by itself too, so that a key in the wrong table finds its home.
+    // The last part counts by itself too, so that a key in the wrong table is still found.
     let likeness = |name: &str| {
         strsim::normalized_damerau_levenshtein(&typed, name)
             + strsim::jaro_winkler(&last(&typed), &last(name))
     };
     candidates.max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum PatternError {
+    #[error(
+        "is empty, or has an empty, `.` or `..` component; write `/name` for the top of a root"
+    )]
+    NotARelativePath,
+    #[error(
+        "begins with `~`, but patterns are relative to each root; write `\\~` for the character"
+    )]
+    Home,
+    #[error("begins with `!`; negation isn't supported (`files.unprotect` lifts a protection)")]
+    Negation,
+    #[error("begins with `#`, which makes it a comment; write `\\#`")]
+    Comment,
+    #[error(
+        "has a brace, which gitignore syntax doesn't expand; write one pattern for each name, or `\\{{`"
+    )]
+    Brace,
+    #[error("has a backslash that escapes nothing; separate folders with `/`")]
+    Backslash,
+    #[error(
+        "has a `[...]` class that is unclosed, or holds more than plain ASCII characters and ranges"
+    )]
+    Class,
+    #[error("has a control character, or a space at one end; write `\\ ` for such a space")]
+    Invisible,
+    #[error("is longer than {bytes} bytes or {components} components")]
+    TooLong { bytes: usize, components: usize },
 }

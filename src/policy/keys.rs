@@ -1,7 +1,11 @@
 //! Every key of the format, once. Parsing, `policy show` and the JSON Schema all read this table.
 
-use super::Policy;
-use super::setting::Setting;
+use std::path::Path;
+
+use toml::de::DeTable;
+
+use super::setting::{Setting, Written, unknown};
+use super::{Policy, PolicyError, Problem, Source};
 
 pub(super) struct Key {
     /// `table.key`
@@ -82,4 +86,40 @@ pub(super) fn find(name: &str) -> Option<&'static Key> {
 pub(super) fn valid_names() -> impl Iterator<Item = &'static str> {
     let steering = [VERSION, EXTENDS, SANDBOX_ROOT, UNPROTECT];
     KEYS.iter().map(|key| key.name).chain(steering).chain(TABLES)
+}
+
+/// One file's settings under their dotted names, once its version is known to be ours.
+pub(super) fn flatten<'a>(
+    document: &'a DeTable<'a>,
+    source: &'a Source,
+    home: Option<&'a Path>,
+) -> Result<Vec<Written<'a>>, PolicyError> {
+    let written = |key, value| Written { key, value, source, home };
+    let version = document.get(VERSION).map(|value| written(VERSION, value));
+    if let Some(version) = version.filter(|version| version.integer() != Some(1)) {
+        return Err(version.error(Problem::Version));
+    }
+    let known = |at, name: &str| {
+        valid_names()
+            .find(|valid| *valid == name)
+            .ok_or_else(|| unknown(source, at, name, valid_names()))
+    };
+    let mut settings: Vec<Written<'a>> = Vec::new();
+    for (name, value) in document {
+        // A quoted "files.hide" is one key to TOML, and could repeat the one in its table.
+        if name.get_ref().contains('.') {
+            return Err(unknown(source, name, name.get_ref(), TABLES.into_iter()));
+        }
+        let outer = written(known(name, name.get_ref())?, value);
+        if !TABLES.contains(&outer.key) {
+            settings.push(outer);
+            continue;
+        }
+        for (name, value) in outer.table("a table")? {
+            let dotted = format!("{}.{}", outer.key, name.get_ref());
+            settings.push(written(known(name, &dotted)?, value));
+        }
+    }
+    version.ok_or_else(|| source.location(0).error(Problem::NoVersion))?;
+    Ok(settings)
 }

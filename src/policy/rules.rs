@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::pattern::{Pattern, names};
-use super::{Patterns, Place};
+use super::{Location, Patterns};
 
 const GIT: &str = ".git";
 
@@ -107,9 +107,9 @@ impl Rules {
     }
 
     /// The file and line that set `rule`, if it is one of these.
-    pub(crate) fn origin(&self, rule: &Rule) -> Option<&Place> {
+    pub(crate) fn origin(&self, rule: &Rule) -> Option<&Location> {
         let found = self.patterns().find(|(kind, pattern)| Rule::new(*kind, pattern) == *rule);
-        found.map(|(_, pattern)| &pattern.place)
+        found.map(|(_, pattern)| &pattern.location)
     }
 
     pub(crate) fn has(&self, kind: RuleKind) -> bool {

@@ -1,39 +1,26 @@
 //! The text of one policy, and where it came from.
 
 use std::borrow::Cow;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use super::{Place, PolicyError, Problem};
+use super::{Location, PolicyError, Problem, SHIPPED};
 
-/// The policies built into the program, by name.
-pub(crate) const SHIPPED: [(&str, &str); 5] = [
-    ("default", include_str!("../../policies/default.toml")),
-    ("read-only", include_str!("../../policies/read-only.toml")),
-    ("strict", include_str!("../../policies/strict.toml")),
-    ("no-namespaces", include_str!("../../policies/no-namespaces.toml")),
-    ("tenant", include_str!("../../policies/tenant.toml")),
-];
-
-pub(super) fn shipped_names() -> String {
-    SHIPPED.map(|(name, _)| name).join(", ")
-}
-
-pub(crate) struct Source {
+pub(super) struct Source {
     pub(super) name: String,
     pub(super) text: Cow<'static, str>,
-    pub(super) file: Option<Origin>,
+    pub(super) file: Option<SourcePaths>,
 }
 
 /// The absolute paths of a policy file.
-pub(crate) struct Origin {
+pub(super) struct SourcePaths {
     /// As it was named. Whoever can redirect a link on it chooses the policy.
-    pub(crate) spelled: PathBuf,
+    pub(super) spelled: PathBuf,
     /// What its own relative paths start from.
-    pub(crate) canonical: PathBuf,
+    pub(super) canonical: PathBuf,
 }
 
 impl Source {
-    pub(crate) fn shipped(name: &str) -> Option<Self> {
+    pub(super) fn shipped(name: &str) -> Option<Self> {
         let (name, text) = SHIPPED.into_iter().find(|(known, _)| *known == name)?;
         Some(Self { name: name.to_owned(), text: text.into(), file: None })
     }
@@ -48,23 +35,46 @@ impl Source {
 
     /// A policy read from `file`. Bytes that aren't text are refused: a pattern with a
     /// replacement character in it would hide nothing.
-    pub(crate) fn file(file: Origin, bytes: &[u8]) -> Result<Self, PolicyError> {
+    pub(super) fn file(file: SourcePaths, bytes: &[u8]) -> Result<Self, PolicyError> {
         let name = file.canonical.display().to_string();
         let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
         let source = Self { name, text: text.into_owned().into(), file: Some(file) };
         let suspect = if malformed { '\u{FFFD}' } else { '\0' };
         match source.text.find(suspect) {
-            Some(offset) => Err(source.place(offset).error(Problem::Encoding)),
+            Some(offset) => Err(source.location(offset).error(Problem::Encoding)),
             None => Ok(source),
         }
     }
 
     /// The line that holds the byte at `offset`.
-    pub(super) fn place(&self, offset: usize) -> Place {
+    pub(super) fn location(&self, offset: usize) -> Location {
         let before = &self.text.as_bytes()[..offset.min(self.text.len())];
-        Place {
+        Location {
             file: self.name.as_str().into(),
             line: Some(1 + memchr::memchr_iter(b'\n', before).count()),
         }
+    }
+}
+
+/// What resolving needs from the host: the home folder for `~`, and the files of `extends`.
+pub(super) trait Loader {
+    fn home(&self) -> Option<&Path>;
+    /// Reads the policy file at the absolute `path`, which `named_at` refers to.
+    fn read(&self, path: &Path, named_at: Location) -> Result<Source, PolicyError>;
+}
+
+/// For policies that must stand without files.
+pub(super) struct NoFiles;
+
+impl Loader for NoFiles {
+    fn home(&self) -> Option<&Path> {
+        None
+    }
+
+    fn read(&self, path: &Path, named_at: Location) -> Result<Source, PolicyError> {
+        Err(named_at.error(Problem::Unreadable {
+            name: path.display().to_string(),
+            cause: std::io::ErrorKind::Unsupported.into(),
+        }))
     }
 }

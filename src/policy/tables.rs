@@ -1,4 +1,4 @@
-//! The policy's tables, with the value of each key that no file sets.
+//! The policy and its tables, with the value of each key that no file sets.
 //!
 //! `keys.rs` describes every key. A `u64` is always a size in bytes, and a `usize` a count.
 
@@ -7,11 +7,61 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::hosts::HostPattern;
-use super::{Patterns, Rules};
+use super::{Identity, Patterns, Rules};
 
 const KIB: u64 = 1 << 10;
 const MIB: u64 = 1 << 20;
 const GIB: u64 = 1 << 30;
+
+/// A resolved policy: everything that it extends is merged in, and every setting is valid.
+#[derive(Clone, Debug)]
+pub struct Policy {
+    pub(crate) playground_root: Option<PathBuf>,
+    pub(crate) files: Files,
+    pub(crate) shell: Shell,
+    pub(crate) network: Network,
+    pub(crate) limits: Limits,
+    pub(crate) checkpoints: Checkpoints,
+    pub(crate) audit: Audit,
+    pub(crate) tenant: Tenant,
+    pub(super) name: String,
+    pub(super) sources: Vec<PathBuf>,
+    pub(super) identity: Identity,
+}
+
+impl Policy {
+    /// The shipped name or the path that this policy was loaded by.
+    pub(crate) fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Every file that this policy was read from, absolute, with symlinks left as they were named.
+    /// None may be reachable from a session.
+    pub(crate) fn sources(&self) -> &[PathBuf] {
+        &self.sources
+    }
+
+    pub(crate) fn identity(&self) -> &Identity {
+        &self.identity
+    }
+
+    /// What a policy that extends nothing starts from.
+    pub(super) fn blank() -> Self {
+        Self {
+            playground_root: None,
+            files: Files::default(),
+            shell: Shell::default(),
+            network: Network::default(),
+            limits: Limits::default(),
+            checkpoints: Checkpoints::default(),
+            audit: Audit::default(),
+            tenant: Tenant::default(),
+            name: String::new(),
+            sources: Vec::new(),
+            identity: Identity::default(),
+        }
+    }
+}
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Files {

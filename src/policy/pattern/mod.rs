@@ -8,42 +8,13 @@ use std::sync::Arc;
 
 use unicode_normalization::UnicodeNormalization;
 
-use super::Place;
+use super::Location;
+use super::error::PatternError;
 use name::Name;
 
 const MOST_BYTES: usize = 1024;
-/// Leaves room in [`Progress`] for the segments that parsing adds.
+/// Leaves room in [`MatchState`] for the segments that parsing adds.
 const MOST_COMPONENTS: usize = 60;
-
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum PatternError {
-    #[error(
-        "is empty, or has an empty, `.` or `..` component; write `/name` for the top of a root"
-    )]
-    NotARelativePath,
-    #[error(
-        "begins with `~`, but patterns are relative to each root; write `\\~` for the character"
-    )]
-    Home,
-    #[error("begins with `!`; negation isn't supported (`files.unprotect` lifts a protection)")]
-    Negation,
-    #[error("begins with `#`, which makes it a comment; write `\\#`")]
-    Comment,
-    #[error(
-        "has a brace, which gitignore syntax doesn't expand; write one pattern for each name, or `\\{{`"
-    )]
-    Brace,
-    #[error("has a backslash that escapes nothing; separate folders with `/`")]
-    Backslash,
-    #[error(
-        "has a `[...]` class that is unclosed, or holds more than plain ASCII characters and ranges"
-    )]
-    Class,
-    #[error("has a control character, or a space at one end; write `\\ ` for such a space")]
-    Invisible,
-    #[error("is longer than {MOST_BYTES} bytes or {MOST_COMPONENTS} components")]
-    TooLong,
-}
 
 #[derive(Clone, Debug, PartialEq)]
 enum Segment {
@@ -54,12 +25,12 @@ enum Segment {
 
 /// How far a path has got through a pattern: bit `n` says that segment `n` may come next.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Progress(u64);
+pub(super) struct MatchState(u64);
 
 #[derive(Clone, Debug)]
 pub(super) struct Pattern {
     pub(super) text: Arc<str>,
-    pub(super) place: Place,
+    pub(super) location: Location,
     segments: Arc<[Segment]>,
     folders_only: bool,
 }
@@ -72,7 +43,7 @@ impl PartialEq for Pattern {
 }
 
 impl Pattern {
-    pub(super) fn parse(text: &str, place: Place) -> Result<Self, PatternError> {
+    pub(super) fn parse(text: &str, location: Location) -> Result<Self, PatternError> {
         check_spelling(text)?;
         let body = text.strip_suffix('/').unwrap_or(text);
         let mut segments = Vec::new();
@@ -93,7 +64,7 @@ impl Pattern {
         }
         Ok(Self {
             text: text.into(),
-            place,
+            location,
             segments: segments.into(),
             folders_only: body.len() < text.len(),
         })
@@ -106,7 +77,7 @@ impl Pattern {
             return Vec::new();
         }
         let texts: [String; 2] = [self.text.nfc().collect(), self.text.nfd().collect()];
-        texts.iter().filter_map(|text| Self::parse(text, self.place.clone()).ok()).collect()
+        texts.iter().filter_map(|text| Self::parse(text, self.location.clone()).ok()).collect()
     }
 
     pub(super) fn could_match_name(&self, name: &OsStr) -> bool {
@@ -131,13 +102,13 @@ impl Pattern {
     }
 
     /// Two folders with equal progress have the same matches beneath them.
-    pub(super) fn progress(&self, path: &Path) -> Progress {
+    pub(super) fn progress(&self, path: &Path) -> MatchState {
         names(path).fold(self.start(), |progress, name| self.advance(progress, name))
     }
 
     /// Whether the pattern could match beneath `dir` only for as long as `dir` keeps its name.
     pub(super) fn pins(&self, dir: &Path) -> bool {
-        let Progress(mut bits) = self.progress(dir);
+        let MatchState(mut bits) = self.progress(dir);
         bits &= !(1 << self.segments.len());
         // What a leading `**` offers to every folder depends on no name.
         if self.segments[0] == Segment::AnyDepth {
@@ -157,11 +128,11 @@ impl Pattern {
             .collect()
     }
 
-    fn start(&self) -> Progress {
-        Progress(self.reach(0))
+    fn start(&self) -> MatchState {
+        MatchState(self.reach(0))
     }
 
-    fn is_complete(&self, progress: Progress) -> bool {
+    fn is_complete(&self, progress: MatchState) -> bool {
         progress.0 >> self.segments.len() != 0
     }
 
@@ -173,7 +144,7 @@ impl Pattern {
         }
     }
 
-    fn advance(&self, Progress(mut bits): Progress, name: &OsStr) -> Progress {
+    fn advance(&self, MatchState(mut bits): MatchState, name: &OsStr) -> MatchState {
         let mut next = 0;
         while bits != 0 {
             let index = bits.trailing_zeros() as usize;
@@ -184,7 +155,7 @@ impl Pattern {
                 _ => 0,
             };
         }
-        Progress(next)
+        MatchState(next)
     }
 }
 
@@ -192,7 +163,7 @@ impl Pattern {
 fn check_spelling(text: &str) -> Result<(), PatternError> {
     let loose_space = text.starts_with(' ') || (text.ends_with(' ') && !text.ends_with("\\ "));
     if text.len() > MOST_BYTES || text.split('/').count() > MOST_COMPONENTS {
-        Err(PatternError::TooLong)
+        Err(PatternError::TooLong { bytes: MOST_BYTES, components: MOST_COMPONENTS })
     } else if loose_space || text.contains(char::is_control) {
         Err(PatternError::Invisible)
     } else if text.starts_with('!') {

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 
 use globset::{Glob, GlobBuilder, GlobMatcher};
 
-use super::PatternError;
+use crate::policy::error::PatternError;
 
 #[derive(Clone, Debug)]
 pub(super) struct Name {

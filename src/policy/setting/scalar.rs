@@ -218,7 +218,7 @@ impl Item for PathBuf {
 impl Item for Pattern {
     fn read(written: Written<'_>) -> Result<Self, PolicyError> {
         let text = written.text("a list of patterns in quotes")?;
-        Self::parse(text, written.place()).map_err(|cause| {
+        Self::parse(text, written.location()).map_err(|cause| {
             let pattern = text.chars().take(200).collect();
             written.error(Problem::Pattern { pattern, cause })
         })

@@ -6,8 +6,8 @@ use crate::policy::{Policy, Problem};
 fn assert_refused(cases: &[(&str, &str)]) {
     for (body, cause) in cases {
         let message = load(body).map(drop).expect_err(body);
-        let place = format!("policy:{}: ", 1 + body.lines().count());
-        assert!(message.starts_with(&place) && message.contains(cause), "{body}\n{message}");
+        let location = format!("policy:{}: ", 1 + body.lines().count());
+        assert!(message.starts_with(&location) && message.contains(cause), "{body}\n{message}");
     }
 }
 

@@ -1,6 +1,8 @@
-use super::super::SHIPPED;
-use super::super::resolve::NoHost;
+use serde_json::json;
+
 use super::*;
+use crate::policy::SHIPPED;
+use crate::policy::source::NoFiles;
 
 fn identity(settings: &str) -> Identity {
     Policy::from_toml(&format!("version = 1\n{settings}")).unwrap().identity().clone()
@@ -16,7 +18,7 @@ fn a_change_to_a_shipped_policy_changes_no_identity() {
     let under_a_later_default = |own: &str| {
         let text = "version = 1\nfiles.protect = ['/new', '/mine']\nshell.read = ['/opt']";
         let later = Source { text: text.into(), ..Source::shipped("default").unwrap() };
-        Identity::of(&[later, Source::inline(&format!("version = 1\n{own}"))], &NoHost).unwrap()
+        super::identity(&[later, Source::inline(&format!("version = 1\n{own}"))], &NoFiles).unwrap()
     };
     for own in ["", "files.protect = ['/mine']"] {
         assert_eq!(under_a_later_default(own), identity(&format!("extends = 'default'\n{own}")));

@@ -1,0 +1,84 @@
+//! What tells one policy's HOME from another's, and whether an edit grants more.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+/// From the strictest.
+const RULES: [&str; 3] = ["files.hide", "files.protect", "files.append_only"];
+
+/// A policy's settings that differ from the defaults, less those of size and retention. So a
+/// release that adds a key changes no identity.
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+pub(crate) struct Identity(pub(super) BTreeMap<String, Value>);
+
+impl Identity {
+    /// A HOME's folder is named by a hash of this.
+    pub(crate) fn text(&self) -> String {
+        json!(self).to_string()
+    }
+
+    /// For storing: the values of `shell.env` may be secrets, so they become hashes.
+    pub(crate) fn without_secrets(&self) -> Self {
+        let mut copy = self.clone();
+        let variables = copy.0.get_mut("shell.env").and_then(Value::as_object_mut);
+        for value in variables.into_iter().flat_map(|variables| variables.values_mut()) {
+            *value = json!(blake3::hash(value.to_string().as_bytes()).to_hex().as_str());
+        }
+        copy
+    }
+
+    /// The first key by which this may grant more than `earlier`. Entries are compared as they
+    /// are spelled, so a doubt counts as more.
+    pub(crate) fn grants_more_than<'a>(&'a self, earlier: &'a Self) -> Option<&'a str> {
+        let mut keys = self.0.keys().chain(earlier.0.keys()).map(String::as_str);
+        keys.find(|&key| {
+            let are_among = |some: &Self, others: &Self, lists: &[&str]| {
+                let all: Vec<_> = lists.iter().flat_map(|list| others.entries(list)).collect();
+                some.entries(key).iter().all(|entry| all.contains(entry))
+            };
+            let grants_no_more = match key {
+                "playground_root" | "files.sync" => true,
+                _ if key.starts_with("tenant.") => true,
+                "files.hide" => are_among(earlier, self, &RULES[..1]),
+                "files.protect" | "files.append_only" | "files.unprotect"
+                    if self.0.contains_key("files.read_only") =>
+                {
+                    true
+                }
+                "files.protect" => are_among(earlier, self, &RULES[..2]),
+                "files.append_only" => are_among(earlier, self, &RULES),
+                // Their defaults grant the most.
+                "files.read_only" | "shell.enabled" | "shell.toolchains" => {
+                    are_among(earlier, self, &[key])
+                }
+                "shell.read" => are_among(self, earlier, &[key, "shell.write"]),
+                // Their defaults grant the least.
+                "files.unprotect"
+                | "shell.isolation"
+                | "shell.write"
+                | "shell.pass_env"
+                | "shell.env"
+                | "network.allow"
+                | "network.publish"
+                | "network.credentials"
+                | "audit.enabled" => are_among(self, earlier, &[key]),
+                _ => self.0.get(key) == earlier.0.get(key),
+            };
+            !grants_no_more
+        })
+    }
+
+    pub(crate) fn hides_more_than(&self, earlier: &Self) -> bool {
+        let hidden = earlier.entries("files.hide");
+        self.entries("files.hide").iter().any(|pattern| !hidden.contains(pattern))
+    }
+
+    fn entries(&self, key: &str) -> Vec<Value> {
+        match self.0.get(key) {
+            Some(Value::Array(list)) => list.clone(),
+            Some(Value::Object(table)) => table.iter().map(|entry| json!(entry)).collect(),
+            single => single.into_iter().cloned().collect(),
+        }
+    }
+}

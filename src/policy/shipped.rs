@@ -1,0 +1,14 @@
+//! The policies that are built into the program.
+
+/// Each name, with its text.
+pub(crate) const SHIPPED: [(&str, &str); 5] = [
+    ("default", include_str!("../../policies/default.toml")),
+    ("read-only", include_str!("../../policies/read-only.toml")),
+    ("strict", include_str!("../../policies/strict.toml")),
+    ("no-namespaces", include_str!("../../policies/no-namespaces.toml")),
+    ("tenant", include_str!("../../policies/tenant.toml")),
+];
+
+pub(super) fn names() -> String {
+    SHIPPED.map(|(name, _)| name).join(", ")
+}
