@@ -34,10 +34,10 @@ impl Head {
     pub(crate) const EMPTY: Self = Self { seq: 0, hash: Hash::from_bytes([0; 32]) };
 }
 
-/// A record that has no place in the chain yet. It is made before the log is locked.
-pub(crate) struct Draft(Vec<u8>);
+/// A record that has no position in the chain yet. It is made before the log is locked.
+pub(crate) struct UnsealedRecord(Vec<u8>);
 
-impl Draft {
+impl UnsealedRecord {
     pub(crate) fn new(pid: u32, tenant: Option<&str>, event: &Event<'_>) -> Self {
         #[derive(Serialize)]
         struct Fields<'a> {
@@ -73,7 +73,7 @@ impl Draft {
     }
 }
 
-/// What is wrong with a line, or with its place in the log.
+/// What is wrong with a line, or with its position in the log.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum Fault {
     #[error("it is no longer a record")]
@@ -88,13 +88,13 @@ pub(crate) enum Fault {
     Unlinked,
 }
 
-/// A line's part in the chain.
-pub(crate) struct Link {
+/// What a written line says of its position: its number, its hash and the hash before it.
+pub(crate) struct SealedRecord {
     pub(crate) head: Head,
     prev: Hash,
 }
 
-impl Link {
+impl SealedRecord {
     /// Reads a line without its newline, and checks it against its own hash.
     pub(crate) fn parse(line: &[u8]) -> Result<Self, Fault> {
         #[derive(Deserialize)]

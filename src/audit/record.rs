@@ -50,16 +50,16 @@ impl Record {
 /// One line. What an agent typed can neither end it nor steer a terminal.
 impl fmt::Display for Record {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let lead = |field| Shown(self.0.get(field).unwrap_or(&Value::Null));
+        let lead = |field| Escaped(self.0.get(field).unwrap_or(&Value::Null));
         write!(f, "{} #{} {}", lead("time"), lead("seq"), lead("event"))?;
         self.details()
-            .try_for_each(|(name, value)| write!(f, " {}={}", name.escape_debug(), Shown(value)))
+            .try_for_each(|(name, value)| write!(f, " {}={}", name.escape_debug(), Escaped(value)))
     }
 }
 
-struct Shown<'a>(&'a Value);
+struct Escaped<'a>(&'a Value);
 
-impl fmt::Display for Shown<'_> {
+impl fmt::Display for Escaped<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-./:".contains(c);
         match self.0 {
@@ -68,7 +68,7 @@ impl fmt::Display for Shown<'_> {
             }
             Value::String(text) => write!(f, "{text:?}"),
             Value::Array(list) => {
-                let shown: Vec<_> = list.iter().map(|value| Shown(value).to_string()).collect();
+                let shown: Vec<_> = list.iter().map(|value| Escaped(value).to_string()).collect();
                 write!(f, "[{}]", shown.join(", "))
             }
             other => write!(f, "{}", other.to_string().escape_debug()),

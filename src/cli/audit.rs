@@ -198,11 +198,11 @@ fn describe(chain: &Chain, verdict: io::Result<Verdict>) -> (String, Value) {
                 json!({ "intact": true, "first": first, "last": last, "head": head, "unfinished": torn }),
             )
         }
-        Ok(Verdict::Broken { seq, place, fault }) => {
-            let (place, cause) =
-                (chain.path().join(place).display().to_string(), fault.to_string());
-            let text = format!("record {seq} was altered, at {place}: {cause}");
-            (text, json!({ "intact": false, "record": seq, "place": place, "cause": cause }))
+        Ok(Verdict::Broken { seq, location, fault }) => {
+            let (location, cause) =
+                (chain.path().join(location).display().to_string(), fault.to_string());
+            let text = format!("record {seq} was altered, at {location}: {cause}");
+            (text, json!({ "intact": false, "record": seq, "place": location, "cause": cause }))
         }
         Err(error) => {
             let cause = format!("can't read {}: {error}", chain.path().display());

@@ -34,11 +34,12 @@ pub(super) fn run(args: Args, common: &Common) -> anyhow::Result<ExitCode> {
     let mut unused = homes.list()?;
     unused.retain(|home| home.unused.is_some());
     let doomed = if args.homes { std::mem::take(&mut unused) } else { Vec::new() };
-    let retired: Vec<_> = doomed.into_iter().map(|home| (homes.retire(&home.id), home)).collect();
+    let pending: Vec<_> =
+        doomed.into_iter().map(|home| (homes.begin_removal(&home.id), home)).collect();
     drop(homes);
     let mut removed = Vec::new();
-    for (retired, home) in retired {
-        match retired.and_then(|retired| retired.remove()) {
+    for (pending, home) in pending {
+        match pending.and_then(|pending| pending.remove()) {
             Ok(()) => removed.push(home),
             Err(error) => failed.push(format!("a HOME: {error}")),
         }

@@ -60,9 +60,9 @@ pub(super) fn run(args: Args, common: &Common) -> anyhow::Result<ExitCode> {
             (json!({ "carried": from }), "Carried over. It counts from the next start.".into())
         }
         Action::Remove { id } => {
-            let retired = homes.retire(&id)?;
+            let pending = homes.begin_removal(&id)?;
             drop(homes);
-            retired.remove()?;
+            pending.remove()?;
             (json!({ "removed": id }), format!("Removed the HOME {id}."))
         }
     };

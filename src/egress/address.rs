@@ -1,8 +1,10 @@
 //! Which addresses are on the public internet.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use ipnet::{Ipv4Net, Ipv6Net};
+
+use crate::policy::hosts::{Host, Target};
 
 const LOOPBACK: &str = "loopback";
 const PRIVATE: &str = "private";
@@ -63,5 +65,17 @@ pub(super) fn special_kind(ip: IpAddr) -> Option<&'static str> {
             .iter()
             .find_map(|(net, kind)| net.contains(&ip).then_some(*kind))
             .or((!GLOBAL_V6.contains(&ip)).then_some(RESERVED)),
+    }
+}
+
+/// The addresses of a literal, or of `localhost`, which RFC 6761 keeps away from resolvers.
+pub(super) fn known_addresses(target: &Target) -> Option<Vec<SocketAddr>> {
+    match &target.host {
+        Host::Address(ip) => Some(vec![(*ip, target.port).into()]),
+        Host::Name(name) if name == "localhost" => Some(vec![
+            (Ipv4Addr::LOCALHOST, target.port).into(),
+            (Ipv6Addr::LOCALHOST, target.port).into(),
+        ]),
+        Host::Name(_) => None,
     }
 }

@@ -14,12 +14,12 @@ use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer};
 use tokio_rustls::TlsAcceptor;
 
 use super::client::{ALPN_HTTP1, HANDSHAKE_TIME, cryptography};
-use super::network::{Stream, within};
+use super::transport::{Stream, within};
 use crate::policy::hosts::{Host, Target};
 
-pub(crate) struct Authority(CertifiedIssuer<'static, KeyPair>);
+pub(crate) struct CertificateAuthority(CertifiedIssuer<'static, KeyPair>);
 
-impl Authority {
+impl CertificateAuthority {
     pub(crate) fn generate() -> Result<Self, rcgen::Error> {
         let mut params = named("playground egress proxy");
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));

@@ -13,8 +13,8 @@ use rustls::pki_types::{CertificateDer, ServerName};
 use rustls::{ClientConfig, RootCertStore};
 use tokio_rustls::TlsConnector;
 
-use super::network::{Stream, within};
-use super::refusal::Failure;
+use super::error::ProxyError;
+use super::transport::{Stream, within};
 use crate::policy::hosts::{Host, Target};
 
 pub(super) const HANDSHAKE_TIME: Duration = Duration::from_secs(20);
@@ -26,9 +26,9 @@ pub(crate) fn cryptography() -> Arc<CryptoProvider> {
 }
 
 /// The authorities that an origin's certificate must chain to.
-pub(crate) struct Trust(TlsConnector);
+pub(crate) struct TlsClient(TlsConnector);
 
-impl Trust {
+impl TlsClient {
     pub(crate) fn new(authorities: &[CertificateDer<'static>]) -> Self {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(authorities.iter().cloned());
@@ -42,7 +42,11 @@ impl Trust {
     }
 
     /// Succeeds only if the other end proves that it is `target`.
-    pub(super) async fn secure(&self, stream: Stream, target: &Target) -> Result<Stream, Failure> {
+    pub(super) async fn secure(
+        &self,
+        stream: Stream,
+        target: &Target,
+    ) -> Result<Stream, ProxyError> {
         let verified = async {
             let name = match &target.host {
                 Host::Name(name) => ServerName::try_from(name.clone()).map_err(io::Error::other)?,
@@ -52,7 +56,7 @@ impl Trust {
         };
         match within(HANDSHAKE_TIME, verified).await {
             Ok(stream) => Ok(Box::new(stream)),
-            Err(cause) => Err(Failure::Tls { target: target.clone(), cause }),
+            Err(cause) => Err(ProxyError::Tls { target: target.clone(), cause }),
         }
     }
 }

@@ -1,18 +1,19 @@
-//! The address guard: resolve once, check what came back, and dial only what was checked.
+//! Connects to a target: resolves it once, checks the answer, and dials only what was checked.
+//! With a second look-up, DNS rebinding could swap in a private address after the check.
 
 use std::io;
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::select_ok;
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 
-use super::address::special_kind;
-use super::network::{Network, Stream, within};
-use super::refusal::{Failure, Refusal};
-use super::upstream;
-use crate::policy::hosts::{Host, HostPattern, Target};
+use super::address::{known_addresses, special_kind};
+use super::error::{ProxyError, Refusal};
+use super::transport::{Stream, Transport, within};
+use super::upstream::{self, Traffic};
+use crate::policy::hosts::{HostPattern, Target};
 
 const RESOLVE_TIME: Duration = Duration::from_secs(15);
 /// Behind a proxy the host's own resolver often never answers, and nothing depends on it.
@@ -30,23 +31,16 @@ pub(crate) fn explain<'a>(
     let entry = allow.iter().find(|entry| entry.matches(target));
     let entry = entry.ok_or_else(|| Refusal::NotAllowed(target.clone()))?;
     if let Some(addresses) = known_addresses(target) {
-        screen(allow, target, addresses)?;
+        permitted_addresses(allow, target, addresses)?;
     }
     Ok(entry)
 }
 
 /// Makes connections that reach public addresses, and the `listed` ones, only.
-pub(crate) struct Guard {
-    network: Arc<dyn Network>,
+pub(crate) struct Connector {
+    transport: Arc<dyn Transport>,
     listed: Vec<HostPattern>,
     upstream: Matcher,
-}
-
-/// What a connection is for. The host's own proxy takes the two differently.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Carrying {
-    Bytes,
-    PlainHttp,
 }
 
 pub(super) struct Connection {
@@ -57,30 +51,30 @@ pub(super) struct Connection {
     pub(super) upstream: Option<Intercept>,
 }
 
-impl Guard {
+impl Connector {
     pub(crate) fn new(
-        network: Arc<dyn Network>,
+        transport: Arc<dyn Transport>,
         listed: Vec<HostPattern>,
         upstream: Matcher,
     ) -> Self {
-        Self { network, listed, upstream }
+        Self { transport, listed, upstream }
     }
 
     pub(super) async fn connect(
         &self,
         target: &Target,
-        carrying: Carrying,
-    ) -> Result<Connection, Failure> {
-        if let Some(proxy) = upstream::choose(&self.upstream, target, carrying) {
-            return self.chain(target, carrying, proxy).await;
+        traffic: Traffic,
+    ) -> Result<Connection, ProxyError> {
+        if let Some(proxy) = upstream::choose(&self.upstream, target, traffic) {
+            return self.chain(target, traffic, proxy).await;
         }
         let resolved = self.resolve(target, RESOLVE_TIME).await;
         let resolved =
-            resolved.map_err(|cause| Failure::Resolve { target: target.clone(), cause })?;
-        let checked = screen(&self.listed, target, resolved)?;
+            resolved.map_err(|cause| ProxyError::Resolve { target: target.clone(), cause })?;
+        let checked = permitted_addresses(&self.listed, target, resolved)?;
         let dialled = self.dial(checked).await;
         let (stream, address) =
-            dialled.map_err(|cause| Failure::Connect { target: target.clone(), cause })?;
+            dialled.map_err(|cause| ProxyError::Connect { target: target.clone(), cause })?;
         Ok(Connection { stream, address, upstream: None })
     }
 
@@ -89,28 +83,28 @@ impl Guard {
     async fn chain(
         &self,
         target: &Target,
-        carrying: Carrying,
+        traffic: Traffic,
         proxy: Intercept,
-    ) -> Result<Connection, Failure> {
+    ) -> Result<Connection, ProxyError> {
         if let Ok(resolved) = self.resolve(target, CHAINED_RESOLVE_TIME).await {
             // The other proxy may pick any of them.
             for address in resolved {
-                screen(&self.listed, target, vec![address])?;
+                permitted_addresses(&self.listed, target, vec![address])?;
             }
         }
         let through = async {
             let resolved = self.resolve(&upstream::target(&proxy)?, RESOLVE_TIME).await?;
             let (stream, address) = self.dial(resolved).await?;
-            let (stream, upstream) = match carrying {
-                Carrying::PlainHttp => (stream, Some(proxy)),
-                Carrying::Bytes => {
+            let (stream, upstream) = match traffic {
+                Traffic::PlainHttp => (stream, Some(proxy)),
+                Traffic::Tunnel => {
                     let tunnel = upstream::open_tunnel(stream, &proxy, target);
                     (within(CONNECT_TIME, tunnel).await?, None)
                 }
             };
             Ok(Connection { stream, address, upstream })
         };
-        through.await.map_err(|cause| Failure::Upstream { target: target.clone(), cause })
+        through.await.map_err(|cause| ProxyError::Upstream { target: target.clone(), cause })
     }
 
     /// At least one address.
@@ -119,7 +113,7 @@ impl Guard {
             return Ok(addresses);
         }
         let name = target.host.to_string();
-        let mut addresses = within(limit, self.network.resolve(&name, target.port)).await?;
+        let mut addresses = within(limit, self.transport.resolve(&name, target.port)).await?;
         addresses.truncate(MAX_ADDRESSES);
         if addresses.is_empty() {
             return Err(io::Error::other("the name has no address"));
@@ -128,32 +122,20 @@ impl Guard {
     }
 
     async fn dial(&self, addresses: Vec<SocketAddr>) -> io::Result<(Stream, SocketAddr)> {
-        let attempts = (0..).zip(addresses).map(|(turn, address)| {
+        let attempts = (0..).zip(addresses).map(|(index, address)| {
             Box::pin(async move {
-                if turn > 0 {
-                    tokio::time::sleep(STAGGER * turn).await;
+                if index > 0 {
+                    tokio::time::sleep(STAGGER * index).await;
                 }
-                io::Result::Ok((self.network.dial(address).await?, address))
+                io::Result::Ok((self.transport.dial(address).await?, address))
             })
         });
         Ok(within(CONNECT_TIME, select_ok(attempts)).await?.0)
     }
 }
 
-/// The addresses of a literal, or of `localhost`, which RFC 6761 keeps away from resolvers.
-pub(super) fn known_addresses(target: &Target) -> Option<Vec<SocketAddr>> {
-    match &target.host {
-        Host::Address(ip) => Some(vec![(*ip, target.port).into()]),
-        Host::Name(name) if name == "localhost" => Some(vec![
-            (Ipv4Addr::LOCALHOST, target.port).into(),
-            (Ipv6Addr::LOCALHOST, target.port).into(),
-        ]),
-        Host::Name(_) => None,
-    }
-}
-
 /// Keeps the addresses that may be dialled, and refuses if that leaves none.
-fn screen(
+fn permitted_addresses(
     listed: &[HostPattern],
     target: &Target,
     mut addresses: Vec<SocketAddr>,

@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use http::{HeaderMap, HeaderValue, Method};
 use memchr::memmem;
 
-use super::refusal::Refusal;
+use super::error::Refusal;
 use crate::policy::hosts::{HostPattern, Target};
 
 const BASIC: &[u8] = b"Basic ";
@@ -56,7 +56,7 @@ impl Secret {
     }
 
     /// Swaps the placeholder in a request's headers for the value, and says whether it was there.
-    pub(super) fn put_in(
+    pub(super) fn insert(
         &self,
         headers: &mut HeaderMap,
         method: &Method,
@@ -76,8 +76,8 @@ impl Secret {
         Ok(true)
     }
 
-    /// Swaps back in a response's headers: servers echo `Origin` and request ids as a habit.
-    pub(super) fn take_out(&self, headers: &mut HeaderMap) {
+    /// Swaps back in a response's headers: servers often echo `Origin` and request ids.
+    pub(super) fn redact(&self, headers: &mut HeaderMap) {
         swap(headers, &self.value, self.placeholder.as_bytes());
     }
 }

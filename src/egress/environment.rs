@@ -6,7 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use rustls::pki_types::CertificateDer;
 
 use super::credentials::placeholder;
-use super::proxy::Purpose;
+use super::proxy::ListenerKind;
 use crate::policy::Network;
 use crate::policy::hosts::HostPattern;
 
@@ -33,12 +33,12 @@ const BUNDLE_VARIABLES: [&str; 8] = [
 ];
 
 /// The addresses to listen on inside each session. The first is the proxy's.
-pub(crate) fn listeners(network: &Network) -> Vec<(Purpose, SocketAddr)> {
+pub(crate) fn listeners(network: &Network) -> Vec<(ListenerKind, SocketAddr)> {
     let mut listed: Vec<_> = network.allow.iter().filter_map(HostPattern::loopback).collect();
     listed.sort_unstable();
     listed.dedup();
-    let listed = listed.into_iter().map(|address| (Purpose::Loopback(address), address));
-    [(Purpose::Proxy, proxy_address(network))].into_iter().chain(listed).collect()
+    let listed = listed.into_iter().map(|address| (ListenerKind::Loopback(address), address));
+    [(ListenerKind::Proxy, proxy_address(network))].into_iter().chain(listed).collect()
 }
 
 pub(crate) fn variables(network: &Network) -> Vec<(String, String)> {

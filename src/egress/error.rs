@@ -38,7 +38,7 @@ pub(crate) enum Refusal {
 
 /// A refusal, or a fault on the way to a host that is allowed.
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Failure {
+pub(crate) enum ProxyError {
     #[error(transparent)]
     Refused(#[from] Refusal),
     #[error("can't resolve {}: {cause}", target.host)]
@@ -53,7 +53,7 @@ pub(crate) enum Failure {
     Http { target: Target, cause: hyper::Error },
 }
 
-impl Failure {
+impl ProxyError {
     pub(super) fn status(&self) -> StatusCode {
         match self {
             Self::Refused(Refusal::BadHost(_) | Refusal::NotForAProxy) => StatusCode::BAD_REQUEST,

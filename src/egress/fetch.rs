@@ -1,4 +1,4 @@
-//! One bounded HTTPS GET of a URL that a stranger chose.
+//! One bounded HTTPS GET of a URL that an unauthenticated client chose.
 
 use std::time::Duration;
 
@@ -8,9 +8,10 @@ use http::{Request, Response, StatusCode};
 use http_body_util::{BodyExt, Empty, LengthLimitError, Limited};
 use url::{Position, Url};
 
-use super::client::{Trust, handshake};
-use super::guard::{Carrying, Guard};
-use super::refusal::Failure;
+use super::client::{TlsClient, handshake};
+use super::connector::Connector;
+use super::error::ProxyError;
+use super::upstream::Traffic;
 use crate::policy::hosts::Target;
 
 const FETCH_TIME: Duration = Duration::from_secs(10);
@@ -20,7 +21,7 @@ pub(crate) enum FetchError {
     #[error("only an https:// URL with a valid host and no login can be fetched")]
     Url,
     #[error(transparent)]
-    Failed(#[from] Failure),
+    Failed(#[from] ProxyError),
     #[error("the server answered {0}, and only 200 is accepted")]
     Status(StatusCode),
     #[error("the document is larger than {0} bytes")]
@@ -31,15 +32,15 @@ pub(crate) enum FetchError {
     TimedOut,
 }
 
-/// Fetches JSON documents through the address guard.
+/// Fetches JSON documents from addresses that the [`Connector`] permits.
 pub(crate) struct Fetcher {
-    guard: Guard,
-    trust: Trust,
+    connector: Connector,
+    tls: TlsClient,
 }
 
 impl Fetcher {
-    pub(crate) fn new(guard: Guard, trust: Trust) -> Self {
-        Self { guard, trust }
+    pub(crate) fn new(connector: Connector, tls: TlsClient) -> Self {
+        Self { connector, tls }
     }
 
     /// The whole of a 200 answer. A redirect is never followed.
@@ -68,10 +69,11 @@ impl Fetcher {
             .body(Empty::<Bytes>::new())
             .map_err(|_| FetchError::Url)?;
 
-        let connection = self.guard.connect(&target, Carrying::Bytes).await?;
-        let stream = self.trust.secure(connection.stream, &target).await?;
+        let connection = self.connector.connect(&target, Traffic::Tunnel).await?;
+        let stream = self.tls.secure(connection.stream, &target).await?;
         let response = async { handshake(stream).await?.send_request(request).await }.await;
-        let (head, body) = response.map_err(|cause| Failure::Http { target, cause })?.into_parts();
+        let (head, body) =
+            response.map_err(|cause| ProxyError::Http { target, cause })?.into_parts();
         if head.status != StatusCode::OK {
             return Err(FetchError::Status(head.status));
         }

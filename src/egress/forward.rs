@@ -10,11 +10,10 @@ use hyper::ext::ReasonPhrase;
 use hyper_util::client::proxy::matcher::Intercept;
 
 use super::client::handshake;
-use super::exchange::Exchange;
-use super::guard::Carrying;
+use super::error::{ProxyError, Refusal};
 use super::proxy::Proxy;
-use super::refusal::{Failure, Refusal};
-use super::upstream;
+use super::report::Reporter;
+use super::upstream::{self, Traffic};
 use crate::policy::hosts::{HostError, Target};
 
 /// Headers that concern one connection, not the message.
@@ -47,16 +46,16 @@ impl Origin {
         self.target.to_string()
     }
 
-    fn failed(&self, cause: hyper::Error) -> Failure {
-        Failure::Http { target: self.target.clone(), cause }
+    fn failed(&self, cause: hyper::Error) -> ProxyError {
+        ProxyError::Http { target: self.target.clone(), cause }
     }
 }
 
 /// Keeps the connection to the last origin, for as long as the client keeps its own.
 #[derive(Default)]
-pub(super) struct Forwarder(Option<Link>);
+pub(super) struct Forwarder(Option<OriginConnection>);
 
-struct Link {
+struct OriginConnection {
     origin: Origin,
     address: SocketAddr,
     upstream: Option<Intercept>,
@@ -66,55 +65,55 @@ struct Link {
 impl Forwarder {
     pub(super) async fn send(
         &mut self,
-        exchange: &Exchange,
+        proxy: &Proxy,
+        reporter: &Reporter,
         origin: &Origin,
         request: Request<Incoming>,
-    ) -> Result<Response<Incoming>, Failure> {
-        let proxy = &exchange.proxy;
+    ) -> Result<Response<Incoming>, ProxyError> {
         let (mut head, body) = request.into_parts();
         strip_hop_by_hop(&mut head.headers);
         let mut credentials = Vec::new();
         for secret in &proxy.secrets {
-            if secret.put_in(&mut head.headers, &head.method, &origin.target, origin.tls)? {
+            if secret.insert(&mut head.headers, &head.method, &origin.target, origin.tls)? {
                 credentials.push(secret.env());
             }
         }
 
-        let kept = self.take_link_to(origin).await;
-        let is_news = kept.is_none() || !credentials.is_empty();
-        let link = self.0.insert(match kept {
-            Some(link) => link,
-            None => Link::open(proxy, origin).await?,
+        let reused = self.reuse(origin).await;
+        let is_recorded = reused.is_none() || !credentials.is_empty();
+        let connection = self.0.insert(match reused {
+            Some(connection) => connection,
+            None => OriginConnection::open(proxy, origin).await?,
         });
-        if is_news {
-            exchange.reporter.connected(&origin.target, link.address, &credentials);
+        if is_recorded {
+            reporter.connected(&origin.target, connection.address, &credentials);
         }
 
-        link.address_to_origin(&mut head)?;
-        let response = link.sender.send_request(Request::from_parts(head, body)).await;
+        connection.address_to_origin(&mut head)?;
+        let response = connection.sender.send_request(Request::from_parts(head, body)).await;
         let mut response = response.map_err(|cause| origin.failed(cause))?;
         *response.version_mut() = Version::HTTP_11;
         strip_hop_by_hop(response.headers_mut());
         for secret in proxy.secrets.iter().filter(|secret| secret.is_for(&origin.target)) {
-            secret.take_out(response.headers_mut());
+            secret.redact(response.headers_mut());
             response.extensions_mut().remove::<ReasonPhrase>();
         }
         Ok(response)
     }
 
-    async fn take_link_to(&mut self, origin: &Origin) -> Option<Link> {
-        let mut link = self.0.take().filter(|link| link.origin == *origin)?;
-        link.sender.ready().await.ok().map(|()| link)
+    async fn reuse(&mut self, origin: &Origin) -> Option<OriginConnection> {
+        let mut connection = self.0.take().filter(|connection| connection.origin == *origin)?;
+        connection.sender.ready().await.ok().map(|()| connection)
     }
 }
 
-impl Link {
-    async fn open(proxy: &Proxy, origin: &Origin) -> Result<Self, Failure> {
-        let carrying = if origin.tls { Carrying::Bytes } else { Carrying::PlainHttp };
-        let connection = proxy.guard.connect(&origin.target, carrying).await?;
+impl OriginConnection {
+    async fn open(proxy: &Proxy, origin: &Origin) -> Result<Self, ProxyError> {
+        let traffic = if origin.tls { Traffic::Tunnel } else { Traffic::PlainHttp };
+        let connection = proxy.connector.connect(&origin.target, traffic).await?;
         let mut stream = connection.stream;
         if origin.tls {
-            stream = proxy.trust.secure(stream, &origin.target).await?;
+            stream = proxy.tls.secure(stream, &origin.target).await?;
         }
         Ok(Self {
             origin: origin.clone(),
@@ -159,7 +158,7 @@ fn strip_hop_by_hop(headers: &mut HeaderMap) {
         .flat_map(|value| value.split(','))
         .map(|name| name.trim().to_owned())
         .collect();
-    // A message with both lengths is how requests are smuggled.
+    // Request smuggling: with both headers, two parsers can disagree on where the body ends.
     if headers.contains_key(TRANSFER_ENCODING) {
         headers.remove(CONTENT_LENGTH);
     }

@@ -19,12 +19,14 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::sync::Mutex;
 
+use super::address::known_addresses;
+use super::connector::explain;
+use super::error::{ProxyError, Refusal};
 use super::forward::{Forwarder, Origin};
-use super::guard::{Carrying, explain, known_addresses};
-use super::network::{Stream, tunnel, within};
-use super::proxy::{Proxy, Purpose};
-use super::refusal::{Failure, Refusal};
+use super::proxy::{ListenerKind, Proxy};
 use super::report::Reporter;
+use super::transport::{Stream, tunnel, within};
+use super::upstream::Traffic;
 use crate::policy::hosts::{Host, Target};
 
 /// For a request's head, and so for an idle connection between requests.
@@ -44,7 +46,7 @@ enum Addressing<'a> {
 }
 
 /// What becomes of a stream once HTTP has finished with it.
-enum Sequel {
+enum Upgrade {
     Tunnel(Stream),
     Intercept(Target),
     WebSocket(OnUpgrade),
@@ -52,32 +54,32 @@ enum Sequel {
 
 /// What lasts from one request on a stream to the next.
 #[derive(Default)]
-struct Conversation {
+struct HttpState {
     forwarder: Forwarder,
-    sequel: Option<(OnUpgrade, Sequel)>,
+    upgrade: Option<(OnUpgrade, Upgrade)>,
 }
 
-pub(super) struct Exchange {
+pub(super) struct Handler {
     pub(super) proxy: Arc<Proxy>,
     pub(super) reporter: Arc<Reporter>,
 }
 
-impl Exchange {
-    pub(super) async fn serve(&self, purpose: Purpose, client: Stream) -> io::Result<()> {
-        let rest = match purpose {
-            Purpose::Proxy => self.converse(client, Addressing::Proxy).await?,
-            Purpose::Loopback(address) => self.relay(client, address).await?,
+impl Handler {
+    pub(super) async fn serve(&self, kind: ListenerKind, client: Stream) -> io::Result<()> {
+        let rest = match kind {
+            ListenerKind::Proxy => self.serve_http(client, Addressing::Proxy).await?,
+            ListenerKind::Loopback(address) => self.relay(client, address).await?,
         };
         let rest = match rest {
-            Some((client, Sequel::Intercept(target))) => self.intercept(client, &[target]).await?,
+            Some((client, Upgrade::Intercept(target))) => self.intercept(client, &[target]).await?,
             other => other,
         };
         match rest {
-            Some((client, Sequel::Tunnel(origin))) => tunnel(client, origin).await,
-            Some((client, Sequel::WebSocket(origin))) => {
+            Some((client, Upgrade::Tunnel(origin))) => tunnel(client, origin).await,
+            Some((client, Upgrade::WebSocket(origin))) => {
                 tunnel(client, upgraded(origin).await?).await
             }
-            Some((_, Sequel::Intercept(_))) | None => {}
+            Some((_, Upgrade::Intercept(_))) | None => {}
         }
         Ok(())
     }
@@ -87,7 +89,7 @@ impl Exchange {
         &self,
         client: Stream,
         address: SocketAddr,
-    ) -> io::Result<Option<(Stream, Sequel)>> {
+    ) -> io::Result<Option<(Stream, Upgrade)>> {
         let target = Target::from(address);
         let localhost = Target { host: Host::Name("localhost".into()), port: address.port() };
         let mut names = vec![target.clone()];
@@ -99,34 +101,34 @@ impl Exchange {
         }
         let origin = self.open_tunnel(&target).await;
         let origin = origin.inspect_err(|failure| self.reporter.failed(Some(&target), failure));
-        Ok(origin.ok().map(|origin| (client, Sequel::Tunnel(origin))))
+        Ok(origin.ok().map(|origin| (client, Upgrade::Tunnel(origin))))
     }
 
-    /// Stands in for a credential's host, with or without TLS as the client begins.
+    /// Answers in the name of a credential's host: over TLS, if the client begins a handshake.
     async fn intercept(
         &self,
         client: Stream,
         names: &[Target],
-    ) -> io::Result<Option<(Stream, Sequel)>> {
+    ) -> io::Result<Option<(Stream, Upgrade)>> {
         let mut client = BufReader::new(client);
         let tls = within(HEAD_TIME, client.fill_buf()).await?.first() == Some(&TLS_HANDSHAKE);
         let mut client: Stream = Box::new(client);
         if tls {
             client = self.proxy.authority.accept(client, names).await?;
         }
-        self.converse(client, Addressing::Fixed { names, tls }).await
+        self.serve_http(client, Addressing::Fixed { names, tls }).await
     }
 
     /// Answers requests until the client leaves, or one of them takes the stream over.
-    async fn converse(
+    async fn serve_http(
         &self,
         client: Stream,
         addressing: Addressing<'_>,
-    ) -> io::Result<Option<(Stream, Sequel)>> {
-        let conversation = Mutex::new(Conversation::default());
+    ) -> io::Result<Option<(Stream, Upgrade)>> {
+        let state = Mutex::new(HttpState::default());
         let service = service_fn(|request| async {
-            let conversation = &mut *conversation.lock().await;
-            Ok::<_, Infallible>(self.answer(request, &addressing, conversation).await)
+            let state = &mut *state.lock().await;
+            Ok::<_, Infallible>(self.answer(request, &addressing, state).await)
         });
         http1::Builder::new()
             .timer(TokioTimer::new())
@@ -138,8 +140,8 @@ impl Exchange {
             .with_upgrades()
             .await
             .map_err(io::Error::other)?;
-        match conversation.into_inner().sequel {
-            Some((client, sequel)) => Ok(Some((upgraded(client).await?, sequel))),
+        match state.into_inner().upgrade {
+            Some((client, upgrade)) => Ok(Some((upgraded(client).await?, upgrade))),
             None => Ok(None),
         }
     }
@@ -148,7 +150,7 @@ impl Exchange {
         &self,
         request: Request<Incoming>,
         addressing: &Addressing<'_>,
-        conversation: &mut Conversation,
+        state: &mut HttpState,
     ) -> Reply {
         let origin = match addressing {
             Addressing::Proxy => origin_by_url(&request),
@@ -156,7 +158,7 @@ impl Exchange {
         };
         let (target, answered) = match origin {
             Ok(origin) => {
-                let answered = self.carry_out(request, &origin, addressing, conversation).await;
+                let answered = self.execute(request, &origin, addressing, state).await;
                 (Some(origin.target), answered)
             }
             Err(refusal) => (None, Err(refusal.into())),
@@ -167,38 +169,38 @@ impl Exchange {
         })
     }
 
-    async fn carry_out(
+    async fn execute(
         &self,
         mut request: Request<Incoming>,
         origin: &Origin,
         addressing: &Addressing<'_>,
-        conversation: &mut Conversation,
-    ) -> Result<Reply, Failure> {
+        state: &mut HttpState,
+    ) -> Result<Reply, ProxyError> {
         let target = &origin.target;
         if let Addressing::Proxy = addressing {
-            // Before any look-up: a query for a name would itself carry data out.
+            // Before any look-up: a DNS query can itself carry data out, in the name.
             explain(&self.proxy.allow, target)?;
         }
         let client = hyper::upgrade::on(&mut request);
         if request.method() == Method::CONNECT {
-            let sequel = if self.proxy.has_secret_for(target) {
-                Sequel::Intercept(target.clone())
+            let upgrade = if self.proxy.has_secret_for(target) {
+                Upgrade::Intercept(target.clone())
             } else {
-                Sequel::Tunnel(self.open_tunnel(target).await?)
+                Upgrade::Tunnel(self.open_tunnel(target).await?)
             };
-            conversation.sequel = Some((client, sequel));
+            state.upgrade = Some((client, upgrade));
             return Ok(Response::new(Either::Right(Full::default())));
         }
-        let mut response = conversation.forwarder.send(self, origin, request).await?;
+        let mut response =
+            state.forwarder.send(&self.proxy, &self.reporter, origin, request).await?;
         if response.status() == StatusCode::SWITCHING_PROTOCOLS {
-            conversation.sequel =
-                Some((client, Sequel::WebSocket(hyper::upgrade::on(&mut response))));
+            state.upgrade = Some((client, Upgrade::WebSocket(hyper::upgrade::on(&mut response))));
         }
         Ok(response.map(Either::Left))
     }
 
-    async fn open_tunnel(&self, target: &Target) -> Result<Stream, Failure> {
-        let connection = self.proxy.guard.connect(target, Carrying::Bytes).await?;
+    async fn open_tunnel(&self, target: &Target) -> Result<Stream, ProxyError> {
+        let connection = self.proxy.connector.connect(target, Traffic::Tunnel).await?;
         self.reporter.connected(target, connection.address, &[]);
         Ok(connection.stream)
     }
@@ -233,7 +235,7 @@ fn origin_by_name(
 }
 
 /// The cause goes into the status line too, which is all that most clients show of a CONNECT.
-fn explanation(failure: &Failure) -> Reply {
+fn explanation(failure: &ProxyError) -> Reply {
     let text = format!("playground: {failure}");
     let mut reply = Response::new(Either::Right(Full::from(format!("{text}\n"))));
     *reply.status_mut() = failure.status();

@@ -9,8 +9,8 @@ use futures_util::future::BoxFuture;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::sync::Semaphore;
 
-use super::network::{Stream, tunnel, undelayed, within};
-use super::proxy::{MAX_CONNECTIONS, accept_each};
+use super::listen::{MAX_CONNECTIONS, accept_each};
+use super::transport::{Stream, tunnel, undelayed, within};
 use crate::audit::{Event, Log};
 
 const CONNECT_TIME: Duration = Duration::from_secs(5);
@@ -19,18 +19,18 @@ const CONNECT_TIME: Duration = Duration::from_secs(5);
 const LOOPBACKS: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
 
 /// A source of sockets that belong to one session's network.
-pub(crate) trait Inside: Send + Sync {
+pub(crate) trait SessionNetwork: Send + Sync {
     /// An unconnected TCP socket of the family of `ip`.
     fn socket(&self, ip: IpAddr) -> BoxFuture<'_, io::Result<TcpSocket>>;
 }
 
 /// The live sessions. A connection goes to the newest one that listens on its port.
 #[derive(Default)]
-pub(crate) struct Publisher(Mutex<Vec<Weak<dyn Inside>>>);
+pub(crate) struct Publisher(Mutex<Vec<Weak<dyn SessionNetwork>>>);
 
 impl Publisher {
     /// The session is forgotten when it is dropped.
-    pub(crate) fn add(&self, session: Weak<dyn Inside>) {
+    pub(crate) fn add(&self, session: Weak<dyn SessionNetwork>) {
         let mut sessions = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         sessions.retain(|session| session.strong_count() > 0);
         sessions.insert(0, session);
@@ -38,21 +38,21 @@ impl Publisher {
 
     /// Serves one listener on the host, and records each connection that a session takes.
     pub(crate) async fn serve(self: Arc<Self>, listener: TcpListener, audit: Log) {
-        let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-        accept_each(listener, |visitor| {
+        let permits = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+        accept_each(listener, |client| {
             let (publisher, audit) = (self.clone(), audit.clone());
-            let place = room.clone().try_acquire_owned();
+            let permit = permits.clone().try_acquire_owned();
             async move {
-                let _place = place.map_err(io::Error::other)?;
-                let published = visitor.local_addr()?;
+                let _permit = permit.map_err(io::Error::other)?;
+                let published = client.local_addr()?;
                 let server = publisher.find_server(published.port()).await?;
                 audit.record(Event::Connection {
                     host: "publish",
                     port: published.port(),
-                    address: visitor.peer_addr().ok(),
+                    address: client.peer_addr().ok(),
                     credential: None,
                 });
-                tunnel(undelayed(visitor)?, server).await;
+                tunnel(undelayed(client)?, server).await;
                 Ok(())
             }
         })

@@ -1,15 +1,16 @@
-//! Who hears of a connection. No URL or header is passed on: that is where secrets travel.
+//! Reports connections to the audit log, and failures to the session too.
+//! No URL or header is passed on: that is where secrets travel.
 
 use std::net::SocketAddr;
 
-use super::refusal::{Failure, Refusal};
+use super::error::{ProxyError, Refusal};
 use crate::audit::{Event, Log};
 use crate::policy::hosts::Target;
 
 pub(crate) struct Reporter {
     pub(crate) audit: Log,
     /// Tells the session's user of a failure, which clients such as curl show only as a number.
-    pub(crate) notify: Box<dyn Fn(&Failure) + Send + Sync>,
+    pub(crate) notify: Box<dyn Fn(&ProxyError) + Send + Sync>,
 }
 
 impl Reporter {
@@ -22,7 +23,7 @@ impl Reporter {
         });
     }
 
-    pub(super) fn failed(&self, target: Option<&Target>, failure: &Failure) {
+    pub(super) fn failed(&self, target: Option<&Target>, failure: &ProxyError) {
         self.audit.record(Event::Refusal {
             reason: reason(failure),
             subject: &target.map(Target::to_string).unwrap_or_default(),
@@ -32,19 +33,19 @@ impl Reporter {
     }
 }
 
-fn reason(failure: &Failure) -> &'static str {
+fn reason(failure: &ProxyError) -> &'static str {
     match failure {
-        Failure::Refused(Refusal::NotAllowed(_)) => "host_not_allowed",
-        Failure::Refused(Refusal::NotPublic { .. }) => "address_not_public",
-        Failure::Refused(Refusal::BadHost(_) | Refusal::NotForAProxy) => "bad_request",
-        Failure::Refused(Refusal::ForeignHost(_) | Refusal::Cleartext { .. } | Refusal::Trace) => {
-            "credential_withheld"
-        }
-        Failure::Refused(Refusal::TooManyConnections(_)) => "limit",
-        Failure::Tls { .. } => "origin_not_verified",
-        Failure::Resolve { .. }
-        | Failure::Connect { .. }
-        | Failure::Upstream { .. }
-        | Failure::Http { .. } => "unreachable",
+        ProxyError::Refused(Refusal::NotAllowed(_)) => "host_not_allowed",
+        ProxyError::Refused(Refusal::NotPublic { .. }) => "address_not_public",
+        ProxyError::Refused(Refusal::BadHost(_) | Refusal::NotForAProxy) => "bad_request",
+        ProxyError::Refused(
+            Refusal::ForeignHost(_) | Refusal::Cleartext { .. } | Refusal::Trace,
+        ) => "credential_withheld",
+        ProxyError::Refused(Refusal::TooManyConnections(_)) => "limit",
+        ProxyError::Tls { .. } => "origin_not_verified",
+        ProxyError::Resolve { .. }
+        | ProxyError::Connect { .. }
+        | ProxyError::Upstream { .. }
+        | ProxyError::Http { .. } => "unreachable",
     }
 }

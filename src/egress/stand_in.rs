@@ -9,9 +9,13 @@ use futures_util::future::BoxFuture;
 use hyper_util::client::proxy::matcher::Matcher;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 
-use super::exchange::Exchange;
-use super::network::{Network, Stream};
-use super::{Authority, Guard, Proxy, Purpose, Reporter, Secret, Trust};
+use super::authority::CertificateAuthority;
+use super::client::TlsClient;
+use super::connector::Connector;
+use super::credentials::Secret;
+use super::handler::Handler;
+use super::transport::{Stream, Transport};
+use super::{ListenerKind, Proxy, Reporter};
 use crate::audit::Log;
 use crate::policy::hosts::{HostPattern, Target};
 
@@ -20,11 +24,11 @@ pub(super) const API: &str = "api.example.com";
 pub(super) const SECRET: &str = "s3cr3t-7f1c9a40d2";
 const BUFFER: usize = 256 << 10;
 
-pub(super) static ORIGIN_AUTHORITY: LazyLock<Authority> =
-    LazyLock::new(|| Authority::generate().unwrap());
+pub(super) static ORIGIN_AUTHORITY: LazyLock<CertificateAuthority> =
+    LazyLock::new(|| CertificateAuthority::generate().unwrap());
 
 #[derive(Default, Clone)]
-pub(super) struct Seen {
+pub(super) struct Observed {
     pub(super) lookups: Vec<String>,
     pub(super) dials: Vec<SocketAddr>,
     /// Each request's head, and whether it came over TLS.
@@ -36,7 +40,7 @@ type Answer = dyn Fn(&str, usize) -> Vec<IpAddr> + Send + Sync;
 
 pub(super) struct StandIn {
     answer: Box<Answer>,
-    seen: Arc<Mutex<Seen>>,
+    seen: Arc<Mutex<Observed>>,
 }
 
 impl StandIn {
@@ -46,7 +50,7 @@ impl StandIn {
         Arc::new(Self { answer: Box::new(answer), seen: Arc::default() })
     }
 
-    pub(super) fn seen(&self) -> Seen {
+    pub(super) fn seen(&self) -> Observed {
         self.seen.lock().unwrap().clone()
     }
 
@@ -54,16 +58,16 @@ impl StandIn {
     pub(super) fn proxy(self: &Arc<Self>, allow: &[&str], upstream: Matcher) -> Arc<Proxy> {
         let allow: Vec<HostPattern> = allow.iter().map(|entry| entry.parse().unwrap()).collect();
         Arc::new(Proxy {
-            guard: Guard::new(self.clone(), allow.clone(), upstream),
+            connector: Connector::new(self.clone(), allow.clone(), upstream),
             allow,
-            trust: Trust::new(&[ORIGIN_AUTHORITY.certificate().clone()]),
+            tls: TlsClient::new(&[ORIGIN_AUTHORITY.certificate().clone()]),
             secrets: vec![Secret::new(API.parse().unwrap(), "TOKEN", SECRET.as_bytes()).unwrap()],
-            authority: Authority::generate().unwrap(),
+            authority: CertificateAuthority::generate().unwrap(),
         })
     }
 }
 
-impl Network for StandIn {
+impl Transport for StandIn {
     fn resolve<'a>(
         &'a self,
         name: &'a str,
@@ -77,15 +81,15 @@ impl Network for StandIn {
 
     fn dial(&self, address: SocketAddr) -> BoxFuture<'_, io::Result<Stream>> {
         self.seen.lock().unwrap().dials.push(address);
-        let (near, far) = tokio::io::duplex(BUFFER);
-        tokio::spawn(origin(Box::new(far), self.seen.clone()));
-        Box::pin(async { Ok(Box::new(near) as Stream) })
+        let (one, other) = tokio::io::duplex(BUFFER);
+        tokio::spawn(origin(Box::new(other), self.seen.clone()));
+        Box::pin(async { Ok(Box::new(one) as Stream) })
     }
 }
 
 /// Answers every request with `hello`, and echoes its `Origin`. It takes CONNECT too, as the
 /// host's own proxy would, and then goes on as the origin.
-async fn origin(stream: Stream, seen: Arc<Mutex<Seen>>) -> io::Result<()> {
+async fn origin(stream: Stream, seen: Arc<Mutex<Observed>>) -> io::Result<()> {
     let (mut stream, mut tls) = (BufReader::new(stream), false);
     loop {
         if stream.fill_buf().await?.first() == Some(&0x16) {
@@ -119,11 +123,11 @@ pub(super) async fn read_head(stream: &mut BufReader<Stream>) -> io::Result<Stri
 
 /// A session's connection to the proxy's port, and the task that serves it.
 pub(super) fn connect(proxy: &Arc<Proxy>) -> (Stream, tokio::task::JoinHandle<io::Result<()>>) {
-    let (near, far) = tokio::io::duplex(BUFFER);
-    let exchange = Exchange {
+    let (one, other) = tokio::io::duplex(BUFFER);
+    let handler = Handler {
         proxy: proxy.clone(),
         reporter: Arc::new(Reporter { audit: Log::disabled(), notify: Box::new(|_| ()) }),
     };
-    let serving = async move { exchange.serve(Purpose::Proxy, Box::new(far)).await };
-    (Box::new(near), tokio::spawn(serving))
+    let serving = async move { handler.serve(ListenerKind::Proxy, Box::new(other)).await };
+    (Box::new(one), tokio::spawn(serving))
 }

@@ -1,4 +1,4 @@
-//! The proxy and its guard, against a stand-in resolver, dialler and origin.
+//! The proxy, against a stand-in resolver, dialler and origin.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -7,10 +7,12 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use hyper_util::client::proxy::matcher::Matcher;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
 
+use super::client::TlsClient;
+use super::connector::Connector;
 use super::fetch::FetchError;
-use super::network::Stream;
 use super::stand_in::{API, ORIGIN_AUTHORITY, SECRET, StandIn, connect, read_head};
-use super::{Fetcher, Guard, Proxy, Trust, fuzz};
+use super::transport::Stream;
+use super::{Fetcher, Proxy, fuzz};
 use crate::policy::hosts::Target;
 
 const PUBLIC: &str = "93.184.216.34";
@@ -32,11 +34,11 @@ impl Client {
         Self(BufReader::new(connect(proxy).0))
     }
 
-    /// Inside CONNECT and TLS to `host`, trusting only the proxy's authority.
+    /// SessionNetwork CONNECT and TLS to `host`, trusting only the proxy's authority.
     async fn intercepted(proxy: &Arc<Proxy>, host: &str) -> Self {
         let mut client = Self::of(proxy);
         assert!(client.ask(&format!("CONNECT {host}:443"), "A: b").await.contains(" 200 "));
-        let trust = Trust::new(&[proxy.authority.certificate().clone()]);
+        let trust = TlsClient::new(&[proxy.authority.certificate().clone()]);
         let target = Target::parse(host, 443).unwrap();
         Self(BufReader::new(trust.secure(Box::new(client.0), &target).await.unwrap()))
     }
@@ -193,9 +195,9 @@ async fn the_hosts_own_proxy_is_chained_to_after_the_same_checks() {
 #[tokio::test]
 async fn a_fetch_is_guarded_verified_and_bounded() {
     let fetch = async |address, url: &str, max_bytes| {
-        let guard = Guard::new(answering(&[address]), Vec::new(), direct());
-        let trust = Trust::new(&[ORIGIN_AUTHORITY.certificate().clone()]);
-        Fetcher::new(guard, trust).get(&url.parse().unwrap(), max_bytes).await
+        let connector = Connector::new(answering(&[address]), Vec::new(), direct());
+        let trust = TlsClient::new(&[ORIGIN_AUTHORITY.certificate().clone()]);
+        Fetcher::new(connector, trust).get(&url.parse().unwrap(), max_bytes).await
     };
     let url = "https://api.example.com/";
     assert_eq!(fetch(PUBLIC, url, 5).await.unwrap().body(), "hello");

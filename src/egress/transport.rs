@@ -1,4 +1,4 @@
-//! The two things that the proxy asks of the network, behind a seam that tests can stand in for.
+//! Resolving and dialling, as a trait, so that tests and fuzzers can do without a network.
 
 use std::io;
 use std::net::SocketAddr;
@@ -18,7 +18,7 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
 pub(crate) type Stream = Box<dyn Duplex>;
 
 /// A resolver and a dialler. The dialler takes no name, so it can't look one up again.
-pub(crate) trait Network: Send + Sync {
+pub(crate) trait Transport: Send + Sync {
     fn resolve<'a>(
         &'a self,
         name: &'a str,
@@ -29,9 +29,9 @@ pub(crate) trait Network: Send + Sync {
 }
 
 /// The host's resolver, and TCP.
-pub(crate) struct System;
+pub(crate) struct HostTransport;
 
-impl Network for System {
+impl Transport for HostTransport {
     fn resolve<'a>(
         &'a self,
         name: &'a str,
@@ -59,9 +59,9 @@ pub(super) async fn within<T>(
 }
 
 /// Carries bytes both ways until both ends have finished, or one fails.
-pub(super) async fn tunnel(mut near: impl Duplex, mut far: impl Duplex) {
+pub(super) async fn tunnel(mut one: impl Duplex, mut other: impl Duplex) {
     let size = TUNNEL_BUFFER;
-    let copied = tokio::io::copy_bidirectional_with_sizes(&mut near, &mut far, size, size).await;
+    let copied = tokio::io::copy_bidirectional_with_sizes(&mut one, &mut other, size, size).await;
     if let Err(error) = copied {
         tracing::debug!(%error, "a tunnel broke");
     }

@@ -9,19 +9,26 @@ use http_body_util::Empty;
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use hyper_util::rt::TokioIo;
 
+use super::address::known_addresses;
 use super::client::handshake;
-use super::guard::{Carrying, known_addresses};
-use super::network::Stream;
+use super::transport::Stream;
 use crate::policy::hosts::Target;
 
+/// What a connection is for. The host's own proxy takes the two differently.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Traffic {
+    Tunnel,
+    PlainHttp,
+}
+
 /// The host's proxy for `target`. Loopback never goes there: it would mean that proxy's own.
-pub(super) fn choose(matcher: &Matcher, target: &Target, carrying: Carrying) -> Option<Intercept> {
+pub(super) fn choose(matcher: &Matcher, target: &Target, traffic: Traffic) -> Option<Intercept> {
     if known_addresses(target).is_some_and(|all| all.iter().any(|a| a.ip().is_loopback())) {
         return None;
     }
-    let scheme = match carrying {
-        Carrying::Bytes => "https",
-        Carrying::PlainHttp => "http",
+    let scheme = match traffic {
+        Traffic::Tunnel => "https",
+        Traffic::PlainHttp => "http",
     };
     matcher.intercept(&format!("{scheme}://{target}/").parse().ok()?)
 }

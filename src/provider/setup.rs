@@ -24,7 +24,7 @@ use crate::sandbox::{Plan, PlanInputs, proxy};
 use crate::shell::{Sessions, ShellContext};
 use crate::state::homes;
 use crate::state::homes::HomeError;
-use crate::state::{Folder, State, StateError};
+use crate::state::{State, StateError, StateFolder};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum SetupError {
@@ -45,12 +45,12 @@ pub(crate) struct Setup {
     pub(crate) policy: Arc<Policy>,
     pub(crate) root: Arc<Root>,
     /// The provider's own state.
-    pub(crate) folder: Folder,
+    pub(crate) folder: StateFolder,
     /// The sessions' HOME.
-    pub(crate) home: Folder,
+    pub(crate) home: StateFolder,
     pub(crate) audit: Log,
     pub(crate) state_path: PathBuf,
-    pub(crate) audit_folder: Folder,
+    pub(crate) audit_folder: StateFolder,
 }
 
 /// Opens the roots, with the policy's files and the state out of reach.
@@ -194,13 +194,13 @@ impl Setup {
         policy: Policy,
         root: Root,
         state: &State,
-        home: Folder,
+        home: StateFolder,
     ) -> Result<Self, SetupError> {
         let paths: Vec<PathBuf> = root.paths().map(Path::to_owned).collect();
         Ok(Self {
             folder: state.for_roots(&paths)?,
             home,
-            audit: crate::audit::storage::open(state, &policy)?,
+            audit: state.audit_log(&policy)?,
             audit_folder: state.audit()?,
             state_path: state.path().to_owned(),
             policy: Arc::new(policy),

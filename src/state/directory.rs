@@ -1,23 +1,16 @@
-//! The state directory, and the folders in it that each process is handed.
-//!
-//! ```text
-//! audit/           the log
-//! roots/HASH/      a provider's own folder, by its roots: checkpoints
-//! homes/ID/        a HOME of sessions
-//! homes/HASH.json  whose each HOME is, by their roots
-//! home/            the HOME of a tenant, or of a session that is only tried
-//! ```
-#![allow(clippy::disallowed_methods, clippy::disallowed_types)]
+//! Finds and opens the state directory, and the folders in it.
 
-use std::fs::DirBuilder;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use cap_std::fs::Dir;
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
+
+use super::ambient;
+use crate::audit::{self, Log};
+use crate::policy::Policy;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum StateError {
@@ -35,13 +28,13 @@ pub(crate) enum StateError {
 
 /// An open folder of the state, private to the user.
 #[derive(Debug)]
-pub(crate) struct Folder {
+pub(crate) struct StateFolder {
     /// Canonical.
     pub(crate) path: PathBuf,
     pub(crate) dir: Dir,
 }
 
-impl Folder {
+impl StateFolder {
     /// Opens the folder `name` in this one, and makes it if need be. A link is not followed.
     pub(crate) fn child(&self, name: &str) -> Result<Self, StateError> {
         let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
@@ -63,18 +56,19 @@ impl Folder {
 
 /// The whole state. It holds the tenant database, so a provider gets folders of it, never this.
 #[derive(Debug)]
-pub(crate) struct State(Folder);
+pub(crate) struct State(StateFolder);
 
 impl State {
     /// Opens `chosen`, or the XDG state directory, and makes it if need be.
     pub(crate) fn open(chosen: Option<&Path>) -> Result<Self, StateError> {
         let path = Self::locate(chosen)?;
-        let (folder, mode) =
-            open_top(&path).map_err(|cause| StateError::Unusable { path: path.clone(), cause })?;
-        if mode.contains(Mode::WOTH) {
+        let unusable = |cause| StateError::Unusable { path: path.clone(), cause };
+        let (canonical, dir) = ambient::open_or_create(&path).map_err(unusable)?;
+        let stat = rustix::fs::fstat(&dir).map_err(|errno| unusable(errno.into()))?;
+        if Mode::from_raw_mode(stat.st_mode).contains(Mode::WOTH) {
             return Err(StateError::WorldWritable { path });
         }
-        Ok(Self(folder))
+        Ok(Self(StateFolder { path: canonical, dir }))
     }
 
     /// Where [`Self::open`] would look.
@@ -98,16 +92,25 @@ impl State {
         &self.0.path
     }
 
-    pub(crate) fn folder(&self, name: &str) -> Result<Folder, StateError> {
+    pub(crate) fn folder(&self, name: &str) -> Result<StateFolder, StateError> {
         self.0.child(name)
     }
 
-    pub(crate) fn audit(&self) -> Result<Folder, StateError> {
+    pub(crate) fn audit(&self) -> Result<StateFolder, StateError> {
         self.folder("audit")
     }
 
+    /// Opens the log, if `policy` asks for one. A log that can't be written stops the start.
+    pub(crate) fn audit_log(&self, policy: &Policy) -> Result<Log, StateError> {
+        if !policy.audit.enabled {
+            return Ok(Log::disabled());
+        }
+        let StateFolder { path, dir } = self.audit()?;
+        audit::storage::open(dir).map_err(|cause| StateError::Unusable { path, cause })
+    }
+
     /// The folder of whoever serves these canonical roots, in this order.
-    pub(crate) fn for_roots(&self, roots: &[PathBuf]) -> Result<Folder, StateError> {
+    pub(crate) fn for_roots(&self, roots: &[PathBuf]) -> Result<StateFolder, StateError> {
         self.folder("roots")?.child(&key(roots, ""))
     }
 
@@ -115,9 +118,9 @@ impl State {
         self.0.dir.exists(Path::new("roots").join(key(roots, "")))
     }
 
-    /// How a command on this state begins, in any shell of the user's.
+    /// `playground`, with `--state` if this isn't the default one: for commands to paste.
     pub(crate) fn command(&self) -> String {
-        let usual = Self::locate(None).ok().and_then(|path| path.canonicalize().ok());
+        let usual = Self::locate(None).ok().and_then(|path| ambient::canonical(&path).ok());
         if usual.as_deref() == Some(self.path()) {
             return "playground".to_owned();
         }
@@ -125,20 +128,8 @@ impl State {
     }
 }
 
-fn open_top(path: &Path) -> io::Result<(Folder, Mode)> {
-    let path = match path.canonicalize() {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => {
-            DirBuilder::new().recursive(true).mode(0o700).create(path)?;
-            path.canonicalize()?
-        }
-        canonical => canonical?,
-    };
-    let dir = Dir::open_ambient_dir(&path, cap_std::ambient_authority())?;
-    let mode = Mode::from_raw_mode(rustix::fs::fstat(&dir)?.st_mode);
-    Ok((Folder { path, dir }, mode))
-}
-
-pub(crate) fn key(roots: &[PathBuf], salt: &str) -> String {
+/// A name for a folder or file that belongs to these roots, in this order.
+pub(super) fn key(roots: &[PathBuf], salt: &str) -> String {
     let mut hasher = blake3::Hasher::new();
     for root in roots {
         hasher.update(root.as_os_str().as_bytes()).update(b"\0");
@@ -161,4 +152,3 @@ mod tests {
         assert_eq!(state.for_roots(&roots).unwrap().path, named("roots", "/srv/a\0"));
     }
 }
-pub(crate) mod homes;

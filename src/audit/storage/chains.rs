@@ -9,7 +9,7 @@ use cap_fs_ext::DirExt;
 use cap_std::fs::Dir;
 
 use super::reader::Lines;
-use crate::audit::Record;
+use crate::audit::{Record, ambient};
 
 const TENANTS: &str = "hosting/tenants";
 
@@ -55,7 +55,7 @@ impl Chain {
 
     /// Follows no link, since a tenant's provider owns the end of the path.
     pub(crate) fn open(&self) -> io::Result<Dir> {
-        let state = Dir::open_ambient_dir(&self.state, cap_std::ambient_authority())?;
+        let state = ambient::open_dir(&self.state)?;
         self.relative_path().iter().try_fold(state, |dir, name| dir.open_dir_nofollow(name))
     }
 }
@@ -63,7 +63,7 @@ impl Chain {
 /// The chains that exist in the state directory `state`.
 pub(crate) fn chains(state: &Path) -> io::Result<Vec<Chain>> {
     let mut owners = vec![Owner::Operator, Owner::Gateway];
-    match state.join(TENANTS).read_dir() {
+    match ambient::open_dir(&state.join(TENANTS)).and_then(|dir| dir.entries()) {
         Ok(tenants) => {
             for entry in tenants {
                 let entry = entry?;
@@ -98,8 +98,8 @@ pub(crate) fn merge(chains: &[Chain]) -> io::Result<impl Iterator<Item = io::Res
 fn records(chain: &Chain) -> io::Result<impl Iterator<Item = io::Result<Record>>> {
     let parse = move |line: super::reader::Line| {
         let Some(mut record) = Record::parse(&line.bytes) else {
-            let place = chain.path().join(line.place());
-            tracing::warn!("{} is no record; run `playground audit verify`", place.display());
+            let location = chain.path().join(line.location());
+            tracing::warn!("{} is no record; run `playground audit verify`", location.display());
             return None;
         };
         if let Owner::Tenant(name) = &chain.owner {

@@ -9,7 +9,7 @@ use cap_std::fs::Dir;
 use rustix::fs::OFlags;
 
 use super::segments::{self, Rotation};
-use crate::audit::{Fault, Head, LONGEST_LINE, Link};
+use crate::audit::chain::{Fault, Head, LONGEST_LINE, SealedRecord};
 
 pub(crate) struct Line {
     segment: u64,
@@ -19,7 +19,7 @@ pub(crate) struct Line {
 }
 
 impl Line {
-    pub(crate) fn place(&self) -> String {
+    pub(crate) fn location(&self) -> String {
         format!("{}:{}", segments::name(self.segment), self.number)
     }
 }
@@ -83,7 +83,7 @@ pub(crate) enum Verdict {
     /// Records `first` to `head` are as they were written. Older ones were rotated away.
     Intact { first: u64, head: Head, torn: bool, holds_kept: bool },
     /// Record `seq` is the first that can't be trusted.
-    Broken { seq: u64, place: String, fault: Fault },
+    Broken { seq: u64, location: String, fault: Fault },
 }
 
 /// Checks the whole chain, and looks in it for the hash `kept` from an earlier check.
@@ -106,14 +106,14 @@ pub(super) fn verify_rotated(
     let mut holds_kept = false;
     while let Some(line) = lines.read()? {
         let seq = head.map_or(first, |head| head.seq.saturating_add(1));
-        match Link::parse(&line.bytes).and_then(|link| link.check(seq, head)) {
+        match SealedRecord::parse(&line.bytes).and_then(|record| record.check(seq, head)) {
             Ok(next) => {
                 holds_kept |= kept == Some(next.hash);
                 head = Some(next);
             }
             Err(fault) => {
-                let place = line.place();
-                return Ok(Verdict::Broken { seq, place, fault });
+                let location = line.location();
+                return Ok(Verdict::Broken { seq, location, fault });
             }
         }
     }

@@ -7,7 +7,7 @@ use std::os::unix::fs::FileExt;
 use cap_std::fs::Dir;
 use rustix::fs::{Mode, OFlags};
 
-use crate::audit::{Head, LONGEST_LINE, Link};
+use crate::audit::chain::{Head, LONGEST_LINE, SealedRecord};
 
 #[derive(Clone, Copy)]
 pub(super) struct Rotation {
@@ -66,6 +66,6 @@ fn tail_within(file: &File, size: u64, window: u64) -> io::Result<Tail> {
     let mut lines = bytes.rsplit(|&byte| byte == b'\n');
     Ok(Tail {
         torn: lines.next().map_or(0, |torn| torn.len() as u64),
-        head: lines.find_map(|line| Some(Link::parse(line).ok()?.head)),
+        head: lines.find_map(|line| Some(SealedRecord::parse(line).ok()?.head)),
     })
 }

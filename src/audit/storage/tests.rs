@@ -8,7 +8,9 @@ use super::Verdict;
 use super::reader::{Lines, verify_rotated};
 use super::segments::{self, Rotation};
 use super::writer::Writer;
-use crate::audit::{Event, Fault, Record, Sink};
+use crate::audit::chain::Fault;
+use crate::audit::log::Sink;
+use crate::audit::{Event, Record};
 
 /// About four records a segment.
 const SMALL: Rotation = Rotation { size: 1024, keep: 3 };

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use cap_std::fs::Dir;
@@ -12,30 +12,37 @@ use rustix::fs::{FlockOperation, OFlags, flock};
 use rustix::io::Errno;
 
 use super::segments::{self, Rotation};
-use crate::audit::{Draft, Event, Head, Sink};
+use crate::audit::chain::{Head, UnsealedRecord};
+use crate::audit::log::Sink;
+use crate::audit::{Event, Log};
 
 /// How long to wait for the lock: a process that was suspended with it must not stop the others.
-const PATIENCE: Duration = Duration::from_secs(2);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(2);
 /// Records kept in memory while the log can't be written.
 const MOST_WAITING: usize = 1024;
+
+/// Opens the log in the folder `dir` for appending.
+pub(crate) fn open(dir: Dir) -> io::Result<Log> {
+    Ok(Log::new(Arc::new(Writer::open(dir, Rotation::STANDARD)?)))
+}
 
 pub(super) struct Writer {
     dir: Dir,
     rotation: Rotation,
-    process: Mutex<Process>,
+    process: Mutex<ProcessState>,
 }
 
 /// What one process holds. A forked child needs its own, since it would share its parent's lock.
-struct Process {
+struct ProcessState {
     pid: u32,
     lock: File,
-    segment: Option<Segment>,
-    waiting: VecDeque<Draft>,
+    segment: Option<OpenSegment>,
+    waiting: VecDeque<UnsealedRecord>,
     lost: u64,
 }
 
 /// The newest segment, as this process left it.
-struct Segment {
+struct OpenSegment {
     file: File,
     size: u64,
     head: Head,
@@ -44,22 +51,22 @@ struct Segment {
 impl Sink for Writer {
     fn append(&self, tenant: Option<&str>, event: &Event<'_>) {
         let pid = std::process::id();
-        let draft = Draft::new(pid, tenant, event);
+        let record = UnsealedRecord::new(pid, tenant, event);
         let mut process = self.process.lock().unwrap_or_else(PoisonError::into_inner);
         if process.pid != pid {
-            match Process::new(&self.dir) {
+            match ProcessState::new(&self.dir) {
                 Ok(child) => *process = child,
                 Err(error) => return tracing::error!("can't open the audit log: {error}"),
             }
         }
         let was_failing = !process.waiting.is_empty();
         if process.waiting.len() < MOST_WAITING {
-            process.waiting.push_back(draft);
+            process.waiting.push_back(record);
         } else {
             process.lost += 1;
         }
-        let patience = if was_failing { Duration::ZERO } else { PATIENCE };
-        if let Err(error) = self.flush(&mut process, patience)
+        let timeout = if was_failing { Duration::ZERO } else { LOCK_TIMEOUT };
+        if let Err(error) = self.flush(&mut process, timeout)
             && !was_failing
         {
             tracing::error!("can't write the audit log, and will try again: {error}");
@@ -69,21 +76,21 @@ impl Sink for Writer {
 
 impl Writer {
     pub(super) fn open(dir: Dir, rotation: Rotation) -> io::Result<Self> {
-        let process = Mutex::new(Process::new(&dir)?);
+        let process = Mutex::new(ProcessState::new(&dir)?);
         Ok(Self { dir, rotation, process })
     }
 
-    fn flush(&self, process: &mut Process, patience: Duration) -> io::Result<()> {
-        lock(&process.lock, patience)?;
+    fn flush(&self, process: &mut ProcessState, timeout: Duration) -> io::Result<()> {
+        lock(&process.lock, timeout)?;
         let written = self.write_waiting(process);
         flock(&process.lock, FlockOperation::Unlock)?;
         written
     }
 
-    fn write_waiting(&self, process: &mut Process) -> io::Result<()> {
-        while let Some(draft) = process.waiting.front() {
+    fn write_waiting(&self, process: &mut ProcessState) -> io::Result<()> {
+        while let Some(record) = process.waiting.front() {
             let mut segment = self.catch_up(process.segment.take())?;
-            segment.write(draft)?;
+            segment.write(record)?;
             process.segment = Some(segment);
             process.waiting.pop_front();
             if process.lost > 0 {
@@ -95,14 +102,14 @@ impl Writer {
     }
 
     /// The segment to write to, after whatever other processes have done since `known`.
-    fn catch_up(&self, known: Option<Segment>) -> io::Result<Segment> {
+    fn catch_up(&self, known: Option<OpenSegment>) -> io::Result<OpenSegment> {
         if let Some(segment) = known {
             let now = segment.file.metadata()?;
             if now.nlink() > 0 && now.len() < self.rotation.size {
                 return if now.len() == segment.size {
                     Ok(segment)
                 } else {
-                    Segment::resume(segment.file, now.len(), || Ok(segment.head))
+                    OpenSegment::resume(segment.file, now.len(), || Ok(segment.head))
                 };
             }
         }
@@ -110,7 +117,7 @@ impl Writer {
         let newest = numbers.pop().unwrap_or(1);
         let file = self.open_segment(newest)?;
         let size = file.metadata()?.len();
-        let segment = Segment::resume(file, size, || self.head_of(numbers.last()))?;
+        let segment = OpenSegment::resume(file, size, || self.head_of(numbers.last()))?;
         if segment.size < self.rotation.size {
             return Ok(segment);
         }
@@ -120,7 +127,7 @@ impl Writer {
         for &old in &numbers[..(numbers.len() + 2).saturating_sub(self.rotation.keep)] {
             self.dir.remove_file(segments::name(old))?;
         }
-        Ok(Segment { file, size: 0, head: segment.head })
+        Ok(OpenSegment { file, size: 0, head: segment.head })
     }
 
     fn open_segment(&self, number: u64) -> io::Result<File> {
@@ -138,7 +145,7 @@ impl Writer {
     }
 }
 
-impl Process {
+impl ProcessState {
     fn new(dir: &Dir) -> io::Result<Self> {
         Ok(Self {
             pid: std::process::id(),
@@ -150,7 +157,7 @@ impl Process {
     }
 }
 
-impl Segment {
+impl OpenSegment {
     /// Takes up a segment that another process wrote last. `earlier` is for one without records.
     fn resume(
         file: File,
@@ -167,8 +174,8 @@ impl Segment {
         Ok(segment)
     }
 
-    fn write(&mut self, draft: &Draft) -> io::Result<()> {
-        let (line, head) = draft.seal(self.head);
+    fn write(&mut self, record: &UnsealedRecord) -> io::Result<()> {
+        let (line, head) = record.seal(self.head);
         self.file.write_all(&line)?;
         self.size += line.len() as u64;
         self.head = head;
@@ -176,16 +183,16 @@ impl Segment {
     }
 }
 
-fn notice(action: &'static str, count: u64, unit: &str) -> Draft {
+fn notice(action: &'static str, count: u64, unit: &str) -> UnsealedRecord {
     let event = Event::Change { action, subject: &format!("{count} {unit}"), rule: None };
-    Draft::new(std::process::id(), None, &event)
+    UnsealedRecord::new(std::process::id(), None, &event)
 }
 
-fn lock(file: &File, patience: Duration) -> io::Result<()> {
+fn lock(file: &File, timeout: Duration) -> io::Result<()> {
     let mut waited = Duration::ZERO;
     loop {
         match flock(file, FlockOperation::NonBlockingLockExclusive) {
-            Err(Errno::WOULDBLOCK) if waited < patience => {
+            Err(Errno::WOULDBLOCK) if waited < timeout => {
                 let pause = (waited / 4).clamp(Duration::from_micros(10), Duration::from_millis(2));
                 std::thread::sleep(pause);
                 waited += pause;

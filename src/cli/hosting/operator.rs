@@ -18,7 +18,7 @@ impl Operator {
         let state = State::open(common.state().as_deref())?;
         Ok(Self {
             tenants: Tenants::open(HostingDir::open(state.path(), None)?, backend_of)?,
-            audit: crate::audit::storage::open(&state, &Policy::default())?,
+            audit: state.audit_log(&Policy::default())?,
         })
     }
 

@@ -122,8 +122,8 @@ fn check(
         }
         Err(error) if common.json => {
             let error = match error.downcast_ref() {
-                Some(PolicyError { place, problem }) => {
-                    json!({ "file": *place.file, "line": place.line, "message": problem.to_string() })
+                Some(PolicyError { location, problem }) => {
+                    json!({ "file": *location.file, "line": location.line, "message": problem.to_string() })
                 }
                 None => json!({ "message": format!("{error:#}") }),
             };

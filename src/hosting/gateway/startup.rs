@@ -8,15 +8,16 @@ use rustix::fs::{AtFlags, Gid, Uid, chownat};
 
 use crate::audit::{Event, Log};
 use crate::egress::Fetcher;
+use crate::egress::ambient::fetcher;
 use crate::hosting::supervisor::Supervisor;
 use crate::hosting::tenants::database::Database;
 use crate::hosting::tenants::{GATEWAY_UID, HostingDir, HostingError, hosting_policy};
 use crate::policy::Policy;
 use crate::policy::hosts::HostPattern;
 use crate::sandbox::hosting::{become_user, is_root};
-use crate::sandbox::proxy::{confine_to_dialling, fetcher};
+use crate::sandbox::proxy::confine_to_dialling;
 use crate::sandbox::{Fix, SandboxError};
-use crate::state::{Folder, State, StateError};
+use crate::state::{State, StateError, StateFolder};
 
 /// All the authority that the gateway has, opened before it is confined.
 pub(crate) struct Handles {
@@ -71,9 +72,9 @@ fn audit_log(
     state: &State,
     policy: &Policy,
     owner: Option<u32>,
-) -> Result<(Log, Folder), StateError> {
+) -> Result<(Log, StateFolder), StateError> {
     let own = State::open(Some(&state.folder("gateway")?.path))?;
-    let (log, folder) = (crate::audit::storage::open(&own, policy)?, own.audit()?);
+    let (log, folder) = (own.audit_log(policy)?, own.audit()?);
     match owner.map_or(Ok(()), |owner| give(&folder, owner)) {
         Ok(()) => Ok((log, folder)),
         Err(cause) => Err(StateError::Unusable { path: folder.path, cause }),
@@ -81,7 +82,7 @@ fn audit_log(
 }
 
 /// Follows no symlink: an earlier gateway could have planted one, to be given its target.
-fn give(folder: &Folder, owner: u32) -> io::Result<()> {
+fn give(folder: &StateFolder, owner: u32) -> io::Result<()> {
     let (user, group) = (Some(Uid::from_raw(owner)), Some(Gid::from_raw(owner)));
     for entry in folder.dir.entries()? {
         chownat(&folder.dir, entry?.file_name(), user, group, AtFlags::SYMLINK_NOFOLLOW)?;
@@ -90,7 +91,7 @@ fn give(folder: &Folder, owner: u32) -> io::Result<()> {
 }
 
 /// Confines the gateway as the proxy is confined. Call it before the second thread.
-fn confine(audit: Folder) -> Result<(), SandboxError> {
+fn confine(audit: StateFolder) -> Result<(), SandboxError> {
     match confine_to_dialling(Some(audit.dir.into())) {
         // It holds no tenant's files or commands, and has given up root.
         Err(error) if error.fix == Fix::UseAnotherSystem => {

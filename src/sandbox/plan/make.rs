@@ -19,7 +19,7 @@ pub(crate) struct PlanInputs<'a> {
     pub(crate) policy: &'a Arc<Policy>,
     pub(crate) root: &'a Root,
     /// The sessions' HOME.
-    pub(crate) home: &'a state::Folder,
+    pub(crate) home: &'a state::StateFolder,
     /// The state directory's real path.
     pub(crate) state: &'a Path,
     /// What `playground run` runs.

@@ -10,18 +10,17 @@ use rustls::pki_types::CertificateDer;
 
 use super::service::Service;
 use crate::audit::Log;
-use crate::audit::storage;
-use crate::egress::{Authority, Proxy, Secret, Trust, environment};
-use crate::policy::{Credential, Policy};
+use crate::egress::{CertificateAuthority, ambient, environment};
+use crate::policy::Policy;
 use crate::sandbox;
-use crate::sandbox::{Egress, SandboxError, Step, channel};
+use crate::sandbox::{Egress, Role, SandboxError, Step, channel, confine_self};
 use crate::state::{State, StateError};
 
 /// The proxy of a server that has just ended may hold a published port a moment longer.
-const HANDOVER: Duration = Duration::from_millis(500);
+const PORT_RELEASE_TIME: Duration = Duration::from_millis(500);
 
 /// The proxy's first message: its authority's certificate, once it is confined.
-type Greeting = Result<Vec<u8>, SandboxError>;
+type Ready = Result<Vec<u8>, SandboxError>;
 
 /// Forks the proxy, if the policy needs one, so call it before the first thread.
 pub(crate) fn start(policy: &Policy, state: &Path) -> Result<Option<Egress>, SandboxError> {
@@ -31,7 +30,7 @@ pub(crate) fn start(policy: &Policy, state: &Path) -> Result<Option<Egress>, San
     }
     let published: Vec<_> =
         network.publish.iter().copied().map(publish).collect::<Result<_, _>>()?;
-    let mut authorities = super::authorities();
+    let mut authorities = ambient::authorities();
 
     let (link, theirs) = channel::pair().step("make the proxy's channel")?;
     let others = [theirs.as_fd(), rustix::stdio::stderr()];
@@ -39,22 +38,17 @@ pub(crate) fn start(policy: &Policy, state: &Path) -> Result<Option<Egress>, San
     let proxy = sandbox::fork(&keep, || {
         sandbox::detach_from_client();
         let service = open_log(policy, state).and_then(|(audit, folder)| {
-            let proxy = Proxy {
-                allow: network.allow.clone(),
-                guard: super::guard(&network.allow),
-                trust: Trust::new(&authorities),
-                // Read after the fork, so that no other process has a copy.
-                secrets: network.credentials.iter().map(secret).collect::<Result<_, _>>()?,
-                authority: Authority::generate().step("make the proxy's certificate authority")?,
-            };
-            super::confine_to_dialling(folder)?;
+            let authority =
+                CertificateAuthority::generate().step("make the proxy's certificate authority")?;
+            let proxy = ambient::proxy(network, &authorities, authority).step("start the proxy")?;
+            confine_to_dialling(folder)?;
             Ok(Service::new(proxy, network, audit))
         });
-        let greeting: Greeting = service.as_ref().map(Service::certificate).map_err(Clone::clone);
-        let greeted = channel::send(&theirs, &greeting, &[] as &[OwnedFd]);
+        let ready: Ready = service.as_ref().map(Service::certificate).map_err(Clone::clone);
+        let sent = channel::send(&theirs, &ready, &[] as &[OwnedFd]);
         // The provider reports a failure to start.
         let Ok(service) = service else { return 1 };
-        let served = greeted.and_then(|()| service.run(&theirs, &published));
+        let served = sent.and_then(|()| service.run(&theirs, &published));
         served
             .inspect_err(|error| tracing::error!("the proxy has stopped: {error}"))
             .is_err()
@@ -63,8 +57,8 @@ pub(crate) fn start(policy: &Policy, state: &Path) -> Result<Option<Egress>, San
     .step("start the proxy")?;
     drop((theirs, published));
 
-    let (greeting, _): (Greeting, _) = channel::receive(&link).step("start the proxy")?;
-    let certificate = CertificateDer::from(greeting?);
+    let (ready, _): (Ready, _) = channel::receive(&link).step("start the proxy")?;
+    let certificate = CertificateDer::from(ready?);
     if !network.credentials.is_empty() {
         authorities.push(certificate);
     }
@@ -80,18 +74,24 @@ pub(crate) fn start(policy: &Policy, state: &Path) -> Result<Option<Egress>, San
     }))
 }
 
-fn secret(credential: &Credential) -> Result<Secret, SandboxError> {
-    let value = std::env::var_os(&credential.env).unwrap_or_default();
-    Secret::new(credential.host.clone(), &credential.env, value.as_encoded_bytes())
-        .step("start the proxy")
+/// Leaves this process the network, what resolving a name takes, its audit folder, and the
+/// descriptors that it holds. Call it before the second thread.
+pub(crate) fn confine_to_dialling(audit: Option<OwnedFd>) -> Result<(), SandboxError> {
+    let resolver = ambient::resolver_files();
+    confine_self(&Role {
+        read: resolver.iter().map(AsFd::as_fd).collect(),
+        write: audit.iter().map(AsFd::as_fd).collect(),
+        dials: true,
+        ..Role::default()
+    })
 }
 
 fn publish(port: u16) -> Result<TcpListener, SandboxError> {
-    let deadline = Instant::now() + HANDOVER;
+    let deadline = Instant::now() + PORT_RELEASE_TIME;
     loop {
         match TcpListener::bind((Ipv4Addr::LOCALHOST, port)) {
             Err(error) if error.kind() == io::ErrorKind::AddrInUse && Instant::now() < deadline => {
-                std::thread::sleep(HANDOVER / 50);
+                std::thread::sleep(PORT_RELEASE_TIME / 50);
             }
             bound => {
                 let advised =
@@ -107,7 +107,7 @@ fn publish(port: u16) -> Result<TcpListener, SandboxError> {
 fn open_log(policy: &Policy, state: &Path) -> Result<(Log, Option<OwnedFd>), SandboxError> {
     let open = || {
         let state = State::open(Some(state))?;
-        let log = storage::open(&state, policy)?;
+        let log = state.audit_log(policy)?;
         let folder = policy.audit.enabled.then(|| state.audit()).transpose()?;
         Ok::<_, StateError>((log, folder.map(|folder| folder.dir.into())))
     };

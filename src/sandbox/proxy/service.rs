@@ -13,7 +13,7 @@ use tokio::net::{TcpSocket, UnixStream};
 use tokio::sync::{Mutex, mpsc};
 
 use crate::audit::Log;
-use crate::egress::{Inside, Proxy, Publisher, Purpose, Reporter, environment};
+use crate::egress::{ListenerKind, Proxy, Publisher, Reporter, SessionNetwork, environment};
 use crate::policy::Network;
 use crate::sandbox::{channel, polled_socket};
 
@@ -26,25 +26,20 @@ pub(super) struct Service {
     proxy: Arc<Proxy>,
     publisher: Arc<Publisher>,
     /// In the order in which a session sends its listeners.
-    purposes: Vec<Purpose>,
+    kinds: Vec<ListenerKind>,
     audit: Log,
 }
 
-/// The proxy's end of a session's door.
-struct Session {
-    line: UnixStream,
+/// The proxy's end of its channel to a session's init.
+struct SessionChannel {
+    init: UnixStream,
     sockets: Mutex<mpsc::Receiver<Option<OwnedFd>>>,
 }
 
 impl Service {
     pub(super) fn new(proxy: Proxy, network: &Network, audit: Log) -> Self {
-        let purposes = environment::listeners(network).into_iter().map(|(purpose, _)| purpose);
-        Self {
-            proxy: Arc::new(proxy),
-            publisher: Arc::default(),
-            purposes: purposes.collect(),
-            audit,
-        }
+        let kinds = environment::listeners(network).into_iter().map(|(kind, _)| kind);
+        Self { proxy: Arc::new(proxy), publisher: Arc::default(), kinds: kinds.collect(), audit }
     }
 
     pub(super) fn certificate(&self) -> Vec<u8> {
@@ -52,7 +47,7 @@ impl Service {
     }
 
     /// Returns when nobody is left who could open a session.
-    pub(super) fn run(self, link: &OwnedFd, published: &[TcpListener]) -> io::Result<()> {
+    pub(super) fn run(self, sessions: &OwnedFd, published: &[TcpListener]) -> io::Result<()> {
         let runtime = tokio::runtime::Builder::new_current_thread()
             .max_blocking_threads(RESOLVER_THREADS)
             .enable_all()
@@ -62,14 +57,14 @@ impl Service {
                 let listener = polled_listener(listener.try_clone()?)?;
                 tokio::spawn(self.publisher.clone().serve(listener, self.audit.clone()));
             }
-            let link = polled_socket(link.try_clone()?)?;
+            let sessions = polled_socket(sessions.try_clone()?)?;
             loop {
-                let door = match receive(&link).await {
-                    Ok(((), door)) => door,
+                let descriptors = match receive(&sessions).await {
+                    Ok(((), descriptors)) => descriptors,
                     Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok(()),
                     Err(error) => return Err(error),
                 };
-                let session = self.clone().serve_session(door);
+                let session = self.clone().serve_session(descriptors);
                 tokio::spawn(session.inspect_err(|error| {
                     tracing::error!("the proxy can't serve a session: {error}");
                 }));
@@ -79,12 +74,12 @@ impl Service {
         served
     }
 
-    async fn serve_session(self, door: Vec<OwnedFd>) -> io::Result<()> {
-        let [line, notices] = door.try_into().map_err(|_| no_descriptor())?;
-        let (line, notices) = (polled_socket(line)?, polled_socket(notices)?);
+    async fn serve_session(self, descriptors: Vec<OwnedFd>) -> io::Result<()> {
+        let [init, notices] = descriptors.try_into().map_err(|_| no_descriptor())?;
+        let (init, notices) = (polled_socket(init)?, polled_socket(notices)?);
         let mut listeners = Vec::new();
-        for &purpose in &self.purposes {
-            listeners.push((purpose, polled_listener(receive_socket(&line).await?.into())?));
+        for &kind in &self.kinds {
+            listeners.push((kind, polled_listener(receive_socket(&init).await?.into())?));
         }
         let reporter = Reporter {
             audit: self.audit,
@@ -94,10 +89,10 @@ impl Service {
             }),
         };
         let (arrived, sockets) = mpsc::channel(1);
-        let session = Arc::new(Session { line, sockets: Mutex::new(sockets) });
+        let session = Arc::new(SessionChannel { init, sockets: Mutex::new(sockets) });
         self.publisher.add(Arc::downgrade(&session) as _);
         let until_closed = async {
-            while let Ok(((), mut sockets)) = receive(&session.line).await {
+            while let Ok(((), mut sockets)) = receive(&session.init).await {
                 drop(arrived.try_send(sockets.pop()));
             }
         };
@@ -109,13 +104,13 @@ impl Service {
     }
 }
 
-impl Inside for Session {
+impl SessionNetwork for SessionChannel {
     fn socket(&self, ip: IpAddr) -> BoxFuture<'_, io::Result<TcpSocket>> {
         Box::pin(async move {
             let mut sockets = self.sockets.lock().await;
             // The answer to a request that was given up on.
             drop(sockets.try_recv());
-            channel::send(&self.line, &ip, NO_DESCRIPTORS)?;
+            channel::send(&self.init, &ip, NO_DESCRIPTORS)?;
             let socket = sockets.recv().await.flatten().ok_or(io::ErrorKind::NotConnected)?;
             let socket = std::net::TcpStream::from(socket);
             socket.set_nonblocking(true)?;

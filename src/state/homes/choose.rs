@@ -6,28 +6,29 @@ use std::time::SystemTime;
 use rustix::fs::{FlockOperation, flock};
 
 use super::folders::{HomeError, Homes};
-use super::record::{Entry, Record, has_gone};
-use super::short;
+use super::record::{HomeEntry, HomeRecord, short};
 use crate::policy::{Identity, Policy};
-use crate::state::{Folder, State, key};
+use crate::state::ambient::has_gone;
+use crate::state::directory::key;
+use crate::state::{State, StateFolder};
 
-pub(crate) struct Chosen {
+pub(crate) struct ChosenHome {
     /// Counts as in use while any process has this open.
-    pub(crate) folder: Folder,
+    pub(crate) folder: StateFolder,
     /// For the user, if files were left in another HOME or have come under a new `hide` rule.
     pub(crate) notice: Option<String>,
 }
 
-/// Call it before [`State::for_roots`], which leaves the mark of an earlier start.
+/// Call it before [`State::for_roots`], whose folder is taken as a sign of an earlier start.
 pub(crate) fn choose(
     state: &State,
     roots: &[PathBuf],
     policy: &Policy,
-) -> Result<Chosen, HomeError> {
+) -> Result<ChosenHome, HomeError> {
     let (homes, file) = (Homes::lock(state)?, format!("{}.json", key(roots, "")));
     let stored = homes.read(&file)?;
     let spelled = || roots.iter().map(|root| root.display().to_string()).collect();
-    let mut record = stored.clone().unwrap_or_else(|| Record::new(spelled()));
+    let mut record = stored.clone().unwrap_or_else(|| HomeRecord::new(spelled()));
     let (name, settings) = (policy.name().to_owned(), policy.identity().without_secrets());
     for home in &mut record.homes {
         home.policies.retain(|other| *other == name || !has_gone(other));
@@ -68,7 +69,7 @@ pub(crate) fn choose(
             })
         }
         _ => {
-            let is_left = |it: &&Entry| it.policies.is_empty() && homes.holds_files(&it.id);
+            let is_left = |it: &&HomeEntry| it.policies.is_empty() && homes.holds_files(&it.id);
             let left = record.homes.iter().rfind(is_left).map(|left| carry(&left.id));
             let left = left.map(|carry| format!("To carry an earlier one over: {carry}"));
             let is_upgrade = stored.is_none() && state.has_served(roots);
@@ -83,26 +84,26 @@ pub(crate) fn choose(
 
     // A full disk must not stop a start that the next can repeat without the record.
     let must_be_recorded = last.is_some_and(|last| last.id == id && last.settings != settings);
-    enter(&mut record, id, name, settings);
+    record_start(&mut record, id, name, settings);
     if stored.as_ref() != Some(&record)
         && let Err(error) = homes.write(&file, &record)
         && must_be_recorded
     {
         return Err(error.into());
     }
-    Ok(Chosen { folder, notice })
+    Ok(ChosenHome { folder, notice })
 }
 
 /// An existing HOME that these settings may have. `last` is the one that their policy had.
 fn find(
     homes: &Homes,
-    record: &Record,
-    last: Option<&Entry>,
+    record: &HomeRecord,
+    last: Option<&HomeEntry>,
     settings: &Identity,
     first_name: &str,
 ) -> Option<String> {
     let mut same = record.homes.iter().filter(|home| home.settings == *settings);
-    let is_wanted = |home: &&Entry| !home.policies.is_empty() || homes.holds_files(&home.id);
+    let is_wanted = |home: &&HomeEntry| !home.policies.is_empty() || homes.holds_files(&home.id);
     let unchanged = last.filter(|last| last.settings == *settings);
     if let Some(home) = unchanged.or_else(|| same.clone().rfind(is_wanted)) {
         return Some(home.id.clone());
@@ -117,7 +118,7 @@ fn find(
     narrowed.or_else(|| same.next_back()).map(|home| home.id.clone())
 }
 
-fn enter(record: &mut Record, id: String, policy: String, settings: Identity) {
+fn record_start(record: &mut HomeRecord, id: String, policy: String, settings: Identity) {
     let mut used = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
     used.truncate("2000-01-01".len());
     for other in record.homes.iter_mut().filter(|home| home.id != id) {
@@ -130,6 +131,6 @@ fn enter(record: &mut Record, id: String, policy: String, settings: Identity) {
                 home.policies.push(policy);
             }
         }
-        None => record.homes.push(Entry { id, policies: vec![policy], settings, used }),
+        None => record.homes.push(HomeEntry { id, policies: vec![policy], settings, used }),
     }
 }

@@ -7,8 +7,8 @@ use cap_fs_ext::DirExt;
 use cap_std::fs::Dir;
 use rustix::fs::{FlockOperation, flock};
 
-use super::record::Record;
-use crate::state::{Folder, State, StateError};
+use super::record::HomeRecord;
+use crate::state::{State, StateError, StateFolder};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum HomeError {
@@ -32,7 +32,7 @@ pub(crate) enum HomeError {
 }
 
 /// Nobody else chooses, carries or removes a HOME until this is dropped.
-pub(crate) struct Homes(pub(super) Folder);
+pub(crate) struct Homes(pub(super) StateFolder);
 
 impl Homes {
     pub(crate) fn lock(state: &State) -> Result<Self, HomeError> {
@@ -42,17 +42,17 @@ impl Homes {
         Ok(homes)
     }
 
-    pub(super) fn read(&self, name: &str) -> Result<Option<Record>, HomeError> {
-        Record::read(&self.0.dir, name)
+    pub(super) fn read(&self, name: &str) -> Result<Option<HomeRecord>, HomeError> {
+        HomeRecord::read(&self.0.dir, name)
             .map_err(|cause| HomeError::Record { path: self.0.path.join(name), cause })
     }
 
-    pub(super) fn write(&self, name: &str, record: &Record) -> Result<(), StateError> {
+    pub(super) fn write(&self, name: &str, record: &HomeRecord) -> Result<(), StateError> {
         record.write(&self.0.dir, name).map_err(|cause| self.unusable(cause))
     }
 
     /// Every record, with its file's name.
-    pub(super) fn records(&self) -> Result<Vec<(String, Record)>, HomeError> {
+    pub(super) fn records(&self) -> Result<Vec<(String, HomeRecord)>, HomeError> {
         let mut records = Vec::new();
         for name in self.names()?.into_iter().filter(|name| name.ends_with(".json")) {
             records.extend(self.read(&name)?.map(|record| (name, record)));

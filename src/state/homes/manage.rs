@@ -25,9 +25,9 @@ pub(crate) struct Home {
 
 /// A HOME that no start can get any more, and whose files are still there.
 #[must_use]
-pub(crate) struct Retired(String, PathBuf);
+pub(crate) struct PendingRemoval(String, PathBuf);
 
-impl Retired {
+impl PendingRemoval {
     /// It may take long, so drop the [`Homes`] first.
     pub(crate) fn remove(self) -> Result<(), HomeError> {
         remove_tree(&self.1)
@@ -64,7 +64,7 @@ impl Homes {
 
     /// From their next start, the policies that have `to` get `from`. No file is moved.
     pub(crate) fn carry(&self, from: &str, to: &str) -> Result<(), HomeError> {
-        let (from, to, mut records) = (self.spell_out(from)?, self.spell_out(to)?, self.records()?);
+        let (from, to, mut records) = (self.full_id(from)?, self.full_id(to)?, self.records()?);
         if from.ends_with(REMOVED) {
             return Err(HomeError::Unknown(from));
         }
@@ -83,7 +83,7 @@ impl Homes {
             record.homes.retain(|home| home.id != from);
             if let Some(displaced) = record.position(&to) {
                 record.homes[displaced].policies.clear();
-                record.homes.push(Entry { id: from.clone(), ..target.clone() });
+                record.homes.push(HomeEntry { id: from.clone(), ..target.clone() });
             }
             if record != before {
                 self.write(&name, &record)?;
@@ -92,8 +92,9 @@ impl Homes {
         Ok(())
     }
 
-    pub(crate) fn retire(&self, id: &str) -> Result<Retired, HomeError> {
-        let id = self.spell_out(id)?;
+    /// Renames the HOME and drops it from its record, so that no start gets it.
+    pub(crate) fn begin_removal(&self, id: &str) -> Result<PendingRemoval, HomeError> {
+        let id = self.full_id(id)?;
         if self.is_in_use(&id) {
             return Err(HomeError::InUse(id));
         }
@@ -111,17 +112,16 @@ impl Homes {
                 tracing::warn!("{error}");
             }
         }
-        Ok(Retired(id, self.0.path.join(new_name)))
+        Ok(PendingRemoval(id, self.0.path.join(new_name)))
     }
 
     fn is_in_use(&self, id: &str) -> bool {
-        let lock =
-            |home: crate::state::Folder| flock(&home.dir, FlockOperation::NonBlockingLockExclusive);
+        let lock = |home: StateFolder| flock(&home.dir, FlockOperation::NonBlockingLockExclusive);
         self.0.child(id).map(lock).is_ok_and(|lock| lock == Err(rustix::io::Errno::WOULDBLOCK))
     }
 
     /// The id that is `start`, or the only one that begins so.
-    fn spell_out(&self, start: &str) -> Result<String, HomeError> {
+    fn full_id(&self, start: &str) -> Result<String, HomeError> {
         let mut ids = self.ids()?;
         ids.retain(|id| !start.is_empty() && id.starts_with(start));
         match &ids[..] {

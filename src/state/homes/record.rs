@@ -1,7 +1,6 @@
 //! Which policy has which HOME, for one list of roots: `homes/HASH.json`.
 
 use std::io::{self, ErrorKind, Write};
-use std::path::Path;
 
 use cap_std::fs::Dir;
 use serde::{Deserialize, Serialize};
@@ -11,15 +10,15 @@ use crate::policy::Identity;
 const VERSION: u32 = 1;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Record {
+pub(super) struct HomeRecord {
     version: u32,
     pub(super) roots: Vec<String>,
     /// Oldest first.
-    pub(super) homes: Vec<Entry>,
+    pub(super) homes: Vec<HomeEntry>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Entry {
+pub(super) struct HomeEntry {
     /// The name of its folder, which never changes: a running server has its path.
     pub(super) id: String,
     /// The shipped names and the files whose last start had this HOME.
@@ -29,14 +28,14 @@ pub(super) struct Entry {
     pub(super) used: String,
 }
 
-impl Record {
+impl HomeRecord {
     pub(super) fn new(roots: Vec<String>) -> Self {
         Self { version: VERSION, roots, homes: Vec::new() }
     }
 
     pub(super) fn read(homes: &Dir, name: &str) -> io::Result<Option<Self>> {
         #[derive(Deserialize)]
-        struct Head {
+        struct Versioned {
             version: u32,
         }
         let bytes = match homes.read(name) {
@@ -47,7 +46,7 @@ impl Record {
         if bytes.is_empty() {
             return Ok(None);
         }
-        if serde_json::from_slice::<Head>(&bytes)?.version != VERSION {
+        if serde_json::from_slice::<Versioned>(&bytes)?.version != VERSION {
             return Err(io::Error::other("a later release of playground wrote it"));
         }
         Ok(Some(serde_json::from_slice(&bytes)?))
@@ -70,11 +69,7 @@ impl Record {
     }
 }
 
-/// Whether a stored root, or a policy's file, has surely gone. A shipped name never has, and a
-/// path that wasn't UTF-8 can't be looked for.
-pub(super) fn has_gone(stored: &str) -> bool {
-    let path = Path::new(stored);
-    path.is_absolute()
-        && !stored.contains(char::REPLACEMENT_CHARACTER)
-        && path.try_exists().is_ok_and(|exists| !exists)
+/// As much of an id as people are shown.
+pub(crate) fn short(id: &str) -> &str {
+    id.get(..12).unwrap_or(id)
 }

@@ -3,7 +3,8 @@ use std::path::PathBuf;
 
 use super::*;
 use crate::policy::Policy;
-use crate::state::{State, key};
+use crate::state::State;
+use crate::state::directory::key;
 
 fn own(settings: &str) -> Policy {
     Policy::from_toml(&format!("version = 1\n{settings}")).unwrap()

@@ -1,0 +1,16 @@
+//! The state directory, and the folders in it that each process is handed.
+//!
+//! ```text
+//! audit/           the log
+//! roots/HASH/      a provider's own folder, by its roots: checkpoints
+//! homes/ID/        a HOME of sessions
+//! homes/HASH.json  whose each HOME is, by their roots
+//! home/            the HOME of a tenant, or of a session that is only tried
+//! ```
+#![forbid(unsafe_code)]
+
+mod ambient;
+mod directory;
+pub(crate) mod homes;
+
+pub(crate) use directory::{State, StateError, StateFolder};
