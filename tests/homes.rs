@@ -52,8 +52,13 @@ fn an_edit_that_grants_no_more_keeps_home() {
         // Without sessions, `default` gets no HOME that the file would then have to share.
         succeed(fixture.command().args(["checkpoint", "list"]));
         for settings in ["", "files.protect = ['/a']", "files.protect = ['/b', '/a']"] {
+            let (login, notice) = under(&fixture, settings, READ);
+            assert_eq!(login, "kept\n");
+            assert_has(notice, "grants less than before");
             assert_eq!(under(&fixture, settings, READ), ("kept\n".into(), String::new()));
         }
+        let neither = "files.protect = ['/a', '/b']\nfiles.sync = true";
+        assert_eq!(under(&fixture, neither, READ), ("kept\n".into(), String::new()));
         let hiding = "files.hide = ['/a', '/b']";
         let (login, notice) = under(&fixture, hiding, READ);
         assert_eq!(login, "kept\n");
@@ -99,6 +104,48 @@ fn a_home_that_has_moved_on_is_closed_to_its_earlier_settings() {
     under(&fixture, "files.hide = ['.env']", PLANT);
     assert_eq!(under_shipped(&fixture, "default", READ), "");
     assert_eq!(under(&fixture, "files.hide = ['.env']", READ).0, "kept\n");
+}
+
+#[test]
+fn a_narrowed_home_goes_to_no_other_policy_with_the_same_settings() {
+    let fixture = Fixture::ordinary();
+    under(&fixture, WIDER, PLANT);
+    assert_eq!(under(&fixture, "", READ).0, "kept\n");
+    assert_eq!(under_shipped(&fixture, "default", READ), "");
+    under_shipped(&fixture, "default", "echo other >~/login");
+    assert_eq!(under(&fixture, "", READ).0, "kept\n");
+
+    // Nor while its policy is away, with other settings.
+    assert_eq!(under(&fixture, "shell.pass_env = ['OTHER']", READ).0, "");
+    let twin = fixture.base.join("twin.toml");
+    fs::write(&twin, "version = 1\nextends = 'default'").unwrap();
+    assert_eq!(under_shipped(&fixture, twin.to_str().unwrap(), READ), "other\n");
+    assert_eq!(under(&fixture, "", READ).0, "kept\n");
+}
+
+#[test]
+fn a_home_that_is_carried_to_other_roots_is_lost_to_its_first() {
+    // An empty one isn't taken for a HOME of the first release, but its name must not be reused.
+    for (first_run, carried) in [(PLANT, "kept\n"), ("true", "")] {
+        let fixture = Fixture::ordinary();
+        let moved = fixture.base.join("moved");
+        fs::create_dir(&moved).unwrap();
+        let in_moved = |script: &str| {
+            succeed(
+                fixture.command().args(["run", "--root"]).arg(&moved).args(["sh", "-c", script]),
+            )
+        };
+        under_shipped(&fixture, "default", first_run);
+        in_moved("true");
+        let mut homes = report(&fixture, &["home", "list"], "homes");
+        homes.sort_by_key(|home| home["roots"][0] == moved.to_str().unwrap());
+        let ids = homes.iter().map(|home| home["id"].as_str().unwrap());
+        succeed(fixture.command().args(["home", "carry"]).args(ids));
+
+        assert_eq!(under_shipped(&fixture, "default", READ), "");
+        under_shipped(&fixture, "default", "echo other >~/login");
+        assert_eq!(in_moved(READ).0, carried);
+    }
 }
 
 #[test]

@@ -15,7 +15,7 @@ use crate::state::{State, StateFolder};
 pub(crate) struct ChosenHome {
     /// Counts as in use while any process has this open.
     pub(crate) folder: StateFolder,
-    /// For the user, if files were left in another HOME or have come under a new `hide` rule.
+    /// For the user, if files were left in another HOME or come from runs that were granted more.
     pub(crate) notice: Option<String>,
 }
 
@@ -35,15 +35,13 @@ pub(crate) fn choose(
     }
     let last = record.homes.iter().find(|home| home.policies.contains(&name)).cloned();
 
-    // The first release kept no record, and named each folder so.
-    let first_name = key(roots, &policy.identity().text());
-    let id = find(&homes, &record, last.as_ref(), &settings, &first_name).unwrap_or_else(|| {
-        let mut id = first_name;
-        while record.position(&id).is_some() {
-            id = key(roots, &id);
-        }
-        id
-    });
+    let id = match last.as_ref().filter(|last| last.settings == settings) {
+        Some(unchanged) => unchanged.id.clone(),
+        None => find(&homes, &record, last.as_ref(), roots, policy)?,
+    };
+    let is_narrowed = last
+        .as_ref()
+        .is_some_and(|last| last.id == id && last.settings.grants_more_than(&settings).is_some());
     let folder = homes.0.child(&id)?;
     // It fails only if a running session has locked its own HOME, which is then in use anyway.
     let _ = flock(&folder.dir, FlockOperation::NonBlockingLockShared);
@@ -59,15 +57,15 @@ pub(crate) fn choose(
             let carry = carry(&last.id);
             Some(format!("{name} has another HOME now: {cause}. To carry its last over: {carry}"))
         }
-        Some(last) if last.id == id && settings.hides_more_than(&last.settings) => {
-            homes.holds_files(&id).then(|| {
-                format!(
-                    "HOME is kept, with any copy in it of what {name} now hides. To empty it, \
-                     end the server and run: {playground} home remove {}",
-                    short(&id)
-                )
-            })
-        }
+        Some(last) if is_narrowed => homes.holds_files(&id).then(|| {
+            let hides = settings.hides_more_than(&last.settings);
+            let copies = if hides { ", and any copy of what it now hides" } else { "" };
+            format!(
+                "{name} grants less than before. Its HOME is kept, with what the wider runs left \
+                 there{copies}. To empty it, end the server and run: {playground} home remove {}",
+                short(&id)
+            )
+        }),
         _ => {
             let is_left = |it: &&HomeEntry| it.policies.is_empty() && homes.holds_files(&it.id);
             let left = record.homes.iter().rfind(is_left).map(|left| carry(&left.id));
@@ -84,7 +82,7 @@ pub(crate) fn choose(
 
     // A full disk must not stop a start that the next can repeat without the record.
     let must_be_recorded = last.is_some_and(|last| last.id == id && last.settings != settings);
-    record_start(&mut record, id, name, settings);
+    record_start(&mut record, id, name, settings, is_narrowed);
     if stored.as_ref() != Some(&record)
         && let Err(error) = homes.write(&file, &record)
         && must_be_recorded
@@ -94,31 +92,52 @@ pub(crate) fn choose(
     Ok(ChosenHome { folder, notice })
 }
 
-/// An existing HOME that these settings may have. `last` is the one that their policy had.
+/// The id of the HOME for a policy that is new to these roots, or that had other settings in `last`.
 fn find(
     homes: &Homes,
     record: &HomeRecord,
     last: Option<&HomeEntry>,
-    settings: &Identity,
-    first_name: &str,
-) -> Option<String> {
-    let mut same = record.homes.iter().filter(|home| home.settings == *settings);
-    let is_wanted = |home: &&HomeEntry| !home.policies.is_empty() || homes.holds_files(&home.id);
-    let unchanged = last.filter(|last| last.settings == *settings);
-    if let Some(home) = unchanged.or_else(|| same.clone().rfind(is_wanted)) {
-        return Some(home.id.clone());
+    roots: &[PathBuf],
+    policy: &Policy,
+) -> Result<String, HomeError> {
+    let settings = policy.identity().without_secrets();
+    let mut same: Vec<_> = record.homes.iter().filter(|home| home.settings == settings).collect();
+    same.retain(|home| home.narrowed_by.as_ref().is_none_or(|name| name == policy.name()));
+    // The policy's own comes before one that it would share, and a newer before an older.
+    same.sort_by_key(|home| home.narrowed_by.is_some());
+    let is_wanted = |home: &&&HomeEntry| !home.policies.is_empty() || homes.holds_files(&home.id);
+    if let Some(home) = same.iter().rfind(is_wanted) {
+        return Ok(home.id.clone());
     }
-    if record.position(first_name).is_none() && homes.holds_files(first_name) {
-        return Some(first_name.to_owned());
+
+    // A HOME that was carried to other roots keeps its id, so every record counts.
+    let records = homes.records()?;
+    let is_taken = |id: &str| records.iter().any(|(_, record)| record.position(id).is_some());
+    // The first release kept no record, and named each folder so.
+    let mut id = key(roots, &policy.identity().text());
+    if !is_taken(&id) && homes.holds_files(&id) {
+        return Ok(id);
     }
     // A HOME that another policy has too must stay with that one's settings.
-    let narrowed = last.filter(|last| {
+    let kept = last.filter(|last| {
         last.policies.len() == 1 && settings.grants_more_than(&last.settings).is_none()
     });
-    narrowed.or_else(|| same.next_back()).map(|home| home.id.clone())
+    if let Some(home) = kept.or(same.pop()) {
+        return Ok(home.id.clone());
+    }
+    while is_taken(&id) {
+        id = key(roots, &id);
+    }
+    Ok(id)
 }
 
-fn record_start(record: &mut HomeRecord, id: String, policy: String, settings: Identity) {
+fn record_start(
+    record: &mut HomeRecord,
+    id: String,
+    policy: String,
+    settings: Identity,
+    is_narrowed: bool,
+) {
     let mut used = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
     used.truncate("2000-01-01".len());
     for other in record.homes.iter_mut().filter(|home| home.id != id) {
@@ -127,10 +146,19 @@ fn record_start(record: &mut HomeRecord, id: String, policy: String, settings: I
     match record.homes.iter_mut().find(|home| home.id == id) {
         Some(home) => {
             (home.settings, home.used) = (settings, used);
+            if is_narrowed {
+                home.narrowed_by = Some(policy.clone());
+            }
             if !home.policies.contains(&policy) {
                 home.policies.push(policy);
             }
         }
-        None => record.homes.push(HomeEntry { id, policies: vec![policy], settings, used }),
+        None => record.homes.push(HomeEntry {
+            id,
+            policies: vec![policy],
+            settings,
+            used,
+            narrowed_by: None,
+        }),
     }
 }

@@ -26,6 +26,10 @@ pub(super) struct HomeEntry {
     pub(super) settings: Identity,
     /// The day of the last start.
     pub(super) used: String,
+    /// The policy that kept this HOME when it was edited to grant less. Its wider runs may have
+    /// left a secret here, so no other policy gets it, however equal their settings are.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) narrowed_by: Option<String>,
 }
 
 impl HomeRecord {
