@@ -61,6 +61,7 @@ mod files;
 #[doc(hidden)]
 pub mod fuzzing;
 mod git;
+#[cfg(feature = "hosting")]
 mod hosting;
 mod policy;
 mod provider;

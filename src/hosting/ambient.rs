@@ -138,18 +138,6 @@ impl Program {
     }
 }
 
-/// An agent chose the depth and the modes; `rm` and `chmod` cope with any, and follow no symlink.
-pub(crate) fn remove_tree(path: &Path) -> Result<(), ProgramError> {
-    let run = |program, options: &[&str]| {
-        Program::new(program)
-            .args(options)
-            .args([path])
-            .output(Stdio::null(), Duration::from_hours(1))
-            .map(drop)
-    };
-    let remove = || run("rm", &["-rf"]);
-    remove().or_else(|_| run("chmod", &["-R", "u+rwX"]).and_then(|()| remove()))
-}
 #[cfg(test)]
 mod tests {
     use super::*;

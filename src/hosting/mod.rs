@@ -18,20 +18,10 @@
 #![forbid(unsafe_code)]
 
 mod ambient;
-#[cfg(feature = "hosting")]
 pub(crate) mod backends;
-#[cfg(feature = "hosting")]
 pub(crate) mod gateway;
-#[cfg(feature = "hosting")]
 mod http;
-
-#[cfg(feature = "hosting")]
 mod oauth;
-#[cfg(feature = "hosting")]
 pub(crate) mod stdio;
-#[cfg(feature = "hosting")]
 pub(crate) mod supervisor;
-#[cfg(feature = "hosting")]
 pub(crate) mod tenants;
-
-pub(crate) use ambient::remove_tree;

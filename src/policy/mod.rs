@@ -29,6 +29,4 @@ pub(crate) use setting::parse_size;
 pub(crate) use shipped::SHIPPED;
 use source::Source;
 pub use tables::Policy;
-pub(crate) use tables::{
-    Audit, Checkpoints, Credential, Files, Isolation, Limits, Network, Shell, Tenant, Worker,
-};
+pub(crate) use tables::{Checkpoints, Credential, Isolation, Limits, Network, Worker};

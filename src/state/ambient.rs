@@ -43,7 +43,7 @@ pub(super) fn has_gone(stored: &str) -> bool {
 /// Removes a folder whose depth and modes an agent chose. `remove_dir_all` needs a descriptor for
 /// each level and fails on a read-only folder; `rm` and `chmod` cope, and follow no symlink.
 #[expect(clippy::disallowed_types, reason = "runs `rm` and `chmod` on a folder of the state")]
-pub(super) fn remove_tree(absolute: &Path) -> io::Result<()> {
+pub(crate) fn remove_tree(absolute: &Path) -> io::Result<()> {
     /// A removal that is cut short can be run again.
     const TIMEOUT: Duration = Duration::from_hours(1);
     let run = |program, options: &[&str]| {

@@ -13,4 +13,5 @@ mod ambient;
 mod directory;
 pub(crate) mod homes;
 
+pub(crate) use ambient::remove_tree;
 pub(crate) use directory::{State, StateError, StateFolder};

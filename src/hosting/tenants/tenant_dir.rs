@@ -22,6 +22,7 @@ use super::name::TenantName;
 use super::pile::Pile;
 use super::state_path::{DirLock, StatePath, open_file, private_file};
 use crate::hosting::ambient;
+use crate::state::remove_tree;
 
 const SOCKET: &str = "provider.sock";
 const ROOT: &str = "root";
@@ -112,7 +113,8 @@ impl TenantDir {
     }
 
     pub(crate) fn remove(&self, _: &DirLock) -> Result<(), HostingError> {
-        ambient::remove_tree(&self.path.absolute)?;
+        let path = self.path.absolute.clone();
+        remove_tree(&path).map_err(|cause| HostingError::Io { action: "remove", path, cause })?;
         if self.hosting.tenant_names()?.is_empty() {
             Pile::shared(&self.hosting).release()?;
         }

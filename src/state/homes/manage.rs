@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use rustix::fs::{FlockOperation, flock};
 
 use super::folders::{HomeError, Homes};
-use super::record::{Entry, has_gone};
-use crate::hosting::remove_tree;
+use super::record::HomeEntry;
+use crate::state::ambient::has_gone;
+use crate::state::{StateFolder, remove_tree};
 
 /// Ends the name of a folder that is being removed.
 const REMOVED: &str = ".removed";
