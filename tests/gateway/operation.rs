@@ -77,7 +77,7 @@ fn a_signal_lets_calls_finish_and_leaves_jobs_running() {
     assert_eq!(job.data()["running"], true);
 }
 
-/// What that denies is tested in `src/host/gateway.rs`.
+/// What that denies is tested in `src/hosting/gateway/startup.rs`.
 #[test]
 fn every_thread_is_confined_and_none_is_root() {
     let hosting = Hosting::new();

@@ -125,7 +125,7 @@ fn destroy_revokes_before_it_waits_for_its_turn() {
     let hosting = Hosting::new();
     let (token, gateway) = (hosting.tenant("a"), hosting.serve(&[]));
     assert_eq!(gateway.status_for(&token), 200);
-    // As another command holds it while a far host is slow.
+    // As another command holds it while a remote host is slow.
     let turn = fs::File::open(hosting.fixture.state.join("hosting/tenants")).unwrap();
     turn.lock().unwrap();
 

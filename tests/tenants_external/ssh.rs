@@ -28,7 +28,7 @@ fn a_job_survives_a_dropped_link_behind_the_gateway() {
     let (token, gateway) = (hosting.create("a", ""), hosting.serve(&[]));
     let caller = gateway.caller(&token, NEW);
     let job = caller.call("exec", json!({ "command": WAITING_JOB, "background": true })).data();
-    assert!(!hosting.root_of("a").exists(), "its files are on the far side");
+    assert!(!hosting.root_of("a").exists(), "its files are on the remote host");
 
     Sshd::of(&hosting).cut_links();
     let go = caller.tool("write_file", json!({ "path": "go", "content": "" }));
@@ -165,7 +165,7 @@ fn an_unknown_host_key_is_refused() {
 }
 
 #[test]
-fn the_far_shell_sees_one_plain_word_and_may_chatter() {
+fn the_remote_shell_sees_one_plain_word_and_may_chatter() {
     let hosting = Hosting::new();
     let home = &Sshd::of(&hosting).home;
     let config = fs::read_to_string(home.join("sshd_config")).unwrap();

@@ -3,8 +3,7 @@
 use rusqlite::Connection;
 use tempfile::TempDir;
 
-use super::clients::OAuthClient;
-use super::clients::UNUSED_CLIENTS_KEPT;
+use super::clients::{OAuthClient, UNUSED_CLIENTS_KEPT};
 use super::grants::{
     CODE_SECONDS, Consent, GRACE_SECONDS, Proof, REFRESH_SECONDS, TOKENS_KEPT, TokenExchange,
 };
