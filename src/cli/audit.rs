@@ -40,7 +40,7 @@ enum Action {
 Examples:
   playground audit show --event refusal --since 1h
   playground audit show --tenant team-a --tool exec -n 20 --json")]
-    Show(Filter),
+    Show(AuditFilter),
     /// Name the first altered record, or print the head hash to keep elsewhere
     #[command(after_help = "\
 Examples:
@@ -56,7 +56,7 @@ The exit status is 0 if every log is intact, and one holds the given head.")]
 }
 
 #[derive(clap::Args)]
-struct Filter {
+struct AuditFilter {
     /// Only events of these kinds
     #[arg(long, value_name = "KIND", value_delimiter = ',', value_parser = EVENTS)]
     event: Vec<String>,
@@ -83,7 +83,7 @@ struct Filter {
     last: Option<u32>,
 }
 
-impl Filter {
+impl AuditFilter {
     fn admits(&self, record: &Record, tenant: &Option<String>) -> bool {
         let fields = [
             ("tool", &self.tool),
@@ -137,7 +137,12 @@ pub(super) fn run(Args { action, tenant }: Args, common: &Common) -> anyhow::Res
     }
 }
 
-fn show(chains: &[Chain], filter: &Filter, tenant: &Option<String>, json: bool) -> io::Result<()> {
+fn show(
+    chains: &[Chain],
+    filter: &AuditFilter,
+    tenant: &Option<String>,
+    json: bool,
+) -> io::Result<()> {
     let mut out = BufWriter::new(io::stdout().lock());
     let mut last = VecDeque::new();
     for record in storage::merge(chains)? {

@@ -1,9 +1,10 @@
 //! `limits.disk`, held by measuring. It is soft: a command can overshoot between two measurements.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use cap_std::fs::{Metadata, MetadataExt};
+use parking_lot::Mutex;
 
 use super::{FileError, Progress};
 use crate::root::{Entry, Flow, Folder, Kind, Root};
@@ -44,7 +45,7 @@ impl Quota {
     /// always does before refusing, so that room that was just made counts.
     pub(crate) fn admit(&self, growth: u64, progress: &Progress) -> Result<(), FileError> {
         let Some(limit) = self.limit else { return Ok(()) };
-        if let Some(estimate) = self.estimate().as_mut()
+        if let Some(estimate) = self.estimate.lock().as_mut()
             && Instant::now() < estimate.expires
             && estimate.used.saturating_add(growth) <= limit
         {
@@ -56,7 +57,7 @@ impl Quota {
         let expires = Instant::now() + MIN_LIFE.max(started.elapsed() * LIFE_PER_COST);
         let free_before = free.filter(|_| started.elapsed() > SLOW);
         let fits = used.saturating_add(growth) <= limit;
-        *self.estimate() =
+        *self.estimate.lock() =
             Some(Estimate { used: if fits { used + growth } else { used }, expires, free_before });
         if fits { Ok(()) } else { Err(FileError::Quota { used, limit }) }
     }
@@ -70,7 +71,7 @@ impl Quota {
     /// A command may have written. A slow measurement still stands if all that the filesystems
     /// have lost since would fit; any other is dropped.
     pub(crate) fn expect_changes(&self) {
-        self.estimate().take_if(|estimate| {
+        self.estimate.lock().take_if(|estimate| {
             let free = estimate.free_before.and_then(|before| Some((before, self.free_space()?)));
             let lost = free.map(|(before, now)| before.saturating_sub(now));
             lost.is_none_or(|lost| Some(estimate.used.saturating_add(lost)) > self.limit)
@@ -111,10 +112,6 @@ impl Quota {
         }
         let names = if entry.kind == Kind::Folder { 1 } else { metadata.nlink().max(1) };
         (allocated(&metadata) / names).max(MIN_ENTRY_BYTES)
-    }
-
-    fn estimate(&self) -> MutexGuard<'_, Option<Estimate>> {
-        self.estimate.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -4,10 +4,10 @@ use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use cap_std::fs::{Metadata, MetadataExt};
+use parking_lot::Mutex;
 use rustix::io::Errno;
 
 use super::fork_join::ForkJoin;
@@ -127,7 +127,7 @@ impl<'a> Pass<'a> {
             trees,
             files: self.files.into_inner(),
             bytes: self.bytes.into_inner(),
-            left_out: self.left_out.into_inner().unwrap_or_else(PoisonError::into_inner),
+            left_out: self.left_out.into_inner(),
         })
     }
 
@@ -235,7 +235,7 @@ impl<'a> Pass<'a> {
                 _ => (NotSaved::Unreadable, path),
             },
         };
-        let mut left_out = self.left_out.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut left_out = self.left_out.lock();
         left_out.add(path, Reason::NotSaved(why));
         Ok(Some(Node::LeftOut(why)))
     }

@@ -2,9 +2,10 @@
 
 use std::fs::File;
 use std::io;
-use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard};
+use std::sync::Arc;
 
 use cap_std::fs::Dir;
+use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 
 use super::pack::{FULL_BYTES, Pack, PackWriter, Row, UNFINISHED};
 use super::{Id, Span};
@@ -97,7 +98,7 @@ impl Objects {
 
     /// Puts what was added on the disk.
     pub(crate) fn flush(&self) -> io::Result<()> {
-        let mut writer = self.writer.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut writer = self.writer.lock();
         writer.take().map_or(Ok(()), |pack| self.finish(pack))
     }
 
@@ -108,7 +109,7 @@ impl Objects {
     }
 
     pub(super) fn packs(&self) -> RwLockReadGuard<'_, Vec<Pack>> {
-        self.packs.read().unwrap_or_else(PoisonError::into_inner)
+        self.packs.read()
     }
 
     pub(super) fn locate(&self, id: Id) -> io::Result<Option<Location>> {
@@ -132,7 +133,7 @@ impl Objects {
     }
 
     fn write<T>(&self, add: impl FnOnce(&mut PackWriter) -> io::Result<T>) -> io::Result<T> {
-        let mut writer = self.writer.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut writer = self.writer.lock();
         let mut pack = match writer.take() {
             Some(pack) => pack,
             None => PackWriter::create(&self.dir)?,
@@ -149,7 +150,7 @@ impl Objects {
     fn finish(&self, pack: PackWriter) -> io::Result<()> {
         let number = self.packs().last().map_or(1, |last| last.number.saturating_add(1));
         pack.finish(&self.dir, number)?;
-        let mut packs = self.packs.write().unwrap_or_else(PoisonError::into_inner);
+        let mut packs = self.packs.write();
         let hold = packs.len() < MAX_HELD_PACKS;
         packs.push(Pack::open(&self.dir, number, hold)?);
         Ok(())

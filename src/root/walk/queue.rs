@@ -1,7 +1,8 @@
 //! The work that a walk's threads share.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+
+use parking_lot::{Condvar, Mutex};
 
 /// A stack of tasks that produce more tasks. Taking the newest keeps a walk deep and so the stack short.
 pub(super) struct Queue<T> {
@@ -29,7 +30,7 @@ impl<T> Queue<T> {
     }
 
     pub(super) fn push(&self, task: T) {
-        let mut state = self.lock();
+        let mut state = self.state.lock();
         state.tasks.push(task);
         if state.waiting > 0 {
             self.changed.notify_one();
@@ -38,7 +39,7 @@ impl<T> Queue<T> {
 
     /// The next task, or `None` once all are done or the queue is stopped.
     pub(super) fn take(&self) -> Option<(T, Busy<'_, T>)> {
-        let mut state = self.lock();
+        let mut state = self.state.lock();
         while !self.is_stopped() {
             if let Some(task) = state.tasks.pop() {
                 state.busy += 1;
@@ -48,8 +49,7 @@ impl<T> Queue<T> {
                 break;
             }
             state.waiting += 1;
-            let woken = self.changed.wait(state);
-            state = woken.unwrap_or_else(PoisonError::into_inner);
+            self.changed.wait(&mut state);
             state.waiting -= 1;
         }
         None
@@ -62,15 +62,11 @@ impl<T> Queue<T> {
     pub(super) fn is_stopped(&self) -> bool {
         self.stopped.load(Ordering::Relaxed)
     }
-
-    fn lock(&self) -> MutexGuard<'_, QueueState<T>> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }
 
 impl<T> Drop for Busy<'_, T> {
     fn drop(&mut self) {
-        let mut state = self.0.lock();
+        let mut state = self.0.state.lock();
         state.busy -= 1;
         if state.busy == 0 && state.waiting > 0 {
             self.0.changed.notify_all();
