@@ -50,6 +50,7 @@
 // and the default build still finds code that nothing uses.
 #![cfg_attr(not(feature = "hosting"), allow(dead_code, unused_imports))]
 
+mod approval;
 mod audit;
 mod checkpoint;
 mod child;

@@ -7,11 +7,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc;
 use std::time::Duration;
 
-use clap::builder::styling::{AnsiColor, Style};
-
 use super::Common;
+use super::patch;
 use crate::checkpoint::{CheckpointError, Checkpoints, Observer, Report};
-use crate::files::shown;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -127,28 +125,11 @@ fn print(report: &Report, json: bool, is_terminal: bool) -> io::Result<()> {
     if json {
         writeln!(out, "{:#}", report.data)?;
     } else if is_terminal {
-        let has_colour = std::env::var_os("NO_COLOR").is_none_or(|it| it.is_empty());
-        for line in text.lines() {
-            let style = if has_colour { style(line) } else { Style::new() };
-            // An agent wrote these files, and must not reach the terminal through them.
-            let harmless: Vec<_> = line.split('\t').map(shown).collect();
-            writeln!(out, "{style}{}{style:#}", harmless.join("\t"))?;
-        }
+        patch::write_escaped(&mut out, &text)?;
     } else {
         out.write_all(text.as_bytes())?;
     }
     out.flush()
-}
-
-fn style(line: &str) -> Style {
-    match line.as_bytes() {
-        [b'+', b'+', b'+', b' ', ..] | [b'-', b'-', b'-', b' ', ..] => Style::new().bold(),
-        [b'+', ..] | [b'A', b' ', ..] => AnsiColor::Green.on_default(),
-        [b'-', ..] | [b'D', b' ', ..] => AnsiColor::Red.on_default(),
-        [b'[', ..] | [b'M', b' ', ..] => AnsiColor::Yellow.on_default(),
-        [b'@', ..] => AnsiColor::Cyan.on_default(),
-        _ => Style::new(),
-    }
 }
 
 #[derive(Default)]

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow};
 
-use crate::policy::parse_size;
+use crate::policy::{Policy, PolicyError, parse_size};
 use crate::provider::setup::{Setup, SetupError, open_root};
 use crate::state::State;
 
@@ -34,9 +34,13 @@ impl Common {
 
     /// Gives no policy a HOME, and takes none from it.
     pub(super) fn setup_without_sessions(&self, dirs: &[PathBuf]) -> Result<Setup, SetupError> {
-        let policy = crate::policy::ambient::load(self.policy().as_deref().map(Path::as_os_str))?;
+        let policy = self.load_policy()?;
         let root = open_root(dirs, &policy, &State::locate(self.state().as_deref())?)?;
         Setup::from_parts(policy, root, &State::open(self.state().as_deref())?)
+    }
+
+    pub(super) fn load_policy(&self) -> Result<Policy, PolicyError> {
+        crate::policy::ambient::load(self.policy().as_deref().map(Path::as_os_str))
     }
 
     pub(super) fn policy(&self) -> Option<PathBuf> {

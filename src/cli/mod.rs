@@ -3,6 +3,7 @@
 #![deny(clippy::print_stderr, clippy::print_stdout)]
 
 mod ambient;
+mod answer;
 mod audit;
 mod checkpoint;
 mod clean;
@@ -14,8 +15,10 @@ mod home;
 mod hosting;
 mod manual;
 mod mcp;
+mod patch;
 mod policy;
 mod probes;
+mod requests;
 mod run;
 mod runtime;
 
@@ -26,6 +29,7 @@ use clap::{CommandFactory, Parser};
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
+use crate::approval::Status;
 use common::{Common, say};
 
 /// What a shell reports of a program that SIGPIPE has ended, as under `| head`.
@@ -67,6 +71,18 @@ enum Subcommands {
     Audit(audit::Args),
     /// Mark a state, see what has changed since, and go back
     Checkpoint(checkpoint::Args),
+    /// List the changes to protected files that wait for your answer
+    Requests(requests::Args),
+    /// Apply a request
+    #[command(after_help = "\
+Examples:
+  playground allow 3fa94c01b7")]
+    Allow(answer::Args),
+    /// Drop a request
+    #[command(after_help = "\
+Examples:
+  playground deny 3fa94c01b7")]
+    Deny(answer::Args),
     /// List, carry over and remove the sessions' HOMEs
     Home(home::Args),
     #[cfg(feature = "hosting")]
@@ -96,6 +112,9 @@ pub fn main() -> ExitCode {
         Subcommands::Policy(args) => policy::run(args, &common),
         Subcommands::Audit(args) => audit::run(args, &common),
         Subcommands::Checkpoint(args) => checkpoint::run(args, &common),
+        Subcommands::Requests(args) => requests::run(args, &common),
+        Subcommands::Allow(args) => answer::run(args, Status::Allowed, &common),
+        Subcommands::Deny(args) => answer::run(args, Status::Denied, &common),
         Subcommands::Home(args) => home::run(args, &common),
         #[cfg(feature = "hosting")]
         Subcommands::Hosting(command) => hosting::run(command, &common),

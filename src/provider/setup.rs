@@ -12,6 +12,7 @@ use super::path_locks::PathLocks;
 use super::running::Provider;
 use super::server::Server;
 use super::shell_tools::{self, ShellTools};
+use crate::approval::Queue;
 use crate::audit::{Event, Log};
 use crate::files::{Files, Quota};
 use crate::policy::{Policy, PolicyError};
@@ -48,6 +49,7 @@ pub(crate) struct Setup {
     pub(crate) folder: StateFolder,
     /// The sessions' HOME.
     pub(crate) home: StateFolder,
+    requests: Queue,
     pub(crate) audit: Log,
     pub(crate) state_path: PathBuf,
     pub(crate) audit_folder: StateFolder,
@@ -114,10 +116,10 @@ impl Provider {
                 let proxy = egress.as_ref().map(|egress| egress.proxy);
                 // It closes every other descriptor, so that no session inherits the state's.
                 let mut keep: Vec<_> = setup.root_descriptors().collect();
-                keep.push(setup.home.dir.as_fd());
+                keep.extend([setup.home.dir.as_fd(), setup.requests.as_fd()]);
                 keep.extend(link.as_ref().map(AsFd::as_fd));
-                let Setup { policy, root, home, state_path: state, .. } = &setup;
-                let inputs = PlanInputs { policy, root, home, state, command, egress };
+                let Setup { policy, root, home, requests, state_path: state, .. } = &setup;
+                let inputs = PlanInputs { policy, root, home, requests, state, command, egress };
                 let (launcher, process) = Launcher::start(&keep, || Plan::new(inputs))?;
                 Some((launcher, process.with(proxy)))
             }
@@ -201,6 +203,7 @@ impl Setup {
             folder: state.for_roots(&paths)?,
             home,
             audit: state.audit_log(&policy)?,
+            requests: Queue::open(state, root.granted().map(Path::to_owned).collect())?,
             audit_folder: state.audit()?,
             state_path: state.path().to_owned(),
             policy: Arc::new(policy),

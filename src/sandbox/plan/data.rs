@@ -5,6 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use crate::approval::Queue;
 use crate::policy::Policy;
 use crate::root::Root;
 use crate::sandbox::{Egress, User};
@@ -40,6 +41,8 @@ pub(crate) struct Plan {
     /// An empty host folder, on which the launcher may mount what only it sees.
     #[cfg_attr(target_os = "freebsd", expect(dead_code, reason = "views lie outside the state"))]
     pub(crate) mount_point: PathBuf,
+    /// Where what a session wrote to a protected path waits for the user.
+    pub(crate) requests: Queue,
     pub(crate) environment: BTreeMap<OsString, OsString>,
     pub(crate) egress: Option<Egress>,
     pub(crate) shell: PathBuf,

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::data::{Access, Plan};
 use super::grants::GrantSet;
 use super::{environment, system, toolchains, user};
+use crate::approval::Queue;
 use crate::git::{settings as git, worktree};
 use crate::policy::Policy;
 use crate::root::RealPath;
@@ -20,6 +21,7 @@ pub(crate) struct PlanInputs<'a> {
     pub(crate) root: &'a Root,
     /// The sessions' HOME.
     pub(crate) home: &'a state::StateFolder,
+    pub(crate) requests: &'a Queue,
     /// The state directory's real path.
     pub(crate) state: &'a Path,
     /// What `playground run` runs.
@@ -30,7 +32,7 @@ pub(crate) struct PlanInputs<'a> {
 impl Plan {
     /// Runs in the launcher, before it does anything else.
     pub(crate) fn new(inputs: PlanInputs) -> Result<Self, SandboxError> {
-        let PlanInputs { policy, root: opened, home, state, command, egress } = inputs;
+        let PlanInputs { policy, root: opened, home, requests, state, command, egress } = inputs;
         let identity = git::Identity::ask(opened, CONFINE_GIT);
         let user = user::choose(opened, policy.shell.isolation, &home.dir)?;
 
@@ -81,6 +83,7 @@ impl Plan {
             files,
             home,
             mount_point,
+            requests: requests.clone(),
             environment,
             egress,
             shell,
