@@ -46,7 +46,7 @@ pub(super) fn shell() -> Result<PathBuf, &'static str> {
     usual
         .iter()
         .map(PathBuf::from)
-        .find(|it| ambient::exists(it))
+        .find(|it| ambient::metadata(it).is_some_and(|it| it.is_file()))
         .ok_or("there is no bash and no /bin/sh")
 }
 
