@@ -1,0 +1,35 @@
+//! A day's work with real toolchains, once outside and once in `playground run`: both must give the
+//! same results, but for the differences that docs/compatibility.md lists. That page says how to
+//! run it. Needs root, to become an ordinary user with a home and no network.
+#![allow(clippy::disallowed_methods, clippy::disallowed_types, clippy::unwrap_used)]
+
+mod differential {
+    pub mod account;
+    pub mod compare;
+    pub mod setup;
+}
+mod support;
+
+macro_rules! setups {
+    ($($name:ident)*) => {$(
+        #[test]
+        fn $name() {
+            differential::compare::check(stringify!($name));
+        }
+    )*
+
+    #[test]
+    fn every_script_and_listed_difference_belongs_to_a_test() {
+        let tests = [$(stringify!($name)),*];
+        assert_eq!(differential::setup::names(), tests);
+        for difference in differential::setup::listed_differences() {
+            assert!(tests.contains(&difference.setup.as_str()), "{difference:?}");
+        }
+    }};
+}
+
+setups! {
+    browser cargo cmake conda
+    git_everyday git_lfs git_linked_root git_maintenance git_rebase git_sparse git_submodules git_worktrees
+    go maven npm pip_user pip_venv pnpm ruby system uv yarn yarn_classic
+}
