@@ -18,7 +18,7 @@ mod shell {
     pub mod rules;
     pub mod run;
     pub mod sessions;
-    pub mod world;
+    pub mod toolchains;
 }
 
 use std::sync::atomic::{AtomicU32, Ordering};

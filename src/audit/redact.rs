@@ -37,6 +37,13 @@ const SECRET_PREFIXES: [&str; 12] = [
 ];
 const SHORTEST_TOKEN: usize = 20;
 
+/// Errs towards yes: a mention of a secret is enough.
+pub(crate) fn may_hold_secret(text: &str) -> bool {
+    let lower = text.to_ascii_lowercase();
+    SECRET_NAMES.iter().chain(&["authorization"]).any(|it| lower.contains(it))
+        || redact(text) != text
+}
+
 pub(super) fn redact(command: &str) -> String {
     let mut shown = String::new();
     let mut lines = command.split_inclusive('\n');

@@ -87,15 +87,30 @@ impl Drop for Git {
     }
 }
 
-/// Whether the user has a global configuration. Without one, git needn't be asked for it.
-#[expect(clippy::disallowed_methods, reason = "looks in the user's home")]
-pub(super) fn user_has_config() -> bool {
-    let Some(home) = std::env::home_dir() else { return false };
-    let settings = std::env::var_os("XDG_CONFIG_HOME").map_or(home.join(".config"), PathBuf::from);
-    let chosen = std::env::var_os("GIT_CONFIG_GLOBAL").map(PathBuf::from);
-    let mut files =
-        chosen.into_iter().chain([home.join(".gitconfig"), settings.join("git/config")]);
-    files.any(|file| file.exists())
+/// The user's ~/.config/git.
+pub(super) fn user_folder() -> Option<PathBuf> {
+    let chosen = std::env::var_os("XDG_CONFIG_HOME").filter(|it| !it.is_empty()).map(PathBuf::from);
+    Some(chosen.or_else(|| Some(std::env::home_dir()?.join(".config")))?.join("git"))
+}
+
+/// Where git looks for the user's global configuration.
+pub(super) fn user_config_files() -> Vec<PathBuf> {
+    let in_home = std::env::home_dir().map(|it| it.join(".gitconfig"));
+    match std::env::var_os("GIT_CONFIG_GLOBAL") {
+        Some(chosen) => vec![chosen.into()],
+        None => user_folder().map(|it| it.join("config")).into_iter().chain(in_home).collect(),
+    }
+}
+
+/// The system's files of configuration and then the user's, as far as they exist.
+#[expect(clippy::disallowed_methods, reason = "looks in /etc and the user's home")]
+pub(super) fn config_files() -> impl Iterator<Item = PathBuf> {
+    let system = match std::env::var_os("GIT_CONFIG_SYSTEM") {
+        _ if std::env::var_os("GIT_CONFIG_NOSYSTEM").is_some_and(|it| it != "0") => Vec::new(),
+        Some(chosen) => vec![chosen.into()],
+        None => vec!["/etc/gitconfig".into(), "/usr/local/etc/gitconfig".into()],
+    };
+    system.into_iter().chain(user_config_files()).filter(|it| it.is_file())
 }
 
 /// Runs git in a folder of our own making, with none of the user's settings, hooks or variables.

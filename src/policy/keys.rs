@@ -45,7 +45,7 @@ pub(super) static KEYS: &[Key] = &[
 
     key("shell.enabled", |p| &mut p.shell.enabled, "Offer a shell."),
     key("shell.isolation", |p| &mut p.shell.isolation, "\"landlock\" does without namespaces, and is weaker."),
-    key("shell.toolchains", |p| &mut p.shell.toolchains, "Show the toolchains on the server's PATH, read-only."),
+    key("shell.toolchains", |p| &mut p.shell.toolchains, "Show the user's toolchains and package stores. The host's never change."),
     key("shell.read", |p| &mut p.shell.read, "More host paths that the shell may read."),
     key("shell.write", |p| &mut p.shell.write, "More host paths that the shell may change."),
     key("shell.pass_env", |p| &mut p.shell.pass_env, "The server's variables that a session gets."),

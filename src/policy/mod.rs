@@ -29,4 +29,4 @@ pub(crate) use setting::parse_size;
 pub(crate) use shipped::SHIPPED;
 use source::Source;
 pub use tables::Policy;
-pub(crate) use tables::{Checkpoints, Credential, Isolation, Limits, Network, Worker};
+pub(crate) use tables::{Checkpoints, Credential, DeviceGrant, Isolation, Limits, Network, Worker};

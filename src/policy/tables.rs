@@ -3,7 +3,7 @@
 //! `keys.rs` describes every key. A `u64` is always a size in bytes, and a `usize` a count.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::hosts::HostPattern;
@@ -94,6 +94,26 @@ impl Default for Shell {
         }
     }
 }
+
+impl Shell {
+    /// Whether `path` names a device. A session has its own /dev, and no grant's devices work.
+    pub(crate) fn grants_nothing(&self, path: &Path) -> bool {
+        let is_in_dev = path.parent().is_some_and(|it| it.starts_with("/dev"));
+        self.isolation == Isolation::Full && is_in_dev && !path.starts_with("/dev/shm")
+    }
+
+    pub(crate) fn ungranted(&self) -> impl Iterator<Item = &Path> {
+        let paths = self.read.iter().chain(&self.write).map(PathBuf::as_path);
+        paths.filter(|path| self.grants_nothing(path))
+    }
+}
+
+/// The warning for one of [`Shell::ungranted`].
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "{0:?} in `shell.read` or `shell.write` grants nothing: a session has its own /dev, without the host's devices"
+)]
+pub(crate) struct DeviceGrant<'a>(pub(crate) &'a Path);
 
 /// Which layers confine a session.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]

@@ -15,7 +15,7 @@ use super::shell_tools::{self, ShellTools};
 use crate::approval::Queue;
 use crate::audit::{Event, Log};
 use crate::files::{Files, Quota};
-use crate::policy::{Policy, PolicyError};
+use crate::policy::{DeviceGrant, Policy, PolicyError};
 use crate::root::BypassPolicy;
 use crate::root::Root;
 use crate::root::RootError;
@@ -53,6 +53,7 @@ pub(crate) struct Setup {
     pub(crate) audit: Log,
     pub(crate) state_path: PathBuf,
     pub(crate) audit_folder: StateFolder,
+    pub(crate) is_tenant: bool,
 }
 
 /// Opens the roots, with the policy's files and the state out of reach.
@@ -119,7 +120,9 @@ impl Provider {
                 keep.extend([setup.home.dir.as_fd(), setup.requests.as_fd()]);
                 keep.extend(link.as_ref().map(AsFd::as_fd));
                 let Setup { policy, root, home, requests, state_path: state, .. } = &setup;
-                let inputs = PlanInputs { policy, root, home, requests, state, command, egress };
+                let is_tenant = setup.is_tenant;
+                let inputs =
+                    PlanInputs { policy, root, home, requests, state, is_tenant, command, egress };
                 let (launcher, process) = Launcher::start(&keep, || Plan::new(inputs))?;
                 Some((launcher, process.with(proxy)))
             }
@@ -199,6 +202,7 @@ impl Setup {
         home: StateFolder,
     ) -> Result<Self, SetupError> {
         let paths: Vec<PathBuf> = root.paths().map(Path::to_owned).collect();
+        policy.shell.ungranted().for_each(|path| tracing::warn!("{}", DeviceGrant(path)));
         Ok(Self {
             folder: state.for_roots(&paths)?,
             home,
@@ -206,6 +210,7 @@ impl Setup {
             requests: Queue::open(state, root.granted().map(Path::to_owned).collect())?,
             audit_folder: state.audit()?,
             state_path: state.path().to_owned(),
+            is_tenant: false,
             policy: Arc::new(policy),
             root: Arc::new(root),
         })

@@ -1,8 +1,49 @@
 //! What the plan reads of the host, and makes there, by name.
 
 use std::fs::{DirEntry, Metadata};
-use std::io;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+
+use rustix::fs::{FileType, Mode, OFlags, Stat};
+
+/// Tells a file from the one that has replaced it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct FileId {
+    device: u64,
+    inode: u64,
+    pub(crate) is_folder: bool,
+}
+
+impl FileId {
+    #[cfg(target_os = "linux")]
+    pub(crate) fn of(file: impl std::os::fd::AsFd) -> io::Result<Self> {
+        Ok(rustix::fs::fstat(file)?.into())
+    }
+}
+
+impl From<Stat> for FileId {
+    #[allow(clippy::unnecessary_cast, reason = "their types differ between systems")]
+    fn from(found: Stat) -> Self {
+        let is_folder = FileType::from_raw_mode(found.st_mode).is_dir();
+        Self { device: found.st_dev as u64, inode: found.st_ino as u64, is_folder }
+    }
+}
+
+#[expect(clippy::disallowed_methods, reason = "the launcher follows the host's changes")]
+pub(super) fn file_id(path: &Path) -> Option<FileId> {
+    rustix::fs::lstat(path).ok().map(FileId::from)
+}
+
+/// A regular file of at most `limit` bytes. A FIFO doesn't make it wait.
+#[expect(clippy::disallowed_methods, reason = "the plan copies settings of the host's")]
+pub(super) fn read(path: &Path, limit: u64) -> Option<Vec<u8>> {
+    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+    let file = std::fs::File::from(rustix::fs::open(path, flags, Mode::empty()).ok()?);
+    let found = file.metadata().ok().filter(|it| it.is_file() && it.len() <= limit)?;
+    let mut contents = Vec::with_capacity(found.len().try_into().ok()?);
+    file.take(limit).read_to_end(&mut contents).ok()?;
+    Some(contents)
+}
 
 /// Follows symlinks. `None` if the path is missing or out of reach.
 #[expect(clippy::disallowed_methods, reason = "the plan looks for what the host has installed")]

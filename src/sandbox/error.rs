@@ -5,7 +5,7 @@ use std::fmt::Display;
 use serde::{Deserialize, Serialize};
 
 /// Crosses process boundaries, so the step and the cause travel as text.
-#[derive(Clone, Debug, Serialize, Deserialize, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[error("can't {step}: {cause}{}", fix.advice())]
 pub(crate) struct SandboxError {
     step: String,

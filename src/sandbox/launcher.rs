@@ -48,6 +48,10 @@ pub(super) fn serve(channel: BorrowedFd, plan: impl FnOnce() -> Result<Plan, San
         let handle = |request| match (request, &mut state) {
             (ToLauncher::Open, state) => {
                 state.take_if(|it| it.is_err() && Resources::SET_UP_CAN_BE_REPEATED);
+                if state.is_none() {
+                    // A grant that is missing now may be back for the next try.
+                    plan.as_ref().map_err(Clone::clone)?.make_first_view()?;
+                }
                 state.get_or_insert_with(set_up).as_mut().map_err(|it| it.clone())?.open()
             }
             (ToLauncher::Close { session }, Some(Ok(state))) => {
@@ -90,6 +94,7 @@ impl<'p> LauncherState<'p> {
         if let (None, Some(mounts)) = (&self.guard, self.resources.mounts()) {
             self.guard = Some(Guard::start(self.plan, mounts)?);
         }
+        self.resources.follow_host(self.plan);
         let (for_provider, for_init) = channel::pair().step("make a session's channel")?;
         let pid = self.resources.start_session(self.plan, for_init.as_fd())?;
         self.last_session += 1;
@@ -120,10 +125,15 @@ impl<'p> LauncherState<'p> {
         let counters =
             counters.map(|fd| Ok((Probe::Text(read_short(fd)?), fd.try_clone_to_owned()?)));
         let counters: std::io::Result<Vec<(Probe, OwnedFd)>> = counters.collect();
-        let report = self.check(moment)?;
+        self.resources.follow_host(self.plan);
+        let mut report = self.check(moment)?;
+        report.notes.extend(self.resources.host_notes());
         self.reported_hits = Some(report.hits);
         let all = || {
             let mut all = counters.ok()?;
+            for events in self.resources.host_events()? {
+                all.push((Probe::Readable, events.try_clone_to_owned().ok()?));
+            }
             if let Some(guard) = self.guard.as_ref().filter(|_| self.plan.has_rules()) {
                 all.push((Probe::Readable, guard.events()?.try_clone_to_owned().ok()?));
             }

@@ -70,6 +70,11 @@ pub(crate) use protocol::{
 };
 pub(crate) use rpc::polled_socket;
 pub(crate) use system::{confine_self, hosting};
+#[cfg(target_os = "linux")]
+pub(crate) use {
+    ambient::FileId,
+    plan::{HostView, Layer, Sources, make_folders},
+};
 
 /// For the host's git, which reads a repository that the agent can write. Only Linux confines it.
 pub(crate) const CONFINE_GIT: crate::git::ambient::Confine = cfg_select! {

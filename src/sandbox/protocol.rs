@@ -68,6 +68,8 @@ pub(crate) struct Report {
     pub(crate) findings: Vec<Finding>,
     /// Findings that didn't fit.
     pub(crate) more_findings: usize,
+    /// For the agent, as they are.
+    pub(crate) notes: Vec<String>,
     pub(crate) hits: LimitHits,
     /// No cgroup holds memory, or processes, so a refusal by rlimit goes uncounted.
     pub(crate) uncounted: bool,
@@ -121,6 +123,8 @@ pub(super) enum ToInit {
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct SessionInfo {
     pub(crate) shell_is_bash: bool,
+    /// The user's git does, and a session's doesn't.
+    pub(crate) signs_commits: bool,
     /// The folder of the [`control_file`]s.
     pub(crate) control: PathBuf,
 }

@@ -104,7 +104,7 @@ impl ShellContext {
     }
 
     fn record(&self, report: &Report) -> RuleCheck {
-        let mut notes = Vec::new();
+        let mut notes = report.notes.clone();
         for finding in &report.findings {
             let action = if finding.moved_to.is_some() {
                 "redirect_moved_aside"

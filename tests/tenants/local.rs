@@ -80,6 +80,20 @@ fn a_grant_above_the_state_shows_no_tenant_and_no_database() {
 }
 
 #[test]
+fn a_tenant_has_none_of_the_operators_stores_or_settings() {
+    for hosting in Hosting::for_each_user() {
+        let home = &hosting.fixture.home;
+        fs::create_dir_all(home.join(".m2/repository")).unwrap();
+        fs::write(home.join(".m2/repository/package"), "operator").unwrap();
+        fs::write(home.join(".gitconfig"), "[alias]\nwho = operator\n").unwrap();
+        let look = format!("cat {{~,{home:?}}}/.m2/repository/package; git config alias.who; true");
+        assert_eq!(hosting.fixture.serve().sh(&look), "operatoroperatoroperator\n");
+        hosting.create("a", "shell.toolchains = true");
+        assert_lacks(hosting.inside("a", &format!("bash -c '{look}' 2>/dev/null")), "operator");
+    }
+}
+
+#[test]
 fn destroy_removes_whatever_the_tenant_built_and_follows_no_link() {
     for hosting in Hosting::for_each_user() {
         hosting.tenant("a");

@@ -9,7 +9,7 @@ use cap_std::fs::MetadataExt;
 use crate::git::ambient::is_in_repository;
 use crate::git::layout::{ControlFile, DOT_GIT};
 use crate::git::tracked;
-use crate::policy::{Isolation, Policy, Rule, RuleKind};
+use crate::policy::{DeviceGrant, Isolation, Policy, Rule, RuleKind};
 use crate::root::{Entry, Flow, Kind, Lookup, Root};
 use crate::sandbox::CONFINE_GIT;
 
@@ -35,6 +35,8 @@ pub(super) enum Warning {
         "git's hooks are not protected, and run outside the sandbox; add `extends = \"default\"`, or protect \"**/.git/hooks\""
     )]
     GitHooks,
+    #[error("{}", DeviceGrant(path))]
+    Device { path: PathBuf },
     #[error("{path:?} was not checked: {cause}")]
     Unchecked { path: PathBuf, cause: io::Error },
     #[error("{count} more warnings are left out")]
@@ -53,6 +55,7 @@ pub(super) fn find(policy: &Policy, root: &Root) -> Vec<Warning> {
     {
         warnings.warn(Warning::GitHooks);
     }
+    policy.shell.ungranted().for_each(|path| warnings.warn(Warning::Device { path: path.into() }));
     for (path, rule) in rules.literals() {
         if rule.pattern.starts_with('/') && root.contains(&Path::new("/").join(path)) {
             warnings.warn(Warning::HostPath { rule });

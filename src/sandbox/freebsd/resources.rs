@@ -55,11 +55,12 @@ impl Resources {
         }
 
         // nullfs shows one filesystem, so the layout needs the host's mounts inside the roots.
+        let host = plan.view();
         let paths = SessionPaths {
             trees: plan.trees().map(Folder::path).collect(),
             tree_access: plan.tree_access(),
-            grants: &plan.grants,
-            covered: &plan.covered,
+            grants: &host.grants,
+            covered: &host.covered,
             home: &plan.home,
             memory: plan.policy.limits.memory,
         };
@@ -96,6 +97,17 @@ impl Resources {
     }
 
     /// The launcher then waits for the reaper, which outlasts every process of the session.
+    /// The view is made once, for all sessions, and stays as the host was then.
+    pub(crate) fn follow_host(&mut self, _: &Plan) {}
+
+    pub(crate) fn host_notes(&mut self) -> Vec<String> {
+        Vec::new()
+    }
+
+    pub(crate) fn host_events(&self) -> Option<Vec<BorrowedFd<'_>>> {
+        Some(Vec::new())
+    }
+
     pub(crate) fn end_session(&mut self, session: Pid) {
         if let Some(jail) = self.jails.remove(&session) {
             cleanup::remove_jails(|name| name == jail);
@@ -148,13 +160,14 @@ impl Drop for SharedMounts {
 }
 
 fn add_files(view: &View, plan: &Plan) -> Result<(), SandboxError> {
-    for (path, contents) in &plan.files {
+    let host = plan.view();
+    for (path, contents) in &host.files {
         view.write(path, contents).step(format_args!("make {}", path.display()))?;
         if path == Path::new(PASSWD) {
             list_users(view, contents).step("make the sessions' list of users")?;
         }
     }
-    let mut links = plan.links.iter();
+    let mut links = host.links.iter();
     links.try_for_each(|(link, target)| view.link(link, target)).step("make the sessions' links")
 }
 

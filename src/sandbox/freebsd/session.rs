@@ -103,7 +103,7 @@ impl JailSetup<'_> {
         set_no_new_privs(None).step("forbid new privileges")?;
         // Commands run as the same user, and must not reach init's memory or its channel.
         sys::forbid_tracing().step("forbid tracing")?;
-        let (control, environment) = (self.control.clone(), plan.environment.clone());
+        let (control, environment) = (self.control.clone(), plan.view().environment.clone());
         Ok(InitContext { control, environment, proxy, terminals: None })
     }
 

@@ -95,7 +95,14 @@ impl Init<'_> {
                 descriptors.extend(
                     self.context.proxy.as_ref().and_then(|proxy| proxy.notices.try_clone().ok()),
                 );
-                return rpc::reply(SessionInfo { shell_is_bash, control }, descriptors);
+                return rpc::reply(
+                    SessionInfo {
+                        shell_is_bash,
+                        signs_commits: self.plan.view().signs_commits,
+                        control,
+                    },
+                    descriptors,
+                );
             }
             ToInit::Launch(launch) => descriptors = self.launch(&launch).step("start a process")?,
             ToInit::Prepare { job, with_stdin } => {

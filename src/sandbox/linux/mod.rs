@@ -1,9 +1,13 @@
 //! Linux: namespaces for the view, Landlock and seccomp for the kernel policy.
 
 pub(super) mod cover;
+mod follow;
+mod grant_mounts;
+mod host_watcher;
 pub(crate) mod hosting;
 mod identity;
 mod landlock;
+mod layers;
 mod limits;
 mod mounts;
 mod own_process;

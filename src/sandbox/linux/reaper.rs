@@ -4,7 +4,7 @@
 //! every orphan, and ends them all when init has gone. For the view there is a temporary folder.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -14,8 +14,8 @@ use std::path::{Path, PathBuf};
 use rustix::process::{Pid, Signal, getpid};
 
 use super::identity;
-use crate::sandbox::Plan;
 use crate::sandbox::posix::{self, processes, terminals};
+use crate::sandbox::{HOME, Plan};
 
 /// The session's own folder, in the host's /tmp.
 pub(super) struct SessionFolder {
@@ -62,7 +62,7 @@ impl SessionFolder {
         // Another user can't get through root's state directory to the lasting one.
         let home = if plan.user.from_root { short_lived_home } else { plan.home.clone() };
         let folder = Self { path, tmp, control, home, files };
-        for (path, contents) in &plan.files {
+        for (path, contents) in &plan.view().files {
             made.push(folder.stand_in(path));
             fs::write(folder.stand_in(path), contents)?;
         }
@@ -75,11 +75,18 @@ impl SessionFolder {
 
     /// The plan's variables, with each path of the view changed to its stand-in here.
     pub(super) fn environment(&self, plan: &Plan) -> BTreeMap<OsString, OsString> {
-        let mut environment = plan.environment.clone();
+        let host = plan.view();
+        let mut environment = host.environment.clone();
         for value in environment.values_mut() {
-            if let Some((path, _)) = plan.files.iter().find(|(path, _)| path == value) {
+            if let Some((path, _)) = host.files.iter().find(|(path, _)| path == value) {
                 *value = self.stand_in(path).into();
             }
+        }
+        if let Some(path) = environment.get_mut(OsStr::new("PATH")) {
+            let moved =
+                |it: PathBuf| it.strip_prefix(HOME).map_or(it.clone(), |it| self.home.join(it));
+            *path = std::env::join_paths(std::env::split_paths(path).map(moved))
+                .unwrap_or(path.clone());
         }
         let own = [("HOME", &self.home), ("TMPDIR", &self.tmp)];
         environment.extend(own.map(|(name, path)| (name.into(), path.into())));

@@ -1,25 +1,27 @@
 //! What the launcher holds on Linux: its namespaces, its mounts and the sessions' limits.
 
 use std::io;
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::Duration;
 
 use rustix::mount::{MountPropagationFlags as Propagation, mount_change};
 use rustix::process::{Pid, Signal, kill_process};
 use rustix::thread::UnshareFlags;
 
+use super::follow::Follower;
 use super::limits::SessionLimits;
 use super::shared_mounts::SharedMounts;
 use super::{identity, landlock, session, sys};
 use crate::policy::Isolation;
 use crate::sandbox::posix::{paths, processes};
-use crate::sandbox::{Fix, Plan, Report, SandboxError, Step};
+use crate::sandbox::{Fix, Plan, Report, SandboxError, Step, channel};
 
 pub(crate) struct Resources {
     /// Absent under `isolation = "landlock"`.
     mounts: Option<SharedMounts>,
     /// Under a root launcher, the user namespace that sessions join.
     user_namespace: Option<OwnedFd>,
+    follower: Follower,
     limits: SessionLimits,
 }
 
@@ -55,8 +57,10 @@ impl Resources {
             mounts = Some(SharedMounts::build(plan, &paths_now)?);
         }
 
+        let follower = Follower::new(plan, mounts.as_ref())?;
+
         // Last, so that a failure above leaves no cgroup on the host.
-        Ok(Self { mounts, user_namespace, limits: SessionLimits::new(plan) })
+        Ok(Self { mounts, user_namespace, follower, limits: SessionLimits::new(plan) })
     }
 
     pub(crate) fn mounts(&self) -> Option<&SharedMounts> {
@@ -69,15 +73,36 @@ impl Resources {
         plan: &Plan,
         channel: BorrowedFd,
     ) -> Result<Pid, SandboxError> {
-        match &self.mounts {
+        let (ours, theirs) = channel::pair().step("make a session's channel")?;
+        let pid = match &self.mounts {
             Some(mounts) => {
-                session::start(plan, &self.limits, mounts, self.user_namespace.as_ref(), channel)
+                let (mounts, user_namespace) =
+                    ((mounts, &self.follower.grants), self.user_namespace.as_ref());
+                session::start(plan, &self.limits, mounts, theirs.as_fd(), user_namespace, channel)
             }
             None => session::start_without_namespaces(plan, &self.limits, channel),
-        }
+        }?;
+        self.follower.add_session(plan, pid, ours);
+        Ok(pid)
+    }
+
+    /// Brings the view up to date with the host, in running sessions too.
+    pub(crate) fn follow_host(&mut self, plan: &Plan) {
+        self.follower.follow(plan, self.mounts.as_ref());
+    }
+
+    /// What sessions have missed of the host's changes, since the last call.
+    pub(crate) fn host_notes(&mut self) -> Vec<String> {
+        self.follower.take_notes()
+    }
+
+    /// While none is readable, [`Self::follow_host`] has nothing to do. Absent if none can tell.
+    pub(crate) fn host_events(&self) -> Option<Vec<BorrowedFd<'_>>> {
+        self.follower.events().map(Vec::from)
     }
 
     pub(crate) fn end_session(&mut self, session: Pid) {
+        self.follower.remove_session(session);
         match self.mounts {
             // The end of a PID namespace's first process is the end of all.
             Some(_) => drop(kill_process(session, Signal::KILL)),

@@ -1,14 +1,18 @@
 //! Builds one session, from its first process to its confined init.
 
+use std::collections::BTreeSet;
+use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 
+use rustix::fs::{CWD, Mode, OFlags, openat};
 use rustix::net::{AddressFamily, SocketType, socket};
 use rustix::process::{
     DumpableBehavior, Pid, Signal, set_dumpable_behavior, set_parent_process_death_signal,
 };
 use rustix::thread::{CapabilitySet, UnshareFlags};
 
+use super::grant_mounts::GrantMounts;
 use super::landlock::{self, Allow, Denies, Ruleset};
 use super::limits::SessionLimits;
 use super::reaper::{self, SessionFolder};
@@ -23,7 +27,8 @@ use crate::sandbox::{Access, Fix, HOME, Plan, SandboxError, Step, channel};
 #[derive(Clone, Copy)]
 enum Filesystem<'a> {
     /// A view in namespaces of its own, where what was not granted is absent.
-    View(&'a SharedMounts),
+    /// Its mount namespace is sent on the channel once it is whole.
+    View(&'a SharedMounts, &'a GrantMounts, BorrowedFd<'a>),
     /// The host's, under `isolation = "landlock"`.
     Host(&'a SessionFolder),
 }
@@ -32,7 +37,8 @@ enum Filesystem<'a> {
 pub(super) fn start(
     plan: &Plan,
     limits: &SessionLimits,
-    mounts: &SharedMounts,
+    (mounts, grants): (&SharedMounts, &GrantMounts),
+    to_launcher: BorrowedFd,
     user_namespace: Option<&OwnedFd>,
     channel: BorrowedFd,
 ) -> Result<Pid, SandboxError> {
@@ -45,9 +51,10 @@ pub(super) fn start(
         .descriptors()
         .chain(user_namespace.map(AsFd::as_fd))
         .chain(plan.egress.as_ref().map(|egress| egress.link.as_fd()))
-        .chain([channel])
+        .chain([channel, to_launcher])
         .collect();
-    let set_up = || set_up(plan, limits, Filesystem::View(mounts), user_namespace);
+    let set_up =
+        || set_up(plan, limits, Filesystem::View(mounts, grants, to_launcher), user_namespace);
     sys::fork_into(namespaces, &keep, || init::serve(plan, channel, set_up()))
         .step_or("make a session's namespaces", Fix::AllowNamespaces)
 }
@@ -84,7 +91,7 @@ fn set_up(
     limits.join().step("join the limits")?;
 
     let (ruleset, context) = match filesystem {
-        Filesystem::View(mounts) => {
+        Filesystem::View(mounts, grants, to_launcher) => {
             // After joining, so that /proc shows no cgroup path of the host's.
             sys::unshare(UnshareFlags::NEWCGROUP)
                 .step_or("make a cgroup namespace", Fix::AllowNamespaces)?;
@@ -99,7 +106,11 @@ fn set_up(
             #[cfg(test)]
             let leak = leak::copy();
             // Before Landlock, which forbids mounting.
-            view::enter(plan, mounts)?;
+            view::enter(plan, mounts, grants)?;
+            openat(CWD, "/proc/self/ns/mnt", OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty())
+                .map_err(io::Error::from)
+                .and_then(|namespace| channel::send(to_launcher, &(), &[namespace]))
+                .step("send the launcher the mount namespace")?;
 
             // A Landlock rule names an inode, so it is made from the view's own paths.
             let own = [
@@ -112,11 +123,19 @@ fn set_up(
                 ("/var/tmp", Allow::Work),
                 (view::CONTROL, Allow::Work),
                 (HOME, Allow::Work),
+                (view::REPLACED, Allow::Use),
             ];
-            let ruleset = ruleset(plan, &own.map(|(path, allow)| (Path::new(path), allow)))?;
+            let host = plan.view();
+            let mut own = own.map(|(path, allow)| (Path::new(path), allow)).to_vec();
+            own.extend(host.layers.iter().map(|it| (it.path.as_path(), Allow::Work)));
+            let read = host.grants.iter().filter(|it| it.access == Access::Read).map(|it| &it.path);
+            let read = read.chain(host.files.iter().map(|it| &it.0));
+            let parents: BTreeSet<_> = read.filter_map(|it| view::readable_parent(it)).collect();
+            own.extend(parents.into_iter().map(|it| (it, Allow::ReadAndRun)));
+            let ruleset = ruleset(plan, &own)?;
             #[cfg(test)]
             leak::attach(leak);
-            let (control, environment) = (view::CONTROL.into(), plan.environment.clone());
+            let (control, environment) = (view::CONTROL.into(), host.environment.clone());
             (ruleset, InitContext { control, environment, proxy, terminals: None })
         }
         Filesystem::Host(folder) => {
@@ -137,7 +156,7 @@ fn set_up(
         identity::become_user(plan.user, user_namespace).step("leave root")?;
     }
     // After the change of user, which clears it. Init also ends when its channel closes.
-    if let Filesystem::View(_) = filesystem {
+    if let Filesystem::View(..) = filesystem {
         set_parent_process_death_signal(Some(Signal::KILL)).step("follow the launcher")?;
     }
     // This also sets no_new_privs, without which neither Landlock nor seccomp can be enforced.
@@ -164,10 +183,16 @@ fn ruleset(plan: &Plan, more: &[(&Path, Allow)]) -> Result<Ruleset, SandboxError
     let mut ruleset = Ruleset::new(Denies { network })?;
     let allow = |access| if access == Access::Write { Allow::Work } else { Allow::ReadAndRun };
     let trees = plan.trees().map(|tree| (tree.path(), allow(plan.tree_access())));
-    let grants = plan.grants.iter().map(|grant| (grant.path.as_path(), allow(grant.access)));
+    let host = plan.view();
+    let grants = host.grants.iter().map(|grant| (grant.path.as_path(), allow(grant.access)));
     for (path, allow) in trees.chain(grants).chain(more.iter().copied()) {
-        let fd = mounts::locate(path).step(format_args!("open {}", path.display()))?;
-        ruleset.allow(fd.as_fd(), allow)?;
+        match mounts::locate(path) {
+            // The host may remove a grant at any moment. No rule means no access.
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            fd => {
+                ruleset.allow(fd.step(format_args!("open {}", path.display()))?.as_fd(), allow)?
+            }
+        }
     }
     Ok(ruleset)
 }

@@ -1,4 +1,4 @@
-//! The writable folders, mounted in the launcher's own namespace, from where sessions copy them.
+//! The roots and HOME, mounted in the launcher's own namespace, from where sessions copy them.
 //!
 //! The roots here are shared mounts, so a mask that the guard puts on one appears at once in
 //! every session, and nothing in a session needs any privilege.
@@ -14,14 +14,13 @@ use rustix::mount::{MountAttrFlags, MountPropagationFlags as Propagation, mount_
 
 use super::{identity, mounts, sys};
 use crate::root::BypassPolicy;
-use crate::sandbox::{Access, Fix, HOME, Plan, SandboxError, Step, User};
+use crate::sandbox::{Access, Fix, Plan, SandboxError, Step, User};
 
 pub(crate) struct SharedMounts {
     path: PathBuf,
     /// The roots, in the order of [`Plan::trees`].
     pub(super) trees: Vec<MountedRoot>,
-    /// HOME and the writable grants: where each is mounted here, and where a session sees it.
-    pub(super) others: Vec<(PathBuf, PathBuf)>,
+    pub(super) home: PathBuf,
 }
 
 pub(super) struct MountedRoot {
@@ -38,7 +37,7 @@ impl SharedMounts {
     pub(super) fn build(plan: &Plan, paths_now: &[PathBuf]) -> Result<Self, SandboxError> {
         // Copied before our tmpfs is mounted, which may itself lie under one of them.
         let mut copies = Vec::new();
-        let (mut trees, mut others) = (Vec::new(), Vec::new());
+        let mut trees = Vec::new();
         let mut place_for = |copy| {
             copies.push((copy, plan.mount_point.join(copies.len().to_string())));
             plan.mount_point.join((copies.len() - 1).to_string())
@@ -51,16 +50,9 @@ impl SharedMounts {
                 pins: place_for(copy_plain(path, Access::Read)?),
             });
         }
-        let written = plan.grants.iter().filter(|it| it.access == Access::Write);
-        let written = written.map(|grant| (grant.path.as_path(), grant.path.as_path()));
-        for (path, seen_at) in written.chain([(plan.home.as_path(), Path::new(HOME))]) {
-            others.push((
-                place_for(copy_as(plan.user, path, Access::Write, None)?),
-                seen_at.to_owned(),
-            ));
-        }
+        let home = place_for(copy_as(plan.user, &plan.home, Access::Write, None)?);
 
-        let shared = Self { path: plan.mount_point.clone(), trees, others };
+        let shared = Self { path: plan.mount_point.clone(), trees, home };
         shared.attach_all(copies).step_or("mount the launcher's folders", Fix::AllowNamespaces)?;
         Ok(shared)
     }
@@ -75,11 +67,7 @@ impl SharedMounts {
         fs::DirBuilder::new().mode(0o0).create(self.mask(true))?;
         fs::OpenOptions::new().write(true).create_new(true).mode(0o0).open(self.mask(false))?;
         for (copy, place) in copies {
-            if FileType::from_raw_mode(fstat(&copy)?.st_mode).is_dir() {
-                fs::create_dir(&place)?;
-            } else {
-                fs::File::create(&place)?;
-            }
+            fs::create_dir(&place)?;
             mounts::attach(copy, mounts::locate(&place)?)?;
             // Private first: a mount that the host made later would arrive writable and unmasked.
             mount_change(&place, Propagation::PRIVATE | Propagation::REC)?;
@@ -91,6 +79,20 @@ impl SharedMounts {
     /// Where a session builds its view.
     pub(super) fn view(&self) -> PathBuf {
         self.path.join("view")
+    }
+
+    /// Masks `path`, unless it is missing or masked.
+    pub(super) fn cover(&self, path: &Path) -> io::Result<()> {
+        let target = match mounts::locate(path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
+            target => target?,
+        };
+        let found = fstat(&target)?;
+        let mask = mounts::locate(&self.mask(FileType::from_raw_mode(found.st_mode).is_dir()))?;
+        if found.st_dev == fstat(&mask)?.st_dev {
+            return Ok(());
+        }
+        mounts::attach(mounts::copy_for(Access::Read, mask)?, target)
     }
 
     /// An unreadable folder or file. An empty, readable one would get committed.
@@ -105,7 +107,7 @@ fn copy_plain(path: &Path, access: Access) -> Result<OwnedFd, SandboxError> {
 }
 
 /// A copy in which `user` can work, and whose new files belong to the folder's owner.
-fn copy_as(
+pub(super) fn copy_as(
     user: User,
     path: &Path,
     access: Access,

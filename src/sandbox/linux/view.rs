@@ -6,7 +6,7 @@ use std::fs;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::symlink;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rustix::fs::{FileType, Mode, fstat};
 use rustix::mount::{
@@ -15,11 +15,14 @@ use rustix::mount::{
 };
 use rustix::process::{chdir, pivot_root, umask};
 
+use super::grant_mounts::GrantMounts;
 use super::mounts;
 use super::shared_mounts::SharedMounts;
-use crate::sandbox::{Access, Fix, Plan, SandboxError, Step};
+use crate::sandbox::{Access, Fix, HOME, HostView, Plan, SandboxError, Step};
 
 pub(super) const CONTROL: &str = "/run/playground/shell";
+/// Holds a mount point for each writable file, for when the host has replaced it.
+pub(super) const REPLACED: &str = "/run/playground/replaced";
 
 pub(super) const DEVICES: [&str; 6] =
     ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
@@ -40,37 +43,62 @@ struct ViewBuilder {
     folders: HashSet<OsString>,
 }
 
-pub(super) fn enter(plan: &Plan, shared: &SharedMounts) -> Result<(), SandboxError> {
+pub(super) fn enter(
+    plan: &Plan,
+    shared: &SharedMounts,
+    grants: &GrantMounts,
+) -> Result<(), SandboxError> {
     // Masks go on arriving from the launcher, and nothing that happens here goes back.
     mount_change("/", Propagation::DOWNSTREAM | Propagation::REC)
         .step_or("detach from the launcher's mounts", Fix::AllowNamespaces)?;
     let users_umask = umask(Mode::WGRP | Mode::WOTH);
-    let granted = copy_granted(plan, shared)?;
+    let host = plan.view();
+    let granted = copy_granted(&host, shared, grants)?;
 
     let mut view = ViewBuilder::default();
     view.make_own(plan, shared)
         .step_or("make the session's own filesystems", Fix::AllowNamespaces)?;
     // All places first, while only our own filesystems are here: nothing is ever made in a grant.
-    view.make_places(plan, &granted).step("make the session's folders")?;
+    view.make_places(&host, &granted).step("make the session's folders")?;
     for (path, tree) in &granted {
         attach(tree, path).step(format_args!("mount {}", path.display()))?;
     }
-    for path in &plan.covered {
-        cover(shared, path).step(format_args!("cover {}", path.display()))?;
+    for layer in &host.layers {
+        // The agent may have renamed this mount point, and then has the store at its host path only.
+        let _ = mounts::locate(in_view(&layer.path))
+            .and_then(mounts::copy)
+            .and_then(|copy| attach(copy, &Path::new(HOME).join(layer.in_home)));
+    }
+    for path in &host.covered {
+        shared.cover(in_view(path)).step(format_args!("cover {}", path.display()))?;
     }
     umask(users_umask);
     make_it_the_root().step_or("change the root", Fix::AllowNamespaces)
 }
 
+/// Where a running session gets the file that replaces a writable one.
+pub(super) fn spare_place(path: &Path) -> PathBuf {
+    Path::new(REPLACED).join(in_view(path))
+}
+
+/// The folder whose Landlock rule lets a session read what is later mounted in place of `grant`. It
+/// is on the view's own tmpfs, so the rule reaches nothing but the view.
+pub(super) fn readable_parent(grant: &Path) -> Option<&Path> {
+    grant.parent().filter(|it| it.parent().is_some())
+}
+
 /// Each host tree with the path that it gets, parents first.
 fn copy_granted<'p>(
-    plan: &'p Plan,
+    host: &'p HostView,
     shared: &'p SharedMounts,
+    grants: &'p GrantMounts,
 ) -> Result<Vec<(&'p Path, OwnedFd)>, SandboxError> {
-    let read = plan.grants.iter().filter(|it| it.access == Access::Read);
-    let read = read.map(|it| (it.path.as_path(), it.path.as_path(), Some(Access::Read)));
+    let read = host.grants.iter().filter(|it| it.access == Access::Read);
+    let read = read.map(|it| it.path.as_path()).filter(|it| host.layer(it).is_none());
+    let read = read.map(|path| (path, path, Some(Access::Read)));
     let devices = DEVICES.iter().map(|it| (Path::new(it), Path::new(it), None));
-    let written = shared.others.iter().map(|(place, path)| (path.as_path(), place.as_path(), None));
+    let written = grants.places().chain([(Path::new(HOME), shared.home.as_path())]);
+    let written = written.map(|(path, place)| (path, place, None));
     let trees = shared.trees.iter().flat_map(|tree| {
         [&tree.pins, &tree.visible].map(|place| (tree.host_path.as_path(), place.as_path(), None))
     });
@@ -80,7 +108,12 @@ fn copy_granted<'p>(
             Some(access) => mounts::copy_for(access, source),
             None => mounts::copy(source),
         });
-        granted.push((path, copy.step(format_args!("copy the mount of {}", path.display()))?));
+        match copy {
+            // The host has removed it just now, which the next command will be told.
+            Err(error) if access.is_some() && error.kind() == io::ErrorKind::NotFound => {}
+            copy => granted
+                .push((path, copy.step(format_args!("copy the mount of {}", path.display()))?)),
+        }
     }
     granted.sort_by_key(|(path, _)| path.as_os_str());
     Ok(granted)
@@ -126,21 +159,24 @@ impl ViewBuilder {
     }
 
     #[expect(clippy::disallowed_methods, reason = "it makes mount points in a new tmpfs")]
-    fn make_places(&mut self, plan: &Plan, granted: &[(&Path, OwnedFd)]) -> io::Result<()> {
+    fn make_places(&mut self, host: &HostView, granted: &[(&Path, OwnedFd)]) -> io::Result<()> {
         for (path, tree) in granted {
             if FileType::from_raw_mode(fstat(tree)?.st_mode).is_dir() {
                 self.folder(path)?;
             } else {
                 fs::File::create(self.make_parents(path)?)?;
+                if host.access(path) == Some(Access::Write) {
+                    fs::File::create(self.make_parents(&spare_place(path))?)?;
+                }
             }
         }
-        for (path, contents) in &plan.files {
+        for (path, contents) in &host.files {
             fs::write(self.make_parents(path)?, contents)?;
         }
         // Links come last, so that none is followed while the host's root is still there.
         let devices =
             DEVICE_LINKS.iter().map(|(link, target)| (Path::new(link), Path::new(target)));
-        let planned = plan.links.iter().map(|(link, target)| (link.as_path(), target.as_path()));
+        let planned = host.links.iter().map(|(link, target)| (link.as_path(), target.as_path()));
         let links: Vec<_> = devices.chain(planned).collect();
         let places: Vec<_> = links.iter().map(|(link, _)| self.make_parents(link)).collect();
         for (place, (_, target)) in places.into_iter().zip(links) {
@@ -164,18 +200,6 @@ fn in_view(path: &Path) -> &Path {
 
 fn attach(tree: impl AsFd, path: &Path) -> io::Result<()> {
     mounts::attach(tree, mounts::locate(in_view(path))?)
-}
-
-fn cover(shared: &SharedMounts, path: &Path) -> io::Result<()> {
-    let target = match mounts::locate(in_view(path)) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
-        target => target?,
-    };
-    let is_folder = FileType::from_raw_mode(fstat(&target)?.st_mode).is_dir();
-    mounts::attach(
-        mounts::copy_for(Access::Read, mounts::locate(&shared.mask(is_folder))?)?,
-        target,
-    )
 }
 
 fn make_it_the_root() -> rustix::io::Result<()> {

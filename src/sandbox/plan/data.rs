@@ -1,14 +1,20 @@
-//! All that a session will be, as plain data. It is fixed when the launcher starts.
+//! All that a session will be, as plain data. No request can change any of it.
 
-use std::collections::BTreeMap;
+use std::cell::{OnceCell, RefCell};
+use std::collections::{BTreeMap, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::sync::Arc;
+use std::time::SystemTime;
+
+use cap_std::fs::Dir;
 
 use crate::approval::Queue;
 use crate::policy::Policy;
 use crate::root::Root;
-use crate::sandbox::{Egress, User};
+use crate::sandbox::ambient::FileId;
+use crate::sandbox::{Egress, SandboxError, User};
 
 /// Where a session sees its home. No root may hold this path, so its mount point is never made
 /// among the user's files.
@@ -23,31 +29,86 @@ thread_local! {
     pub(in crate::sandbox) static LEAK: std::cell::OnceCell<PathBuf> = const { std::cell::OnceCell::new() };
 }
 
+pub(super) type Environment = BTreeMap<OsString, OsString>;
+/// Paths in a session, with their contents. Of two with one path, the later wins.
+pub(super) type Files = Vec<(PathBuf, Vec<u8>)>;
+
+/// Fixed when the launcher starts, but for the view, which follows the host.
 pub(crate) struct Plan {
     pub(crate) policy: Arc<Policy>,
     /// The folders that sessions work in, with the rules that hold in them.
     pub(crate) root: Root,
+    /// Other spellings of the roots, through symlinks.
+    pub(super) aliases: Vec<PathBuf>,
     pub(crate) user: User,
-    /// Host paths beside the roots, each seen at its own path.
-    pub(crate) grants: Vec<Grant>,
-    /// Symlinks on the way to roots and grants, with their contents.
-    pub(crate) links: BTreeMap<PathBuf, PathBuf>,
-    /// Paths under a grant whose contents stay out of reach.
-    pub(crate) covered: Vec<PathBuf>,
-    /// Read-only files that are made for the session, such as its /etc/passwd.
-    pub(crate) files: Vec<(PathBuf, Vec<u8>)>,
+    /// The server's user is then the operator, whose settings and stores the sessions don't get.
+    pub(super) is_tenant: bool,
+    /// The real paths of the state and the policy's files.
+    pub(super) own_files: Vec<PathBuf>,
+    /// The real path of each of `shell.write`.
+    pub(super) writable: Vec<PathBuf>,
     /// The host folder behind [`HOME`].
     pub(crate) home: PathBuf,
+    pub(super) home_dir: Dir,
+    #[cfg_attr(target_os = "freebsd", expect(dead_code, reason = "it has no layers"))]
+    pub(crate) state: PathBuf,
     /// An empty host folder, on which the launcher may mount what only it sees.
     #[cfg_attr(target_os = "freebsd", expect(dead_code, reason = "views lie outside the state"))]
     pub(crate) mount_point: PathBuf,
     /// Where what a session wrote to a protected path waits for the user.
     pub(crate) requests: Queue,
-    pub(crate) environment: BTreeMap<OsString, OsString>,
     pub(crate) egress: Option<Egress>,
     pub(crate) shell: PathBuf,
     /// What `playground run` runs.
     pub(crate) command: Vec<OsString>,
+    /// The distribution's unchanged settings, which are read once.
+    pub(super) packaged: OnceCell<Files>,
+    pub(super) view: RefCell<Rc<HostView>>,
+}
+
+/// What a session has of the host beside its roots, as the host was at one moment.
+#[derive(Default)]
+#[cfg_attr(target_os = "freebsd", expect(dead_code, reason = "its view doesn't follow the host"))]
+pub(crate) struct HostView {
+    /// Each is seen at its own path.
+    pub(crate) grants: Vec<Grant>,
+    /// Each lies on, or in, a grant that can be read.
+    pub(crate) layers: Vec<Layer>,
+    /// Symlinks, such as those on the way to roots and grants, with their contents.
+    pub(crate) links: BTreeMap<PathBuf, PathBuf>,
+    /// Paths under a grant whose contents stay out of reach.
+    pub(crate) covered: Vec<PathBuf>,
+    /// Which file each grant, layer and covered path is.
+    pub(crate) ids: BTreeMap<PathBuf, FileId>,
+    /// Read-only files that are made for the session, such as its /etc/passwd.
+    pub(crate) files: Files,
+    pub(crate) environment: Environment,
+    /// The user's git does. A session's doesn't, as it has no key.
+    pub(crate) signs_commits: bool,
+    /// Why each of the policy's paths that is missing from `grants` is.
+    pub(crate) refused: Vec<SandboxError>,
+    pub(crate) sources: Sources,
+}
+
+/// What a view was worked out from. While the host changes none of it, the view is up to date.
+#[derive(Default)]
+pub(crate) struct Sources {
+    /// Paths that were looked up, missing ones too, and the folders above them.
+    pub(crate) names: HashSet<PathBuf>,
+    /// Folders that were listed.
+    pub(crate) listed: HashSet<PathBuf>,
+    /// Files that were read.
+    pub(crate) read: HashSet<PathBuf>,
+    #[cfg_attr(target_os = "freebsd", expect(dead_code, reason = "its view is made once"))]
+    pub(crate) since: Option<SystemTime>,
+}
+
+/// A package store of the user's, whose changes go to a folder of the sessions' HOME.
+pub(crate) struct Layer {
+    /// Free of symlinks.
+    pub(crate) path: PathBuf,
+    #[cfg_attr(target_os = "freebsd", expect(dead_code, reason = "it has no layers"))]
+    pub(crate) in_home: &'static str,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -63,7 +124,22 @@ pub(crate) enum Access {
     Write,
 }
 
+#[cfg(target_os = "linux")]
+impl HostView {
+    pub(crate) fn access(&self, path: &Path) -> Option<Access> {
+        self.grants.iter().find(|it| it.path == path).map(|it| it.access)
+    }
+
+    pub(crate) fn layer(&self, path: &Path) -> Option<&Layer> {
+        self.layers.iter().find(|it| it.path == path)
+    }
+}
+
 impl Plan {
+    pub(in crate::sandbox) fn view(&self) -> Rc<HostView> {
+        Rc::clone(&self.view.borrow())
+    }
+
     #[cfg(test)]
     pub(crate) fn switch_the_kernel_policy_off() {
         KERNEL_POLICY_IS_OFF.set(true);

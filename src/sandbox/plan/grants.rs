@@ -6,17 +6,20 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::fs::DirEntry;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
-use super::data::{Access, HOME};
+use super::data::{Access, HOME, HostView, Layer, Sources};
 use crate::policy::Isolation;
 use crate::root::RealPathCache;
 use crate::root::{Root, beneath};
 use crate::sandbox::paths::path_now;
-use crate::sandbox::{Fix, Grant, SandboxError};
+use crate::sandbox::{Fix, Grant, PROGRAMS, SandboxError, ambient};
 
-type Links = BTreeMap<PathBuf, PathBuf>;
+/// The largest of the user's settings files that is read.
+const MAX_SETTINGS: u64 = 1 << 20;
 
 pub(super) struct GrantSet {
     roots: Vec<PathBuf>,
@@ -27,8 +30,9 @@ pub(super) struct GrantSet {
     credentials: Vec<PathBuf>,
     /// By their bytes, which compare far faster than paths do.
     grants: BTreeMap<OsString, Access>,
-    links: Links,
+    links: BTreeMap<PathBuf, PathBuf>,
     tracker: RefCell<RealPathCache>,
+    sources: RefCell<Sources>,
 }
 
 impl GrantSet {
@@ -41,7 +45,8 @@ impl GrantSet {
         let now = root.dirs().iter().filter_map(|dir| path_now(dir).ok());
         let writable = roots.iter().cloned().chain(now).collect();
         let (credentials, grants, links, tracker) = Default::default();
-        Ok(Self { writable, roots, own_files, credentials, grants, links, tracker })
+        let sources = Sources { since: Some(SystemTime::now()), ..Sources::default() }.into();
+        Ok(Self { writable, roots, own_files, credentials, grants, links, tracker, sources })
     }
 
     /// For a path that the policy names: it is granted as asked, or refused with the cause.
@@ -55,7 +60,7 @@ impl GrantSet {
                 path,
                 "it lies in a root or another `write` path, whose rules apply",
             ));
-        } else if self.own_files.iter().any(|own| real.starts_with(own)) {
+        } else if self.is_own(&real) {
             return Err(refusal(path, "it is part of the state or the policy"));
         } else if access == Access::Write && guarded.any(|it| it.starts_with(&real)) {
             return Err(refusal(path, "a root, the state or the policy in it could be swapped"));
@@ -70,14 +75,22 @@ impl GrantSet {
     pub(super) fn offer(&mut self, path: &Path) -> Option<PathBuf> {
         let (real, links) = self.follow(path).ok()?;
         if !self.shows(&real) {
-            let is_own = self.own_files.iter().any(|own| real.starts_with(own));
-            if is_own || is_reserved(&real) {
+            if self.is_own(&real) || is_reserved(&real) {
                 return None;
             }
             self.grants.insert(real.clone().into(), Access::Read);
         }
         self.links.extend(links);
         Some(real)
+    }
+
+    /// For a `write` path that isn't granted now: an earlier session may have written there.
+    pub(super) fn distrust(&mut self, real: &Path) {
+        self.writable.push(real.to_owned());
+    }
+
+    pub(super) fn add_link(&mut self, link: PathBuf, target: PathBuf) {
+        self.links.insert(link, target);
     }
 
     /// Lets a root be spelled as `alias`, if that still leads to one. It never grants anything.
@@ -91,7 +104,35 @@ impl GrantSet {
 
     /// The real path, unless the agent can write it, or a symlink on the way. Nothing is granted.
     pub(super) fn trusted(&self, path: &Path) -> Option<PathBuf> {
-        self.follow(path).ok().map(|(real, _)| real).filter(|real| !self.is_writable(real))
+        let (real, _) = self.follow(path).ok()?;
+        (!self.is_writable(&real) && !self.is_own(&real)).then_some(real)
+    }
+
+    /// The contents of a file of settings, unless the agent has a say in which file that is.
+    pub(super) fn read(&self, path: &Path) -> Option<Vec<u8>> {
+        ambient::read(&self.depend_on(path)?, MAX_SETTINGS)
+    }
+
+    /// As [`Self::trusted`], for a file whose contents the view depends on.
+    pub(super) fn depend_on(&self, path: &Path) -> Option<PathBuf> {
+        let real = self.trusted(path)?;
+        self.sources.borrow_mut().read.insert(real.clone());
+        Some(real)
+    }
+
+    pub(super) fn entries(&self, real: &Path) -> impl Iterator<Item = DirEntry> + use<> {
+        self.sources.borrow_mut().listed.insert(real.to_owned());
+        ambient::entries(real)
+    }
+
+    /// The folder's real path, if it is the user's own, and holds nothing that other rules govern.
+    pub(super) fn can_be_a_store(&self, path: &Path) -> Option<PathBuf> {
+        let real = self.trusted(path).filter(|it| ambient::is_folder(it))?;
+        let granted = self.grants.keys().map(Path::new).chain(["/tmp", "/var/tmp"].map(Path::new));
+        let mut others = granted.chain(self.writable.iter().chain(&self.own_files).map(Path::new));
+        let is_the_systems = PROGRAMS.iter().chain(&["/etc"]).any(|it| real.starts_with(it));
+        let is_apart = !is_the_systems && !others.any(|it| it.starts_with(&real));
+        (is_apart && !self.is_too_broad(&real)).then_some(real)
     }
 
     /// Whether a session would find something at `path`, by now or once the agent makes it.
@@ -106,16 +147,19 @@ impl GrantSet {
         self.roots.iter().chain(&home).any(|private| private.starts_with(real))
     }
 
-    /// Makes a path unreadable, should it lie in a grant.
-    pub(super) fn cover(&mut self, credentials: &Path) {
-        self.credentials.extend(self.trusted(credentials));
+    /// Makes a path unreadable, should it lie in a grant. Gives whether it exists.
+    pub(super) fn cover(&mut self, credentials: &Path) -> bool {
+        let real = self.trusted(credentials);
+        self.credentials.extend(real.clone());
+        real.is_some()
     }
 
-    /// The grants, the links, and the paths to cover.
+    /// The view's host paths.
     pub(super) fn finish(
         self,
         isolation: Isolation,
-    ) -> Result<(Vec<Grant>, Links, Vec<PathBuf>), SandboxError> {
+        layers: Vec<Layer>,
+    ) -> Result<HostView, SandboxError> {
         let is_granted = |path: &&PathBuf| self.shows(path) && !self.is_writable(path);
         if isolation == Isolation::Landlock
             && let Some(own) = self.own_files.iter().find(|own| self.shows(own))
@@ -124,16 +168,24 @@ impl GrantSet {
             let cause = "without namespaces, nothing under a root or a grant can be hidden";
             return Err(SandboxError::new(step, cause, Fix::ChangeGrant));
         }
-        let covered = self.own_files.iter().chain(&self.credentials).filter(is_granted).cloned();
+        let covered = self.own_files.iter().chain(&self.credentials).filter(is_granted);
+        let covered: Vec<_> = covered.cloned().collect();
+        covered.iter().for_each(|path| self.note_lookup(path));
         let adds_something = |(path, access): &(&OsString, &Access)| {
             let mut above = Path::new(path).ancestors().skip(1);
             above.all(|above| self.grants.get(above.as_os_str()) < Some(access))
         };
         let grants = self.grants.iter().filter(adds_something);
-        let grants = grants.map(|(path, access)| Grant { path: path.into(), access: *access });
+        let grants: Vec<_> =
+            grants.map(|(path, access)| Grant { path: path.into(), access: *access }).collect();
         // A link that lies in a grant comes with it.
         let links = self.links.clone().into_iter().filter(|(link, _)| !self.shows(link));
-        Ok((grants.collect(), links.collect(), covered.collect()))
+        let links = links.collect();
+        let mounted = grants.iter().map(|it| &it.path).chain(layers.iter().map(|it| &it.path));
+        let ids =
+            mounted.chain(&covered).filter_map(|it| Some((it.clone(), ambient::file_id(it)?)));
+        let (ids, sources) = (ids.collect(), self.sources.into_inner());
+        Ok(HostView { grants, layers, links, covered, ids, sources, ..HostView::default() })
     }
 
     pub(super) fn shows(&self, real: &Path) -> bool {
@@ -141,14 +193,32 @@ impl GrantSet {
             || real.ancestors().any(|above| self.grants.contains_key(above.as_os_str()))
     }
 
+    /// The agent can write there too, as the state holds the sessions' HOME.
+    fn is_own(&self, real: &Path) -> bool {
+        self.own_files.iter().any(|own| beneath(real, own).is_some())
+    }
+
     fn is_writable(&self, real: &Path) -> bool {
         self.writable.iter().any(|folder| beneath(real, folder).is_some())
+    }
+
+    /// Not in the agent's own folders, whose changes must never have the view worked out again.
+    fn note_lookup(&self, path: &Path) {
+        let names = &mut self.sources.borrow_mut().names;
+        for name in
+            path.ancestors().filter(|it| it.parent().is_some_and(|it| !self.is_writable(it)))
+        {
+            if !names.insert(name.to_owned()) {
+                break;
+            }
+        }
     }
 
     /// The real path, and the links on the way to it.
     fn follow(&self, path: &Path) -> io::Result<(PathBuf, Vec<(PathBuf, PathBuf)>)> {
         let found = self.tracker.borrow_mut().follow(path);
-        if found.link_that(|link| self.is_writable(link)).is_some() {
+        found.links.iter().map(|it| &it.0).chain([&found.real]).for_each(|it| self.note_lookup(it));
+        if found.link_that(|link| self.is_writable(link) || self.is_own(link)).is_some() {
             return Err(io::Error::other("it leads through a link that the agent can change"));
         }
         found.obstacle.map_or(Ok((found.real, found.links)), Err)

@@ -1,15 +1,18 @@
 //! Makes the plan, from the policy and what this host has.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::sync::Arc;
 
-use super::data::{Access, Plan};
+use super::data::{Access, HostView, Plan};
 use super::grants::GrantSet;
-use super::{environment, system, toolchains, user};
+use super::stores::{self, Stores};
+use super::{environment, packaged, preferences, system, toolchains, user};
 use crate::approval::Queue;
 use crate::git::{settings as git, worktree};
-use crate::policy::Policy;
+use crate::policy::{Isolation, Policy};
 use crate::root::RealPath;
 use crate::root::Root;
 use crate::sandbox::{CONFINE_GIT, Egress, Fix, SandboxError, Step, ambient};
@@ -24,70 +27,129 @@ pub(crate) struct PlanInputs<'a> {
     pub(crate) requests: &'a Queue,
     /// The state directory's real path.
     pub(crate) state: &'a Path,
+    pub(crate) is_tenant: bool,
     /// What `playground run` runs.
     pub(crate) command: Vec<OsString>,
     pub(crate) egress: Option<Egress>,
 }
 
 impl Plan {
-    /// Runs in the launcher, before it does anything else.
+    /// Runs in the launcher, before it does anything else. The view is still empty.
     pub(crate) fn new(inputs: PlanInputs) -> Result<Self, SandboxError> {
-        let PlanInputs { policy, root: opened, home, requests, state, command, egress } = inputs;
-        let identity = git::Identity::ask(opened, CONFINE_GIT);
-        let user = user::choose(opened, policy.shell.isolation, &home.dir)?;
-
-        let own_files = policy.sources().iter().map(|source| RealPath::of(source).real);
-        let own_files: Vec<PathBuf> = own_files.chain([state.to_owned()]).collect();
-        let writable = crate::root::writable_grants(policy);
-        let root = worktree::with_its_repository(opened, policy, &own_files, &writable);
-        let mut grants = GrantSet::new(&root, own_files)?;
-        for path in &policy.shell.write {
-            // Checked against every `write` path: one that is listed later may hold a symlink on the
-            // way to this one.
-            crate::root::refuse_links_in(&writable, path)
-                .step_or("grant a path to the shell", Fix::ChangeGrant)?;
-            grants.grant(path, Access::Write)?;
-        }
-        policy.shell.read.iter().try_for_each(|path| grants.grant(path, Access::Read))?;
-        opened.aliases().for_each(|alias| grants.add_alias(alias));
-        system::offer(&mut grants, policy.shell.isolation);
-
-        let mut environment = environment::base();
-        let for_proxy = egress.iter().flat_map(|egress| &egress.variables);
-        environment.extend(for_proxy.map(|(name, value)| (name.into(), value.into())));
-        if policy.shell.toolchains {
-            environment.extend(toolchains::offer(&mut grants));
-            if policy.network.allow.is_empty() {
-                environment.extend(toolchains::offer_cargo_cache(&mut grants, &home.dir, user));
-            }
-        }
-        let shell = system::shell().step("find a shell")?;
-        let name = user::name(user);
-        environment::complete(&mut environment, &grants, policy, &shell, &name);
-
-        let mut files = system::files(user, &name, &shell);
-        files.extend(git::files(&identity.answer(), &root, policy));
-        let for_proxy = egress.iter().flat_map(|egress| &egress.files);
-        files.extend(for_proxy.map(|(path, contents)| (path.into(), contents.clone())));
+        let PlanInputs { policy, root, home, requests, state, is_tenant, command, egress } = inputs;
+        let real = |path: &PathBuf| RealPath::of(path).real;
+        let own_files = policy.sources().iter().map(real).chain([state.to_owned()]);
+        let own_files: Vec<_> = own_files.collect();
+        let writable: Vec<_> = policy.shell.write.iter().map(real).collect();
         let mount_point = state.join("stage");
         ambient::make_folder(&mount_point).step("make the launcher's folder")?;
-        let (grants, links, covered) = grants.finish(policy.shell.isolation)?;
-        let (policy, home) = (policy.clone(), home.path.clone());
         Ok(Self {
-            policy,
-            root,
-            user,
-            grants,
-            links,
-            covered,
-            files,
-            home,
+            policy: policy.clone(),
+            root: worktree::with_its_repository(root, policy, &own_files, &writable),
+            aliases: root.aliases().map(Path::to_owned).collect(),
+            user: user::choose(root, policy.shell.isolation, &home.dir)?,
+            is_tenant,
+            own_files,
+            writable,
+            home: home.path.clone(),
+            home_dir: home.dir.try_clone().step("open the sessions' home")?,
+            state: state.to_owned(),
             mount_point,
             requests: requests.clone(),
-            environment,
             egress,
-            shell,
+            shell: system::shell().step("find a shell")?,
             command,
+            packaged: Default::default(),
+            view: Default::default(),
         })
+    }
+
+    /// A path of the policy's that can't be granted refuses the first session, and no later one.
+    pub(in crate::sandbox) fn make_first_view(&self) -> Result<(), SandboxError> {
+        self.renew_view(&BTreeSet::new())?;
+        self.view().refused.first().cloned().map_or(Ok(()), Err)
+    }
+
+    /// Works the view out from the server's environment and the user's home, never from a root.
+    pub(in crate::sandbox) fn renew_view(
+        &self,
+        without_layer: &BTreeSet<PathBuf>,
+    ) -> Result<(), SandboxError> {
+        let shell = &self.policy.shell;
+        let mut grants = GrantSet::new(&self.root, self.own_files.clone())?;
+        let git = (!self.is_tenant).then(|| git::Query::start(&self.root, CONFINE_GIT));
+
+        // The policy first: once a path is known to be writable, nothing is granted through it.
+        let refused = self.grant_the_policys_paths(&mut grants);
+        self.aliases.iter().for_each(|alias| grants.add_alias(alias));
+        system::offer(&mut grants, shell.isolation);
+
+        let mut environment = environment::base(&mut grants);
+        let (mut files, mut layers) = (Vec::new(), Vec::new());
+        let mut search_path = ambient::search_path();
+        if shell.toolchains && !self.is_tenant {
+            let (grants, environment) = (&mut grants, &mut environment);
+            Stores { plan: self, grants, environment, without_layer, layers: &mut layers }
+                .offer_all();
+            environment.extend(preferences::go(grants));
+            files.extend(preferences::cargo(self, grants));
+            // A desktop client starts its servers without the PATH of the user's shell.
+            search_path.extend(stores::locate(".local/bin"));
+        }
+        if shell.toolchains {
+            environment.extend(toolchains::offer(&mut grants, &search_path));
+        }
+
+        let name = user::name(self.user);
+        if shell.isolation == Isolation::Full {
+            let read = || packaged::settings(|path| !grants.shows(path));
+            files.extend(self.packaged.get_or_init(read).iter().cloned());
+        }
+        files.extend(system::files(self.user, &name, &self.shell));
+        let git = git.map(git::Query::answer).unwrap_or_default();
+        files.extend(preferences::git(self, &mut grants, &git));
+        if let Some(egress) = &self.egress {
+            files.extend(egress.files.iter().map(|(path, text)| (path.into(), text.clone())));
+            environment.extend(egress.variables.iter().map(|it| ((&it.0).into(), (&it.1).into())));
+        }
+        environment::complete(&mut environment, &grants, self, search_path, &name);
+
+        let signs_commits = git.signs_commits();
+        let granted = grants.finish(shell.isolation, layers)?;
+        self.view.replace(Rc::new(HostView {
+            files,
+            environment,
+            signs_commits,
+            refused,
+            ..granted
+        }));
+        Ok(())
+    }
+
+    /// Gives the reasons for those that can't be granted.
+    fn grant_the_policys_paths(&self, grants: &mut GrantSet) -> Vec<SandboxError> {
+        let (shell, mut refused) = (&self.policy.shell, Vec::new());
+        for (path, real) in shell.write.iter().zip(&self.writable) {
+            // Checked against every `write` path: one that is listed later may hold a symlink on
+            // the way to this one.
+            let granted = crate::root::refuse_links_in(&self.writable, path)
+                .step_or("grant a path to the shell", Fix::ChangeGrant)
+                .and_then(|now| match now.real == *real {
+                    true if shell.grants_nothing(path) => Ok(()),
+                    true => grants.grant(path, Access::Write),
+                    // The roots and the policy's files were checked against the earlier place.
+                    false => Err("it leads elsewhere now").step_or(
+                        format_args!("grant {} to the shell", path.display()),
+                        Fix::Restart,
+                    ),
+                });
+            if let Err(error) = granted {
+                grants.distrust(real);
+                refused.push(error);
+            }
+        }
+        let read = shell.read.iter().filter(|path| !shell.grants_nothing(path));
+        refused.extend(read.filter_map(|path| grants.grant(path, Access::Read).err()));
+        refused
     }
 }

@@ -7,6 +7,9 @@ mod data;
 mod environment;
 mod grants;
 mod make;
+mod packaged;
+mod preferences;
+mod stores;
 mod system;
 mod toolchains;
 mod user;
@@ -15,3 +18,8 @@ pub(crate) use data::{Access, Grant, HOME, Plan};
 #[cfg(test)]
 pub(super) use data::{KERNEL_POLICY_IS_OFF, LEAK};
 pub(crate) use make::PlanInputs;
+#[cfg(target_os = "linux")]
+pub(crate) use {
+    data::{HostView, Layer, Sources},
+    user::make_folders,
+};

@@ -15,7 +15,13 @@ const SETTINGS: &[&str] = &[
     "ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "ca-certificates", "crypto-policies",
     "pki/ca-trust", "pki/java", "pki/tls/certs", "pki/tls/cert.pem", "pki/tls/openssl.cnf",
     "java*", "maven/m2.conf", "maven/logging", "python3*", "perl", "R", "texmf",
+    "timezone", "shells", "lsb-release", "man_db.conf", "manpath.config", "man.conf", "groff",
+    "papersize", "ImageMagick-*", "ghostscript", "xml", "sgml",
 ];
+
+/// What packages keep outside /usr.
+const PACKAGE_DATA: [&str; 5] =
+    ["/var/lib/dpkg", "/var/lib/gems", "/var/lib/texmf", "/var/cache/man", "/var/cache/fontconfig"];
 
 /// Without a mount namespace a session can't be given the made-up ones, so it reads the host's.
 const USER_LISTS: [&str; 3] = ["/etc/passwd", "/etc/group", "/etc/nsswitch.conf"];
@@ -23,7 +29,7 @@ const USER_LISTS: [&str; 3] = ["/etc/passwd", "/etc/group", "/etc/nsswitch.conf"
 pub(super) fn offer(grants: &mut GrantSet, isolation: Isolation) {
     let (families, single): (Vec<&str>, Vec<&str>) =
         SETTINGS.iter().partition(|it| it.ends_with('*'));
-    let entries = ambient::entries("/etc".as_ref());
+    let entries = grants.entries("/etc".as_ref());
     let in_a_family = entries.filter(|entry| {
         let name = entry.file_name();
         families
@@ -31,7 +37,7 @@ pub(super) fn offer(grants: &mut GrantSet, isolation: Isolation) {
             .any(|it| name.as_encoded_bytes().starts_with(it.trim_end_matches('*').as_bytes()))
     });
     let user_lists = USER_LISTS.iter().filter(|_| isolation == Isolation::Landlock);
-    let paths = PROGRAMS.iter().chain(user_lists).map(PathBuf::from);
+    let paths = PROGRAMS.iter().chain(&PACKAGE_DATA).chain(user_lists).map(PathBuf::from);
     let paths = paths.chain(single.iter().map(|it| Path::new("/etc").join(it)));
     for path in paths.chain(in_a_family.map(|entry| entry.path())) {
         grants.offer(&path);

@@ -7,11 +7,7 @@ use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use cap_fs_ext::DirExt;
-
 use super::grants::GrantSet;
-use super::user::give_to;
-use crate::sandbox::User;
 use crate::sandbox::ambient::{self, search_path};
 
 /// Names that make a folder's parent an installation.
@@ -35,11 +31,16 @@ const GO_CODE: [&str; 5] = ["go.env", "VERSION", "src", "pkg", "api"];
 const RUSTUP_CODE: [&str; 3] = ["toolchains", "settings.toml", "update-hashes"];
 
 /// Credentials that lie inside a folder of code, or inside a version that a manager keeps.
-const CREDENTIALS: [&str; 6] =
-    ["etc/npmrc", "etc/pip.conf", "pip.conf", ".condarc", ".npmrc", "conf/settings.xml"];
+#[rustfmt::skip]
+const CREDENTIALS: &[&str] = &[
+    "etc/npmrc", "etc/pip.conf", "pip.conf", ".condarc", ".npmrc", "conf/settings.xml",
+    // The variables that a conda environment sets.
+    "conda-meta/state", "etc/conda/activate.d/env_vars.sh",
+];
 
 /// Passed on if they name something that the session can see.
-const LOCATIONS: [&str; 9] = [
+const LOCATIONS: [&str; 10] = [
+    "MAMBA_ROOT_PREFIX",
     "JAVA_HOME",
     "GOROOT",
     "PYENV_ROOT",
@@ -50,7 +51,8 @@ const LOCATIONS: [&str; 9] = [
     "CONDA_PREFIX",
     "VIRTUAL_ENV",
 ];
-const CHOICES: [&str; 3] = ["RUSTUP_TOOLCHAIN", "PYENV_VERSION", "RBENV_VERSION"];
+const CHOICES: [&str; 4] =
+    ["CONDA_DEFAULT_ENV", "RUSTUP_TOOLCHAIN", "PYENV_VERSION", "RBENV_VERSION"];
 
 const MAX_LINKS_FOLLOWED: usize = 2000;
 
@@ -60,9 +62,9 @@ struct Search<'a> {
 }
 
 /// Gives the variables that the toolchains need.
-pub(super) fn offer(grants: &mut GrantSet) -> Vec<(OsString, OsString)> {
+pub(super) fn offer(grants: &mut GrantSet, folders: &[PathBuf]) -> Vec<(OsString, OsString)> {
     let mut search = Search { grants, installations: BTreeSet::new() };
-    let folders: BTreeSet<PathBuf> = search_path().into_iter().collect();
+    let folders: BTreeSet<_> = folders.iter().collect();
     folders.iter().for_each(|folder| search.offer_folder(folder));
 
     let mut variables = Vec::new();
@@ -73,7 +75,7 @@ pub(super) fn offer(grants: &mut GrantSet) -> Vec<(OsString, OsString)> {
     let set = |name: &&str| Some((OsString::from(name), std::env::var_os(name)?));
     let is_visible = |(_, value): &(_, OsString)| {
         let home = Path::new(value);
-        ["bin", "shims"].iter().any(|programs| search.grants.reaches(&home.join(programs)))
+        ["bin", "shims", "envs"].iter().any(|programs| search.grants.reaches(&home.join(programs)))
     };
     variables.extend(LOCATIONS.iter().filter_map(set).filter(is_visible));
     variables.extend(CHOICES.iter().filter_map(set));
@@ -89,7 +91,7 @@ impl Search<'_> {
         self.offer_installation_of(&real);
         // The thousands of symlinks in these lead into /usr and /etc/alternatives, which are granted.
         if !["/usr/bin", "/usr/sbin"].map(Path::new).contains(&real.as_path()) {
-            let entries = ambient::entries(&real);
+            let entries = self.grants.entries(&real);
             let links = entries.filter(|entry| entry.file_type().is_ok_and(|it| it.is_symlink()));
             links.take(MAX_LINKS_FOLLOWED).for_each(|link| self.offer_program(&link.path()));
         }
@@ -119,7 +121,7 @@ impl Search<'_> {
         }
         let is_go = ambient::exists(&prefix.join("go.env"));
         let is_code = |name: &str| CODE.contains(&name) || (is_go && GO_CODE.contains(&name));
-        for entry in ambient::entries(prefix) {
+        for entry in self.grants.entries(prefix) {
             let path = entry.path();
             // A link could lead to anything, the home directory included.
             let stays_inside = || {
@@ -132,7 +134,7 @@ impl Search<'_> {
         cover_credentials(self.grants, prefix);
         // This hook of pyenv's rewrites its shims after `pip install`, and fails the install if it can't.
         self.grants.cover(&prefix.join("pyenv.d/exec/pip-rehash"));
-        for version in ambient::entries(&prefix.join("versions")) {
+        for version in self.grants.entries(&prefix.join("versions")) {
             cover_credentials(self.grants, &version.path());
         }
         // A virtual environment's interpreter is a link to the installation that made it.
@@ -142,13 +144,13 @@ impl Search<'_> {
     }
 }
 
-pub(super) fn cover_credentials(grants: &mut GrantSet, prefix: &Path) {
-    let files = CREDENTIALS.iter().map(|file| prefix.join(file));
-    files.filter(|file| ambient::exists(file)).for_each(|file| grants.cover(&file));
+/// Gives how many there are.
+pub(super) fn cover_credentials(grants: &mut GrantSet, prefix: &Path) -> usize {
+    CREDENTIALS.iter().filter(|file| grants.cover(&prefix.join(file))).count()
 }
 
 /// The folder on the PATH that holds `program`, unless the agent could have put it there.
-fn folder_of(grants: &GrantSet, program: &str) -> Option<PathBuf> {
+pub(super) fn folder_of(grants: &GrantSet, program: &str) -> Option<PathBuf> {
     search_path().into_iter().find(|folder| grants.trusted(&folder.join(program)).is_some())
 }
 
@@ -162,34 +164,4 @@ fn rustup_home(grants: &GrantSet) -> Option<PathBuf> {
     let in_home = std::env::home_dir().map(|home| home.join(".rustup"));
     let beside_cargo = programs.ancestors().nth(2).map(|home| home.join(".rustup"));
     [in_home, beside_cargo].into_iter().flatten().find(has_toolchains)
-}
-
-/// With no network, a Rust project builds only from crates that the user has fetched already.
-pub(super) fn offer_cargo_cache(
-    grants: &mut GrantSet,
-    home: &cap_std::fs::Dir,
-    user: User,
-) -> Option<(OsString, OsString)> {
-    folder_of(grants, "cargo")?;
-    let cargo_home = std::env::var_os("CARGO_HOME").map(PathBuf::from);
-    let cargo_home = cargo_home.or_else(|| Some(std::env::home_dir()?.join(".cargo")))?;
-    let registry = grants.offer(&cargo_home.join("registry"))?;
-    link_in_home(home, user, (".cargo", "registry"), &registry).ok()?;
-    Some(("CARGO_NET_OFFLINE".into(), "true".into()))
-}
-
-/// Makes `folder/name` in the sessions' HOME a symlink to `target`, unless something is there.
-fn link_in_home(
-    home: &cap_std::fs::Dir,
-    user: User,
-    (folder, name): (&str, &str),
-    target: &Path,
-) -> std::io::Result<()> {
-    if home.create_dir(folder).is_ok() {
-        give_to(user, &home.open_dir_nofollow(folder)?)?;
-    }
-    match home.open_dir_nofollow(folder)?.symlink_contents(target, name) {
-        Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => Ok(()),
-        made => made,
-    }
 }

@@ -1,7 +1,9 @@
 //! Who a session runs as.
 
 use std::io;
+use std::path::Path;
 
+use cap_fs_ext::DirExt;
 use cap_std::fs::Dir;
 use rustix::fs::{Gid, Uid, fchown, fstat};
 
@@ -30,7 +32,19 @@ pub(super) fn choose(root: &Root, isolation: Isolation, home: &Dir) -> Result<Us
     Ok(user)
 }
 
-pub(super) fn give_to(user: User, folder: &Dir) -> io::Result<()> {
+/// Opens a folder in the sessions' HOME, making what is missing. It follows none of the agent's links.
+pub(crate) fn make_folders(user: User, home: &Dir, path: &Path) -> io::Result<Dir> {
+    path.iter().try_fold(home.try_clone()?, |parent, name| {
+        let is_new = parent.create_dir(name).is_ok();
+        let folder = parent.open_dir_nofollow(name)?;
+        if is_new {
+            give_to(user, &folder)?;
+        }
+        Ok(folder)
+    })
+}
+
+fn give_to(user: User, folder: &Dir) -> io::Result<()> {
     if user.from_root {
         fchown(folder.open(".")?, Some(Uid::from_raw(user.uid)), Some(Gid::from_raw(user.gid)))?;
     }

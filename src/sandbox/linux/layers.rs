@@ -1,0 +1,87 @@
+//! Mounts a private layer over one of the user's package stores, with overlayfs.
+
+use std::ffi::CString;
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::path::Path;
+
+use cap_fs_ext::DirExt;
+use cap_std::fs::Dir;
+use rustix::fs::{AtFlags, FlockOperation, Mode, OFlags, chmodat, flock, fstat, openat};
+use rustix::mount::{MountFlags, mount, mount_remount};
+
+use super::mounts;
+use crate::sandbox::{Layer, Plan, make_folders};
+
+/// As many launchers may have layers in one state directory at once.
+const MAX_LAUNCHERS: usize = 1024;
+const FLAGS: MountFlags = MountFlags::NOSUID.union(MountFlags::NODEV);
+
+/// Where overlayfs prepares files. It has to be on the private layers' filesystem, and each mount
+/// needs its own. The lock makes it this launcher's, and the next to get the lock empties it.
+pub(super) struct WorkFolder {
+    dir: Dir,
+    _lock: OwnedFd,
+}
+
+impl WorkFolder {
+    pub(super) fn take(plan: &Plan) -> io::Result<Self> {
+        let state = Dir::from(mounts::locate(&plan.state)?);
+        for number in 0..MAX_LAUNCHERS {
+            let name = format!("overlay-work/{number}");
+            state.create_dir_all(&name)?;
+            let dir = state.open_dir(&name)?;
+            let lock = openat(&dir, ".", OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty())?;
+            if flock(&lock, FlockOperation::NonBlockingLockExclusive).is_ok() {
+                dir.entries()?.try_for_each(|entry| dir.remove_dir_all(entry?.file_name()))?;
+                return Ok(Self { dir, _lock: lock });
+            }
+        }
+        Err(io::Error::other("too many servers run on this state directory"))
+    }
+}
+
+/// Mounts the merged folder on `place`, over the read-only copy of the store that is there.
+pub(super) fn attach(
+    plan: &Plan,
+    layer: &Layer,
+    work: &WorkFolder,
+    place: &Path,
+) -> io::Result<()> {
+    let lower = mounts::locate(place)?;
+    let found = fstat(&lower)?;
+    // To change a file, overlayfs copies it with its owner, whom our user namespace has to know.
+    if !plan.user.from_root && (found.st_uid, found.st_gid) != (plan.user.uid, plan.user.gid) {
+        return Err(io::Error::other("it belongs to another user or group"));
+    }
+    // Opened again, as overlayfs takes only folders of the caller's own mount namespace.
+    let home = Dir::from(mounts::locate(&plan.home)?);
+    // Where there is no layer, and in release 0.1.0, cargo's registry is a symlink here.
+    if home.read_link_contents(layer.in_home).is_ok_and(|it| it == layer.path) {
+        home.remove_file(layer.in_home)?;
+    }
+    let upper = make_folders(plan.user, &home, layer.in_home.as_ref())?;
+    let name = place.file_name().unwrap_or_default();
+    work.dir.create_dir(name)?;
+    let work = work.dir.open_dir_nofollow(name)?;
+
+    // By descriptor: the agent can put a symlink anywhere in HOME, and a path may hold a comma.
+    let [lower, upper, work_path] = [lower.as_fd(), upper.as_fd(), work.as_fd()]
+        .map(|fd| format!("/proc/self/fd/{}", fd.as_raw_fd()));
+    // userxattr: works without privilege, and follows no redirect that the agent could forge.
+    // index=off: lets another server mount the same private layer.
+    // volatile: or each unmount would wait for a sync of the whole disk.
+    let options = format!(
+        "lowerdir={lower},upperdir={upper},workdir={work_path},userxattr,index=off,volatile"
+    );
+    mount("overlay", place, "overlay", FLAGS, &*CString::new(options)?)?;
+    // The kernel makes these with mode 0, which would stop the user's `rm -r` of the state.
+    chmodat(&work, "work", Mode::RWXU, AtFlags::empty())?;
+    work.remove_dir_all("work/incompat")
+}
+
+/// Overlayfs remembers each lookup, failed ones too, whatever the host does to the store. A remount
+/// drops those that no process is using.
+pub(super) fn forget_lookups(place: &Path) -> io::Result<()> {
+    Ok(mount_remount(place, FLAGS, "")?)
+}

@@ -1,0 +1,133 @@
+//! The host changes while the server runs.
+
+use serde_json::json;
+
+use crate::support::{assert_has, eventually};
+use crate::{User, assert_no_secret, in_a_new_session};
+
+#[test]
+fn a_granted_file_that_is_replaced_is_followed_and_no_append_is_lost() {
+    for user in User::each() {
+        user.outside("put read 0; put log 0; put beside $SECRET");
+        let mut client = user.serve("read = ['~/read']\nwrite = ['~/log']");
+        client.sh("kept=yes");
+        for round in 1..4 {
+            user.outside(&format!("put read {round}; put log \"$(cat log)\\nhost\""));
+            let result = client.exec("cat $H/read; echo $kept >>$H/log");
+            assert_eq!(result["stdout"], format!("{round}\n"), "{result}");
+            assert!(result["notes"].is_null(), "{result}");
+            let read = in_a_new_session(&mut client, "cat $H/read; echo new >>$H/log");
+            assert_eq!(read, format!("{round}\n"));
+        }
+        assert_eq!(user.outside("cat log"), format!("0\n{}", "host\nyes\nnew\n".repeat(3)));
+        assert_has(client.sh_fails("echo >$H/read"), "Read-only file system");
+        assert_no_secret(&mut client);
+    }
+}
+
+#[test]
+fn a_granted_folder_that_is_remade_is_followed_or_named() {
+    for user in User::each() {
+        user.outside("put read/file old; put write/file old");
+        let mut client = user.serve("read = ['~/read']\nwrite = ['~/write']");
+        assert_eq!(client.sh("cat $H/read/file $H/write/file"), "old\nold\n");
+
+        user.outside("mv read read.old; mv write write.old");
+        let result = client.exec("cat $H/read/file $H/write/file");
+        assert_eq!(result["stdout"], "", "{result}");
+        assert_has(result["notes"].to_string(), "/read\\\" was removed");
+        in_a_new_session(&mut client, "test ! -e $H/read");
+
+        user.outside("put read/file new; put write/file new");
+        let result = client.exec("cat $H/read/file; echo lost >$H/write/file");
+        assert_eq!(result["stdout"], "new\n", "{result}");
+        assert_has(result["notes"].to_string(), "/write\\\" has appeared");
+        assert_has(result["notes"].to_string(), "destroy_session");
+        in_a_new_session(&mut client, "echo more >>$H/write/file");
+        assert_eq!(user.outside("cat write/file write.old/file"), "new\nmore\nold\n");
+    }
+}
+
+#[test]
+fn a_grant_that_is_missing_at_the_first_command_refuses_only_until_it_is_back() {
+    for user in User::each() {
+        let mut client = user.serve("read = ['~/late']");
+        assert_has(client.call("exec", json!({ "command": "true" })).error(), "late");
+        user.outside("put late here");
+        assert_eq!(client.sh("cat $H/late"), "here\n");
+    }
+}
+
+#[test]
+fn a_grant_that_comes_to_lead_through_the_root_is_not_followed() {
+    for user in User::each() {
+        user.outside("put read/file old; put private/file $SECRET");
+        let mut client = user.serve("read = ['~/read']");
+        client.sh("cat $H/read/file && ln -s $H/private link");
+        user.outside("rm -r read; ln -s $ROOT/link read");
+        assert_has(client.exec("true")["notes"].to_string(), "agent can change");
+        assert_no_secret(&mut client);
+        in_a_new_session(&mut client, "test ! -e $H/read/file && test ! -e $H/private");
+    }
+}
+
+#[test]
+fn a_toolchain_that_updates_itself_is_followed_or_named() {
+    for user in User::each() {
+        let install = |version: u32| {
+            user.outside(&format!(
+                "rm -rf bin; put bin/remade '#!/bin/sh\\necho {version}'
+                 put tool/{version}/bin/linked '#!/bin/sh\\necho {version}'
+                 ln -s ~/tool/{version}/bin/linked bin/linked"
+            ))
+        };
+        install(1);
+        let mut client = user.serve("");
+        assert_eq!(client.sh("remade; linked"), "1\n1\n");
+        install(2);
+        user.outside("rm -r tool/1");
+        let result = client.exec("remade; linked");
+        assert_eq!(result["stdout"], "2\n", "{result}");
+        assert_has(result["notes"].to_string(), "tool/2/bin\\\" has appeared");
+        assert_eq!(in_a_new_session(&mut client, "remade; linked"), "2\n2\n");
+    }
+}
+
+#[test]
+fn a_credential_that_is_saved_again_is_masked_again() {
+    for user in User::each() {
+        let save = "put conf/settings.xml $SECRET; put .nvm/versions/node/v1/etc/npmrc $SECRET";
+        user.outside(&format!("put conf/public public; {save}; mkdir maven; put maven/bin/mvn ''; mv conf maven; put bin/x x; ln -s ~/maven/bin/mvn bin"));
+        let mut client = user.serve("");
+        client.sh("cat $H/maven/conf/public; test -e ~/.nvm/versions/node/v1/etc/npmrc");
+        assert_no_secret(&mut client);
+        user.outside(&format!(
+            "{}; put .nvm/versions/node/v2/etc/npmrc $SECRET",
+            save.replace("conf/", "maven/conf/")
+        ));
+        assert_no_secret(&mut client);
+        client.sh("test -e ~/.nvm/versions/node/v2/etc/npmrc");
+    }
+}
+
+#[test]
+fn a_store_that_the_host_changes_is_not_read_stale() {
+    for user in User::each() {
+        let deep = format!(".m2/repository/{}file", "a/".repeat(20));
+        user.outside(&format!("put .m2/repository/replaced old; put {deep} old"));
+        let mut client = user.serve("");
+        let look = "cat ~/.m2/repository/{replaced,added} 2>/dev/null; true";
+        assert_eq!(client.sh(look), "old\n");
+        user.outside("put .m2/repository/replaced new; put .m2/repository/added added");
+        assert_eq!(client.sh(look), "new\nadded\n");
+
+        assert_eq!(client.sh(&format!("cat ~/{deep}")), "old\n");
+        user.outside(&format!("put {deep} new"));
+        eventually("the deep file is new", || client.sh(&format!("cat ~/{deep}")) == "new\n");
+
+        client.sh("echo ours >~/.m2/repository/ours");
+        user.outside("rm -r .m2; put .m2/repository/remade remade");
+        assert_has(client.exec("true")["notes"].to_string(), "repository\\\" was replaced");
+        assert_eq!(in_a_new_session(&mut client, "ls ~/.m2/repository"), "ours\nremade\n");
+    }
+}
