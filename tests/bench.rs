@@ -40,6 +40,7 @@ const GROUPS: &[(&str, bool, Measure)] = &[
     ("search", true, bench::files::search),
     ("run", true, bench::shell::run),
     ("exec", true, bench::shell::exec),
+    ("guard", false, bench::shell::guard),
     ("build", true, bench::shell::build),
     ("repository", true, bench::shell::repository),
     ("checkpoint", true, bench::checkpoints::measure),

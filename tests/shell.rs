@@ -9,6 +9,7 @@ mod shell {
     pub mod disk;
     pub mod endings;
     pub mod git;
+    pub mod guard;
     pub mod jobs;
     pub mod limits;
     pub mod long_lines;

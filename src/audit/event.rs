@@ -90,7 +90,7 @@ pub(crate) enum Event<'a> {
     },
     /// Something changed that an operator should know of.
     Change {
-        action: &'static str,
+        action: &'a str,
         #[serde(serialize_with = "text")]
         subject: &'a str,
         #[serde(serialize_with = "optional")]

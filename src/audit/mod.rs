@@ -12,4 +12,4 @@ pub(crate) mod storage;
 pub(crate) use event::Event;
 pub(crate) use log::Log;
 pub(crate) use record::Record;
-pub(crate) use redact::may_hold_secret;
+pub(crate) use redact::{may_hold_secret, redact};

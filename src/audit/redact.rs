@@ -44,7 +44,7 @@ pub(crate) fn may_hold_secret(text: &str) -> bool {
         || redact(text) != text
 }
 
-pub(super) fn redact(command: &str) -> String {
+pub(crate) fn redact(command: &str) -> String {
     let mut shown = String::new();
     let mut lines = command.split_inclusive('\n');
     while let Some(line) = lines.next() {

@@ -7,43 +7,54 @@ use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::{Pid, WaitOptions, waitpid};
 use serde_json::Value;
 
+use super::activity::Activity;
 use super::guard::Guard;
 use super::posix::{detach_from_client, processes};
-use super::protocol::{Checked, Probe, ToLauncher, read_short};
+use super::protocol::{Checked, Moment, Probe, ToLauncher, read_short};
 use super::rpc::{self, Reply};
 use super::system::Resources;
-use super::{LimitHits, Moment, Plan, Report, SandboxError, Step, channel};
+use super::{LimitHits, Plan, Report, SandboxError, Step, channel};
 
 /// How long sessions may outlast a provider that was killed.
 const LAST_WAIT: Duration = Duration::from_millis(500);
+/// A stream of short commands wakes the launcher no more often than this.
+const ACTIVITY_INTERVAL: Duration = Duration::from_millis(200);
 
 struct LauncherState<'p> {
     plan: &'p Plan,
     resources: Resources,
+    activity: Activity<'p>,
+    /// Until then, a message about activity wakes nobody.
+    listen_from: Instant,
     /// Absent until its first scan has succeeded, and where there are no mounts.
     guard: Option<Guard>,
     sessions: BTreeMap<u64, Pid>,
     last_session: u64,
-    /// What the provider was last told, until it is notified of a change.
+    /// What the provider was last told. Absent once it has been notified that it must ask again.
     reported_hits: Option<LimitHits>,
 }
 
 /// The launcher process's whole life. It ends, and its sessions too, when the provider does.
-pub(super) fn serve(channel: BorrowedFd, plan: impl FnOnce() -> Result<Plan, SandboxError>) -> u8 {
+pub(super) fn serve(
+    channel: BorrowedFd,
+    activity: BorrowedFd,
+    plan: impl FnOnce() -> Result<Plan, SandboxError>,
+) -> u8 {
     detach_from_client();
     // Nothing is planned or mounted before the first session, which file tools never ask for.
     let plan = LazyCell::new(plan);
-    let set_up = || plan.as_ref().map_err(Clone::clone).and_then(LauncherState::new);
+    let set_up =
+        || plan.as_ref().map_err(Clone::clone).and_then(|plan| LauncherState::new(plan, activity));
     let mut state: Option<Result<LauncherState, SandboxError>> = None;
     let error = loop {
         if let Some(Ok(state)) = &mut state {
-            state.supervise_until_readable(channel);
+            state.work_until_readable(channel);
         }
         let handle = |request| match (request, &mut state) {
             (ToLauncher::Open, state) => {
@@ -81,10 +92,20 @@ pub(super) fn serve(channel: BorrowedFd, plan: impl FnOnce() -> Result<Plan, San
 }
 
 impl<'p> LauncherState<'p> {
-    fn new(plan: &'p Plan) -> Result<Self, SandboxError> {
+    fn new(plan: &'p Plan, activity: BorrowedFd<'p>) -> Result<Self, SandboxError> {
         let resources = Resources::set_up(plan)?;
         let (guard, sessions, last_session, reported_hits) = Default::default();
-        Ok(Self { plan, resources, guard, sessions, last_session, reported_hits })
+        let (activity, listen_from) = (Activity::new(activity), Instant::now());
+        Ok(Self {
+            plan,
+            resources,
+            activity,
+            listen_from,
+            guard,
+            sessions,
+            last_session,
+            reported_hits,
+        })
     }
 
     fn open(&mut self) -> Reply<Value> {
@@ -92,7 +113,7 @@ impl<'p> LauncherState<'p> {
             return Err("limits.sessions is reached").step("open a session");
         }
         if let (None, Some(mounts)) = (&self.guard, self.resources.mounts()) {
-            self.guard = Some(Guard::start(self.plan, mounts)?);
+            self.guard = Some(Guard::start(self.plan, mounts, &mut self.activity)?);
         }
         self.resources.follow_host(self.plan);
         let (for_provider, for_init) = channel::pair().step("make a session's channel")?;
@@ -111,9 +132,12 @@ impl<'p> LauncherState<'p> {
     }
 
     fn check(&mut self, moment: Moment) -> Result<Report, SandboxError> {
+        // The provider also asks in order to have its messages read, when their channel is full.
+        self.activity.is_live();
         let mut report = Report::default();
         if let (Some(guard), Some(mounts)) = (&mut self.guard, self.resources.mounts()) {
-            guard.check(self.plan, mounts, moment, &mut report)?;
+            guard.update(self.plan, mounts, &mut self.activity, Some(moment))?;
+            report = guard.take_report();
         }
         self.resources.report_limits(&mut report);
         Ok(report)
@@ -134,8 +158,11 @@ impl<'p> LauncherState<'p> {
             for events in self.resources.host_events()? {
                 all.push((Probe::Readable, events.try_clone_to_owned().ok()?));
             }
-            if let Some(guard) = self.guard.as_ref().filter(|_| self.plan.has_rules()) {
-                all.push((Probe::Readable, guard.events()?.try_clone_to_owned().ok()?));
+            if let Some(guard) = &self.guard {
+                guard.is_settled(self.plan).then_some(())?;
+                for fd in guard.descriptors() {
+                    all.push((Probe::Readable, fd.try_clone_to_owned().ok()?));
+                }
             }
             Some(all.into_iter().unzip())
         };
@@ -146,39 +173,81 @@ impl<'p> LauncherState<'p> {
     /// Dropping `self` then removes the cgroups or the view, which would outlast this process.
     fn finish(mut self) -> Result<Report, SandboxError> {
         self.close(&self.sessions.keys().copied().collect::<Vec<_>>());
-        // A command that was cut short, or a process left running, may have planted a redirect.
-        self.check(Moment::BetweenCommands)
+        // A command that was cut short, or a process left running, may have planted a file.
+        self.check(Moment::BeforeIdle)
     }
 
-    /// Nobody is left to take the report, so the operator gets what matters of it.
+    /// Nobody is left to take the report, so the operator gets it.
     fn finish_without_the_provider(self) {
         // Each init has lost the provider too, and is asking its processes to end.
         processes::wait(|| self.sessions.values().copied().collect(), LAST_WAIT);
         match self.finish() {
-            Ok(report) => {
-                for found in report.findings.iter().filter(|it| it.moved_to.is_some()) {
-                    tracing::warn!("{:?} would redirect git, and was moved aside", found.path);
-                }
-            }
+            Ok(report) => report.findings.iter().for_each(|it| tracing::warn!("{}", it.note)),
             Err(error) => tracing::error!("the launcher, at its end: {error}"),
         }
     }
 
-    fn supervise_until_readable(&mut self, channel: BorrowedFd) {
-        if self.sessions.is_empty() {
+    /// Holds the limits and the file rules until the provider asks for something. While nothing
+    /// runs there is no timer, and only a change in the roots wakes this process.
+    fn work_until_readable(&mut self, channel: BorrowedFd) {
+        let sessions: Vec<Pid> = self.sessions.values().copied().collect();
+        if sessions.is_empty() {
             return;
         }
-        let sessions: Vec<Pid> = self.sessions.values().copied().collect();
-        while let Some(pause) = self.resources.supervise(&sessions) {
-            let mut now = Report::default();
-            self.resources.report_limits(&mut now);
-            if self.reported_hits.take_if(|hits| *hits != now.hits).is_some() {
-                let _ = rpc::notify(channel);
+        loop {
+            let is_live = self.activity.is_live();
+            let next_sample = self.resources.supervise(&sessions, is_live);
+            if next_sample.is_some() {
+                let mut now = Report::default();
+                self.resources.report_limits(&mut now);
+                if self.reported_hits != Some(now.hits) {
+                    self.notify(channel);
+                }
             }
-            let mut waiting = [PollFd::new(&channel, PollFlags::IN)];
-            if poll(&mut waiting, pause.try_into().ok().as_ref()) != Ok(0) {
+
+            let next_update = self.guard.as_ref().and_then(|it| it.deadline(self.plan, is_live));
+            let (now, is_listening) = (Instant::now(), self.listen_from <= Instant::now());
+            let deadlines = [next_update, (!is_listening).then_some(self.listen_from)];
+            let pauses =
+                deadlines.into_iter().flatten().map(|it| it.saturating_duration_since(now));
+            let pause = pauses.chain(next_sample).min().and_then(|it| it.try_into().ok());
+            let listened = if is_listening { PollFlags::IN } else { PollFlags::empty() };
+            let mut waiting =
+                vec![PollFd::new(&channel, PollFlags::IN), PollFd::new(&self.activity, listened)];
+            let for_guard = self.guard.iter().flat_map(Guard::descriptors);
+            waiting.extend(for_guard.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)));
+            let _ = poll(&mut waiting, pause.as_ref());
+            let ready: Vec<bool> = waiting.iter().map(|it| !it.revents().is_empty()).collect();
+
+            if ready[0] {
                 return;
             }
+            if ready[1] {
+                self.listen_from = Instant::now() + ACTIVITY_INTERVAL;
+            }
+            if ready[2..].contains(&true) || next_update.is_some_and(|it| it <= Instant::now()) {
+                self.update_guard(channel);
+            }
+        }
+    }
+
+    fn update_guard(&mut self, channel: BorrowedFd) {
+        // First: once the events are read, the provider's probe no longer shows them.
+        self.notify(channel);
+        if let (Some(guard), Some(mounts)) = (&mut self.guard, self.resources.mounts()) {
+            let had_findings = guard.has_findings();
+            // The provider's next check meets the same error, and reports it.
+            let _ = guard.update(self.plan, mounts, &mut self.activity, None);
+            if guard.has_findings() && !had_findings {
+                let _ = self.activity.announce_findings();
+            }
+        }
+    }
+
+    /// Makes the provider ask at its next check.
+    fn notify(&mut self, channel: BorrowedFd) {
+        if self.reported_hits.take().is_some() {
+            let _ = rpc::notify(channel);
         }
     }
 }

@@ -14,6 +14,8 @@
     expect(dead_code, reason = "no session starts, so its side of all this is idle")
 )]
 
+#[cfg(any(target_os = "linux", target_os = "freebsd"))]
+mod activity;
 mod ambient;
 pub(crate) mod channel;
 mod client;
@@ -56,7 +58,9 @@ pub(crate) mod unsupported;
 #[cfg(not(any(target_os = "linux", target_os = "freebsd")))]
 pub(crate) use unsupported as system;
 
-pub(crate) use client::{CommandFiles, Launcher, LauncherProcess, Process, SessionHandle};
+pub(crate) use client::{
+    CommandFiles, Launcher, LauncherProcess, Process, RunningCommand, SessionHandle,
+};
 pub(crate) use egress::Egress;
 pub(crate) use error::{Fix, SandboxError, Step};
 pub(crate) use plan::{Access, Grant, HOME, Plan, PlanInputs};
@@ -65,8 +69,7 @@ pub(crate) use platform::{HAS_SANDBOX, PROGRAMS, Role, User, user_for};
 pub(crate) use posix::terminals::open_here as open_terminal;
 pub(crate) use posix::{attributes, detach_from_client, fork, lease, paths, rename, trim_heap};
 pub(crate) use protocol::{
-    Finding, INTERRUPT, Launch, LimitHits, Moment, Program, Report, SessionInfo, Stream,
-    control_file,
+    Finding, INTERRUPT, Launch, LimitHits, Program, Report, SessionInfo, Stream, control_file,
 };
 pub(crate) use rpc::polled_socket;
 pub(crate) use system::{confine_self, hosting};

@@ -1,7 +1,7 @@
 //! What a provider may ask of the launcher and of a session's init, and what they answer.
 
 use std::io;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::path::PathBuf;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -22,10 +22,23 @@ pub(super) enum ToLauncher {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Moment {
+pub(super) enum Moment {
     BetweenCommands,
     AfterCommand,
+    /// Nothing of the agent's runs any more. [`NowRunning::Nothing`] follows.
+    BeforeIdle,
 }
+
+/// What the provider writes to a second channel, which the launcher reads only when it needs to.
+#[derive(Serialize, Deserialize)]
+pub(super) enum NowRunning {
+    /// This command, or a process that it left. The text is only ever shown.
+    Command(String),
+    /// At most the sessions' shells, which wait for a command.
+    Nothing,
+}
+
+pub(super) const MAX_FINDINGS: usize = 16;
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Checked {
@@ -35,7 +48,7 @@ pub(super) struct Checked {
     pub(super) probes: Option<Vec<Probe>>,
 }
 
-/// How a provider tells from a descriptor, without waking the launcher, that a report is stale.
+/// How a provider tells from a descriptor, without waking another process, that an answer is stale.
 #[derive(Serialize, Deserialize)]
 pub(super) enum Probe {
     /// It has something to read.
@@ -45,6 +58,11 @@ pub(super) enum Probe {
 }
 
 impl Probe {
+    /// `None` if one is missing: the kernel drops descriptors that the receiver has no number for.
+    pub(super) fn pair(probes: Vec<Self>, files: Vec<OwnedFd>) -> Option<Vec<(Self, OwnedFd)>> {
+        (probes.len() == files.len()).then(|| probes.into_iter().zip(files).collect())
+    }
+
     /// An error counts as a change.
     pub(super) fn has_changed(&self, fd: impl AsFd) -> bool {
         match self {
@@ -75,13 +93,15 @@ pub(crate) struct Report {
     pub(crate) uncounted: bool,
 }
 
-/// A protected path that didn't exist before.
+/// Something that the guard has done about a new path.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Finding {
-    pub(crate) path: String,
+    /// For the agent and the user.
+    pub(crate) note: String,
+    /// Of the audit log's `change` event, if there is to be one.
+    pub(crate) action: Option<String>,
+    pub(crate) subject: String,
     pub(crate) rule: String,
-    /// Its new name, if it would have sent the host's git elsewhere.
-    pub(crate) moved_to: Option<String>,
 }
 
 /// How often each limit has been hit since the launcher started.
@@ -113,11 +133,23 @@ pub(super) enum ToInit {
     HasProcesses {
         job: u64,
     },
+    /// Answered with [`Leftovers`].
+    Leftovers,
     KillShell,
     Signal {
         job: u64,
         signal: i32,
     },
+}
+
+/// Whether a session has processes beside its shell.
+#[derive(Serialize, Deserialize)]
+pub(super) enum Leftovers {
+    /// With one probe for each descriptor of the answer, of which one changes if there is such a
+    /// process. There are none where the system has no such files.
+    None(Vec<Probe>),
+    /// Where the system has pidfds, the answer has one for one of them.
+    Some,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

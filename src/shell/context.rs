@@ -11,10 +11,12 @@ use super::output_pool::OutputPool;
 use crate::audit::{Event, Log};
 use crate::policy::Policy;
 use crate::root::{Lookup, Root};
-use crate::sandbox::{Launcher, LimitHits, Moment, Report, SandboxError};
+use crate::sandbox::{
+    Finding, Launcher, LimitHits, Report, RunningCommand, SandboxError, SessionHandle,
+};
 
 pub(crate) struct ShellContext {
-    pub(super) launcher: Launcher,
+    pub(super) launcher: Arc<Launcher>,
     pub(crate) policy: Arc<Policy>,
     pub(crate) root: Arc<Root>,
     pub(crate) audit: Log,
@@ -36,7 +38,7 @@ impl ShellContext {
         root: Arc<Root>,
         audit: Log,
     ) -> Self {
-        let outputs = OutputPool::new(&policy.limits);
+        let (launcher, outputs) = (Arc::new(launcher), OutputPool::new(&policy.limits));
         Self { launcher, policy, root, audit, outputs, last_number: AtomicU64::new(0) }
     }
 
@@ -58,14 +60,24 @@ impl ShellContext {
         Ok(Some(folder.path().to_owned()))
     }
 
-    /// Has the launcher bring masks and protections up to date. No command starts on an error.
-    pub(crate) async fn refresh_rules(&self, moment: Moment) -> Result<RuleCheck, ShellError> {
-        Ok(self.record(&self.launcher.check(moment).await?))
+    /// Call it just before a command starts, which it must not on an error.
+    pub(super) async fn before_command(
+        &self,
+        session: &Arc<SessionHandle>,
+        text: &str,
+    ) -> Result<(RunningCommand, RuleCheck), ShellError> {
+        let (running, report) = self.launcher.begin(session, text).await?;
+        Ok((running, self.record(&report)))
+    }
+
+    /// Has the launcher bring masks and protections up to date, and say what it has found.
+    pub(crate) async fn refresh_rules(&self) -> Result<RuleCheck, ShellError> {
+        Ok(self.record(&self.launcher.check().await?))
     }
 
     /// Builds a session and ends it again.
     pub(crate) async fn try_a_session(&self) -> Result<(), SandboxError> {
-        self.launcher.close(&self.launcher.open().await?).await
+        self.launcher.close(&*self.launcher.open().await?).await
     }
 
     pub(super) async fn finish(&self) -> Vec<String> {
@@ -75,16 +87,17 @@ impl ShellContext {
     /// Notes on a command that has ended: what it planted, and the rules and limits that it met.
     pub(super) async fn after_command(
         &self,
+        running: RunningCommand,
         job: &str,
         before: LimitHits,
         result: &CommandResult<'_>,
     ) -> Vec<String> {
-        let failed = |error: ShellError| RuleCheck {
-            notes: vec![error.to_string()],
+        let failed = |error| RuleCheck {
+            notes: vec![ShellError::from(error).to_string()],
             ..RuleCheck::default()
         };
         let RuleCheck { mut notes, hits, uncounted } =
-            self.refresh_rules(Moment::AfterCommand).await.unwrap_or_else(failed);
+            running.end().await.map_or_else(failed, |report| self.record(&report));
         for LimitHit { key, note, is_guessed } in
             notes::limits_hit(&self.policy.limits, (before, hits), uncounted, result)
         {
@@ -105,18 +118,11 @@ impl ShellContext {
 
     fn record(&self, report: &Report) -> RuleCheck {
         let mut notes = report.notes.clone();
-        for finding in &report.findings {
-            let action = if finding.moved_to.is_some() {
-                "redirect_moved_aside"
-            } else {
-                "protected_path_created"
-            };
-            self.audit.record(Event::Change {
-                action,
-                subject: &finding.path,
-                rule: Some(&finding.rule),
-            });
-            notes.push(notes::finding(&self.root, finding));
+        for Finding { note, action, subject, rule } in &report.findings {
+            if let Some(action) = action {
+                self.audit.record(Event::Change { action, subject, rule: Some(rule) });
+            }
+            notes.push(note.clone());
         }
         if report.more_findings > 0 {
             let subject = format!("{} more", report.more_findings);
@@ -125,7 +131,7 @@ impl ShellContext {
                 subject: &subject,
                 rule: None,
             });
-            notes.push(format!("{subject} protected paths were created."));
+            notes.push(format!("{subject} protected paths were created. `playground requests` lists those that wait for the user."));
         }
         RuleCheck { notes, hits: report.hits, uncounted: report.uncounted }
     }

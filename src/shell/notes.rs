@@ -7,7 +7,7 @@ use std::path::Path;
 use crate::git::layout::ControlFile;
 use crate::policy::{Limits, RuleKind};
 use crate::root::{Kind, Lookup, PathError, Root};
-use crate::sandbox::{Finding, LimitHits};
+use crate::sandbox::LimitHits;
 
 const MAX_RULE_NOTES: usize = 3;
 const MAX_WORDS_TRIED: usize = 64;
@@ -37,18 +37,6 @@ pub(super) struct LimitHit {
     pub(super) note: String,
     /// Only the command's output or status says so.
     pub(super) is_guessed: bool,
-}
-
-pub(super) fn finding(root: &Root, finding: &Finding) -> String {
-    let (path, rule) = (root.shorten(Path::new(&finding.path)).display(), &finding.rule);
-    match &finding.moved_to {
-        Some(name) => format!(
-            "{path} would redirect git outside the sandbox, and was moved aside as {name} ({rule})."
-        ),
-        None => format!(
-            "{path} was created, and is protected from now on ({rule}). Its creation is logged."
-        ),
-    }
 }
 
 pub(super) fn limits_hit(

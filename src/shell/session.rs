@@ -131,7 +131,7 @@ impl Session {
     pub(super) async fn replace_sandbox(&self) -> Result<Arc<SessionHandle>, ShellError> {
         self.close_sandbox().await;
         if !self.destroyed.is_cancelled() {
-            let sandbox = Arc::new(self.context.launcher.open().await?);
+            let sandbox = self.context.launcher.open().await?;
             *self.sandbox.lock() = Some(Arc::clone(&sandbox));
             if !self.destroyed.is_cancelled() {
                 return Ok(sandbox);

@@ -10,7 +10,6 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::{Job, Session, ShellContext, ShellError};
-use crate::sandbox::Moment;
 
 const DEFAULT_NAME: &str = "default";
 const MAX_NAME: usize = 128;
@@ -88,7 +87,7 @@ impl Sessions {
     /// Gives notes on what its processes left in the roots.
     pub(crate) async fn destroy(&self, id: &str) -> Result<Vec<String>, ShellError> {
         self.remove(&*self.find(id)?).await;
-        let check = self.context.refresh_rules(Moment::BetweenCommands).await;
+        let check = self.context.refresh_rules().await;
         Ok(check.map(|check| check.notes).unwrap_or_default())
     }
 

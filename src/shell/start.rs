@@ -20,7 +20,7 @@ use super::shell_process::ShellStatus;
 use super::streams::{self, Flush};
 use super::{Command, Job, Session, ShellError};
 use crate::audit::Event;
-use crate::sandbox::{CommandFiles, LimitHits, Moment, Process, Program, Stream};
+use crate::sandbox::{CommandFiles, LimitHits, Process, Program, RunningCommand, Stream};
 
 const TIMED_OUT: i32 = 124;
 const KILLED: u8 = 137;
@@ -41,6 +41,7 @@ struct RunningJob {
     job: Arc<Job>,
     timeout: Option<Duration>,
     directory: PathBuf,
+    running: RunningCommand,
     hits_before: LimitHits,
     disk_was_full: bool,
     flushes: Vec<Flush>,
@@ -93,7 +94,7 @@ impl ShellLock {
             .take_prepared(&session, &sandbox, command.stdin.is_some() && !in_copy)
             .await?;
         files.command.write_all(command.text.as_bytes())?;
-        let check = context.refresh_rules(Moment::BetweenCommands).await?;
+        let (running, check) = context.before_command(&sandbox, &command.text).await?;
 
         if session.destroyed.is_cancelled() {
             return Err(session.unknown());
@@ -120,6 +121,7 @@ impl ShellLock {
             job: Arc::clone(&job),
             timeout: command.timeout,
             directory: directory.clone().unwrap_or_else(|| cwd.into()),
+            running,
             hits_before: check.hits,
             disk_was_full: command.disk_is_full,
             flushes: Vec::new(),
@@ -259,7 +261,15 @@ impl RunningJob {
 
     async fn finish(self, status: u8, timed_out: bool, cwd: Option<String>) {
         let Self {
-            session, job, directory, hits_before, disk_was_full, flushes, unfinished, ..
+            session,
+            job,
+            directory,
+            running,
+            hits_before,
+            disk_was_full,
+            flushes,
+            unfinished,
+            ..
         } = self;
         for flush in flushes {
             flush.wait().await;
@@ -272,7 +282,7 @@ impl RunningJob {
             disk_was_full,
         };
         job.note(job.sandbox.network_notes());
-        job.note(session.context.after_command(&job.id, hits_before, &result).await);
+        job.note(session.context.after_command(running, &job.id, hits_before, &result).await);
         session.context.audit.record(Event::Exit {
             session: &session.id,
             job: &job.id,

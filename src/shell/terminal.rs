@@ -62,6 +62,8 @@ async fn run_in_sandbox(
     let mut signals = PASSED_ON.iter().map(listen).collect::<io::Result<Vec<_>>>()?;
     let sandbox = context.launcher.open().await?;
     let (session, job) = (&context.id("session", 0), &context.id("job", 0));
+    let (running, check) = context.before_command(&sandbox, shown).await?;
+    tell_the_user(&check.notes);
     context.audit.record(Event::Command { session, job, command: shown });
 
     let streams = choose_streams();
@@ -82,7 +84,15 @@ async fn run_in_sandbox(
         .transpose()?;
     let relays = relay(streams, std::mem::take(&mut process.streams))?;
 
-    let status = pass_on_signals(&mut process, &sandbox, &mut signals, terminal.as_ref()).await;
+    let status = loop {
+        tokio::select! {
+            status = pass_on_signals(&mut process, &sandbox, &mut signals, terminal.as_ref()) => break status,
+            // The command may run for hours, so the user hears at once of a file that is taken out.
+            Ok(()) = context.launcher.wait_for_findings() => {
+                tell_the_user(&context.refresh_rules().await.map_or_else(|it| vec![it.to_string()], |it| it.notes));
+            }
+        }
+    };
     // This ends what the command left running, and so the streams.
     sandbox.kill_all().await;
     context.launcher.close(&sandbox).await?;
@@ -97,7 +107,7 @@ async fn run_in_sandbox(
         directory: &directory,
         disk_was_full: disk_is_full,
     };
-    let mut notes = context.after_command(job, Default::default(), &result).await;
+    let mut notes = context.after_command(running, job, Default::default(), &result).await;
     notes.extend(sandbox.network_notes());
     context.audit.record(Event::Exit { session, job, exit_code, timed_out: false });
     tracing::info!(exit_code, "command ended");
@@ -110,6 +120,15 @@ fn choose_streams() -> [Stream; 3] {
     let both = if isatty(stdin()) && isatty(stdout()) { Stream::Terminal } else { Stream::Pipe };
     // One stream for `2>&1` keeps the order of the two.
     [both, both, if file(stdout()) == file(stderr()) { Stream::Same } else { Stream::Pipe }]
+}
+
+fn tell_the_user(notes: &[String]) {
+    // A raw terminal doesn't return to the start of the line by itself.
+    let line_end = if isatty(stderr()) { "\r\n" } else { "\n" };
+    for note in notes {
+        let line = format!("playground: {}{line_end}", note.replace(char::is_control, "?"));
+        let _ = io::stderr().write_all(line.as_bytes());
+    }
 }
 
 async fn pass_on_signals(

@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::bench::{Bench, by_turns, program, time};
 use super::peers::{self, Bash};
 use super::row::{Row, Unit};
+use super::server::Server;
 use super::trees;
 
 const BASH: &str = "bash on a pipe";
@@ -22,6 +23,24 @@ pub fn run(bench: &Bench) -> Vec<Row> {
 pub fn exec(bench: &Bench) -> Vec<Row> {
     let times = inside_and_outside(bench, &bench.root, (100, 50), "/bin/true", "");
     vec![Row::timed("warm `exec` of `/bin/true`", BASH, times).at_most(1.5)]
+}
+
+/// How long a new name escapes its rule, as a command that spins on it sees.
+pub fn guard(bench: &Bench) -> Vec<Row> {
+    let mut server = Server::start(bench.playground().args(["mcp", "--policy", "strict"]));
+    let mut window = |name: &str, test: &str| {
+        let (_, times) = server.exec(&format!(
+            "start=$EPOCHREALTIME; : >{name}; while [ {test} {name} ]; do :; done; \
+             echo $((${{EPOCHREALTIME/[.,]}} - ${{start/[.,]}}))"
+        ));
+        times.trim().parse::<f64>().unwrap() / 1e6
+    };
+    let secrets: Vec<_> = (0..200).map(|round| window(&format!("{round}.key"), "-r")).collect();
+    let planted: Vec<_> = (0..200).map(|_| window(".mcp.json", "-e")).collect();
+    vec![
+        Row::new("a new secret is readable for", Unit::Seconds, &secrets),
+        Row::new("a planted file is in place for", Unit::Seconds, &planted),
+    ]
 }
 
 /// A clean debug build of the crate memchr, or of ten copies of it.

@@ -121,11 +121,13 @@ fn a_planted_redirect_is_moved_aside() {
     let fixture = repository();
     let mut client = fixture.serve();
     let plant = "cp -r .git other && git config -f other/config planted.key 1 && echo ../other >.git/commondir";
-    let planted =
-        client.call("exec", json!({ "command": format!("{plant} && git config planted.key") }));
-    assert_eq!(planted.data()["stdout"], "1\n", "the redirect works while the command runs");
+    let planted = client.call("exec", json!({ "command": plant }));
     assert_has(planted.text(), "commondir");
     assert_lacks(fixture.git(&["config", "--list"]), "planted");
+
+    drop(client);
+    fixture.write(".git/commondir", "../other\n");
+    assert_eq!(fixture.git(&["config", "planted.key"]), "1\n", "it would have worked");
 }
 
 #[test]

@@ -120,7 +120,7 @@ fn a_new_protected_path_is_refused_to_tools_and_reported_from_the_shell() {
     let created = client.call("exec", json!({ "command": "echo {} >.mcp.js''on" }));
     assert_has(created.ok(), ".mcp.json");
     assert_has(created.data().to_string(), ".mcp.json");
-    assert_has(client.sh_fails("echo x >.mcp.json"), READ_ONLY);
+    assert!(!fixture.root.join(".mcp.json").exists());
     let log = fixture.command().args(["audit", "show", "--event", "change"]).output().unwrap();
     assert_has(String::from_utf8_lossy(&log.stdout), ".mcp.json");
 }

@@ -74,13 +74,12 @@ fn a_hidden_file_moved_deeper_than_the_scan_goes_stays_masked() {
     let fixture = Fixture::new();
     fixture.write("folder/a.key", "secret");
     fixture.write("folder/plain", "plain");
-    let deep = "d/".repeat(300);
-    assert_eq!(
-        fixture
-            .serve_with(HIDE)
-            .sh(&format!("mkdir -p {deep} && mv folder {deep} && cat {deep}folder/plain")),
-        "plain"
+    // In two halves, as a folder that is too deep is masked as soon as it exists.
+    let (half, deep) = ("d/".repeat(150), "d/".repeat(300));
+    let bury = format!(
+        "mkdir -p {half} lower/{half} && mv folder lower/{half} && cat lower/{half}folder/plain && mv lower/d {half}"
     );
+    assert_eq!(fixture.serve_with(HIDE).sh(&bury), "plain");
     assert_has(
         fixture.serve_with(HIDE).sh_fails(&format!("cat {deep}folder/a.key")),
         "Permission denied",
@@ -93,11 +92,16 @@ fn a_redirect_is_moved_aside_even_if_the_server_is_killed_first() {
     fixture.git(&["init", "-q"]);
     let mut client = fixture.serve();
     assert_has(notes(&client.exec("echo x >.git/config.worktree")), "moved aside");
-    client.begin("exec", json!({ "command": "echo /tmp >.git/commondir; sleep 100" }));
-    let planted = fixture.root.join(".git/commondir");
-    crate::support::eventually("it is planted", || planted.exists());
+    // It is planted as the server dies, by the handler of the SIGTERM that follows.
+    let plant =
+        "trap 'echo /tmp >.git/commondir; touch planted' TERM; touch ready; sleep 100 & wait";
+    client.begin("exec", json!({ "command": plant, "background": true }));
+    crate::support::eventually("it is ready", || fixture.root.join("ready").exists());
     client.signal(rustix::process::Signal::KILL);
-    crate::support::eventually("it is moved aside", || !planted.exists());
+    crate::support::eventually("it is planted", || fixture.root.join("planted").exists());
+    crate::support::eventually("it is moved aside", || {
+        !fixture.root.join(".git/commondir").exists()
+    });
 }
 
 #[test]
@@ -116,7 +120,7 @@ fn a_read_only_policy_holds_in_the_shell_and_is_named() {
 fn a_flood_of_protected_paths_leaves_no_redirect_in_place() {
     let fixture = Fixture::new();
     fixture.git(&["init", "-q"]);
-    let mut client = fixture.serve_with("[files]\nprotect = [\"*.lock\"]");
+    let mut client = fixture.serve_with("[files]\nappend_only = [\"*.lock\"]");
     let flooded = client.exec("touch {1..20001}.lock; echo /tmp >.git/commondir");
     assert_has(notes(&flooded), "over 20000 paths");
     assert!(!fixture.root.join(".git/commondir").exists());

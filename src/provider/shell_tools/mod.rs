@@ -19,7 +19,6 @@ use super::reply::{Outcome, ToolError};
 use super::tool::Tool;
 use crate::audit::Event;
 use crate::files::Quota;
-use crate::sandbox::Moment;
 use crate::shell::{Command, Job, ReadFrom, SessionOptions, Sessions, ShellError};
 
 const DEFAULT_TIMEOUT_MS: u64 = 300_000;
@@ -91,6 +90,9 @@ async fn exec(shell: Arc<ShellTools>, call: Call, asked: Exec) -> Outcome {
         job.kill().await;
     }
     disk::mention(&call, &shell.quota, &job, disk_is_full).await;
+    if job.exit().is_none() {
+        shell.mention_findings(&job).await;
+    }
     Ok(render::job(
         &job,
         job.read(ReadFrom::BothEnds, budget(&call)),
@@ -128,7 +130,7 @@ struct WriteJob {
 async fn write_job(shell: Arc<ShellTools>, call: Call, asked: WriteJob) -> Outcome {
     let job = shell.sessions.job(&asked.job)?;
     // The job may be a shell, and this its next command.
-    job.note(shell.sessions.context.refresh_rules(Moment::BetweenCommands).await?.notes);
+    job.note(shell.sessions.context.refresh_rules().await?.notes);
     job.write(&asked.stdin, asked.close).await?;
     shell.read(&call, &job, None, deadline(asked.wait_ms, DEFAULT_WRITE_WAIT_MS)).await
 }
@@ -186,7 +188,15 @@ impl ShellTools {
             .run_until_cancelled(output)
             .await
             .ok_or(ToolError::new("Cancelled."))?;
+        self.mention_findings(job).await;
         Ok(render::job(job, job.read(ReadFrom::Cursor(cursor), budget(call)), None))
+    }
+
+    /// What the guard has done while a job runs, or a process that it left.
+    async fn mention_findings(&self, job: &Job) {
+        job.note(
+            self.sessions.context.refresh_rules().await.map(|it| it.notes).unwrap_or_default(),
+        );
     }
 
     fn refused(&self, error: ShellError, subject: &str) -> ToolError {

@@ -41,6 +41,11 @@ pub(crate) fn apply(
     }
 }
 
+/// `unmount` takes a path, in which a session could swap a folder for a link. So the mount stays.
+pub(crate) fn remove(_: &SharedMounts, _: &Path) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
 /// A mount follows its file, but a rule follows the name: a renamed parent would shed it.
 /// Gives the last parent, in the view.
 #[expect(clippy::disallowed_methods, reason = "nmount(2) takes paths")]

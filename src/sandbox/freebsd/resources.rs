@@ -116,7 +116,7 @@ impl Resources {
     }
 
     /// Never: the kernel holds every limit.
-    pub(crate) fn supervise(&mut self, _: &[Pid]) -> Option<Duration> {
+    pub(crate) fn supervise(&mut self, _: &[Pid], _is_live: bool) -> Option<Duration> {
         None
     }
 

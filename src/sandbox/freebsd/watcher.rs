@@ -1,4 +1,4 @@
-//! FreeBSD 14 can't say which names are new in a tree, so every check is a scan.
+//! FreeBSD 14 can't say which names are new in a tree, so every update is a scan.
 
 use std::ffi::OsStr;
 use std::io;
@@ -24,7 +24,10 @@ impl Watcher {
     }
 
     /// `None` asks for a scan.
-    pub(crate) fn new_paths(&mut self, _: impl Fn(&OsStr) -> bool) -> Option<Vec<PathBuf>> {
+    pub(crate) fn changes(
+        &mut self,
+        _: impl Fn(&Path, &OsStr) -> bool,
+    ) -> Option<(Vec<PathBuf>, Vec<PathBuf>)> {
         None
     }
 }

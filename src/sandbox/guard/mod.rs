@@ -1,144 +1,198 @@
-//! Holds `hide`, `protect` and `append_only` in the shell, with a mount on each path they name.
+//! Holds `hide`, `protect` and `append_only` in the shell, also while commands run.
 //!
-//! The roots are scanned once. From then on the system's watcher says what is new, where it can,
-//! so a command in a large tree costs no more than one in a small tree.
+//! A path that a rule names gets a mount, and from then on the kernel holds the rule. But a mount
+//! needs a file to lie on, and a rename on the host detaches it. So the guard follows the roots'
+//! changes: it mounts on what the host makes or replaces, and takes out a protected file that a
+//! session may have made.
 
+mod covered;
+mod findings;
+mod planted;
 mod redirect;
 mod scan;
 mod unlocked;
 
-use std::collections::HashMap;
 use std::os::fd::BorrowedFd;
-use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
-use self::scan::{MAX_MATCHES, RuleMatch, Scanner};
-use crate::git::layout::ControlFile;
+use self::covered::Covered;
+use self::findings::Findings;
+use self::planted::{Disposal, Planted};
+use self::scan::{RuleMatch, Scanner, Verdict};
+use crate::git::layout::{self, ControlFile};
 use crate::policy::RuleKind;
+use crate::sandbox::activity::Activity;
+use crate::sandbox::protocol::Moment;
 use crate::sandbox::system::{SharedMounts, cover};
-use crate::sandbox::{Finding, Moment, Plan, Report, SandboxError, Step};
+use crate::sandbox::{Plan, Report, SandboxError};
 
-const MAX_FINDINGS: usize = 16;
-const MAX_PATH_SHOWN: usize = 200;
+/// Where the roots can't be watched, they are scanned while anything runs: at most this often, and
+/// for at most a fifth of the time.
+const SCAN_INTERVAL: Duration = Duration::from_millis(100);
+const PAUSE_PER_SCAN: u32 = 4;
 
 pub(super) struct Guard {
     scanner: Scanner,
-    seen: Seen,
-    /// Redirects that could not be moved aside, and why. Each check tries again.
-    stuck: HashMap<PathBuf, std::io::Error>,
-    /// Kept until a check succeeds, so that a failed one loses none.
-    unreported: Report,
+    covered: Covered,
+    planted: Planted,
+    findings: Findings,
+    /// When to scan, if there is no watcher. Absent until the first scan.
+    next_scan: Option<Instant>,
 }
 
-/// The inode last seen at each ruled path, to tell what is new from what has only moved.
-#[derive(Default)]
-struct Seen(HashMap<PathBuf, u64>);
+/// What one decision depends on, beside the path.
+#[derive(Clone, Copy)]
+struct Situation {
+    is_first_scan: bool,
+    /// A session may have made the path. The kernel doesn't say who did.
+    is_live: bool,
+    /// What the command was in the middle of writing is complete.
+    is_after_command: bool,
+}
 
 impl Guard {
-    pub(super) fn start(plan: &Plan, shared: &SharedMounts) -> Result<Self, SandboxError> {
-        let (seen, stuck, unreported) = Default::default();
-        let mut guard = Self { scanner: Scanner::new(), seen, stuck, unreported };
-        guard.catch_up(plan, shared, None)?;
+    pub(super) fn start(
+        plan: &Plan,
+        mounts: &SharedMounts,
+        activity: &mut Activity,
+    ) -> Result<Self, SandboxError> {
+        let (scanner, covered, planted, findings, next_scan) = Default::default();
+        let mut guard = Self { scanner, covered, planted, findings, next_scan };
+        guard.update(plan, mounts, activity, Some(Moment::BetweenCommands))?;
         Ok(guard)
     }
 
-    pub(super) fn check(
+    /// Acts on all that has changed in the roots. With no `moment`, an event or a timer is the cause.
+    ///
+    /// After an error the next update scans everything, and no command starts until one succeeds.
+    pub(super) fn update(
         &mut self,
         plan: &Plan,
-        shared: &SharedMounts,
-        moment: Moment,
-        report: &mut Report,
-    ) -> Result<(), SandboxError> {
-        self.catch_up(plan, shared, Some(moment))?;
-        *report = std::mem::take(&mut self.unreported);
-        Ok(())
-    }
-
-    /// Readable when a check may find something new. Absent where only a scan can tell.
-    pub(super) fn events(&self) -> Option<BorrowedFd<'_>> {
-        self.scanner.events()
-    }
-
-    /// With no `moment` this is the first scan, at which nothing counts as new.
-    fn catch_up(
-        &mut self,
-        plan: &Plan,
-        shared: &SharedMounts,
+        mounts: &SharedMounts,
+        activity: &mut Activity,
         moment: Option<Moment>,
     ) -> Result<(), SandboxError> {
-        let Self { scanner, seen, stuck, unreported } = self;
-        // Redirects go as they are met, so that no later failure or flood can leave one in place.
-        let (changes, _unlocked) = scanner.changes(plan, &mut |found| {
-            let was_stuck = stuck.remove(&found.path).is_some();
-            if found.rule.kind != RuleKind::Protect || seen.0.get(&found.path) == Some(&found.inode)
-            {
-                return true;
-            }
-            let is_planted = was_stuck
-                || redirect::is_planted(plan, &found.path, seen.has_config_beside(found), moment);
-            let moved_to = match is_planted.then(|| redirect::move_aside(plan, &found.path)) {
-                None => None,
-                Some(Ok(moved_to)) => moved_to,
-                Some(Err(cause)) => {
-                    stuck.insert(found.path.clone(), cause);
-                    return false;
-                }
+        let (start, is_first_scan) = (Instant::now(), self.next_scan.is_none());
+        let is_after_command = matches!(moment, Some(Moment::AfterCommand | Moment::BeforeIdle));
+        let Self { scanner, covered, planted, findings, .. } = self;
+        // A shell that loses its provider runs its EXIT trap. Only an event shows that a file is
+        // that recent: a scan would also find what the host has made since the last command.
+        let is_orphaned = activity.has_lost_provider() && scanner.events().is_some();
+
+        let mut changes = scanner.changes(plan, is_after_command, &mut |found| {
+            let is_live = (activity.is_live() || is_orphaned) && plan.sessions_can_write();
+            let situation = Situation { is_first_scan, is_live, is_after_command };
+            let (verdict, disposal) = match planted.holds(&found.path) {
+                true => (Verdict::Ignore, None),
+                false => decide(plan, covered, findings, found, situation),
             };
-            let stays = moved_to.is_none();
-            if !stays || (moment.is_some() && seen.is_new(found)) {
-                add_finding(unreported, found, moved_to);
+            if let Some(disposal) = disposal {
+                planted.add(plan, findings, found, disposal, activity.command());
             }
-            stays
-        })?;
-        // One that this scan was kept from seeing is still there.
-        stuck.retain(|path, _| !redirect::has_gone(plan, path));
-        let mut held: Vec<_> = stuck
-            .iter()
-            .map(|(path, cause)| {
-                Err(cause).step(format_args!(
-                    "move aside {path:?}, which redirects git outside the sandbox"
-                ))
-            })
-            .collect();
-        held.extend(changes.into_iter().map(|found| self.hold(plan, shared, found)));
-        // The next check tries everything again, and no command starts until one succeeds.
+            verdict
+        });
+        let is_live = activity.is_live();
+        covered.note_removals(plan, &changes.removed, is_live);
+
+        // Every path is tried, so that one failure leaves no other path open.
+        let mut held = vec![covered.make_room(&mut changes.to_cover)];
+        held.extend(changes.to_cover.into_iter().map(|it| self.cover(plan, mounts, it)));
+        let Self { covered, planted, findings, .. } = self;
+        let moment = if is_live { moment } else { moment.map(|_| Moment::BeforeIdle) };
+        held.insert(0, planted.take_out_due(plan, mounts, covered, findings, moment));
+        planted.make_requests(plan, findings, moment);
+
+        self.next_scan = Some(Instant::now() + SCAN_INTERVAL.max(start.elapsed() * PAUSE_PER_SCAN));
         held.into_iter().collect::<Result<(), _>>().inspect_err(|_| self.scanner.forget())
     }
 
-    fn hold(
+    /// Puts a mount on a path, which counts as the user's from then on.
+    fn cover(
         &mut self,
         plan: &Plan,
-        shared: &SharedMounts,
+        mounts: &SharedMounts,
         found: RuleMatch,
     ) -> Result<(), SandboxError> {
-        cover::apply(plan, shared, &found.path, &found.rule)?;
-        if self.seen.0.len() >= 2 * MAX_MATCHES {
-            self.seen.0.retain(|path, _| !redirect::has_gone(plan, path));
+        self.covered.add(&found);
+        cover::apply(plan, mounts, &found.path, &found.rule)
+    }
+
+    /// Readable when it is time for an update.
+    pub(super) fn descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        self.scanner.events().into_iter()
+    }
+
+    /// When it is time for an update in any case.
+    pub(super) fn deadline(&self, plan: &Plan, is_live: bool) -> Option<Instant> {
+        let scan = self.next_scan.filter(|_| is_live && !self.scanner.is_watching(plan));
+        scan.into_iter().chain(self.planted.deadline()).min()
+    }
+
+    /// Whether an update has nothing to do until one of [`Self::descriptors`] is readable.
+    pub(super) fn is_settled(&self, plan: &Plan) -> bool {
+        self.scanner.is_watching(plan) && !self.scanner.has_deferred() && self.planted.is_empty()
+    }
+
+    pub(super) fn has_findings(&self) -> bool {
+        !self.findings.is_empty()
+    }
+
+    pub(super) fn take_report(&mut self) -> Report {
+        self.findings.take()
+    }
+}
+
+/// What to do with a path that a rule names, and how to take it out if it is not to stay.
+fn decide(
+    plan: &Plan,
+    covered: &Covered,
+    findings: &mut Findings,
+    found: &RuleMatch,
+    Situation { is_first_scan, is_live, is_after_command }: Situation,
+) -> (Verdict, Option<Disposal>) {
+    // No session can replace a file that has a mount on it, so this is the host's doing.
+    if covered.has(found, is_live) {
+        return (Verdict::Cover, None);
+    }
+    // A mount would make git's next write fail, as it does the second `>>` to a new log.
+    let is_being_written = is_live && !is_after_command;
+    match found.rule.kind {
+        RuleKind::Hide if is_live => findings.hidden(plan, found),
+        RuleKind::AppendOnly if is_being_written => return (Verdict::Defer, None),
+        RuleKind::Hide | RuleKind::AppendOnly => {}
+        RuleKind::Protect => {
+            if is_gits(plan, found) {
+                if is_being_written && !layout::is_stray_commondir(&found.path) {
+                    return (Verdict::Defer, None);
+                }
+                let is_in_users_repository = [ControlFile::Config, ControlFile::Commondir]
+                    .iter()
+                    .any(|it| covered.has_path(&found.path.with_file_name(it.name())));
+                if redirect::is_planted(
+                    plan,
+                    &found.path,
+                    is_first_scan,
+                    is_live && is_in_users_repository,
+                ) {
+                    return (Verdict::Ignore, Some(Disposal::MoveAside));
+                }
+            } else if is_live && found.is_folder {
+                return (Verdict::Watch, None);
+            } else if is_live {
+                return (Verdict::Ignore, Some(Disposal::Request));
+            }
+            if !is_first_scan {
+                findings.created(plan, found);
+            }
         }
-        self.seen.0.insert(found.path, found.inode);
-        Ok(())
     }
+    (Verdict::Cover, None)
 }
 
-impl Seen {
-    /// A path that the host has replaced isn't new, nor one whose folder was renamed.
-    fn is_new(&self, found: &RuleMatch) -> bool {
-        let has_moved_from = |(path, inode): (&PathBuf, &u64)| {
-            *inode == found.inode && path.file_name() == found.path.file_name()
-        };
-        !self.0.contains_key(&found.path) && !self.0.iter().any(has_moved_from)
-    }
-
-    fn has_config_beside(&self, found: &RuleMatch) -> bool {
-        let names = [ControlFile::Config, ControlFile::Commondir].map(ControlFile::name);
-        names.iter().any(|it| self.0.contains_key(&found.path.with_file_name(it)))
-    }
-}
-
-fn add_finding(report: &mut Report, found: &RuleMatch, moved_to: Option<String>) {
-    if report.findings.len() == MAX_FINDINGS {
-        report.more_findings += 1;
-        return;
-    }
-    let path = found.path.to_string_lossy().chars().take(MAX_PATH_SHOWN).collect();
-    report.findings.push(Finding { path, rule: found.rule.to_string(), moved_to });
+/// Whether git itself makes such a path, as `git init` and `git clone` do.
+fn is_gits(plan: &Plan, found: &RuleMatch) -> bool {
+    let mut folders = found.path.ancestors().take_while(|it| plan.root.contains(it));
+    found.watched_folder.is_none()
+        && (ControlFile::of(&found.path).is_some()
+            || folders.any(|it| it.ends_with(layout::DOT_GIT)))
 }

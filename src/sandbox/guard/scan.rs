@@ -1,6 +1,6 @@
 //! Finds the paths that a rule names: all at first, and then those that have appeared since.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::io::{self, ErrorKind};
 use std::os::fd::BorrowedFd;
@@ -11,8 +11,8 @@ use cap_std::fs::MetadataExt;
 use super::unlocked::{TO_LIST, Unlocked, is_locked_by_another};
 use crate::policy::{Rule, RuleKind};
 use crate::root::{Flow, Folder, Kind};
+use crate::sandbox::Plan;
 use crate::sandbox::system::Watcher;
-use crate::sandbox::{Plan, SandboxError, Step};
 
 /// Linux allows a namespace 100,000 mounts, and each path may need a few pins.
 pub(super) const MAX_MATCHES: usize = 20_000;
@@ -22,24 +22,48 @@ pub(super) struct RuleMatch {
     pub(super) path: PathBuf,
     pub(super) rule: Rule,
     pub(super) inode: u64,
+    pub(super) parent_inode: u64,
+    pub(super) is_folder: bool,
+    /// The folder above it for which the verdict was [`Verdict::Watch`].
+    pub(super) watched_folder: Option<PathBuf>,
 }
 
-/// Sees each ruled path as it is met, however many there are, and says whether it is still there.
-type Visitor<'a> = &'a mut dyn FnMut(&RuleMatch) -> bool;
+#[derive(Clone, Copy)]
+pub(super) enum Verdict {
+    /// It gets a mount.
+    Cover,
+    Ignore,
+    /// It is shown again when a command ends.
+    Defer,
+    /// A protected folder that a session may have made. A mount on it would stop no process that
+    /// already has it open or as its directory. So it gets none, and each file in it is a match.
+    Watch,
+}
 
+/// Sees each match as it is met, however many there are.
+type Visitor<'a> = &'a mut dyn FnMut(&RuleMatch) -> Verdict;
+
+#[derive(Default)]
+pub(super) struct Changes {
+    /// A folder comes before what it holds.
+    pub(super) to_cover: Vec<RuleMatch>,
+    /// Paths at or below which something may have been removed.
+    pub(super) removed: Vec<PathBuf>,
+    /// The folders on the way, which stay open to us until this is dropped.
+    _unlocked: Unlocked,
+}
+
+#[derive(Default)]
 pub(super) struct Scanner {
     watcher: Watcher,
-    /// Ordered, so that a folder is covered before what it holds.
     found: BTreeMap<PathBuf, RuleMatch>,
     unlocked: Unlocked,
+    deferred: BTreeSet<PathBuf>,
+    watched_folders: BTreeSet<PathBuf>,
 }
 
 impl Scanner {
-    pub(super) fn new() -> Self {
-        Self { watcher: Watcher::default(), found: BTreeMap::new(), unlocked: Unlocked::default() }
-    }
-
-    /// Makes the next call of [`Self::changes`] give every ruled path.
+    /// Makes the next call of [`Self::changes`] visit every match.
     pub(super) fn forget(&mut self) {
         self.watcher.forget();
     }
@@ -48,27 +72,45 @@ impl Scanner {
         self.watcher.events()
     }
 
-    /// Also gives the folders on the way to them that had to be unlocked.
-    pub(super) fn changes(
-        &mut self,
-        plan: &Plan,
-        visit: Visitor,
-    ) -> Result<(Vec<RuleMatch>, Unlocked), SandboxError> {
+    /// If not, only a scan can tell what has changed.
+    pub(super) fn is_watching(&self, plan: &Plan) -> bool {
+        self.events().is_some() || !plan.has_rules()
+    }
+
+    pub(super) fn has_deferred(&self) -> bool {
+        !self.deferred.is_empty()
+    }
+
+    pub(super) fn changes(&mut self, plan: &Plan, with_deferred: bool, visit: Visitor) -> Changes {
         if !plan.has_rules() {
-            return Ok(Default::default());
+            return Changes::default();
         }
-        match self.watcher.new_paths(|name| plan.could_rule(name)) {
-            Some(paths) => paths.iter().for_each(|path| self.examine_path(plan, visit, path)),
-            None => self.scan_all(plan, visit),
+        let deferred =
+            if with_deferred { std::mem::take(&mut self.deferred) } else { BTreeSet::new() };
+        let watched = &self.watched_folders;
+        let is_wanted = |folder: &Path, name: &OsStr| {
+            plan.could_rule(name) || top_of(watched, folder).is_some()
+        };
+        let events = self.watcher.changes(is_wanted).filter(|_| deferred.len() <= MAX_MATCHES);
+        let removed = match events {
+            Some((mut added, removed)) => {
+                added.extend(deferred);
+                added.sort_unstable();
+                added.dedup();
+                added.iter().for_each(|path| self.examine_path(plan, visit, path));
+                removed
+            }
+            None => {
+                self.scan_all(plan, visit);
+                plan.trees().map(|tree| tree.path().to_owned()).collect()
+            }
+        };
+        if !removed.is_empty() {
+            self.watched_folders
+                .retain(|it| !removed.iter().any(|top| it.starts_with(top)) || !has_gone(plan, it));
         }
-        let (found, unlocked) =
-            (std::mem::take(&mut self.found), std::mem::take(&mut self.unlocked));
-        if found.len() > MAX_MATCHES {
-            self.forget();
-            let cause = format!("they name over {MAX_MATCHES} paths; name their folders instead");
-            return Err(cause).step("hold the policy's file rules in the shell");
-        }
-        Ok((found.into_values().collect(), unlocked))
+        let to_cover = std::mem::take(&mut self.found).into_values().collect();
+        Changes { to_cover, removed, _unlocked: std::mem::take(&mut self.unlocked) }
     }
 
     fn scan_all(&mut self, plan: &Plan, visit: Visitor) {
@@ -82,8 +124,7 @@ impl Scanner {
 
     /// A path that has gone again is no matter: if it was renamed, there is an event for that.
     fn examine_path(&mut self, plan: &Plan, visit: Visitor, path: &Path) {
-        let unlock = |folder: &Folder| self.unlocked.add(plan, folder, TO_LIST);
-        let found = open_parent_with(plan, path, unlock)
+        let found = open_parent_unlocking(plan, path, &mut self.unlocked)
             .and_then(|(parent, name)| Ok((Kind::of(&parent.metadata(name)?), parent, name)));
         let Ok((kind, parent, name)) = found.inspect_err(|it| self.missed(plan, path, it)) else {
             return;
@@ -120,15 +161,34 @@ impl Scanner {
         path: &Path,
         kind: Kind,
     ) -> Flow {
-        if plan.could_rule(name)
-            && let Some(rule) = own_rule(plan, parent, path, kind)
+        let (watched_folder, is_folder) =
+            (top_of(&self.watched_folders, path), kind == Kind::Folder);
+        let rule = match watched_folder {
+            Some(_) => {
+                plan.root.rule_for(path, kind).filter(|it| !is_folder || it.kind == RuleKind::Hide)
+            }
+            None => plan.could_rule(name).then(|| own_rule(plan, parent, path, kind)).flatten(),
+        };
+        // A file or link that has taken a watched folder's name lies in none.
+        let watched_folder = watched_folder.filter(|it| *it != path).map(Path::to_owned);
+        if let Some(rule) = rule
             && let Ok(metadata) =
                 parent.metadata(name).inspect_err(|it| self.missed(plan, path, it))
         {
-            let is_hidden = rule.kind == RuleKind::Hide;
-            let ruled = RuleMatch { path: path.to_owned(), rule, inode: metadata.ino() };
-            if visit(&ruled) {
-                self.keep(ruled);
+            let (is_hidden, path, inode) =
+                (rule.kind == RuleKind::Hide, path.to_owned(), metadata.ino());
+            let parent_inode = parent.own_metadata().map_or(0, |it| it.ino());
+            let found = RuleMatch { path, rule, inode, parent_inode, is_folder, watched_folder };
+            // One past a bound is enough to know that there are too many.
+            match visit(&found) {
+                Verdict::Watch if self.watched_folders.len() < MAX_MATCHES => {
+                    _ = self.watched_folders.insert(found.path)
+                }
+                Verdict::Defer if self.deferred.len() <= MAX_MATCHES => {
+                    _ = self.deferred.insert(found.path)
+                }
+                Verdict::Cover | Verdict::Watch => self.keep(found),
+                Verdict::Ignore | Verdict::Defer => {}
             }
             if is_hidden {
                 return Flow::Prune;
@@ -158,18 +218,31 @@ impl Scanner {
     /// A folder that can't be looked into might hold a hidden file.
     fn mask_unseen(&mut self, plan: &Plan, path: &Path, error: &io::Error) {
         self.missed(plan, path, error);
-        if plan.policy.files.rules.has(RuleKind::Hide) {
+        // A folder that has just been replaced by a file has an event of its own.
+        if plan.policy.files.rules.has(RuleKind::Hide) && error.kind() != ErrorKind::NotADirectory {
             let rule = Rule { kind: RuleKind::Hide, pattern: "(too deep, or unreadable)".into() };
-            self.keep(RuleMatch { path: path.to_owned(), rule, inode: 0 });
+            let (path, watched_folder) = (path.to_owned(), None);
+            self.keep(RuleMatch {
+                path,
+                rule,
+                inode: 0,
+                parent_inode: 0,
+                is_folder: true,
+                watched_folder,
+            });
         }
     }
 
-    /// One past the bound is enough to know that there are too many.
-    fn keep(&mut self, ruled: RuleMatch) {
+    fn keep(&mut self, found: RuleMatch) {
         if self.found.len() <= MAX_MATCHES {
-            self.found.insert(ruled.path.clone(), ruled);
+            self.found.insert(found.path.clone(), found);
         }
     }
+}
+
+/// The one of `folders` that is `path` or holds it.
+fn top_of<'p>(folders: &BTreeSet<PathBuf>, path: &'p Path) -> Option<&'p Path> {
+    if folders.is_empty() { None } else { path.ancestors().find(|it| folders.contains(*it)) }
 }
 
 /// The rule on a path, unless the mount on a folder above already holds it.
@@ -191,6 +264,19 @@ fn is_kept_by_another(plan: &Plan, path: &Path) -> bool {
 
 pub(super) fn open_parent<'p>(plan: &Plan, path: &'p Path) -> io::Result<(Folder, &'p OsStr)> {
     open_parent_with(plan, path, |_| ())
+}
+
+pub(super) fn open_parent_unlocking<'p>(
+    plan: &Plan,
+    path: &'p Path,
+    unlocked: &mut Unlocked,
+) -> io::Result<(Folder, &'p OsStr)> {
+    open_parent_with(plan, path, |folder| unlocked.add(plan, folder, TO_LIST))
+}
+
+pub(super) fn has_gone(plan: &Plan, path: &Path) -> bool {
+    let found = open_parent(plan, path).and_then(|(parent, name)| parent.metadata(name));
+    found.is_err_and(|error| error.kind() != ErrorKind::PermissionDenied)
 }
 
 fn open_parent_with<'p>(

@@ -12,14 +12,14 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::PathBuf;
 
 use rustix::fs::{MemfdFlags, memfd_create};
-use rustix::process::{Pid, Signal, kill_process, kill_process_group, setsid};
+use rustix::process::{Pid, Signal, getpid, kill_process, kill_process_group, setsid};
 use serde_json::Value;
 
 use self::monitor::Monitored;
 pub(super) use self::proxy_sockets::ProxySockets;
 use crate::sandbox::posix::control_files;
 use crate::sandbox::posix::processes::{self, ProcessId};
-use crate::sandbox::protocol::ToInit;
+use crate::sandbox::protocol::{Leftovers, Probe, ToInit};
 use crate::sandbox::rpc::{self, Reply};
 use crate::sandbox::{
     INTERRUPT, Launch, Plan, Program, SandboxError, SessionInfo, Step, control_file, posix,
@@ -113,6 +113,7 @@ impl Init<'_> {
             ToInit::HasProcesses { job } => {
                 return rpc::reply(!processes::trees(self.tops_of(job)).is_empty(), descriptors);
             }
+            ToInit::Leftovers => return self.describe_leftovers(),
             ToInit::KillShell => self.kill_shell(),
             ToInit::Signal { job, signal } => {
                 let program = self.apart.get(&job).and_then(Monitored::program);
@@ -186,6 +187,51 @@ impl Init<'_> {
             .flat_map(below)
             .filter_map(ProcessId::of)
             .collect()
+    }
+
+    /// The tops of all trees of processes but the shell and the monitors. The order is upward, as
+    /// that is the way in which an orphan moves.
+    fn beside_shell(&self) -> Vec<Pid> {
+        let shell = self.shell.iter().flat_map(|it| [it.program, it.monitor]);
+        let ours = shell.chain(self.apart.values().map(|it| it.monitor)).filter(|it| it.exists());
+        let ours: Vec<Pid> = ours.map(|it| it.pid).chain([getpid()]).collect();
+        let below = ours.iter().flat_map(|it| processes::children(*it));
+        below.filter(|it| !ours.contains(it)).collect()
+    }
+
+    fn describe_leftovers(&self) -> Reply<Value> {
+        const TRIES: usize = 3;
+        for _ in 0..TRIES {
+            let tops = self.beside_shell();
+            if let Some(living) =
+                tops.iter().find(|it| processes::stat(**it).is_some_and(|it| !it.is_dead))
+            {
+                return rpc::reply(
+                    Leftovers::Some,
+                    processes::pidfd(*living).into_iter().collect(),
+                );
+            }
+            // One that has just ended may have left a child, which has been adopted since.
+            if tops == self.beside_shell() {
+                let (probes, files) =
+                    self.probes_of_children().unwrap_or_default().into_iter().unzip();
+                return rpc::reply(Leftovers::None(probes), files);
+            }
+        }
+        rpc::reply(Leftovers::Some, Vec::new())
+    }
+
+    /// The kernel's lists of children, as they read while the shell is alone.
+    fn probes_of_children(&self) -> Option<Vec<(Probe, OwnedFd)>> {
+        let shell = self.shell.as_ref()?;
+        let (monitor, program) = (shell.monitor.pid, shell.program.pid);
+        let lists = [
+            (program, String::new()),
+            (monitor, format!("{program} ")),
+            (getpid(), format!("{monitor} ")),
+        ];
+        let open = |(pid, text)| Some((Probe::Text(text), processes::children_file(pid)?));
+        lists.into_iter().map(open).collect()
     }
 
     fn note_leftovers(&mut self) {

@@ -7,10 +7,12 @@ use std::path::Path;
 use rustix::fs::{
     AtFlags, FileType, StatVfsMountFlags, StatxAttributes, StatxFlags, fstat, fstatvfs, statx,
 };
+use rustix::mount::{UnmountFlags, unmount};
 
 use super::mounts;
 use super::shared_mounts::{MountedRoot, SharedMounts};
 use crate::policy::{Rule, RuleKind};
+use crate::sandbox::paths::short_path;
 use crate::sandbox::{Access, Plan, SandboxError, Step};
 
 /// Does nothing where the mounts are still in place.
@@ -20,16 +22,34 @@ pub(crate) fn apply(
     path: &Path,
     rule: &Rule,
 ) -> Result<(), SandboxError> {
-    let mut trees = shared.trees.iter();
-    let within = trees.find_map(|it| Some((it, path.strip_prefix(&it.host_path).ok()?)));
-    let Some((tree, relative)) = within else { return Ok(()) };
+    let Some((tree, relative)) = within(shared, path) else { return Ok(()) };
     let covered =
         cover(shared, tree, relative, rule.kind).and_then(|()| pin_parents(plan, tree, relative));
     match covered {
         // It has been removed or renamed since the scan, and the next one will know.
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-        covered => covered.step(format_args!("hold {} in the shell", rule)),
+        covered => covered.step(format_args!("hold {rule} in the shell")),
     }
+}
+
+/// Takes the mount off a file, in every session.
+pub(crate) fn remove(shared: &SharedMounts, path: &Path) -> io::Result<()> {
+    match within(shared, path).map(|(tree, relative)| locate(tree, relative)) {
+        Some(Ok(target)) if attributes_of(&target)?.contains(StatxAttributes::MOUNT_ROOT) => {
+            Ok(unmount(short_path(path, &target), UnmountFlags::DETACH)?)
+        }
+        _ => Ok(()),
+    }
+}
+
+fn within<'a>(shared: &'a SharedMounts, path: &'a Path) -> Option<(&'a MountedRoot, &'a Path)> {
+    shared.trees.iter().find_map(|it| Some((it, path.strip_prefix(&it.host_path).ok()?)))
+}
+
+/// Goes one name at a time, as a path may be longer than the kernel takes whole.
+fn locate(tree: &MountedRoot, relative: &Path) -> io::Result<OwnedFd> {
+    let step = |folder, name| mounts::locate_at(folder, Path::new(name));
+    relative.iter().try_fold(mounts::locate(&tree.visible)?, step)
 }
 
 fn cover(
@@ -38,8 +58,7 @@ fn cover(
     relative: &Path,
     kind: RuleKind,
 ) -> io::Result<()> {
-    let step = |folder, name| mounts::locate_at(folder, Path::new(name));
-    let target = relative.iter().try_fold(mounts::locate(&tree.visible)?, step)?;
+    let target = locate(tree, relative)?;
     let attributes = attributes_of(&target)?;
     let cover = match kind {
         RuleKind::Hide => {

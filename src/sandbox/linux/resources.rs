@@ -112,8 +112,8 @@ impl Resources {
     }
 
     /// Samples the sessions' processes if it is time to, and says when to call again, if ever.
-    pub(crate) fn supervise(&mut self, sessions: &[Pid]) -> Option<Duration> {
-        self.limits.supervise(sessions)
+    pub(crate) fn supervise(&mut self, sessions: &[Pid], is_live: bool) -> Option<Duration> {
+        self.limits.supervise(sessions, is_live)
     }
 
     pub(crate) fn report_limits(&self, report: &mut Report) {

@@ -1,4 +1,4 @@
-//! Learns from inotify which names have appeared in the roots.
+//! Learns from inotify which names have come and gone in the roots.
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
@@ -13,7 +13,7 @@ use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use crate::root::BypassPolicy;
 use crate::root::Folder;
 
-/// Watches are shared with the user's editor, so a larger tree is scanned each time instead.
+/// Watches are shared with the user's editor, so a larger tree is scanned instead.
 const MAX_WATCHES: usize = 100_000;
 /// Past this many events, a scan is the quicker way to learn what is new.
 const MAX_EVENTS: usize = 16_384;
@@ -44,15 +44,19 @@ impl Watcher {
         self.inotify.as_ref().map(AsFd::as_fd)
     }
 
-    /// New folders, and new files with a `wanted` name. `None` if events were lost.
-    pub(crate) fn new_paths(&mut self, wanted: impl Fn(&OsStr) -> bool) -> Option<Vec<PathBuf>> {
+    /// The paths that were added, and those that were removed: every folder, and each file that is
+    /// `wanted` by its folder and name. `None` if events were lost.
+    pub(crate) fn changes(
+        &mut self,
+        wanted: impl Fn(&Path, &OsStr) -> bool,
+    ) -> Option<(Vec<PathBuf>, Vec<PathBuf>)> {
         let mut buffer = [MaybeUninit::uninit(); 8192];
         let mut events = inotify::Reader::new(self.inotify.as_ref()?, &mut buffer);
-        let mut paths = Vec::new();
+        let (mut added, mut removed) = (Vec::new(), Vec::new());
         for _ in 0..MAX_EVENTS {
             let event = match events.next() {
                 Ok(event) if !event.events().contains(ReadFlags::QUEUE_OVERFLOW) => event,
-                Err(rustix::io::Errno::AGAIN) => return Some(paths),
+                Err(rustix::io::Errno::AGAIN) => return Some((added, removed)),
                 _ => return None,
             };
             if event.events().contains(ReadFlags::IGNORED) {
@@ -61,7 +65,10 @@ impl Watcher {
                 (self.watched.get(&event.wd()), event.file_name())
             {
                 let name = OsStr::from_bytes(name.to_bytes());
-                if event.events().contains(ReadFlags::ISDIR) || wanted(name) {
+                if event.events().contains(ReadFlags::ISDIR) || wanted(folder, name) {
+                    let is_added =
+                        event.events().intersects(ReadFlags::CREATE | ReadFlags::MOVED_TO);
+                    let paths = if is_added { &mut added } else { &mut removed };
                     paths.push(folder.join(name));
                 }
             }
@@ -74,7 +81,8 @@ impl Watcher {
         let Some(inotify) = &self.inotify else { return Ok(()) };
         let by_descriptor =
             Path::new(&format!("/proc/self/fd/{}", parent.dir().as_raw_fd())).join(name);
-        let events = WatchFlags::CREATE | WatchFlags::MOVED_TO;
+        let events =
+            WatchFlags::CREATE | WatchFlags::MOVED_TO | WatchFlags::DELETE | WatchFlags::MOVED_FROM;
         match inotify::add_watch(
             inotify,
             by_descriptor,

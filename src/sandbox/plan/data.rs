@@ -174,6 +174,7 @@ impl Plan {
         let literals = self.root.literals().iter().map(|literal| literal.path.as_path());
         let mut relative_forms = roots.clone().filter_map(|root| folder.strip_prefix(root).ok());
         roots.chain(literals).any(|anchor| anchor.starts_with(folder))
+            || self.root.rule(folder, true).is_some()
             || relative_forms.any(|relative| self.policy.files.rules.pins(relative))
     }
 

@@ -24,7 +24,11 @@ pub(super) mod launcher {
     use crate::sandbox::{Plan, SandboxError, detach_from_client, rpc};
 
     /// Refuses every request. It makes no plan, so nothing on the host is looked at or run.
-    pub(crate) fn serve(channel: BorrowedFd, _: impl FnOnce() -> Result<Plan, SandboxError>) -> u8 {
+    pub(crate) fn serve(
+        channel: BorrowedFd,
+        _activity: BorrowedFd,
+        _: impl FnOnce() -> Result<Plan, SandboxError>,
+    ) -> u8 {
         detach_from_client();
         let refuse = |_: serde::de::IgnoredAny| Err(super::refusal("start a shell"));
         while rpc::answer_one(channel, refuse).is_ok() {}

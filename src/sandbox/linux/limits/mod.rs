@@ -68,8 +68,8 @@ impl SessionLimits {
     }
 
     /// Samples the sessions' processes if it is time to, and says when to call again, if ever.
-    pub(super) fn supervise(&mut self, sessions: &[Pid]) -> Option<Duration> {
-        self.supervision.sample(sessions)
+    pub(super) fn supervise(&mut self, sessions: &[Pid], is_live: bool) -> Option<Duration> {
+        self.supervision.sample(sessions, is_live)
     }
 
     pub(super) fn is_supervised(&self) -> bool {

@@ -42,8 +42,10 @@ impl Supervision {
         }
     }
 
-    pub(super) fn sample(&mut self, sessions: &[Pid]) -> Option<Duration> {
-        if self.memory.is_none() && self.processes.is_none() && self.cpus.is_none() {
+    pub(super) fn sample(&mut self, sessions: &[Pid], is_live: bool) -> Option<Duration> {
+        let has_limits = self.memory.is_some() || self.processes.is_some() || self.cpus.is_some();
+        // A shell that was stopped as its command ended still has to be continued.
+        if !has_limits || (!is_live && self.stopped.is_empty()) {
             return None;
         }
         if Instant::now() >= self.next_sample {

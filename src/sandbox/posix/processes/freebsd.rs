@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::ffi::c_int;
 use std::io;
+use std::os::fd::OwnedFd;
 use std::ptr::null;
 
 use rustix::process::{Pid, set_reaper_status};
@@ -34,6 +35,16 @@ pub(crate) fn stat(pid: Pid) -> Option<ProcessStat> {
 
 pub(crate) fn children(pid: Pid) -> Vec<Pid> {
     list(None).filter(|it| it.parent == pid.as_raw_pid()).map(|it| it.pid).collect()
+}
+
+/// Only Linux has such a file.
+pub(crate) fn children_file(_: Pid) -> Option<OwnedFd> {
+    None
+}
+
+/// Only a process's parent can have a descriptor for it.
+pub(crate) fn pidfd(_: Pid) -> Option<OwnedFd> {
+    None
 }
 
 /// The living processes among `tops` and below them, parents first.

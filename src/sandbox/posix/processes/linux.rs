@@ -1,10 +1,11 @@
 //! Finds trees of processes, through /proc.
 
 use std::fs;
+use std::os::fd::OwnedFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
-use rustix::process::{Pid, getpid, set_child_subreaper};
+use rustix::process::{Pid, PidfdFlags, getpid, pidfd_open, set_child_subreaper};
 
 pub(crate) struct ProcessStat {
     pub(crate) pid: Pid,
@@ -62,6 +63,17 @@ pub(crate) fn children(pid: Pid) -> Vec<Pid> {
         list.split_whitespace().filter_map(|it| Pid::from_raw(it.parse().ok()?)).collect()
     };
     lists.flat_map(parse).collect()
+}
+
+/// Each read of this gives the pids of the children of a process that has one thread.
+#[expect(clippy::disallowed_methods, reason = "it reads /proc")]
+pub(crate) fn children_file(pid: Pid) -> Option<OwnedFd> {
+    fs::File::open(format!("/proc/{pid}/task/{pid}/children")).ok().map(OwnedFd::from)
+}
+
+/// It becomes readable when the process ends.
+pub(crate) fn pidfd(pid: Pid) -> Option<OwnedFd> {
+    pidfd_open(pid, PidfdFlags::empty()).ok()
 }
 
 /// The living processes among `tops` and below them, parents first.

@@ -11,9 +11,13 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, Signal, kill_process};
 
 #[cfg(target_os = "freebsd")]
-pub(crate) use self::freebsd::{ProcessStat, adopt_orphans, children, stat, trees};
+pub(crate) use self::freebsd::{
+    ProcessStat, adopt_orphans, children, children_file, pidfd, stat, trees,
+};
 #[cfg(target_os = "linux")]
-pub(crate) use self::linux::{ProcessStat, adopt_orphans, children, stat, trees};
+pub(crate) use self::linux::{
+    ProcessStat, adopt_orphans, children, children_file, pidfd, stat, trees,
+};
 
 /// Time to remove a lock file, not to finish the work.
 const GRACE: Duration = Duration::from_millis(300);

@@ -1,0 +1,7 @@
+//! The provider's handles on its launcher, and on each session's init.
+
+mod launcher;
+mod session;
+
+pub(crate) use launcher::{Launcher, LauncherProcess, RunningCommand};
+pub(crate) use session::{CommandFiles, Process, SessionHandle};

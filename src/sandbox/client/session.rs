@@ -1,0 +1,144 @@
+//! The provider's handle on one session's init.
+
+use std::fs::File;
+use std::os::fd::OwnedFd;
+use std::time::Duration;
+
+use rustix::process::Signal;
+use tokio::io::AsyncReadExt;
+use tokio::net::UnixStream;
+use tokio::sync::Mutex;
+use tokio::time::timeout;
+
+use crate::sandbox::egress::Notices;
+use crate::sandbox::protocol::{Leftovers, Probe, ToInit};
+use crate::sandbox::rpc::{RpcClient, polled_socket};
+use crate::sandbox::{Launch, SandboxError, SessionInfo, Step};
+
+/// The status of a process whose monitor died: as for SIGKILL.
+const KILLED: u8 = 137;
+/// An init that doesn't answer must not keep its session from being closed, or hold up the others.
+const INIT_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// Init runs beside the agent's commands, so nothing that it says is trusted.
+pub(crate) struct SessionHandle {
+    pub(super) number: u64,
+    pub(super) rpc: RpcClient,
+    /// Unless one of these has changed, the shell is alone. None means that init must be asked.
+    probes: Mutex<Vec<(Probe, OwnedFd)>>,
+    notices: Option<Notices>,
+    pub(crate) info: SessionInfo,
+}
+
+/// Our ends of the files through which the shell runs one command.
+pub(crate) struct CommandFiles {
+    pub(crate) command: File,
+    pub(crate) stdin: Option<File>,
+    pub(crate) stdout: OwnedFd,
+    pub(crate) stderr: OwnedFd,
+}
+
+pub(crate) struct Process {
+    status: UnixStream,
+    /// Our end of each stream, except those that are [`crate::sandbox::Stream::Same`].
+    pub(crate) streams: Vec<OwnedFd>,
+}
+
+/// A process that a command has left running, with a pidfd where one can be had.
+pub(super) struct Leftover(pub(super) Option<OwnedFd>);
+
+impl SessionHandle {
+    pub(super) async fn connect(number: u64, init: OwnedFd) -> Result<Self, SandboxError> {
+        let rpc = RpcClient::new("the session", init);
+        let (info, mut descriptors) = rpc.ask(&ToInit::Describe).await?;
+        let notices = descriptors.pop().map(Notices);
+        Ok(Self { number, rpc, probes: Mutex::default(), notices, info })
+    }
+
+    /// Any one of the session's processes beside its shell.
+    pub(super) async fn leftover(&self) -> Option<Leftover> {
+        let mut known = self.probes.lock().await;
+        if !known.is_empty() && !known.iter().any(|(probe, fd)| probe.has_changed(fd)) {
+            return None;
+        }
+        match timeout(INIT_TIMEOUT, self.rpc.ask(&ToInit::Leftovers)).await {
+            Ok(Ok((Leftovers::None(probes), files))) => {
+                *known = Probe::pair(probes, files).unwrap_or_default();
+                None
+            }
+            Ok(Ok((Leftovers::Some, mut pidfd))) => Some(Leftover(pidfd.pop())),
+            // Init has gone, and every process with it.
+            Ok(Err(_)) => None,
+            Err(_) => Some(Leftover(None)),
+        }
+    }
+
+    /// Why the proxy has turned connections away since the last call.
+    pub(crate) fn network_notes(&self) -> Vec<String> {
+        self.notices.as_ref().map(Notices::take).unwrap_or_default()
+    }
+
+    pub(crate) async fn is_alive(&self) -> bool {
+        self.rpc.ask::<SessionInfo>(&ToInit::Describe).await.is_ok()
+    }
+
+    pub(crate) async fn launch(&self, launch: Launch) -> Result<Process, SandboxError> {
+        let ((), mut streams) = self.rpc.ask(&ToInit::Launch(launch)).await?;
+        let status = streams.pop().ok_or("no descriptor is free").step("start a process")?;
+        let status = polled_socket(status).step("watch a process")?;
+        Ok(Process { status, streams })
+    }
+
+    pub(crate) async fn prepare(
+        &self,
+        job: u64,
+        with_stdin: bool,
+    ) -> Result<CommandFiles, SandboxError> {
+        let ((), files) = self.rpc.ask(&ToInit::Prepare { job, with_stdin }).await?;
+        let mut files = files.into_iter();
+        let mut next = || files.next().ok_or("no descriptor is free").step("prepare a command");
+        Ok(CommandFiles {
+            command: next()?.into(),
+            stdout: next()?,
+            stderr: next()?,
+            stdin: with_stdin.then(next).transpose()?.map(File::from),
+        })
+    }
+
+    pub(crate) async fn kill(&self, job: u64) {
+        self.tell(ToInit::Kill { job }).await;
+    }
+
+    /// Gives every process SIGTERM and a moment to act on it. Call it before closing the session.
+    pub(crate) async fn kill_all(&self) {
+        let _ = timeout(INIT_TIMEOUT, self.tell(ToInit::KillAll)).await;
+    }
+
+    pub(crate) async fn has_processes(&self, job: u64) -> bool {
+        matches!(self.rpc.ask(&ToInit::HasProcesses { job }).await, Ok((true, _)))
+    }
+
+    pub(crate) async fn kill_shell(&self) {
+        self.tell(ToInit::KillShell).await;
+    }
+
+    pub(crate) async fn signal(&self, job: u64, signal: Signal) {
+        self.tell(ToInit::Signal { job, signal: signal.as_raw() }).await;
+    }
+
+    /// These fail only when init has gone, and every process with it.
+    async fn tell(&self, request: ToInit) {
+        let _ = self.rpc.ask::<()>(&request).await;
+    }
+}
+
+impl Process {
+    /// The exit status, as a shell would give it. Safe to cancel.
+    pub(crate) async fn wait(&mut self) -> u8 {
+        self.status.read_u8().await.unwrap_or(KILLED)
+    }
+
+    pub(crate) fn has_ended(&self) -> bool {
+        Probe::Readable.has_changed(&self.status)
+    }
+}
