@@ -25,7 +25,7 @@ END
     cache_module spare
     quietly go mod init example.com/app
     write main.go 'package main' 'import ("os"; "example.com/used")' \
-        'func main() { os.Stdout.WriteString(used.Name + "\n") }'
+        'func main() { os.Stdout.WriteString("first " + used.Name + "\n") }'
     GOPROXY=off quietly go get example.com/used@v1.0.0
     git init -q
     git add -A
@@ -51,8 +51,11 @@ work() {
     step test
     go test -vet=off | grep PASS
     step install
-    sed -i 's/used.Name/"new " + &/' main.go
+    sed -i s/first/second/ main.go
     go install
+    app
+    step look the tool up again
+    hash -r
     app
 }
 
