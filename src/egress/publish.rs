@@ -2,10 +2,11 @@
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::sync::Semaphore;
 
@@ -31,7 +32,7 @@ pub(crate) struct Publisher(Mutex<Vec<Weak<dyn SessionNetwork>>>);
 impl Publisher {
     /// The session is forgotten when it is dropped.
     pub(crate) fn add(&self, session: Weak<dyn SessionNetwork>) {
-        let mut sessions = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut sessions = self.0.lock();
         sessions.retain(|session| session.strong_count() > 0);
         sessions.insert(0, session);
     }
@@ -60,7 +61,7 @@ impl Publisher {
     }
 
     async fn find_server(&self, port: u16) -> io::Result<Stream> {
-        let sessions = self.0.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let sessions = self.0.lock().clone();
         for session in sessions {
             let Some(session) = session.upgrade() else { continue };
             for ip in LOOPBACKS {

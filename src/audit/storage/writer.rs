@@ -4,10 +4,11 @@ use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use cap_std::fs::Dir;
+use parking_lot::Mutex;
 use rustix::fs::{FlockOperation, OFlags, flock};
 use rustix::io::Errno;
 
@@ -52,7 +53,7 @@ impl Sink for Writer {
     fn append(&self, tenant: Option<&str>, event: &Event<'_>) {
         let pid = std::process::id();
         let record = UnsealedRecord::new(pid, tenant, event);
-        let mut process = self.process.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut process = self.process.lock();
         if process.pid != pid {
             match ProcessState::new(&self.dir) {
                 Ok(child) => *process = child,
