@@ -8,7 +8,9 @@ mod shell {
     pub mod confinement;
     pub mod disk;
     pub mod endings;
+    pub mod explanations;
     pub mod git;
+    pub mod git_notes;
     pub mod guard;
     pub mod jobs;
     pub mod limits;

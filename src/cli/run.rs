@@ -12,7 +12,7 @@ use crate::child::one_line;
 use crate::files::Progress;
 use crate::provider::setup::Setup;
 use crate::provider::{Mode, Provider};
-use crate::shell::terminal;
+use crate::shell::{Audience, terminal};
 
 /// As for `env` and `timeout`: the failure is ours, not the command's.
 const COULD_NOT_RUN: u8 = 125;
@@ -43,7 +43,10 @@ pub(super) fn run(args: Args, common: &Common) -> anyhow::Result<ExitCode> {
         args.demo.run_in_fixture()
     } else {
         let dirs: Vec<PathBuf> = args.roots.into_iter().map(PathBuf::from).collect();
-        common.setup(&dirs).map_err(Into::into).and_then(|setup| in_sandbox(setup, args.command))
+        common
+            .setup(&dirs)
+            .map_err(Into::into)
+            .and_then(|setup| run_for(Audience::User, setup, args.command))
     };
     Ok(outcome.unwrap_or_else(|error| {
         say(format_args!("playground: {error:#}"));
@@ -51,7 +54,13 @@ pub(super) fn run(args: Args, common: &Common) -> anyhow::Result<ExitCode> {
     }))
 }
 
+/// For a tenant's worker or shell, whose stderr may reach the tenant.
+#[cfg(feature = "hosting")]
 pub(super) fn in_sandbox(setup: Setup, command: Vec<OsString>) -> anyhow::Result<ExitCode> {
+    run_for(Audience::Agent, setup, command)
+}
+
+fn run_for(audience: Audience, setup: Setup, command: Vec<OsString>) -> anyhow::Result<ExitCode> {
     anyhow::ensure!(setup.policy.shell.enabled, "the policy has no shell (shell.enabled = false)");
     let shown = command.join(" ".as_ref()).to_string_lossy().into_owned();
     let here =
@@ -64,8 +73,13 @@ pub(super) fn in_sandbox(setup: Setup, command: Vec<OsString>) -> anyhow::Result
     if let Some(excess) = &excess {
         say(format_args!("playground: {excess}. This command can't write to any file."));
     }
-    let finished =
-        runtime::block_on(terminal::run(&sessions.context, &shown, directory, excess.is_some()))??;
+    let finished = runtime::block_on(terminal::run(
+        &sessions.context,
+        &shown,
+        directory,
+        excess.is_some(),
+        audience,
+    ))??;
     // A note can name a file of the agent's, which must not drive the terminal.
     for note in &finished.notes {
         say(format_args!("playground: {}", one_line(note)));

@@ -15,6 +15,7 @@ use super::shell_tools::{self, ShellTools};
 use crate::approval::Queue;
 use crate::audit::{Event, Log};
 use crate::files::{Files, Quota};
+use crate::git::notes::GitNotes;
 use crate::policy::{DeviceGrant, Policy, PolicyError};
 use crate::root::BypassPolicy;
 use crate::root::Root;
@@ -131,6 +132,7 @@ impl Provider {
         // 4. Confine this process, which is about to open paths that an agent names. Before ABI 8,
         //    Landlock binds only the calling thread and those that it starts later. With no tools,
         //    no request of an agent's ever arrives here.
+        let git = GitNotes::new(&setup.root);
         if has_tools {
             setup.restrict_to_roots()?;
         }
@@ -144,7 +146,8 @@ impl Provider {
         let home = crate::root::Folder::new(home.dir, home.path);
         let quota = Arc::new(Quota::new(root.clone(), Some(home), policy.limits.disk));
         let shell = launcher.map(|(launcher, process)| {
-            let context = ShellContext::new(launcher, policy.clone(), root.clone(), audit.clone());
+            let context =
+                ShellContext::new(launcher, policy.clone(), root.clone(), audit.clone(), git);
             (Sessions::new(context), process)
         });
         let mut tools = Vec::new();

@@ -75,3 +75,15 @@ pub(super) fn search_path() -> Vec<PathBuf> {
     let path = std::env::var_os("PATH").unwrap_or_default();
     std::env::split_paths(&path).filter(|folder| folder.is_absolute()).collect()
 }
+
+/// Writes one of `Plan::files` into a view that is being built. A script is made executable.
+#[cfg(any(target_os = "linux", target_os = "freebsd"))]
+#[expect(clippy::disallowed_methods, reason = "no session is in the view yet")]
+pub(super) fn write_made_file(path: &Path, contents: &[u8]) -> io::Result<()> {
+    use std::io::Write;
+    use std::os::unix::fs::OpenOptionsExt;
+
+    let mode = if contents.starts_with(b"#!") { 0o755 } else { 0o644 };
+    let mut options = std::fs::OpenOptions::new();
+    options.write(true).create(true).truncate(true).mode(mode).open(path)?.write_all(contents)
+}

@@ -6,9 +6,11 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock};
 
 use super::ShellError;
+use super::explain::explain;
 use super::notes::{self, CommandResult, LimitHit};
 use super::output_pool::OutputPool;
 use crate::audit::{Event, Log};
+use crate::git::notes::GitNotes;
 use crate::policy::Policy;
 use crate::root::{Lookup, Root};
 use crate::sandbox::{
@@ -21,6 +23,7 @@ pub(crate) struct ShellContext {
     pub(crate) root: Arc<Root>,
     pub(crate) audit: Log,
     pub(super) outputs: Arc<OutputPool>,
+    git: GitNotes,
     last_number: AtomicU64,
 }
 
@@ -37,9 +40,10 @@ impl ShellContext {
         policy: Arc<Policy>,
         root: Arc<Root>,
         audit: Log,
+        git: GitNotes,
     ) -> Self {
         let (launcher, outputs) = (Arc::new(launcher), OutputPool::new(&policy.limits));
-        Self { launcher, policy, root, audit, outputs, last_number: AtomicU64::new(0) }
+        Self { launcher, policy, root, audit, outputs, git, last_number: AtomicU64::new(0) }
     }
 
     pub(super) fn next_number(&self) -> u64 {
@@ -88,6 +92,7 @@ impl ShellContext {
     pub(super) async fn after_command(
         &self,
         running: RunningCommand,
+        sandbox: &SessionHandle,
         job: &str,
         before: LimitHits,
         result: &CommandResult<'_>,
@@ -108,10 +113,16 @@ impl ShellContext {
             });
             notes.push(note);
         }
-        for refusal in notes::rules_met(&self.root, result) {
-            let (reason, rule) = (refusal.refusal().unwrap_or("protected"), refusal.pattern());
+        for explanation in explain(&self.root, &self.policy, result) {
+            let (reason, rule) = (explanation.reason, explanation.rule.as_deref());
             self.audit.record(Event::GuessedRefusal { reason, subject: job, rule, guessed: () });
-            notes.push(refusal.to_string());
+            notes.push(explanation.note());
+        }
+        let CommandResult { command, started, directories, exit_code, output, .. } = *result;
+        notes.extend(self.git.on_partial_root(&self.root, directories[0], output));
+        if sandbox.info.signs_commits {
+            let succeeded = (exit_code == 0).then_some(command);
+            notes.extend(self.git.on_unsigned_commit(&self.root, &directories, started, succeeded));
         }
         notes
     }

@@ -19,8 +19,8 @@ use crate::sandbox::SessionHandle;
 const QUIET_TIME: Duration = Duration::from_millis(250);
 const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_COMMAND_SHOWN: usize = 120;
-/// Where errors are, if there are any.
-const TAIL_FOR_NOTES: usize = 8 << 10;
+/// How much of each end of each stream is searched for errors.
+const READ_FOR_NOTES: usize = 8 << 10;
 
 pub(crate) struct Job {
     pub(crate) id: String,
@@ -138,9 +138,10 @@ impl Job {
         !self.ended.is_cancelled() || self.sandbox.has_processes(self.number).await
     }
 
-    pub(super) fn last_output(&self) -> String {
-        let page = self.output.read(|it| it.page(it.start_of_last(TAIL_FOR_NOTES), usize::MAX));
-        page.stdout + "\n" + &page.stderr
+    pub(super) fn output_for_notes(&self) -> String {
+        let ends = |stream| self.output.read(|it| it.ends(stream, READ_FOR_NOTES));
+        let both = ends(OutputStream::Stdout) + "\n" + &ends(OutputStream::Stderr);
+        anstream::adapter::strip_str(&both).to_string()
     }
 
     pub(crate) async fn wait_for_end(&self) {

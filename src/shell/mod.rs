@@ -1,9 +1,12 @@
 //! Shell sessions and their jobs.
 #![forbid(unsafe_code)]
 
+mod ambient;
 mod command;
 mod context;
 mod error;
+mod error_lines;
+mod explain;
 mod input;
 mod job;
 mod notes;
@@ -21,5 +24,6 @@ pub(crate) use command::Command;
 pub(crate) use context::ShellContext;
 pub(crate) use error::ShellError;
 pub(crate) use job::{Job, JobStatus, ReadFrom};
+pub(crate) use notes::Audience;
 pub(crate) use session::Session;
 pub(crate) use sessions::{SessionOptions, Sessions};

@@ -1,21 +1,16 @@
-//! Turns the kernel's terse refusals into the rule or limit behind them.
+//! Notes on the limits that a command hit.
 //!
 //! Some of this reads a command's own output. That only ever adds a note: nothing is enforced here.
 
 use std::path::Path;
+use std::time::SystemTime;
 
-use crate::git::layout::ControlFile;
-use crate::policy::{Limits, RuleKind};
-use crate::root::{Kind, Lookup, PathError, Root};
+use crate::policy::Limits;
 use crate::sandbox::LimitHits;
 
-const MAX_RULE_NOTES: usize = 3;
-const MAX_WORDS_TRIED: usize = 64;
 /// 128 and SIGXFSZ.
 const FILE_TOO_LARGE: i32 = 153;
 
-const MOUNT_REFUSALS: [&str; 4] =
-    ["Read-only file system", "Device or resource busy", "EROFS", "EBUSY"];
 const FORK_REFUSALS: [&str; 4] =
     ["Resource temporarily unavailable", "can't start new thread", "Cannot fork", "EAGAIN"];
 const SIZE_REFUSALS: [&str; 3] = ["File too large", "File size limit exceeded", "EFBIG"];
@@ -25,10 +20,24 @@ const MEMORY_REFUSALS: [&str; 7] = [
     "memory exhausted", "allocation failed",
 ];
 
+/// Who reads the notes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Audience {
+    /// Is never told why something is absent, nor whether it exists outside.
+    Agent,
+    User,
+}
+
 pub(super) struct CommandResult<'a> {
+    pub(super) audience: Audience,
+    /// Its start, if it is long.
+    pub(super) command: &'a str,
+    pub(super) started: SystemTime,
+    /// Where it started, and where it ended.
+    pub(super) directories: [&'a Path; 2],
     pub(super) exit_code: i32,
-    pub(super) last_output: &'a str,
-    pub(super) directory: &'a Path,
+    /// The start and the end of each stream, without a terminal's escape sequences.
+    pub(super) output: &'a str,
     pub(super) disk_was_full: bool,
 }
 
@@ -45,7 +54,7 @@ pub(super) fn limits_hit(
     uncounted: bool,
     result: &CommandResult,
 ) -> Vec<LimitHit> {
-    let says = |phrases: &[&str]| phrases.iter().any(|it| result.last_output.contains(it));
+    let says = |phrases: &[&str]| phrases.iter().any(|it| result.output.contains(it));
     let mebibytes = |bytes: u64| format!("{} MiB", bytes as f64 / f64::from(1 << 20));
     let met = |key, value: String, is_counted: bool, is_said: bool| {
         let note = format!("A limit was hit: {key} is {value}.");
@@ -72,40 +81,4 @@ pub(super) fn limits_hit(
         met(size_key, mebibytes(size), false, too_large),
     ];
     met.into_iter().flatten().collect()
-}
-
-/// What a file tool would say of the paths that the command complained about.
-pub(super) fn rules_met(root: &Root, result: &CommandResult) -> Vec<PathError> {
-    let complaints =
-        result.last_output.lines().filter(|line| MOUNT_REFUSALS.iter().any(|it| line.contains(it)));
-    let words = complaints.flat_map(|line| {
-        // A quoted path may hold spaces; an unquoted one ends at the first.
-        let quoted = line.split(['\'', '"', '‘', '’', ':']).map(str::trim);
-        quoted.clone().chain(quoted.flat_map(str::split_whitespace))
-    });
-    let mut met: Vec<PathError> = Vec::new();
-    for word in words.filter(|word| !word.is_empty()).take(MAX_WORDS_TRIED) {
-        // Git names paths from the top of its work tree.
-        let bases = result.directory.ancestors().take_while(|base| root.contains(base));
-        if let Some(refusal) = bases.filter_map(|base| refusal_of(root, &base.join(word))).next()
-            && met.len() < MAX_RULE_NOTES
-            && met.iter().all(|known| known.pattern() != refusal.pattern())
-        {
-            met.push(refusal);
-        }
-    }
-    met
-}
-
-fn refusal_of(root: &Root, path: &Path) -> Option<PathError> {
-    let place = root.resolve(root.shorten(path), Lookup::Entry).ok()?;
-    let kind = place.kind().unwrap_or(Kind::File);
-    root.permit_change(&place, kind).err().or_else(|| {
-        // A `.git` can't be moved or removed for the sake of what is in it.
-        let config = place.path().join(ControlFile::Config.name());
-        let rule = root
-            .rule(&config, false)
-            .filter(|rule| kind == Kind::Folder && rule.kind == RuleKind::Protect)?;
-        Some(PathError::ruled(root.shorten(&config), &rule))
-    })
 }

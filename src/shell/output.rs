@@ -140,6 +140,24 @@ impl Output {
         page
     }
 
+    /// The first and the last `size` bytes that are kept of one stream.
+    pub(super) fn ends(&self, stream: OutputStream, size: usize) -> String {
+        let texts = || self.chunks().filter(|it| it.source == stream).map(|it| it.text.as_str());
+        let tail_start = texts().map(str::len).sum::<usize>().saturating_sub(size);
+        let (mut ends, mut at) = (String::new(), 0);
+        for text in texts() {
+            let head = text.floor_char_boundary(size.saturating_sub(at));
+            let tail = text.floor_char_boundary(tail_start.saturating_sub(at)).max(head);
+            ends.push_str(&text[..head]);
+            if head < tail && !ends.ends_with('\n') {
+                ends.push('\n');
+            }
+            ends.push_str(&text[tail..]);
+            at += text.len();
+        }
+        ends
+    }
+
     fn fill(&self, page: &mut Page, mut budget: usize, cross_gaps: bool) {
         let from = page.cursor;
         for chunk in self.chunks().skip_while(|chunk| chunk.end() <= from) {
@@ -164,7 +182,7 @@ impl Output {
     }
 
     /// The cursor from which the rest costs at most `budget`.
-    pub(super) fn start_of_last(&self, mut budget: usize) -> u64 {
+    fn start_of_last(&self, mut budget: usize) -> u64 {
         let mut start = self.end;
         for chunk in self.tail.iter().rev() {
             let taken = count_within(chunk.text.bytes().rev(), &mut budget);

@@ -2,9 +2,9 @@
 
 use std::io::Write;
 use std::os::fd::OwnedFd;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use tokio::sync::OwnedMutexGuard;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
@@ -12,7 +12,7 @@ use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::input::Input;
 use super::job::Exit;
-use super::notes::CommandResult;
+use super::notes::{Audience, CommandResult};
 use super::output::OutputStream;
 use super::script::{self, Script};
 use super::session::{Foreground, Prepared};
@@ -23,6 +23,7 @@ use crate::audit::Event;
 use crate::sandbox::{CommandFiles, LimitHits, Process, Program, RunningCommand, Stream};
 
 const TIMED_OUT: i32 = 124;
+const COMMAND_FOR_NOTES: usize = 8 << 10;
 const KILLED: u8 = 137;
 /// How long an interrupted shell has to come back before it is replaced.
 const INTERRUPT_TIMEOUT: Duration = Duration::from_secs(2);
@@ -39,6 +40,8 @@ pub(crate) struct ShellLock {
 struct RunningJob {
     session: Arc<Session>,
     job: Arc<Job>,
+    command: String,
+    started: SystemTime,
     timeout: Option<Duration>,
     directory: PathBuf,
     running: RunningCommand,
@@ -119,6 +122,8 @@ impl ShellLock {
         let run = RunningJob {
             session: Arc::clone(&session),
             job: Arc::clone(&job),
+            command: command.text[..command.text.floor_char_boundary(COMMAND_FOR_NOTES)].to_owned(),
+            started: SystemTime::now(),
             timeout: command.timeout,
             directory: directory.clone().unwrap_or_else(|| cwd.into()),
             running,
@@ -263,6 +268,8 @@ impl RunningJob {
         let Self {
             session,
             job,
+            command,
+            started,
             directory,
             running,
             hits_before,
@@ -276,13 +283,21 @@ impl RunningJob {
         }
         let exit_code = if timed_out { TIMED_OUT } else { status.into() };
         let result = CommandResult {
+            audience: Audience::Agent,
+            command: &command,
+            started,
+            directories: [&directory, cwd.as_ref().map_or(directory.as_path(), Path::new)],
             exit_code,
-            last_output: &job.last_output(),
-            directory: &directory,
+            output: &job.output_for_notes(),
             disk_was_full,
         };
         job.note(job.sandbox.network_notes());
-        job.note(session.context.after_command(running, &job.id, hits_before, &result).await);
+        job.note(
+            session
+                .context
+                .after_command(running, &job.sandbox, &job.id, hits_before, &result)
+                .await,
+        );
         session.context.audit.record(Event::Exit {
             session: &session.id,
             job: &job.id,

@@ -8,6 +8,7 @@ use std::io::{self, Read, Write};
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::path::PathBuf;
 use std::thread::{self, JoinHandle};
+use std::time::SystemTime;
 
 use futures_util::future::select_all;
 use rustix::process::Signal;
@@ -18,7 +19,7 @@ use rustix::termios::{
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::Instrument;
 
-use super::notes::CommandResult;
+use super::notes::{Audience, CommandResult};
 use super::{ShellContext, ShellError};
 use crate::audit::Event;
 use crate::sandbox::{Launch, Process, Program, SessionHandle, Stream};
@@ -32,7 +33,8 @@ const PASSED_ON: [Signal; 7] = [
     Signal::USR2,
     Signal::WINCH,
 ];
-const TAIL_FOR_NOTES: usize = 8 << 10;
+/// How much of each end of each stream is searched for errors. One stream may be a whole session.
+const READ_FOR_NOTES: usize = 64 << 10;
 
 pub(crate) struct RunResult {
     pub(crate) status: u8,
@@ -45,9 +47,11 @@ pub(crate) async fn run(
     shown: &str,
     directory: PathBuf,
     disk_is_full: bool,
+    audience: Audience,
 ) -> Result<RunResult, ShellError> {
     let span = tracing::info_span!("session", id = %context.id("session", 0));
-    let finished = run_in_sandbox(context, shown, directory, disk_is_full).instrument(span).await;
+    let finished =
+        run_in_sandbox(context, shown, directory, disk_is_full, audience).instrument(span).await;
     context.finish().await;
     finished
 }
@@ -57,6 +61,7 @@ async fn run_in_sandbox(
     shown: &str,
     directory: PathBuf,
     disk_is_full: bool,
+    audience: Audience,
 ) -> Result<RunResult, ShellError> {
     let listen = |it: &Signal| signal(SignalKind::from_raw(it.as_raw()));
     let mut signals = PASSED_ON.iter().map(listen).collect::<io::Result<Vec<_>>>()?;
@@ -77,6 +82,7 @@ async fn run_in_sandbox(
         size: tcgetwinsize(stdin()).map_or((24, 80), |size| (size.ws_row, size.ws_col)),
         disk_is_full,
     };
+    let started = SystemTime::now();
     let mut process = sandbox.launch(launch).await?;
     let terminal = on_terminal
         .then(|| process.streams.first().map(RawTerminal::enter))
@@ -96,18 +102,22 @@ async fn run_in_sandbox(
     // This ends what the command left running, and so the streams.
     sandbox.kill_all().await;
     context.launcher.close(&sandbox).await?;
-    let last_output: Vec<u8> =
-        relays.into_iter().flat_map(|it| it.join().unwrap_or_default()).collect();
+    let output: Vec<_> = relays.into_iter().map(|it| it.join().unwrap_or_default()).collect();
     drop(terminal);
 
-    let (exit_code, last_output) = (status.into(), &String::from_utf8_lossy(&last_output));
+    let output = anstream::adapter::strip_bytes(&output.join(&b'\n')).into_vec();
+    let exit_code = status.into();
     let result = CommandResult {
+        audience,
+        command: shown,
+        started,
+        directories: [&directory; 2],
         exit_code,
-        last_output,
-        directory: &directory,
+        output: &String::from_utf8_lossy(&output),
         disk_was_full: disk_is_full,
     };
-    let mut notes = context.after_command(running, job, Default::default(), &result).await;
+    let mut notes =
+        context.after_command(running, &sandbox, job, Default::default(), &result).await;
     notes.extend(sandbox.network_notes());
     context.audit.record(Event::Exit { session, job, exit_code, timed_out: false });
     tracing::info!(exit_code, "command ended");
@@ -150,7 +160,7 @@ async fn pass_on_signals(
     }
 }
 
-/// Gives the threads that relay output, each of which ends with the last of what it saw.
+/// Gives the threads that relay output, each of which ends with the start and the end of what it saw.
 fn relay(streams: [Stream; 3], ends: Vec<OwnedFd>) -> io::Result<Vec<JoinHandle<Vec<u8>>>> {
     let own = |fd: BorrowedFd| fd.try_clone_to_owned().map(File::from);
     let mut ends = ends.into_iter().map(File::from);
@@ -169,23 +179,25 @@ fn relay(streams: [Stream; 3], ends: Vec<OwnedFd>) -> io::Result<Vec<JoinHandle<
 
 /// When either side closes, so does the other, as with a plain pipe.
 fn copy(mut from: File, mut to: File) -> Vec<u8> {
-    let (mut buffer, mut last) = (vec![0; 64 << 10], Vec::new());
+    let (mut buffer, mut ends) = (vec![0; 64 << 10], Vec::new());
     while let Some(count) =
         retry_when_ready(&mut from, rustix::event::PollFlags::IN, |it| it.read(&mut buffer))
     {
         let mut rest = &buffer[..count];
-        last.extend_from_slice(&rest[count.saturating_sub(TAIL_FOR_NOTES)..]);
-        last.drain(..last.len().saturating_sub(TAIL_FOR_NOTES));
+        ends.extend_from_slice(rest);
+        if ends.len() > 4 * READ_FOR_NOTES {
+            ends.splice(READ_FOR_NOTES..ends.len() - READ_FOR_NOTES, [b'\n']);
+        }
         while !rest.is_empty() {
             let Some(count) =
                 retry_when_ready(&mut to, rustix::event::PollFlags::OUT, |it| it.write(rest))
             else {
-                return last;
+                return ends;
             };
             rest = &rest[count..];
         }
     }
-    last
+    ends
 }
 
 /// The caller's streams may be non-blocking, as Node leaves them. `None` at the end.

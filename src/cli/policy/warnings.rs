@@ -20,7 +20,7 @@ const MOST_REPOSITORIES: usize = 100;
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Warning {
     #[error(
-        "{path:?} is hidden ({rule}), but git tracks it: the shell can read it from the history, and `git add -A` fails there; untrack it with `git rm --cached`"
+        "{path:?} is hidden ({rule}), but git tracks it: the shell can read it from the history, and git there can't switch to a commit in which it differs; untrack it with `git rm --cached`"
     )]
     Tracked { path: PathBuf, rule: Rule },
     #[error(

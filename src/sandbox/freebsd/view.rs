@@ -13,6 +13,7 @@ use super::plan::names::{Creator, VIEWS};
 use super::plan::{Value, sources, text};
 use super::sys::mount::mount;
 use super::{cleanup, mounts};
+use crate::sandbox::ambient::write_made_file;
 use crate::sandbox::{Access, SandboxError, Step};
 
 /// The jails' ruleset also shows such devices as zfs and fuse.
@@ -52,7 +53,7 @@ impl View {
     /// Does nothing inside a grant, which brings its own files.
     #[expect(clippy::disallowed_methods, reason = "nmount(2) takes paths")]
     pub(super) fn write(&self, path: &Path, contents: &[u8]) -> io::Result<()> {
-        self.make_parents(path)?.map_or(Ok(()), |place| fs::write(place, contents))
+        self.make_parents(path)?.map_or(Ok(()), |place| write_made_file(&place, contents))
     }
 
     /// Call it last, as we would follow the link from our root and not from the view's.

@@ -18,6 +18,7 @@ use rustix::process::{chdir, pivot_root, umask};
 use super::grant_mounts::GrantMounts;
 use super::mounts;
 use super::shared_mounts::SharedMounts;
+use crate::sandbox::ambient::write_made_file;
 use crate::sandbox::{Access, Fix, HOME, HostView, Plan, SandboxError, Step};
 
 pub(super) const CONTROL: &str = "/run/playground/shell";
@@ -171,7 +172,7 @@ impl ViewBuilder {
             }
         }
         for (path, contents) in &host.files {
-            fs::write(self.make_parents(path)?, contents)?;
+            write_made_file(self.make_parents(path)?, contents)?;
         }
         // Links come last, so that none is followed while the host's root is still there.
         let devices =

@@ -11,7 +11,7 @@ use super::grants::GrantSet;
 use super::stores::{self, Stores};
 use super::{environment, packaged, preferences, system, toolchains, user};
 use crate::approval::Queue;
-use crate::git::{settings as git, worktree};
+use crate::git::{settings as git, worktree, wrapper};
 use crate::policy::{Isolation, Policy};
 use crate::root::RealPath;
 use crate::root::Root;
@@ -113,6 +113,7 @@ impl Plan {
             environment.extend(egress.variables.iter().map(|it| ((&it.0).into(), (&it.1).into())));
         }
         environment::complete(&mut environment, &grants, self, search_path, &name);
+        files.extend(wrapper::install(&self.root, &self.policy, &mut environment));
 
         let signs_commits = git.signs_commits();
         let granted = grants.finish(shell.isolation, layers)?;
