@@ -150,7 +150,36 @@ int main(void) { pthread_t thread; pthread_create(&thread, 0, hold, 0); pthread_
     let fixture = Fixture::ordinary();
     fixture.write("hold.c", program);
     let mut client = fixture.serve_with("[limits]\nmemory = \"200MiB\"");
-    let result = client.exec("cc -pthread hold.c && ulimit -d unlimited && ./a.out");
+    let result = client.exec("cc -pthread hold.c && ./a.out");
     assert_eq!(result["exit_code"], 137, "{result}");
     assert_has(result["notes"].to_string(), "limits.memory");
+}
+
+#[test]
+fn a_sanitized_program_runs_without_a_cgroup_and_memory_stays_limited() {
+    let program = r#"
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+char *volatile held;
+int main(int count, char **arguments) {
+    size_t size = atol(arguments[1]) << 20;
+    held = memset(malloc(size), 1, size);
+    if (count > 2) held[size] = 1;
+    sleep(size > 1 << 20 ? 30 : 0);
+    puts("ran");
+}
+"#;
+    let fixture = Fixture::ordinary();
+    fixture.write("hold.c", program);
+    let mut client = fixture.serve_with("[limits]\nmemory = \"200MiB\"");
+    for sanitizer in ["address", "thread"] {
+        let build = format!("cc -fsanitize={sanitizer} -o {sanitizer} hold.c");
+        assert_eq!(client.sh(&format!("{build} && ./{sanitizer} 1")), "ran\n");
+        let too_much = client.exec(&format!("./{sanitizer} 300"));
+        assert_eq!(too_much["exit_code"], 137, "{too_much}");
+        assert_has(too_much["notes"].to_string(), "limits.memory");
+    }
+    assert_has(client.sh_fails("./address 1 overflow"), "heap-buffer-overflow");
 }

@@ -26,7 +26,7 @@ case $( (echo >.git/config) 2>&1) in *'Read-only file system'*) echo protected;;
 grep -q '^Seccomp:.2' /proc/self/status && echo seccomp
 grep -q '^CapPrm:.0*$' /proc/self/status && echo no-capabilities
 [ "$(grep -c : /proc/net/dev)" -gt 0 ] && ! grep -qv -e '^Iface' -e '^lo' /proc/net/route && echo offline
-grep -q '^Max data size  *1047527424' /proc/self/limits || echo memory-cgroup
+grep -q '^Max resident set  *1047527424' /proc/self/limits || echo memory-cgroup
 grep -q '^Max processes  *77[78] ' /proc/self/limits || echo pids-cgroup
 "#;
 

@@ -89,7 +89,7 @@ pub(crate) struct Report {
     /// For the agent, as they are.
     pub(crate) notes: Vec<String>,
     pub(crate) hits: LimitHits,
-    /// No cgroup holds memory, or processes, so a refusal by rlimit goes uncounted.
+    /// No cgroup holds processes, so a refusal by rlimit goes uncounted.
     pub(crate) uncounted: bool,
 }
 

@@ -70,7 +70,8 @@ pub(super) fn limits_hit(
             "limits.memory",
             mebibytes(limits.memory) + " for all sessions together",
             after.memory > before.memory,
-            uncounted && result.exit_code != 0 && says(&MEMORY_REFUSALS),
+            // Only FreeBSD's rctl refuses an allocation. On Linux, every kill is counted.
+            cfg!(target_os = "freebsd") && result.exit_code != 0 && says(&MEMORY_REFUSALS),
         ),
         met(
             "limits.processes",

@@ -117,7 +117,8 @@ impl Resources {
     }
 
     pub(crate) fn report_limits(&self, report: &mut Report) {
-        (report.hits, report.uncounted) = (self.limits.hits(), self.limits.is_supervised());
+        (report.hits, report.uncounted) =
+            (self.limits.hits(), self.limits.limits_processes_by_rlimit());
     }
 
     /// The files in which the kernel counts how often it has held a limit.

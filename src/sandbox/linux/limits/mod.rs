@@ -60,9 +60,10 @@ impl SessionLimits {
             lower_rlimit(Resource::Nproc, processes + self.threads_of_others, true)?;
         }
         if let Some(memory) = self.supervision.memory {
-            // This stops one huge allocation between two samples. Sanitizers reserve far more than
-            // they use, so `ulimit -d` may lift it; supervision holds the limit regardless.
-            lower_rlimit(Resource::Data, memory, false)?;
+            // Linux ignores RLIMIT_RSS; it only shows the limit, to `ulimit -m` and `doctor`.
+            // RLIMIT_DATA and RLIMIT_AS count address space, of which AddressSanitizer and
+            // ThreadSanitizer reserve terabytes that they never touch.
+            lower_rlimit(Resource::Rss, memory, false)?;
         }
         Ok(())
     }
@@ -72,8 +73,8 @@ impl SessionLimits {
         self.supervision.sample(sessions, is_live)
     }
 
-    pub(super) fn is_supervised(&self) -> bool {
-        self.supervision.memory.is_some() || self.supervision.processes.is_some()
+    pub(super) fn limits_processes_by_rlimit(&self) -> bool {
+        self.supervision.processes.is_some()
     }
 
     pub(super) fn hits(&self) -> LimitHits {

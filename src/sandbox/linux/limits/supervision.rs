@@ -11,6 +11,10 @@ use crate::sandbox::LimitHits;
 use crate::sandbox::posix::processes::{self, ProcessStat};
 
 const INTERVAL: Duration = Duration::from_millis(200);
+/// Near the memory limit, samples come this often at most.
+const SHORTEST_INTERVAL: Duration = Duration::from_millis(20);
+/// Bytes a second: more than one thread can fault in without huge pages.
+const FASTEST_GROWTH: f64 = (4_u64 << 30) as f64;
 const LONGEST_STOP: Duration = Duration::from_secs(2);
 
 pub(super) struct Supervision {
@@ -35,7 +39,7 @@ impl Supervision {
             cpus,
             hits: LimitHits::default(),
             last_sample: now,
-            next_sample: now + INTERVAL,
+            next_sample: now,
             cpu_ticks: 0,
             cpu_excess: 0.0,
             stopped: Vec::new(),
@@ -48,30 +52,36 @@ impl Supervision {
         if !has_limits || (!is_live && self.stopped.is_empty()) {
             return None;
         }
-        if Instant::now() >= self.next_sample {
+        let started = Instant::now();
+        if started >= self.next_sample {
             processes::signal(&std::mem::take(&mut self.stopped), Signal::CONT);
             let all =
                 processes::trees(sessions.iter().flat_map(|it| processes::children(*it)).collect());
-            self.hold_memory(&all);
+            let time_to_fill = self.hold_memory(&all);
             let threads: u64 = all.iter().map(|it| it.threads).sum();
             // The rlimit does the refusing; this only notices.
             let is_full =
                 self.processes.is_some_and(|limit| threads + sessions.len() as u64 >= limit);
             self.hits.processes += u64::from(is_full);
-            let pause = self.hold_cpu(all);
+            // However many processes there are, extra samples take a tenth of a core at most.
+            let interval =
+                time_to_fill.max(started.elapsed() * 10).clamp(SHORTEST_INTERVAL, INTERVAL);
+            let pause = self.hold_cpu(all).unwrap_or(interval);
             self.next_sample = Instant::now() + pause;
         }
         Some(self.next_sample.saturating_duration_since(Instant::now()))
     }
 
-    /// Ends the largest processes until the rest fit, as the kernel would.
-    fn hold_memory(&mut self, all: &[ProcessStat]) {
+    /// Ends the largest processes until the rest fit, as the kernel would. Says how soon they
+    /// could pass the limit.
+    fn hold_memory(&mut self, all: &[ProcessStat]) -> Duration {
+        let Some(limit) = self.memory else { return INTERVAL };
+        let time_to_fill = |used| Duration::from_secs_f64((limit - used) as f64 / FASTEST_GROWTH);
         let resident = |stat: &ProcessStat| stat.resident_pages * page_size() as u64;
-        let Some(limit) =
-            self.memory.filter(|limit| all.iter().map(resident).sum::<u64>() > *limit)
-        else {
-            return;
-        };
+        let at_most: u64 = all.iter().map(resident).sum();
+        if at_most <= limit {
+            return time_to_fill(at_most);
+        }
         // Resident sizes count shared pages many times. The exact size is slower to get.
         let size =
             |stat: &ProcessStat| (own_share(stat.pid).unwrap_or_else(|| resident(stat)), stat.pid);
@@ -85,23 +95,24 @@ impl Supervision {
             self.hits.memory += 1;
             total -= size;
         }
+        time_to_fill(total)
     }
 
-    /// Stops everything for as long as it takes to make up for the excess.
-    fn hold_cpu(&mut self, all: Vec<ProcessStat>) -> Duration {
-        let Some(cpus) = self.cpus else { return INTERVAL };
+    /// Stops everything if there is an excess, and says for how long, to make up for it.
+    fn hold_cpu(&mut self, all: Vec<ProcessStat>) -> Option<Duration> {
+        let cpus = self.cpus?;
         let ticks: u64 = all.iter().map(|it| it.cpu_ticks).sum();
         let used = ticks.saturating_sub(self.cpu_ticks) as f64 / clock_ticks_per_second() as f64;
         self.cpu_excess =
             (self.cpu_excess + used - cpus * self.last_sample.elapsed().as_secs_f64()).max(0.0);
         (self.cpu_ticks, self.last_sample) = (ticks, Instant::now());
         if self.cpu_excess < 0.02 {
-            return INTERVAL;
+            return None;
         }
         processes::signal(&all, Signal::STOP);
         self.stopped = all;
-        Duration::try_from_secs_f64(self.cpu_excess / cpus)
-            .map_or(LONGEST_STOP, |it| it.min(LONGEST_STOP))
+        let stop = Duration::try_from_secs_f64(self.cpu_excess / cpus);
+        Some(stop.map_or(LONGEST_STOP, |it| it.min(LONGEST_STOP)))
     }
 }
 
