@@ -5,9 +5,11 @@
 mod network {
     pub mod allow;
     pub mod credentials;
+    pub mod direct;
     pub mod heads;
     pub mod process;
     pub mod publish;
+    pub mod upstream;
 }
 mod origin;
 mod support;

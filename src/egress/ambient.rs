@@ -34,8 +34,7 @@ pub(crate) fn proxy(
     };
     Ok(Proxy {
         allow: network.allow.clone(),
-        connector: connector(&network.allow),
-        tls: TlsClient::new(authorities),
+        connector: connector(&network.allow, authorities),
         secrets: network.credentials.iter().map(secret).collect::<Result<_, _>>()?,
         authority,
     })
@@ -53,11 +52,12 @@ pub(crate) fn resolver_files() -> Vec<OwnedFd> {
 
 /// A client for any public host, and for the private addresses that `listed` spells out.
 pub(crate) fn fetcher(listed: &[HostPattern]) -> Fetcher {
-    Fetcher::new(connector(listed), TlsClient::new(&authorities()))
+    Fetcher::new(connector(listed, &authorities()))
 }
 
-fn connector(listed: &[HostPattern]) -> Connector {
-    Connector::new(Arc::new(HostTransport), listed.to_vec(), Matcher::from_env())
+fn connector(listed: &[HostPattern], authorities: &[CertificateDer<'static>]) -> Connector {
+    let tls = TlsClient::new(authorities);
+    Connector::new(Arc::new(HostTransport), listed.to_vec(), Matcher::from_env(), tls)
 }
 
 /// The host's certificate authorities, or those of `SSL_CERT_FILE` and `SSL_CERT_DIR`.

@@ -10,9 +10,11 @@ use futures_util::future::select_ok;
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 
 use super::address::{known_addresses, special_kind};
+use super::client::TlsClient;
 use super::error::{ProxyError, Refusal};
+use super::socks;
 use super::transport::{Stream, Transport, within};
-use super::upstream::{self, Traffic};
+use super::upstream::{self, Protocol, Traffic};
 use crate::policy::hosts::{HostPattern, Target};
 
 const RESOLVE_TIME: Duration = Duration::from_secs(15);
@@ -41,6 +43,8 @@ pub(crate) struct Connector {
     transport: Arc<dyn Transport>,
     listed: Vec<HostPattern>,
     upstream: Matcher,
+    /// For an `https://` proxy, and origins that are sent a secret. Other TLS passes through unread.
+    pub(super) tls: TlsClient,
 }
 
 pub(super) struct Connection {
@@ -56,8 +60,15 @@ impl Connector {
         transport: Arc<dyn Transport>,
         listed: Vec<HostPattern>,
         upstream: Matcher,
+        tls: TlsClient,
     ) -> Self {
-        Self { transport, listed, upstream }
+        Self { transport, listed, upstream, tls }
+    }
+
+    /// Whether plain HTTP for `target` goes to an HTTP proxy of the host's.
+    pub(super) fn chains_plain_http(&self, target: &Target) -> bool {
+        let proxy = upstream::choose(&self.upstream, target, Traffic::PlainHttp);
+        proxy.is_some_and(|it| matches!(it.uri().scheme_str(), Some("http" | "https")))
     }
 
     pub(super) async fn connect(
@@ -93,14 +104,22 @@ impl Connector {
             }
         }
         let through = async {
-            let resolved = self.resolve(&upstream::target(&proxy)?, RESOLVE_TIME).await?;
-            let (stream, address) = self.dial(resolved).await?;
-            let (stream, upstream) = match traffic {
-                Traffic::PlainHttp => (stream, Some(proxy)),
-                Traffic::Tunnel => {
-                    let tunnel = upstream::open_tunnel(stream, &proxy, target);
+            let (listening, protocol) = upstream::locate(&proxy)?;
+            let resolved = self.resolve(&listening, RESOLVE_TIME).await?;
+            let (mut stream, address) = self.dial(resolved).await?;
+            if protocol == Protocol::Https {
+                stream = self.tls.secure(stream, &listening).await.map_err(io::Error::other)?;
+            }
+            let (stream, upstream) = match (protocol, traffic) {
+                (Protocol::Socks5, _) => {
+                    let tunnel = socks::open_tunnel(stream, proxy.raw_auth(), target);
                     (within(CONNECT_TIME, tunnel).await?, None)
                 }
+                (_, Traffic::Tunnel) => {
+                    let tunnel = upstream::open_http_tunnel(stream, &proxy, target);
+                    (within(CONNECT_TIME, tunnel).await?, None)
+                }
+                (_, Traffic::PlainHttp) => (stream, Some(proxy)),
             };
             Ok(Connection { stream, address, upstream })
         };

@@ -1,17 +1,19 @@
 //! What a session is given, so that its programs find and trust the proxy with no set-up.
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use rustls::pki_types::CertificateDer;
 
 use super::credentials::placeholder;
-use super::proxy::ListenerKind;
 use crate::policy::Network;
 use crate::policy::hosts::HostPattern;
 
 /// Below the ephemeral range, and no well-known server's default.
 const PROXY_PORT: u16 = 31280;
+
+/// Also where resolvers ask that read no settings.
+pub(crate) const DNS_SERVER: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::LOCALHOST, 53);
 
 const BUNDLE: &str = "/etc/playground/ca-bundle.pem";
 const JAVA_STORE: &str = "/etc/playground/ca-bundle.jks";
@@ -33,12 +35,11 @@ const BUNDLE_VARIABLES: [&str; 8] = [
 ];
 
 /// The addresses to listen on inside each session. The first is the proxy's.
-pub(crate) fn listeners(network: &Network) -> Vec<(ListenerKind, SocketAddr)> {
+pub(crate) fn listeners(network: &Network) -> Vec<SocketAddr> {
     let mut listed: Vec<_> = network.allow.iter().filter_map(HostPattern::loopback).collect();
     listed.sort_unstable();
     listed.dedup();
-    let listed = listed.into_iter().map(|address| (ListenerKind::Loopback(address), address));
-    [(ListenerKind::Proxy, proxy_address(network))].into_iter().chain(listed).collect()
+    [proxy_address(network)].into_iter().chain(listed).collect()
 }
 
 pub(crate) fn variables(network: &Network) -> Vec<(String, String)> {
@@ -59,9 +60,15 @@ pub(crate) fn variables(network: &Network) -> Vec<(String, String)> {
     fixed.chain(placeholders).collect()
 }
 
-/// The files that [`variables`] name, by their paths in the session.
+/// The files that [`variables`] name, and the C library's settings for the session's own DNS
+/// server, by their paths in the session.
 pub(crate) fn files(authorities: &[CertificateDer<'_>]) -> Vec<(&'static str, Vec<u8>)> {
-    vec![(BUNDLE, pem_bundle(authorities)), (JAVA_STORE, java_store(authorities))]
+    vec![
+        (BUNDLE, pem_bundle(authorities)),
+        (JAVA_STORE, java_store(authorities)),
+        ("/etc/resolv.conf", format!("nameserver {}\n", DNS_SERVER.ip()).into_bytes()),
+        ("/etc/nsswitch.conf", b"passwd: files\ngroup: files\nhosts: files dns\n".to_vec()),
+    ]
 }
 
 fn proxy_address(network: &Network) -> SocketAddr {

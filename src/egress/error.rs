@@ -5,13 +5,20 @@ use std::net::SocketAddr;
 
 use http::StatusCode;
 
-use crate::policy::hosts::{HostError, Target};
+use crate::policy::hosts::{Host, HostError, Target};
 
 /// The policy, or the proxy's own rules, said no.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Refusal {
     #[error("{0} is not in the policy's network.allow")]
     NotAllowed(Target),
+    #[error("{0} is not in the policy's network.allow")]
+    NameNotAllowed(Host),
+    #[error(
+        "a program can reach {host} only through the proxy that $https_proxy names, since this \
+         kernel can't redirect its connections: {cause}"
+    )]
+    NeedsProxyVariables { host: Host, cause: String },
     #[error(
         "{target} leads to the {kind} address {address}, \
          which the policy's network.allow does not list"
@@ -21,7 +28,9 @@ pub(crate) enum Refusal {
     BadHost(#[from] HostError),
     #[error("this is a proxy: it takes CONNECT, or an absolute http:// or https:// URL")]
     NotForAProxy,
-    #[error("a connection to a host of network.credentials can't carry a request for {0}")]
+    #[error(
+        "a connection that the proxy reads, as it does for network.credentials, can't carry a request for another host: {0}"
+    )]
     ForeignHost(Target),
     #[error(
         "network.credentials sends {env} to {target} over TLS only; use https://, \
@@ -54,6 +63,19 @@ pub(crate) enum ProxyError {
 }
 
 impl ProxyError {
+    /// For the command's result: the cause, and what the user can do about it.
+    pub(super) fn note(&self) -> String {
+        let entry = match self {
+            Self::Refused(Refusal::NotAllowed(target)) => format!("\"{target}\" there"),
+            Self::Refused(Refusal::NotPublic { address, .. }) => format!("\"{address}\" there"),
+            Self::Refused(Refusal::NameNotAllowed(host)) => {
+                format!("\"{host}\" there (with :PORT, for a port other than 80 and 443)")
+            }
+            _ => return self.to_string(),
+        };
+        format!("{self}. To allow it, the user can add {entry}, and start playground again.")
+    }
+
     pub(super) fn status(&self) -> StatusCode {
         match self {
             Self::Refused(Refusal::BadHost(_) | Refusal::NotForAProxy) => StatusCode::BAD_REQUEST,

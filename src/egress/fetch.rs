@@ -8,7 +8,7 @@ use http::{Request, Response, StatusCode};
 use http_body_util::{BodyExt, Empty, LengthLimitError, Limited};
 use url::{Position, Url};
 
-use super::client::{TlsClient, handshake};
+use super::client::handshake;
 use super::connector::Connector;
 use super::error::ProxyError;
 use super::upstream::Traffic;
@@ -35,12 +35,11 @@ pub(crate) enum FetchError {
 /// Fetches JSON documents from addresses that the [`Connector`] permits.
 pub(crate) struct Fetcher {
     connector: Connector,
-    tls: TlsClient,
 }
 
 impl Fetcher {
-    pub(crate) fn new(connector: Connector, tls: TlsClient) -> Self {
-        Self { connector, tls }
+    pub(crate) fn new(connector: Connector) -> Self {
+        Self { connector }
     }
 
     /// The whole of a 200 answer. A redirect is never followed.
@@ -70,7 +69,7 @@ impl Fetcher {
             .map_err(|_| FetchError::Url)?;
 
         let connection = self.connector.connect(&target, Traffic::Tunnel).await?;
-        let stream = self.tls.secure(connection.stream, &target).await?;
+        let stream = self.connector.tls.secure(connection.stream, &target).await?;
         let response = async { handshake(stream).await?.send_request(request).await }.await;
         let (head, body) =
             response.map_err(|cause| ProxyError::Http { target, cause })?.into_parts();

@@ -113,7 +113,7 @@ impl OriginConnection {
         let connection = proxy.connector.connect(&origin.target, traffic).await?;
         let mut stream = connection.stream;
         if origin.tls {
-            stream = proxy.tls.secure(stream, &origin.target).await?;
+            stream = proxy.connector.tls.secure(stream, &origin.target).await?;
         }
         Ok(Self {
             origin: origin.clone(),

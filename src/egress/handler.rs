@@ -17,15 +17,16 @@ use hyper::service::service_fn;
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::net::TcpStream;
 use tokio::sync::Mutex;
 
 use super::address::known_addresses;
 use super::connector::explain;
 use super::error::{ProxyError, Refusal};
 use super::forward::{Forwarder, Origin};
-use super::proxy::{ListenerKind, Proxy};
+use super::proxy::Proxy;
 use super::report::Reporter;
-use super::transport::{Stream, tunnel, within};
+use super::transport::{Stream, tunnel, undelayed, within};
 use super::upstream::Traffic;
 use crate::policy::hosts::{Host, Target};
 
@@ -65,43 +66,50 @@ pub(super) struct Handler {
 }
 
 impl Handler {
-    pub(super) async fn serve(&self, kind: ListenerKind, client: Stream) -> io::Result<()> {
-        let rest = match kind {
-            ListenerKind::Proxy => self.serve_http(client, Addressing::Proxy).await?,
-            ListenerKind::Loopback(address) => self.relay(client, address).await?,
-        };
-        let rest = match rest {
-            Some((client, Upgrade::Intercept(target))) => self.intercept(client, &[target]).await?,
-            other => other,
-        };
-        match rest {
-            Some((client, Upgrade::Tunnel(origin))) => tunnel(client, origin).await,
-            Some((client, Upgrade::WebSocket(origin))) => {
-                tunnel(client, upgraded(origin).await?).await
+    /// Serves a client of the port that the proxy variables name.
+    pub(super) async fn serve_proxy(&self, client: Stream) -> io::Result<()> {
+        match self.serve_http(client, Addressing::Proxy).await? {
+            Some((client, Upgrade::Intercept(target))) => {
+                finish(self.intercept(client, &[target]).await?).await
             }
-            Some((_, Upgrade::Intercept(_))) | None => {}
+            rest => finish(rest).await,
         }
-        Ok(())
     }
 
-    /// A listed port of the host's loopback carries any protocol, unless it has a credential.
-    async fn relay(
-        &self,
-        client: Stream,
-        address: SocketAddr,
-    ) -> io::Result<Option<(Stream, Upgrade)>> {
-        let target = Target::from(address);
-        let localhost = Target { host: Host::Name("localhost".into()), port: address.port() };
+    /// Serves a client that has dialled `target` itself, as if it had sent CONNECT for it.
+    pub(super) async fn serve_direct(&self, client: TcpStream, target: Target) -> io::Result<()> {
+        if let Err(refusal) = explain(&self.proxy.allow, &target) {
+            return self.reset(client, &target, &refusal.into());
+        }
         let mut names = vec![target.clone()];
-        if known_addresses(&localhost).is_some_and(|known| known.contains(&address)) {
+        let localhost = Target { host: Host::Name("localhost".into()), port: target.port };
+        let is_target = |address: &SocketAddr| Target::from(*address) == target;
+        if known_addresses(&localhost).is_some_and(|known| known.iter().any(is_target)) {
             names.push(localhost);
         }
         if names.iter().any(|name| self.proxy.has_secret_for(name)) {
-            return self.intercept(client, &names).await;
+            return finish(self.intercept(undelayed(client)?, &names).await?).await;
         }
-        let origin = self.open_tunnel(&target).await;
-        let origin = origin.inspect_err(|failure| self.reporter.failed(Some(&target), failure));
-        Ok(origin.ok().map(|origin| (client, Upgrade::Tunnel(origin))))
+        // HTTP proxies commonly refuse CONNECT to port 80, and expect the requests themselves.
+        if target.port == 80 && self.proxy.connector.chains_plain_http(&target) {
+            let addressing = Addressing::Fixed { names: &names, tls: false };
+            return finish(self.serve_http(undelayed(client)?, addressing).await?).await;
+        }
+        match self.open_tunnel(&target).await {
+            Ok(origin) => finish(Some((undelayed(client)?, Upgrade::Tunnel(origin)))).await,
+            Err(failure) => self.reset(client, &target, &failure),
+        }
+    }
+
+    /// The client's `connect` has succeeded, and a plain close would pass for an empty answer.
+    pub(super) fn reset(
+        &self,
+        client: TcpStream,
+        target: &Target,
+        failure: &ProxyError,
+    ) -> io::Result<()> {
+        self.reporter.failed(target, failure);
+        client.set_zero_linger()
     }
 
     /// Answers in the name of a credential's host: over TLS, if the client begins a handshake.
@@ -159,12 +167,12 @@ impl Handler {
         let (target, answered) = match origin {
             Ok(origin) => {
                 let answered = self.execute(request, &origin, addressing, state).await;
-                (Some(origin.target), answered)
+                (origin.target.to_string(), answered)
             }
-            Err(refusal) => (None, Err(refusal.into())),
+            Err(refusal) => (String::new(), Err(refusal.into())),
         };
         answered.unwrap_or_else(|failure| {
-            self.reporter.failed(target.as_ref(), &failure);
+            self.reporter.failed(target, &failure);
             explanation(&failure)
         })
     }
@@ -204,6 +212,16 @@ impl Handler {
         self.reporter.connected(target, connection.address, &[]);
         Ok(connection.stream)
     }
+}
+
+/// Carries the bytes of a stream that HTTP has finished with, if there is one.
+async fn finish(rest: Option<(Stream, Upgrade)>) -> io::Result<()> {
+    match rest {
+        Some((client, Upgrade::Tunnel(origin))) => tunnel(client, origin).await,
+        Some((client, Upgrade::WebSocket(origin))) => tunnel(client, upgraded(origin).await?).await,
+        Some((_, Upgrade::Intercept(_))) | None => {}
+    }
+    Ok(())
 }
 
 fn origin_by_url(request: &Request<Incoming>) -> Result<Origin, Refusal> {

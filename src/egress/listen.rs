@@ -4,53 +4,66 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::join_all;
+use futures_util::future::{join, join_all};
 use tokio::io::AsyncWriteExt;
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::{TcpListener, TcpStream, UdpSocket};
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
 use super::error::{ProxyError, Refusal};
 use super::handler::Handler;
-use super::proxy::{ListenerKind, Proxy};
+use super::proxy::Proxy;
 use super::report::Reporter;
+use super::resolver::Resolver;
 use super::transport::undelayed;
+use crate::policy::hosts::Target;
 
 /// For each session, and for each published port.
 pub(super) const MAX_CONNECTIONS: usize = 256;
 /// `accept` fails at once while descriptors are short; without a pause the loop would spin.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
+/// Sockets that belong to one session's network.
+pub(crate) struct SessionSockets {
+    /// The first is the one that the proxy variables name.
+    pub(crate) listeners: Vec<TcpListener>,
+    pub(crate) dns: UdpSocket,
+    /// Why connections to outside addresses don't arrive at a listener, if they don't.
+    pub(crate) redirect_error: Option<String>,
+}
+
 impl Proxy {
-    /// Serves one session's listeners. Dropping the future closes them and every connection.
-    pub(crate) async fn serve(
-        self: Arc<Self>,
-        listeners: Vec<(ListenerKind, TcpListener)>,
-        reporter: Reporter,
-    ) {
+    /// Serves one session. Dropping the future closes its sockets and every connection.
+    pub(crate) async fn serve(self: Arc<Self>, sockets: SessionSockets, reporter: Reporter) {
+        let SessionSockets { listeners, dns, redirect_error } = sockets;
+        let proxy_address = listeners.first().and_then(|first| first.local_addr().ok());
+        let (resolver, reporter) = (&Resolver::new(redirect_error), &Arc::new(reporter));
         let permits = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-        let reporter = Arc::new(reporter);
-        let (proxy, permits, reporter) = (&self, &permits, &reporter);
-        let accepting = listeners.into_iter().map(|(kind, listener)| {
-            accept_each(listener, move |client| {
-                let handler = Handler { proxy: proxy.clone(), reporter: reporter.clone() };
-                let permit = permits.clone().try_acquire_owned();
-                async move {
-                    let mut client = undelayed(client)?;
-                    if permit.is_ok() {
-                        return handler.serve(kind, client).await;
-                    }
-                    let full = ProxyError::from(Refusal::TooManyConnections(MAX_CONNECTIONS));
-                    handler.reporter.failed(None, &full);
-                    if kind == ListenerKind::Proxy {
+        let serve = |mut client: TcpStream| {
+            let handler = Handler { proxy: self.clone(), reporter: reporter.clone() };
+            let permit = permits.clone().try_acquire_owned();
+            // TPROXY rewrites nothing, so this is the address that the client dialled.
+            let direct = client.local_addr().map(|dialled| {
+                let target =
+                    || Target { host: resolver.host_at(dialled.ip()), port: dialled.port() };
+                (Some(dialled) != proxy_address).then(target)
+            });
+            async move {
+                let full = ProxyError::from(Refusal::TooManyConnections(MAX_CONNECTIONS));
+                match (direct?, &permit) {
+                    (None, Ok(_)) => handler.serve_proxy(undelayed(client)?).await,
+                    (Some(target), Ok(_)) => handler.serve_direct(client, target).await,
+                    (Some(target), Err(_)) => handler.reset(client, &target, &full),
+                    (None, Err(_)) => {
+                        handler.reporter.failed("", &full);
                         let head = format!("HTTP/1.1 {} {full}\r\n\r\n", full.status().as_str());
-                        client.write_all(head.as_bytes()).await?;
+                        client.write_all(head.as_bytes()).await
                     }
-                    Ok(())
                 }
-            })
-        });
-        join_all(accepting).await;
+            }
+        };
+        let accepting = listeners.into_iter().map(|listener| accept_each(listener, &serve));
+        join(join_all(accepting), resolver.serve(dns, &self.allow, reporter)).await;
     }
 }
 

@@ -3,7 +3,8 @@
 //! A connection passes three checks, in this order: its host is in `network.allow`
 //! (`handler`); the host's address is public or listed (`connector`); and, if a secret goes with
 //! it, the origin proves its name over TLS (`forward`). Nothing here knows of namespaces: it works
-//! on the listeners that `sandbox::proxy` hands it.
+//! on the sockets that `sandbox::proxy` hands it. A program that ignores the proxy variables
+//! arrives by way of `resolver`, and passes the same checks.
 #![forbid(unsafe_code)]
 
 mod address;
@@ -23,6 +24,8 @@ mod listen;
 mod proxy;
 mod publish;
 mod report;
+mod resolver;
+mod socks;
 #[cfg(any(test, feature = "fuzzing"))]
 mod stand_in;
 #[cfg(test)]
@@ -35,6 +38,7 @@ pub(crate) use authority::CertificateAuthority;
 pub(crate) use client::cryptography;
 pub(crate) use connector::explain;
 pub(crate) use fetch::Fetcher;
-pub(crate) use proxy::{ListenerKind, Proxy};
+pub(crate) use listen::SessionSockets;
+pub(crate) use proxy::Proxy;
 pub(crate) use publish::{Publisher, SessionNetwork};
 pub(crate) use report::Reporter;

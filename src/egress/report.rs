@@ -1,6 +1,7 @@
 //! Reports connections to the audit log, and failures to the session too.
 //! No URL or header is passed on: that is where secrets travel.
 
+use std::fmt::Display;
 use std::net::SocketAddr;
 
 use super::error::{ProxyError, Refusal};
@@ -10,7 +11,7 @@ use crate::policy::hosts::Target;
 pub(crate) struct Reporter {
     pub(crate) audit: Log,
     /// Tells the session's user of a failure, which clients such as curl show only as a number.
-    pub(crate) notify: Box<dyn Fn(&ProxyError) + Send + Sync>,
+    pub(crate) notify: Box<dyn Fn(String) + Send + Sync>,
 }
 
 impl Reporter {
@@ -23,19 +24,21 @@ impl Reporter {
         });
     }
 
-    pub(super) fn failed(&self, target: Option<&Target>, failure: &ProxyError) {
+    pub(super) fn failed(&self, subject: impl Display, failure: &ProxyError) {
         self.audit.record(Event::Refusal {
             reason: reason(failure),
-            subject: &target.map(Target::to_string).unwrap_or_default(),
+            subject: &subject.to_string(),
             rule: Some(&failure.to_string()),
         });
-        (self.notify)(failure);
+        (self.notify)(failure.note());
     }
 }
 
 fn reason(failure: &ProxyError) -> &'static str {
     match failure {
-        ProxyError::Refused(Refusal::NotAllowed(_)) => "host_not_allowed",
+        ProxyError::Refused(Refusal::NotAllowed(_) | Refusal::NameNotAllowed(_)) => {
+            "host_not_allowed"
+        }
         ProxyError::Refused(Refusal::NotPublic { .. }) => "address_not_public",
         ProxyError::Refused(Refusal::BadHost(_) | Refusal::NotForAProxy) => "bad_request",
         ProxyError::Refused(
@@ -43,7 +46,8 @@ fn reason(failure: &ProxyError) -> &'static str {
         ) => "credential_withheld",
         ProxyError::Refused(Refusal::TooManyConnections(_)) => "limit",
         ProxyError::Tls { .. } => "origin_not_verified",
-        ProxyError::Resolve { .. }
+        ProxyError::Refused(Refusal::NeedsProxyVariables { .. })
+        | ProxyError::Resolve { .. }
         | ProxyError::Connect { .. }
         | ProxyError::Upstream { .. }
         | ProxyError::Http { .. } => "unreachable",

@@ -15,7 +15,7 @@ use super::connector::Connector;
 use super::credentials::Secret;
 use super::handler::Handler;
 use super::transport::{Stream, Transport};
-use super::{ListenerKind, Proxy, Reporter};
+use super::{Proxy, Reporter};
 use crate::audit::Log;
 use crate::policy::hosts::{HostPattern, Target};
 
@@ -57,10 +57,10 @@ impl StandIn {
     /// A proxy on this network, with [`SECRET`] as `TOKEN` for [`API`].
     pub(super) fn proxy(self: &Arc<Self>, allow: &[&str], upstream: Matcher) -> Arc<Proxy> {
         let allow: Vec<HostPattern> = allow.iter().map(|entry| entry.parse().unwrap()).collect();
+        let tls = TlsClient::new(&[ORIGIN_AUTHORITY.certificate().clone()]);
         Arc::new(Proxy {
-            connector: Connector::new(self.clone(), allow.clone(), upstream),
+            connector: Connector::new(self.clone(), allow.clone(), upstream, tls),
             allow,
-            tls: TlsClient::new(&[ORIGIN_AUTHORITY.certificate().clone()]),
             secrets: vec![Secret::new(API.parse().unwrap(), "TOKEN", SECRET.as_bytes()).unwrap()],
             authority: CertificateAuthority::generate().unwrap(),
         })
@@ -128,6 +128,6 @@ pub(super) fn connect(proxy: &Arc<Proxy>) -> (Stream, tokio::task::JoinHandle<io
         proxy: proxy.clone(),
         reporter: Arc::new(Reporter { audit: Log::disabled(), notify: Box::new(|_| ()) }),
     };
-    let serving = async move { handler.serve(ListenerKind::Proxy, Box::new(other)).await };
+    let serving = async move { handler.serve_proxy(Box::new(other)).await };
     (Box::new(one), tokio::spawn(serving))
 }

@@ -195,9 +195,9 @@ async fn the_hosts_own_proxy_is_chained_to_after_the_same_checks() {
 #[tokio::test]
 async fn a_fetch_is_guarded_verified_and_bounded() {
     let fetch = async |address, url: &str, max_bytes| {
-        let connector = Connector::new(answering(&[address]), Vec::new(), direct());
-        let trust = TlsClient::new(&[ORIGIN_AUTHORITY.certificate().clone()]);
-        Fetcher::new(connector, trust).get(&url.parse().unwrap(), max_bytes).await
+        let tls = TlsClient::new(&[ORIGIN_AUTHORITY.certificate().clone()]);
+        let connector = Connector::new(answering(&[address]), Vec::new(), direct(), tls);
+        Fetcher::new(connector).get(&url.parse().unwrap(), max_bytes).await
     };
     let url = "https://api.example.com/";
     assert_eq!(fetch(PUBLIC, url, 5).await.unwrap().body(), "hello");

@@ -33,14 +33,24 @@ pub(super) fn choose(matcher: &Matcher, target: &Target, traffic: Traffic) -> Op
     matcher.intercept(&format!("{scheme}://{target}/").parse().ok()?)
 }
 
-/// Where the host's proxy listens.
-pub(super) fn target(proxy: &Intercept) -> io::Result<Target> {
-    match (proxy.uri().scheme_str(), proxy.uri().authority()) {
-        (Some("http"), Some(authority)) => {
-            Target::parse(authority.as_str(), 80).map_err(io::Error::other)
-        }
-        _ => Err(io::Error::other("only an http:// proxy can be chained to")),
-    }
+/// What the host's proxy speaks.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Protocol {
+    Http,
+    Https,
+    Socks5,
+}
+
+/// Where the host's proxy listens, and what it speaks there.
+pub(super) fn locate(proxy: &Intercept) -> io::Result<(Target, Protocol)> {
+    let (protocol, default_port) = match proxy.uri().scheme_str() {
+        Some("http") => (Protocol::Http, 80),
+        Some("https") => (Protocol::Https, 443),
+        Some("socks5" | "socks5h") => (Protocol::Socks5, 1080),
+        _ => return Err(io::Error::other("it must be http://, https:// or socks5://")),
+    };
+    let authority = proxy.uri().authority().map_or("", |authority| authority.as_str());
+    Ok((Target::parse(authority, default_port).map_err(io::Error::other)?, protocol))
 }
 
 pub(super) fn authorise(proxy: &Intercept, headers: &mut HeaderMap) {
@@ -49,7 +59,7 @@ pub(super) fn authorise(proxy: &Intercept, headers: &mut HeaderMap) {
     }
 }
 
-pub(super) async fn open_tunnel(
+pub(super) async fn open_http_tunnel(
     stream: Stream,
     proxy: &Intercept,
     target: &Target,

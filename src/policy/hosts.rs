@@ -133,6 +133,11 @@ impl HostPattern {
         self.hosts.include(&target.host) && self.ports.include(target.port)
     }
 
+    /// Whether this matches `host` on some port.
+    pub(crate) fn includes(&self, host: &Host) -> bool {
+        self.hosts.include(host)
+    }
+
     /// Whether everything that `other` matches, this matches too.
     pub(crate) fn covers(&self, other: &Self) -> bool {
         let hosts = match (&self.hosts, &other.hosts) {

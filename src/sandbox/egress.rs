@@ -18,7 +18,7 @@ pub(crate) struct Egress {
     pub(crate) proxy: Pid,
     /// Over this, each new session's init sends the proxy its channels.
     pub(crate) link: Arc<OwnedFd>,
-    /// Where the proxy is to listen inside a session.
+    /// Where the proxy is to listen inside a session. The first is its own port.
     pub(crate) addresses: Vec<SocketAddr>,
     pub(crate) variables: Vec<(String, String)>,
     /// By their paths in a session.
@@ -30,6 +30,16 @@ impl Egress {
     pub(crate) fn erase_credential(variable: &str) -> std::io::Result<()> {
         super::posix::erase_variable(variable)
     }
+}
+
+/// What a socket is that a new session's init sends to the proxy.
+#[derive(serde::Serialize, serde::Deserialize)]
+pub(super) enum SessionSocket {
+    Listener,
+    /// The last, with why outside addresses can't be redirected to a listener, if they can't.
+    Dns {
+        redirect_error: Option<String>,
+    },
 }
 
 /// Why the proxy turned a session's connections away.

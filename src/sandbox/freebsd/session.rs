@@ -98,7 +98,8 @@ impl JailSetup<'_> {
             raise_loopback(any.as_fd()).step("raise loopback")?;
         }
         // While root can still listen on ports below 1024.
-        let proxy = plan.egress.as_ref().map(ProxySockets::open).transpose()?;
+        let open = |egress| ProxySockets::open(egress, |_| Err(io::ErrorKind::Unsupported.into()));
+        let proxy = plan.egress.as_ref().map(open).transpose()?;
         sys::become_user(plan.user.uid, plan.user.gid).step("leave root")?;
         set_no_new_privs(None).step("forbid new privileges")?;
         // Commands run as the same user, and must not reach init's memory or its channel.

@@ -4,13 +4,15 @@
 //! whoever holds it: so init makes sockets here, and the proxy, outside, uses them.
 
 use std::io;
-use std::net::{IpAddr, TcpListener};
+use std::net::{IpAddr, Ipv6Addr, TcpListener, UdpSocket};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::retry_on_intr;
 use rustix::net::{AddressFamily, SocketFlags, SocketType, socket_with};
 
+use crate::egress::environment::DNS_SERVER;
+use crate::sandbox::egress::SessionSocket;
 use crate::sandbox::{Egress, SandboxError, Step, channel};
 
 /// Held by init. When it closes, the proxy drops the session's listeners and connections.
@@ -21,16 +23,35 @@ pub(crate) struct ProxySockets {
 }
 
 impl ProxySockets {
-    /// Call it once loopback is up, and while low ports can still be bound.
-    pub(crate) fn open(egress: &Egress) -> Result<Self, SandboxError> {
+    /// Call it once loopback is up, and while low ports can still be bound. `redirect` makes
+    /// a listener the end of every connection to an outside address of its family.
+    pub(crate) fn open(
+        egress: &Egress,
+        redirect: fn(&TcpListener) -> io::Result<()>,
+    ) -> Result<Self, SandboxError> {
         const STEP: &str = "connect the session to the egress proxy";
         let (requests, proxy_requests) = channel::pair().step(STEP)?;
         let (notices, proxy_notices) = channel::pair().step(STEP)?;
         channel::send(&egress.link, &(), &[proxy_requests, proxy_notices]).step(STEP)?;
-        for address in &egress.addresses {
-            let listener = TcpListener::bind(address).step(format_args!("listen on {address}"))?;
-            channel::send(&requests, &(), &[listener]).step(STEP)?;
+        let send = |kind, socket: BorrowedFd| channel::send(&requests, &kind, &[socket]).step(STEP);
+        let listen = |address| TcpListener::bind(address).step(format_args!("listen on {address}"));
+        let mut redirect_error = None;
+        for (index, &address) in egress.addresses.iter().enumerate() {
+            let listener = listen(address)?;
+            send(SessionSocket::Listener, listener.as_fd())?;
+            if index == 0 {
+                // Without it the proxy variables still work, so the session starts.
+                redirect_error = redirect(&listener).err().map(|error| error.to_string());
+                // Names get IPv4 addresses, so this serves only IPv6 literals. IPv6 may be off.
+                if let Ok(listener) = listen((Ipv6Addr::LOCALHOST, address.port()).into())
+                    && redirect(&listener).is_ok()
+                {
+                    send(SessionSocket::Listener, listener.as_fd())?;
+                }
+            }
         }
+        let dns = UdpSocket::bind(DNS_SERVER).step("open the session's DNS server")?;
+        send(SessionSocket::Dns { redirect_error }, dns.as_fd())?;
         Ok(Self { requests, notices })
     }
 

@@ -17,6 +17,7 @@ mod seccomp;
 mod session;
 mod shared_mounts;
 mod sys;
+mod tproxy;
 mod view;
 mod watcher;
 

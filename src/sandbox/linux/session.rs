@@ -18,7 +18,7 @@ use super::limits::SessionLimits;
 use super::reaper::{self, SessionFolder};
 use super::seccomp::{self, FilterOptions};
 use super::shared_mounts::SharedMounts;
-use super::{identity, mounts, sys, view};
+use super::{identity, mounts, sys, tproxy, view};
 use crate::policy::Isolation;
 use crate::sandbox::init::{self, InitContext, ProxySockets};
 use crate::sandbox::{Access, Fix, HOME, Plan, SandboxError, Step, channel};
@@ -101,8 +101,10 @@ fn set_up(
             // A new network namespace has only a loopback, which is down.
             let any = socket(AddressFamily::INET, SocketType::DGRAM, None).step("make a socket")?;
             sys::raise_loopback(any.as_fd()).step_or("raise loopback", Fix::AllowNamespaces)?;
-            // While CAP_NET_BIND_SERVICE still lets it listen on ports below 1024.
-            let proxy = plan.egress.as_ref().map(ProxySockets::open).transpose()?;
+            // Before the capabilities go: a port below 1024 takes CAP_NET_BIND_SERVICE, and TPROXY
+            // takes CAP_NET_ADMIN.
+            let open = |egress| ProxySockets::open(egress, tproxy::redirect_to);
+            let proxy = plan.egress.as_ref().map(open).transpose()?;
             #[cfg(test)]
             let leak = leak::copy();
             // Before Landlock, which forbids mounting.

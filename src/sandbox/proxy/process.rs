@@ -42,7 +42,7 @@ pub(crate) fn start(policy: &Policy, state: &Path) -> Result<Option<Egress>, San
                 CertificateAuthority::generate().step("make the proxy's certificate authority")?;
             let proxy = ambient::proxy(network, &authorities, authority).step("start the proxy")?;
             confine_to_dialling(folder)?;
-            Ok(Service::new(proxy, network, audit))
+            Ok(Service::new(proxy, audit))
         });
         let ready: Ready = service.as_ref().map(Service::certificate).map_err(Clone::clone);
         let sent = channel::send(&theirs, &ready, &[] as &[OwnedFd]);
@@ -65,10 +65,7 @@ pub(crate) fn start(policy: &Policy, state: &Path) -> Result<Option<Egress>, San
     Ok(Some(Egress {
         proxy,
         link: link.into(),
-        addresses: environment::listeners(network)
-            .into_iter()
-            .map(|(_, address)| address)
-            .collect(),
+        addresses: environment::listeners(network),
         variables: environment::variables(network),
         files: environment::files(&authorities),
     }))

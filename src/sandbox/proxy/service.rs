@@ -2,7 +2,7 @@
 //! session ends.
 
 use std::io;
-use std::net::{IpAddr, TcpListener};
+use std::net::{IpAddr, TcpListener, UdpSocket};
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
@@ -13,8 +13,8 @@ use tokio::net::{TcpSocket, UnixStream};
 use tokio::sync::{Mutex, mpsc};
 
 use crate::audit::Log;
-use crate::egress::{ListenerKind, Proxy, Publisher, Reporter, SessionNetwork, environment};
-use crate::policy::Network;
+use crate::egress::{Proxy, Publisher, Reporter, SessionNetwork, SessionSockets};
+use crate::sandbox::egress::SessionSocket;
 use crate::sandbox::{channel, polled_socket};
 
 /// Look-ups block, each on a thread.
@@ -25,8 +25,6 @@ const NO_DESCRIPTORS: &[OwnedFd] = &[];
 pub(super) struct Service {
     proxy: Arc<Proxy>,
     publisher: Arc<Publisher>,
-    /// In the order in which a session sends its listeners.
-    kinds: Vec<ListenerKind>,
     audit: Log,
 }
 
@@ -37,9 +35,8 @@ struct SessionChannel {
 }
 
 impl Service {
-    pub(super) fn new(proxy: Proxy, network: &Network, audit: Log) -> Self {
-        let kinds = environment::listeners(network).into_iter().map(|(kind, _)| kind);
-        Self { proxy: Arc::new(proxy), publisher: Arc::default(), kinds: kinds.collect(), audit }
+    pub(super) fn new(proxy: Proxy, audit: Log) -> Self {
+        Self { proxy: Arc::new(proxy), publisher: Arc::default(), audit }
     }
 
     pub(super) fn certificate(&self) -> Vec<u8> {
@@ -77,16 +74,11 @@ impl Service {
     async fn serve_session(self, descriptors: Vec<OwnedFd>) -> io::Result<()> {
         let [init, notices] = descriptors.try_into().map_err(|_| no_descriptor())?;
         let (init, notices) = (polled_socket(init)?, polled_socket(notices)?);
-        let mut listeners = Vec::new();
-        for &kind in &self.kinds {
-            listeners.push((kind, polled_listener(receive_socket(&init).await?.into())?));
-        }
+        let inside = receive_sockets(&init).await?;
         let reporter = Reporter {
             audit: self.audit,
             // When the channel is full, the notice is dropped; the log still has it.
-            notify: Box::new(move |failure| {
-                drop(channel::send(&notices, &failure.to_string(), NO_DESCRIPTORS))
-            }),
+            notify: Box::new(move |note| drop(channel::send(&notices, &note, NO_DESCRIPTORS))),
         };
         let (arrived, sockets) = mpsc::channel(1);
         let session = Arc::new(SessionChannel { init, sockets: Mutex::new(sockets) });
@@ -97,7 +89,7 @@ impl Service {
             }
         };
         tokio::select! {
-            () = self.proxy.serve(listeners, reporter) => {}
+            () = self.proxy.serve(inside, reporter) => {}
             () = until_closed => {}
         }
         Ok(())
@@ -123,9 +115,21 @@ async fn receive<T: DeserializeOwned>(from: &UnixStream) -> io::Result<(T, Vec<O
     from.async_io(Interest::READABLE, || channel::receive(from)).await
 }
 
-async fn receive_socket(from: &UnixStream) -> io::Result<OwnedFd> {
-    let ((), mut sockets) = receive(from).await?;
-    sockets.pop().ok_or_else(no_descriptor)
+async fn receive_sockets(init: &UnixStream) -> io::Result<SessionSockets> {
+    let mut listeners = Vec::new();
+    loop {
+        let (kind, mut sockets) = receive(init).await?;
+        let socket = sockets.pop().ok_or_else(no_descriptor)?;
+        match kind {
+            SessionSocket::Listener => listeners.push(polled_listener(socket.into())?),
+            SessionSocket::Dns { redirect_error } => {
+                let dns = UdpSocket::from(socket);
+                dns.set_nonblocking(true)?;
+                let dns = tokio::net::UdpSocket::from_std(dns)?;
+                return Ok(SessionSockets { listeners, dns, redirect_error });
+            }
+        }
+    }
 }
 
 /// The kernel drops a descriptor that the receiver has no room for.
