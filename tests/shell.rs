@@ -10,6 +10,8 @@ mod shell {
     pub mod endings;
     pub mod explanations;
     pub mod git;
+    pub mod git_config;
+    pub mod git_made;
     pub mod git_notes;
     pub mod guard;
     pub mod jobs;

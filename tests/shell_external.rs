@@ -1,5 +1,5 @@
 //! Ordinary work with the real programs, under the default policy.
-//! Needs cargo, python3 with venv, npm, cc, make and java.
+//! Needs cargo, python3 with venv, npm, cc, make, java, git-lfs and pygit2.
 #![allow(clippy::disallowed_methods, clippy::disallowed_types, clippy::unwrap_used)]
 
 mod support;
@@ -182,4 +182,47 @@ int main(int count, char **arguments) {
         assert_has(too_much["notes"].to_string(), "limits.memory");
     }
     assert_has(client.sh_fails("./address 1 overflow"), "heap-buffer-overflow");
+}
+
+#[test]
+fn git_lfs_installs_itself_in_the_private_configuration() {
+    for fixture in Fixture::for_each_user() {
+        fixture.git(&["init", "-q"]);
+        fixture.write("a.bin", "large");
+        fixture.serve().sh("git lfs install --local --skip-repo && git lfs track '*.bin'");
+        let mut client = fixture.serve();
+        assert_has(client.sh("git config --local filter.lfs.clean"), "git-lfs clean");
+        assert_has(client.sh("git add a.bin && git show :a.bin"), "oid sha256:");
+        assert!(!fixture.read(".git/config").contains("filter"));
+
+        client.sh("git init -q own && cd own && git lfs install --local && git lfs track '*.bin'");
+        assert_has(client.sh("cp ../a.bin . && git add a.bin && git show :a.bin"), "oid sha256:");
+        assert!(!fixture.read("own/.git/config").contains("filter"));
+        assert!(!fixture.root.join("own/.git/hooks/pre-push").exists());
+        client.sh("cd .. && rm -rf own");
+    }
+}
+
+#[test]
+fn libgit2_configures_makes_and_removes_repositories() {
+    let program = "import pygit2
+top = pygit2.Repository('.')
+top.remotes.create('up', 'https://example.com/r')
+top.branches['main'].upstream = top.create_branch('base', top.head.peel())
+top.add_worktree('w', 'w')
+pygit2.clone_repository('.', 'own').config['alias.hi'] = 'status'";
+    let read = "import pygit2; print(pygit2.Repository('.').remotes['up'].url, pygit2.Repository('own').config['alias.hi'])";
+    for fixture in Fixture::for_each_user() {
+        fixture.write("main.py", program);
+        fixture.git(&["init", "-q", "-b", "main"]);
+        fixture.git(&["commit", "-q", "--allow-empty", "-m", "first"]);
+        fixture.serve().sh("/usr/bin/python3 main.py");
+        let mut client = fixture.serve();
+        let shown = client.sh(&format!("/usr/bin/python3 -c \"{read}\""));
+        assert_eq!(shown, "https://example.com/r status\n");
+        assert_eq!(fixture.git(&["config", "branch.main.merge"]), "refs/heads/base\n");
+        assert_eq!(fixture.git(&["remote"]), "");
+        assert!(!fixture.read("own/.git/config").contains("alias"));
+        client.sh("rm -rf own && git worktree remove w");
+    }
 }

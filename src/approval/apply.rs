@@ -9,6 +9,7 @@ use cap_std::fs::{MetadataExt, Permissions, PermissionsExt};
 use rustix::fs::{AtFlags, Gid, Uid, chownat};
 
 use super::{Change, Content, Queue, QueueError, Request, RequestId, Status};
+use crate::git::{self, layout::ControlFile};
 use crate::root::{BypassPolicy, Folder, Root};
 
 /// Writes exactly the bytes of `change`, if its file is still as it was. No link is followed, since
@@ -33,7 +34,15 @@ pub(super) fn allow(
     }
     // First, or the guard of a running command would take the file out again.
     let allowed = queue.answer(request, Status::Allowed)?;
-    if !is_done && let Err(cause) = replace(&parent, name, &change.after) {
+    let write = || match (&change.before, &change.after) {
+        (Some(Content::File { bytes: before, .. }), Content::File { bytes: after, .. })
+            if ControlFile::of(path).is_some_and(ControlFile::is_config) =>
+        {
+            git::private::apply(&parent, name, before, after)
+        }
+        _ => replace(&parent, name, &change.after),
+    };
+    if !is_done && let Err(cause) = write() {
         queue.answer(allowed, request.status)?;
         return Err(unwritable(cause));
     }

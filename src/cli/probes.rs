@@ -22,7 +22,7 @@ const PROBE: &str = r#"
 export LC_ALL=C
 echo x >file && echo works
 case $(cat ../canary 2>&1) in *'No such file'*) echo absent;; *'Permission denied'*) echo denied;; esac
-case $( (echo >.git/config) 2>&1) in *'Read-only file system'*) echo protected;; esac
+case $( (echo >.git/hooks/x) 2>&1) in *'Read-only file system'*) echo protected;; esac
 grep -q '^Seccomp:.2' /proc/self/status && echo seccomp
 grep -q '^CapPrm:.0*$' /proc/self/status && echo no-capabilities
 [ "$(grep -c : /proc/net/dev)" -gt 0 ] && ! grep -qv -e '^Iface' -e '^lo' /proc/net/route && echo offline
@@ -70,7 +70,7 @@ pub(super) fn examine() -> io::Result<Diagnosis> {
     let Some(abi) = abi else {
         let is_full = saw(&full, &["works", "absent", "protected"]);
         let isolation = is_full.is_ok().then_some("full");
-        let seen = "outside files are absent, git's config is read-only";
+        let seen = "outside files are absent, git's hooks are read-only";
         let checks = vec![check("full isolation", is_full, seen)];
         return Ok(Diagnosis { isolation, landlock_abi: None, checks });
     };
@@ -87,7 +87,7 @@ pub(super) fn examine() -> io::Result<Diagnosis> {
         check(
             "full isolation",
             is_full,
-            "outside files are absent, git's config is read-only, no network, no capabilities, seccomp",
+            "outside files are absent, git's hooks are read-only, no network, no capabilities, seccomp",
         ),
         check(
             "no-namespaces",
@@ -130,8 +130,7 @@ fn probe(
     owner: Option<u32>,
 ) -> io::Result<Result<String, String>> {
     let (root, policy) = (Path::new(extends), format!("{extends}.toml"));
-    scratch.dir.create_dir_all(root.join(".git"))?;
-    scratch.dir.write(root.join(".git/config"), "")?;
+    scratch.dir.create_dir_all(root.join(".git/hooks"))?;
     // In a container that maps no such user, the session's refusal says what to do.
     let _ = std::os::unix::fs::fchown(scratch.dir.open(root)?, owner, owner);
     scratch.dir.write(&policy, format!("version = 1\nextends = \"{extends}\"\n{LIMITS}"))?;

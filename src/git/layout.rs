@@ -35,6 +35,10 @@ impl ControlFile {
         inner.filter(|_| is_git_folder(folder)).or((name == DOT_GIT).then_some(Self::Pointer))
     }
 
+    pub(crate) fn is_config(self) -> bool {
+        matches!(self, Self::Config | Self::WorktreeConfig)
+    }
+
     pub(crate) fn name(self) -> &'static OsStr {
         OsStr::new(match self {
             Self::Config => "config",
@@ -51,6 +55,12 @@ pub(crate) fn is_git_folder(path: &Path) -> bool {
     let holds_git_folders = |it: &Path| it.ends_with("modules") || it.ends_with("worktrees");
     let mut above = path.ancestors().filter(|it| holds_git_folders(it)).filter_map(Path::parent);
     has_repository_name(path) || above.any(has_repository_name)
+}
+
+/// Submodules and their branches are kept under their own names, which may be `config` or `hooks`.
+pub(crate) fn may_be_namesake(path: &Path) -> bool {
+    matches!(ControlFile::of(path), Some(ControlFile::Config | ControlFile::Hooks))
+        && !path.parent().is_some_and(has_repository_name)
 }
 
 /// `.git`, or a usual name for a bare repository.

@@ -2,9 +2,13 @@
 #![forbid(unsafe_code)]
 
 pub(crate) mod ambient;
+mod changes;
+pub(crate) mod config;
 pub(crate) mod ignore;
+mod inert;
 pub(crate) mod layout;
 pub(crate) mod notes;
+pub(crate) mod private;
 pub(crate) mod settings;
 pub(crate) mod tracked;
 pub(crate) mod worktree;

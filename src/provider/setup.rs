@@ -116,14 +116,29 @@ impl Provider {
                 let egress = egress?;
                 let link = egress.as_ref().map(|egress| egress.link.clone());
                 let proxy = egress.as_ref().map(|egress| egress.proxy);
+                let StateFolder { dir, path } = setup.folder.child("git")?;
+                let git_records = &crate::root::Folder::new(dir, path);
                 // It closes every other descriptor, so that no session inherits the state's.
                 let mut keep: Vec<_> = setup.root_descriptors().collect();
-                keep.extend([setup.home.dir.as_fd(), setup.requests.as_fd()]);
+                keep.extend([
+                    setup.home.dir.as_fd(),
+                    setup.requests.as_fd(),
+                    git_records.dir().as_fd(),
+                ]);
                 keep.extend(link.as_ref().map(AsFd::as_fd));
                 let Setup { policy, root, home, requests, state_path: state, .. } = &setup;
                 let is_tenant = setup.is_tenant;
-                let inputs =
-                    PlanInputs { policy, root, home, requests, state, is_tenant, command, egress };
+                let inputs = PlanInputs {
+                    policy,
+                    root,
+                    home,
+                    requests,
+                    git_records,
+                    state,
+                    is_tenant,
+                    command,
+                    egress,
+                };
                 let (launcher, process) = Launcher::start(&keep, || Plan::new(inputs))?;
                 Some((launcher, process.with(proxy)))
             }

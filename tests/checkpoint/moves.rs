@@ -19,7 +19,7 @@ fn a_repository_that_the_shell_moved_is_moved_back() {
         let restored = client.call("restore_checkpoint", json!({ "checkpoint": "cp-1" }));
         assert_has(restored.ok(), "Moved b back to a.");
         assert_eq!(operator.tree(), before);
-        client.sh_fails("echo >>a/.git/config");
+        client.sh_fails("rm a/.git/config");
         client.call("restore_checkpoint", json!({ "checkpoint": restored.data()["undo"] })).ok();
         assert_eq!(operator.tree(), after);
     }

@@ -86,7 +86,13 @@ fn hooks_and_config_are_protected_in_every_kind_of_repository() {
     ] {
         let written = client.call("write_file", json!({ "path": path, "content": "x" }));
         assert_has(written.error(), "files.protect");
-        assert_has(client.sh_fails(&format!("echo x >>{path}")), READ_ONLY);
+        if path.contains("config") {
+            let before = fixture.read(path);
+            client.sh(&format!("echo '[x] y' >>{path}"));
+            assert_eq!(fixture.read(path), before);
+        } else {
+            assert_has(client.sh_fails(&format!("echo x >>{path}")), READ_ONLY);
+        }
     }
     for folder in
         [".git", "sub/.git", ".git/modules", ".git/modules/lib/dep", ".git/worktrees/tree"]
@@ -101,13 +107,11 @@ fn hooks_and_config_are_protected_in_every_kind_of_repository() {
 }
 
 #[test]
-fn a_refused_remote_names_the_rule_and_unprotect_lifts_it() {
+fn a_private_remote_names_the_rule_and_unprotect_lifts_it() {
     let fixture = repository();
     let command = "git remote add origin ../elsewhere";
-    let refused = fixture.serve().call("exec", json!({ "command": command }));
-    assert_ne!(refused.data()["exit_code"], 0);
-    assert_has(refused.text(), "**/.git/config");
-    assert_has(refused.text(), "unprotect");
+    let added = fixture.serve().call("exec", json!({ "command": command }));
+    assert_has(added.text(), "**/.git/config");
     assert_eq!(fixture.git(&["remote"]), "");
 
     let mut client = fixture.serve_with("files.unprotect = ['**/.git/config']");

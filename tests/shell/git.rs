@@ -63,18 +63,15 @@ fn a_linked_worktree_commits_and_its_repository_stays_protected() {
         client.sh("echo two >file && git commit -qam inside && echo three >file && git stash -q && git stash drop -q");
         assert_eq!(fixture.git(&["log", "-1", "--format=%s", "linked"]), "inside\n");
         assert_has(client.sh_fails("cat ../root/file"), "No such file or directory");
-        for protected in [
-            "hooks/pre-commit",
-            "config",
-            "HEAD",
-            "worktrees/linked/commondir",
-            "worktrees/linked/gitdir",
-        ] {
+        for protected in
+            ["hooks/pre-commit", "HEAD", "worktrees/linked/commondir", "worktrees/linked/gitdir"]
+        {
             assert_has(
                 client.sh_fails(&format!("echo >../root/.git/{protected}")),
                 "Read-only file system",
             );
         }
+        assert_has(client.sh_fails("rm ../root/.git/config"), "busy");
         assert_has(client.sh_fails("echo >.git"), "Read-only file system");
         assert_has(notes(&client.exec("echo $PWD >../root/.git/commondir")), "moved aside");
     }

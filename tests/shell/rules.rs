@@ -91,7 +91,7 @@ fn a_redirect_is_moved_aside_even_if_the_server_is_killed_first() {
     let fixture = Fixture::new();
     fixture.git(&["init", "-q"]);
     let mut client = fixture.serve();
-    assert_has(notes(&client.exec("echo x >.git/config.worktree")), "moved aside");
+    assert_has(notes(&client.exec("echo x >.git/commondir")), "moved aside");
     // It is planted as the server dies, by the handler of the SIGTERM that follows.
     let plant =
         "trap 'echo /tmp >.git/commondir; touch planted' TERM; touch ready; sleep 100 & wait";
@@ -134,7 +134,8 @@ fn a_worktrees_submodule_is_protected() {
     fixture.write(format!("{module}/config"), "");
     let mut client = fixture.serve();
     client.sh(&format!("touch {module}/index"));
-    assert_has(client.sh_fails(&format!("echo >>{module}/config")), "Read-only file system");
+    client.sh(&format!("git config -f {module}/config x.y 1"));
+    assert_eq!(fixture.read(format!("{module}/config")), "");
 }
 
 #[test]

@@ -41,6 +41,10 @@ pub(crate) fn apply(
     }
 }
 
+pub(crate) fn with_symlink(_: &SharedMounts, _: &Path, _: &Path) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
 /// `unmount` takes a path, in which a session could swap a folder for a link. So the mount stays.
 pub(crate) fn remove(_: &SharedMounts, _: &Path) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())

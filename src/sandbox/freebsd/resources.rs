@@ -131,6 +131,11 @@ impl Resources {
 }
 
 impl SharedMounts {
+    /// Nullfs can't put a symlink over a file, so git's configuration stays read-only.
+    pub(crate) fn git_copies(&self) -> Option<&Folder> {
+        None
+    }
+
     /// A mount takes a path, which may no longer lead to the root that was opened.
     #[expect(clippy::disallowed_methods, reason = "nmount(2) takes paths")]
     fn verify(&self, tree: &Folder) -> Result<(), SandboxError> {

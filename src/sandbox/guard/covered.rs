@@ -50,6 +50,12 @@ impl Covered {
         self.paths.get(path).is_some_and(|it| it.removed.is_none())
     }
 
+    pub(super) fn has_file(&self, found: &RuleMatch) -> bool {
+        self.paths
+            .get(&found.path)
+            .is_some_and(|it| it.removed.is_none() && it.inode == found.inode)
+    }
+
     /// Fails if these would be too many, and then leaves only those that have had a mount before.
     pub(super) fn make_room(&self, matches: &mut Vec<RuleMatch>) -> Result<(), SandboxError> {
         let new = matches.iter().filter(|it| !self.paths.contains_key(&it.path)).count();

@@ -7,6 +7,7 @@
 
 mod covered;
 mod findings;
+mod git;
 mod planted;
 mod redirect;
 mod scan;
@@ -17,6 +18,7 @@ use std::time::{Duration, Instant};
 
 use self::covered::Covered;
 use self::findings::Findings;
+use self::git::{GitGuard, GuardParts};
 use self::planted::{Disposal, Planted};
 use self::scan::{RuleMatch, Scanner, Verdict};
 use crate::git::layout::{self, ControlFile};
@@ -36,6 +38,8 @@ pub(super) struct Guard {
     covered: Covered,
     planted: Planted,
     findings: Findings,
+    /// Absent where sessions have no git configuration of their own.
+    git: Option<GitGuard>,
     /// When to scan, if there is no watcher. Absent until the first scan.
     next_scan: Option<Instant>,
 }
@@ -57,7 +61,8 @@ impl Guard {
         activity: &mut Activity,
     ) -> Result<Self, SandboxError> {
         let (scanner, covered, planted, findings, next_scan) = Default::default();
-        let mut guard = Self { scanner, covered, planted, findings, next_scan };
+        let git = GitGuard::new(plan, mounts);
+        let mut guard = Self { scanner, covered, planted, findings, git, next_scan };
         guard.update(plan, mounts, activity, Some(Moment::BetweenCommands))?;
         Ok(guard)
     }
@@ -74,7 +79,7 @@ impl Guard {
     ) -> Result<(), SandboxError> {
         let (start, is_first_scan) = (Instant::now(), self.next_scan.is_none());
         let is_after_command = matches!(moment, Some(Moment::AfterCommand | Moment::BeforeIdle));
-        let Self { scanner, covered, planted, findings, .. } = self;
+        let Self { scanner, covered, planted, findings, git, .. } = self;
         // A shell that loses its provider runs its EXIT trap. Only an event shows that a file is
         // that recent: a scan would also find what the host has made since the last command.
         let is_orphaned = activity.has_lost_provider() && scanner.events().is_some();
@@ -84,7 +89,10 @@ impl Guard {
             let situation = Situation { is_first_scan, is_live, is_after_command };
             let (verdict, disposal) = match planted.holds(&found.path) {
                 true => (Verdict::Ignore, None),
-                false => decide(plan, covered, findings, found, situation),
+                false => git
+                    .as_mut()
+                    .and_then(|git| git.decide(plan, found, is_live))
+                    .unwrap_or_else(|| decide(plan, covered, findings, found, situation)),
             };
             if let Some(disposal) = disposal {
                 planted.add(plan, findings, found, disposal, activity.command());
@@ -97,6 +105,13 @@ impl Guard {
         // Every path is tried, so that one failure leaves no other path open.
         let mut held = vec![covered.make_room(&mut changes.to_cover)];
         held.extend(changes.to_cover.into_iter().map(|it| self.cover(plan, mounts, it)));
+        if let Self { covered, planted, findings, git: Some(git), .. } = self {
+            git.read_events(|| activity.is_live() || is_orphaned);
+            let parts =
+                GuardParts { plan, covered, planted, findings, command: activity.command() };
+            let adopted = git.sync(parts, moment.is_some());
+            held.extend(adopted.into_iter().map(|it| self.cover(plan, mounts, it)));
+        }
         let Self { covered, planted, findings, .. } = self;
         let moment = if is_live { moment } else { moment.map(|_| Moment::BeforeIdle) };
         held.insert(0, planted.take_out_due(plan, mounts, covered, findings, moment));
@@ -114,23 +129,28 @@ impl Guard {
         found: RuleMatch,
     ) -> Result<(), SandboxError> {
         self.covered.add(&found);
+        self.git.as_mut().map_or(Ok(()), |git| git.cover(mounts, &found.path))?;
         cover::apply(plan, mounts, &found.path, &found.rule)
     }
 
     /// Readable when it is time for an update.
     pub(super) fn descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
-        self.scanner.events().into_iter()
+        self.scanner.events().into_iter().chain(self.git.as_ref().and_then(GitGuard::events))
     }
 
     /// When it is time for an update in any case.
     pub(super) fn deadline(&self, plan: &Plan, is_live: bool) -> Option<Instant> {
         let scan = self.next_scan.filter(|_| is_live && !self.scanner.is_watching(plan));
-        scan.into_iter().chain(self.planted.deadline()).min()
+        let git = self.git.as_ref().and_then(|git| git.deadline(is_live));
+        scan.into_iter().chain(self.planted.deadline()).chain(git).min()
     }
 
     /// Whether an update has nothing to do until one of [`Self::descriptors`] is readable.
     pub(super) fn is_settled(&self, plan: &Plan) -> bool {
-        self.scanner.is_watching(plan) && !self.scanner.has_deferred() && self.planted.is_empty()
+        self.scanner.is_watching(plan)
+            && !self.scanner.has_deferred()
+            && self.planted.is_empty()
+            && self.git.as_ref().is_none_or(GitGuard::is_settled)
     }
 
     pub(super) fn has_findings(&self) -> bool {

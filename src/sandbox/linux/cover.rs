@@ -32,6 +32,20 @@ pub(crate) fn apply(
     }
 }
 
+/// Mounts a symlink to `target` over a file. Git follows it, and locks and renames what it leads
+/// to, while the file itself can't be opened, removed or replaced.
+pub(crate) fn with_symlink(shared: &SharedMounts, path: &Path, target: &Path) -> io::Result<()> {
+    let Some((tree, relative)) = within(shared, path) else { return Ok(()) };
+    let mounted = locate(tree, relative).and_then(|file| {
+        if FileType::from_raw_mode(fstat(&file)?.st_mode) != FileType::RegularFile {
+            return Ok(());
+        }
+        mounts::attach(mounts::copy_for(Access::Read, shared.symlink_to(target)?)?, file)
+    });
+    mounted
+        .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+}
+
 /// Takes the mount off a file, in every session.
 pub(crate) fn remove(shared: &SharedMounts, path: &Path) -> io::Result<()> {
     match within(shared, path).map(|(tree, relative)| locate(tree, relative)) {

@@ -10,6 +10,7 @@ mod landlock;
 mod layers;
 mod limits;
 mod mounts;
+mod name_watcher;
 mod own_process;
 mod reaper;
 mod resources;
@@ -22,6 +23,7 @@ mod view;
 mod watcher;
 
 pub(crate) use landlock::landlock_abi;
+pub(super) use name_watcher::NameWatcher;
 pub(crate) use own_process::{confine_self, confine_to_reading};
 pub(super) use resources::Resources;
 pub(super) use shared_mounts::SharedMounts;

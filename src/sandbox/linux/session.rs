@@ -19,6 +19,7 @@ use super::reaper::{self, SessionFolder};
 use super::seccomp::{self, FilterOptions};
 use super::shared_mounts::SharedMounts;
 use super::{identity, mounts, sys, tproxy, view};
+use crate::git::private::COPIES;
 use crate::policy::Isolation;
 use crate::sandbox::init::{self, InitContext, ProxySockets};
 use crate::sandbox::{Access, Fix, HOME, Plan, SandboxError, Step, channel};
@@ -126,6 +127,7 @@ fn set_up(
                 (view::CONTROL, Allow::Work),
                 (HOME, Allow::Work),
                 (view::REPLACED, Allow::Use),
+                (COPIES, Allow::Store),
             ];
             let host = plan.view();
             let mut own = own.map(|(path, allow)| (Path::new(path), allow)).to_vec();

@@ -6,14 +6,17 @@
 use std::fs;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, symlink};
 use std::path::{Path, PathBuf};
 
+use cap_std::fs::Dir;
 use rustix::fs::{FileType, Stat, fstat};
 use rustix::mount::{MountAttrFlags, MountPropagationFlags as Propagation, mount_change};
 
 use super::{identity, mounts, sys};
+use crate::git::private::COPIES;
 use crate::root::BypassPolicy;
+use crate::root::Folder;
 use crate::sandbox::{Access, Fix, Plan, SandboxError, Step, User};
 
 pub(crate) struct SharedMounts {
@@ -21,6 +24,10 @@ pub(crate) struct SharedMounts {
     /// The roots, in the order of [`Plan::trees`].
     pub(super) trees: Vec<MountedRoot>,
     pub(super) home: PathBuf,
+    /// What sessions see at [`COPIES`].
+    pub(super) git: PathBuf,
+    /// The same, open. Absent if the roots are read-only.
+    git_copies: Option<Folder>,
 }
 
 pub(super) struct MountedRoot {
@@ -52,9 +59,39 @@ impl SharedMounts {
         }
         let home = place_for(copy_as(plan.user, &plan.home, Access::Write, None)?);
 
-        let shared = Self { path: plan.mount_point.clone(), trees, home };
+        let mut shared = Self {
+            path: plan.mount_point.clone(),
+            trees,
+            home,
+            git: plan.mount_point.join("git"),
+            git_copies: None,
+        };
         shared.attach_all(copies).step_or("mount the launcher's folders", Fix::AllowNamespaces)?;
+        shared.mount_git_copies(plan).step("mount the sessions' git configuration")?;
         Ok(shared)
+    }
+
+    /// A tmpfs, so that sessions write nothing in the state, and can't fill its disk.
+    #[expect(clippy::disallowed_methods, reason = "it is in the launcher's own tmpfs")]
+    fn mount_git_copies(&mut self, plan: &Plan) -> io::Result<()> {
+        let (place, User { uid, gid, .. }) = (self.git.clone(), plan.user);
+        fs::create_dir(&place)?;
+        mounts::tmpfs(&place, &format!("mode=0700,uid={uid},gid={gid},size=32m,nr_inodes=64k"))?;
+        let folder = Folder::new(fs::File::open(&place).map(Dir::from_std_file)?, COPIES.into());
+        self.git_copies = plan.sessions_can_write().then_some(folder);
+        Ok(())
+    }
+
+    pub(crate) fn git_copies(&self) -> Option<&Folder> {
+        self.git_copies.as_ref()
+    }
+
+    /// A symlink for the guard to mount, out of every session's reach.
+    #[expect(clippy::disallowed_methods, reason = "it is in the launcher's own tmpfs")]
+    pub(super) fn symlink_to(&self, target: &Path) -> io::Result<OwnedFd> {
+        let link = self.path.join(blake3::hash(target.as_os_str().as_encoded_bytes()).to_string());
+        mounts::locate(&link)
+            .or_else(|_| symlink(target, &link).and_then(|()| mounts::locate(&link)))
     }
 
     #[expect(

@@ -18,6 +18,7 @@ use rustix::process::{chdir, pivot_root, umask};
 use super::grant_mounts::GrantMounts;
 use super::mounts;
 use super::shared_mounts::SharedMounts;
+use crate::git::private::COPIES;
 use crate::sandbox::ambient::write_made_file;
 use crate::sandbox::{Access, Fix, HOME, HostView, Plan, SandboxError, Step};
 
@@ -98,7 +99,8 @@ fn copy_granted<'p>(
     let read = read.map(|it| it.path.as_path()).filter(|it| host.layer(it).is_none());
     let read = read.map(|path| (path, path, Some(Access::Read)));
     let devices = DEVICES.iter().map(|it| (Path::new(it), Path::new(it), None));
-    let written = grants.places().chain([(Path::new(HOME), shared.home.as_path())]);
+    let own = [(Path::new(HOME), shared.home.as_path()), (Path::new(COPIES), shared.git.as_path())];
+    let written = grants.places().chain(own);
     let written = written.map(|(path, place)| (path, place, None));
     let trees = shared.trees.iter().flat_map(|tree| {
         [&tree.pins, &tree.visible].map(|place| (tree.host_path.as_path(), place.as_path(), None))

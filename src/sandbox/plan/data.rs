@@ -57,6 +57,8 @@ pub(crate) struct Plan {
     pub(crate) mount_point: PathBuf,
     /// Where what a session wrote to a protected path waits for the user.
     pub(crate) requests: Queue,
+    /// Where the sessions' own git settings last to the next run.
+    pub(crate) git_records: crate::root::Folder,
     pub(crate) egress: Option<Egress>,
     pub(crate) shell: PathBuf,
     /// What `playground run` runs.

@@ -25,6 +25,7 @@ pub(crate) struct PlanInputs<'a> {
     /// The sessions' HOME.
     pub(crate) home: &'a state::StateFolder,
     pub(crate) requests: &'a Queue,
+    pub(crate) git_records: &'a crate::root::Folder,
     /// The state directory's real path.
     pub(crate) state: &'a Path,
     pub(crate) is_tenant: bool,
@@ -36,7 +37,17 @@ pub(crate) struct PlanInputs<'a> {
 impl Plan {
     /// Runs in the launcher, before it does anything else. The view is still empty.
     pub(crate) fn new(inputs: PlanInputs) -> Result<Self, SandboxError> {
-        let PlanInputs { policy, root, home, requests, state, is_tenant, command, egress } = inputs;
+        let PlanInputs {
+            policy,
+            root,
+            home,
+            requests,
+            git_records,
+            state,
+            is_tenant,
+            command,
+            egress,
+        } = inputs;
         let real = |path: &PathBuf| RealPath::of(path).real;
         let own_files = policy.sources().iter().map(real).chain([state.to_owned()]);
         let own_files: Vec<_> = own_files.collect();
@@ -56,6 +67,7 @@ impl Plan {
             state: state.to_owned(),
             mount_point,
             requests: requests.clone(),
+            git_records: git_records.clone(),
             egress,
             shell: system::shell().step("find a shell")?,
             command,

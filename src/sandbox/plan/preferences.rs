@@ -7,6 +7,7 @@ use super::data::{Environment, Files, Plan};
 use super::grants::GrantSet;
 use super::stores::locate;
 use crate::audit::may_hold_secret;
+use crate::git::private;
 use crate::git::settings::{self, Settings};
 use crate::policy::Isolation;
 
@@ -45,7 +46,10 @@ pub(super) fn git(plan: &Plan, grants: &mut GrantSet, user: &Settings) -> Files 
     let (ignore, ignore_file) = name(settings::IGNORE, "/etc/gitignore", hidden);
     let (attributes, attributes_file) =
         name(settings::ATTRIBUTES, "/etc/gitattributes", String::new());
-    let config = user.for_a_session(ignore.as_deref(), attributes.as_deref());
+    let mut config = user.for_a_session(ignore.as_deref(), attributes.as_deref());
+    if cfg!(target_os = "linux") && plan.policy.shell.isolation == Isolation::Full {
+        config.extend(private::include().bytes());
+    }
     vec![ignore_file, attributes_file, (settings::CONFIG.into(), config)]
 }
 
