@@ -5,6 +5,7 @@ mod support;
 
 mod files {
     pub mod editing;
+    pub mod encodings;
     pub mod faults;
     pub mod listing;
     pub mod outside;

@@ -9,7 +9,9 @@ pub(super) const MAX_FILE_BYTES: usize = 16 << 20;
 pub(crate) enum EditError {
     #[error("It is, or would become, larger than the {} MiB that edit_file takes", MAX_FILE_BYTES >> 20)]
     TooLarge,
-    #[error("It is UTF-16, and edit_file splices UTF-8. Convert it first, or use write_file")]
+    #[error(
+        "Its encoding is UTF-16 or UTF-32, and edit_file splices UTF-8. Convert it first, or use write_file"
+    )]
     Utf16,
     #[error("Edit {0}: oldText is empty. Quote the text to insert next to, or use append_file")]
     Empty(usize),
@@ -27,6 +29,12 @@ pub(crate) enum EditError {
          Quote only the text beside them"
     )]
     Undecodable(usize),
+    #[error(
+        "Edit {0}: the file's encoding is not UTF-8, and oldText matches only bytes that may be part \
+         of a character in it (Shift-JIS, GBK, Big5 or the like). Quote ASCII that stands alone, or \
+         convert the file first, as with iconv"
+    )]
+    InsideCharacter(usize),
     #[error(
         "Edit {0}: the file is not UTF-8, so newText's non-ASCII characters would be garbled in it. \
          Convert the file first"

@@ -2,6 +2,7 @@
 
 mod diff;
 
+mod encoding;
 mod find;
 mod nearest;
 mod splice;
@@ -31,8 +32,9 @@ impl Files {
         }
         let place = self.root.resolve(path, Lookup::Target)?;
         let (file, metadata) = place.open_file()?;
-        let (old, new) = edited(&place, file, metadata.len(), edits, progress)?;
-        Ok(diff::fenced(place.path(), &old, &new, self.room))
+        let mut notices = String::new();
+        let (old, new) = edited(&place, file, metadata.len(), edits, &mut notices, progress)?;
+        Ok(self.reply(&place, &old, &new, &notices))
     }
 
     fn try_edit(
@@ -47,8 +49,9 @@ impl Files {
         let lock = lock(&place, progress)?;
         let old_file = OldFile::open(&place, &lock, progress).map_err(contended)?;
         let file = old_file.file().map_err(contended)?;
-        let (old, new) = edited(&place, file, old_file.metadata().len(), edits, progress)?;
         let mut notices = String::new();
+        let (old, new) =
+            edited(&place, file, old_file.metadata().len(), edits, &mut notices, progress)?;
         if new != old {
             self.admit_size(old.len() as u64, new.len() as u64, progress)?;
             let mut staged = Staged::new(&place, self.sync)?;
@@ -61,11 +64,15 @@ impl Files {
         }
         // A diff can take long, and others are waiting.
         drop(lock);
-        let mut text = diff::fenced(place.path(), &old, &new, self.room);
+        Ok(self.reply(&place, &old, &new, &notices))
+    }
+
+    fn reply(&self, place: &Readable, old: &[u8], new: &[u8], notices: &str) -> String {
+        let mut text = diff::fenced(place.path(), old, new, self.room);
         if !notices.is_empty() && !text.ends_with('\n') {
             text.push('\n');
         }
-        Ok(text + &notices)
+        text + notices
     }
 }
 
@@ -75,6 +82,7 @@ fn edited(
     file: impl Read,
     length: u64,
     edits: &[Edit],
+    notices: &mut String,
     progress: &Progress,
 ) -> Result<(Vec<u8>, Vec<u8>), FileError> {
     let refused = |cause| FileError::Edit { path: place.asked().to_owned(), cause };
@@ -85,7 +93,7 @@ fn edited(
     progress.advance_bytes(8 * length as usize)?;
     let mut old = Vec::with_capacity(length as usize);
     file.take(length).read_to_end(&mut old).map_err(|error| place.error(error))?;
-    let new = apply(&old, edits, progress);
+    let new = apply(&old, edits, notices, progress);
     progress.check()?;
     Ok((old, new.map_err(refused)?))
 }

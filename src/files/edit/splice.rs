@@ -2,12 +2,13 @@
 
 use std::ops::Range;
 
-use encoding_rs::{Encoding, UTF_8};
+use encoding_rs::Encoding;
 
 use super::find::{MatchKind, find, line_number, lines, split_ending};
-use super::nearest;
+use super::{encoding, nearest};
 use crate::files::Progress;
 use crate::files::edit_error::{EditError, MAX_FILE_BYTES, MAX_MATCHES};
+use crate::files::text::add_notice;
 
 /// How many different indentations of a match are carried over to its replacement.
 const MAX_INDENTS: usize = 64;
@@ -25,16 +26,17 @@ pub(crate) struct Edit {
 pub(super) fn apply(
     file: &[u8],
     edits: &[Edit],
+    notices: &mut String,
     progress: &Progress,
 ) -> Result<Vec<u8>, EditError> {
-    let (bom, text) = match Encoding::for_bom(file) {
-        Some((encoding, _)) if encoding != UTF_8 => return Err(EditError::Utf16),
-        found => file.split_at(found.map_or(0, |(_, length)| length)),
-    };
+    if encoding::is_wide(file) {
+        return Err(EditError::Utf16);
+    }
+    let (bom, text) = file.split_at(Encoding::for_bom(file).map_or(0, |(_, length)| length));
     let mut text = text.to_vec();
     for (edit, number) in edits.iter().zip(1..) {
         progress.advance_bytes(text.len() + 1024).map_err(|_| EditError::Cancelled)?;
-        text = apply_one(&text, edit, number, progress)?;
+        text = apply_one(&text, edit, number, notices, progress)?;
     }
     Ok([bom, &text].concat())
 }
@@ -43,17 +45,22 @@ fn apply_one(
     text: &[u8],
     edit: &Edit,
     number: usize,
+    notices: &mut String,
     progress: &Progress,
 ) -> Result<Vec<u8>, EditError> {
     if edit.old_text.is_empty() {
         return Err(EditError::Empty(number));
     }
-    let (kind, matches) = find(text, &edit.old_text, edit.replace_all);
+    let searchable = encoding::searchable(text);
+    let (kind, matches) = find(&searchable, &edit.old_text, edit.replace_all);
+    let is_inside_characters = *searchable != *text
+        && find(text, &edit.old_text, edit.replace_all).1.len() > matches.len();
     let is_utf8 = str::from_utf8(text).is_ok();
     match matches.len() {
         0 if !is_utf8 && edit.old_text.contains(char::REPLACEMENT_CHARACTER) => {
             return Err(EditError::Undecodable(number));
         }
+        0 if is_inside_characters => return Err(EditError::InsideCharacter(number)),
         0 => {
             let nearest = nearest::describe(text, &edit.old_text, progress);
             return Err(EditError::NoMatch { edit: number, nearest });
@@ -66,9 +73,14 @@ fn apply_one(
         count if count > MAX_MATCHES => return Err(EditError::TooManyMatches(number)),
         _ => {}
     }
-    // A file that is UTF-8 but for a stray byte can take more UTF-8. A Latin-1 one can't.
-    if !is_utf8 && !edit.new_text.is_ascii() && text.utf8_chunks().all(|it| it.valid().is_ascii()) {
+    if !edit.new_text.is_ascii() && !encoding::is_mostly_utf8(text) {
         return Err(EditError::MixedEncodings(number));
+    }
+
+    if is_inside_characters && notices.is_empty() {
+        let notice = "The file is not UTF-8. Where oldText may be part of a character in its \
+                      encoding (Shift-JIS, GBK, Big5 or the like), it was left";
+        add_notice(notices, notice);
     }
 
     let mut result = Vec::with_capacity(text.len());
