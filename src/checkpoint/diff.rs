@@ -13,6 +13,7 @@ use super::store::{Objects, Span, Store};
 use super::{CheckpointError, Checkpoints, Number, Observer, Omissions};
 use crate::files::shown;
 use crate::root::{Lookup, Root};
+use crate::root::{escape, listed};
 
 const MAX_COMPARED_BYTES: u64 = 1 << 20;
 /// For all files together. Past it, a diff settles for longer hunks.
@@ -141,11 +142,11 @@ impl DiffWriter<'_> {
                     .zip(change.now)
                     .map_or(is_unaccounted, |(then, now)| then.mode != now.mode)
                 {
-                    self.list(change, format!("{}/", short.display()));
+                    self.list(change, format!("{}/", escape(short)));
                 }
             }
             DiffStep::Leaf(change) => {
-                self.list(change, short.display().to_string());
+                self.list(change, escape(short).into_owned());
                 if !self.is_full {
                     let patch = self.patch(path, change)?;
                     self.append(path, &patch);
@@ -186,7 +187,7 @@ impl DiffWriter<'_> {
     }
 
     fn patch(&mut self, path: &Path, change: Change<&Node>) -> Result<String, CheckpointError> {
-        let name = shown(self.root.shorten(path));
+        let name = listed(self.root.shorten(path));
         let label = |side, node: Option<_>| {
             node.map_or("/dev/null".into(), |_| format!("{side}/{}", name.trim_start_matches('/')))
         };
@@ -241,7 +242,8 @@ impl DiffWriter<'_> {
     }
 
     fn read(&self, path: &Path) -> Option<Vec<u8>> {
-        let (file, metadata) = self.root.resolve(path, Lookup::NewName).ok()?.open_file().ok()?;
+        let (file, metadata) =
+            self.root.resolve(Path::new(&*escape(path)), Lookup::NewName).ok()?.open_file().ok()?;
         let len = metadata.len().min(MAX_COMPARED_BYTES);
         Span { file: file.borrowed(), offset: 0, len }.read().ok()
     }
@@ -254,7 +256,7 @@ fn describe(ModeAndOwner { mode, uid, gid }: ModeAndOwner) -> String {
 /// A link as one line of text. Nothing is no text.
 fn link_text(node: Option<&Node>) -> Vec<u8> {
     match node {
-        Some(Node::Link(_, target)) => format!("symlink to {}\n", shown(target)).into(),
+        Some(Node::Link(_, target)) => format!("symlink to {}\n", listed(target)).into(),
         _ => Vec::new(),
     }
 }

@@ -8,6 +8,7 @@ use super::restore::Restored;
 use super::store::CheckpointRecord;
 use super::{Number, Omissions};
 use crate::files::{shown, size, timestamp};
+use crate::root::{escape, listed};
 
 pub(crate) struct Report {
     pub(crate) summary: String,
@@ -100,8 +101,8 @@ impl Report {
         let mut moves = Vec::new();
         for (from, to) in moved {
             if summary.len() < room / 10 {
-                summary += &format!("Moved {} back to {}.\n", shown(from), shown(to));
-                moves.push(json!({ "from": from.to_string_lossy(), "to": to.to_string_lossy() }));
+                summary += &format!("Moved {} back to {}.\n", listed(from), listed(to));
+                moves.push(json!({ "from": escape(from), "to": escape(to) }));
             }
         }
         summary += &format!("To undo this, restore {undo} with the same paths.\n");
@@ -140,12 +141,12 @@ impl Report {
     fn omitting(mut self, key: &str, heading: &str, omissions: &Omissions, room: usize) -> Self {
         let (mut lines, mut entries) = (String::new(), Vec::new());
         for (path, reason) in &omissions.listed {
-            let line = format!("  {} ({reason})\n", shown(path));
+            let line = format!("  {} ({reason})\n", listed(path));
             if lines.len() + line.len() > room / 10 {
                 break;
             }
             lines += &line;
-            entries.push(json!({ "path": path.to_string_lossy(), "reason": reason.to_string() }));
+            entries.push(json!({ "path": escape(path), "reason": reason.to_string() }));
         }
         if omissions.count > 0 {
             self.summary += &format!("{heading}:\n{lines}");
@@ -171,13 +172,13 @@ fn entry(record: &CheckpointRecord) -> Value {
         entry["label"] = label.as_str().into();
     }
     if let Some(scope) = &record.scope {
-        entry["only"] = scope.to_string_lossy().into();
+        entry["only"] = escape(scope).into();
     }
     entry
 }
 
 fn extent(record: &CheckpointRecord) -> String {
-    let only = record.scope.as_ref().map(|scope| format!("only {}: ", shown(scope)));
+    let only = record.scope.as_ref().map(|scope| format!("only {}: ", listed(scope)));
     let plural = if record.files == 1 { "" } else { "s" };
     format!("{}{} file{plural}, {}", only.unwrap_or_default(), record.files, size(record.bytes))
 }

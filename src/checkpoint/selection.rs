@@ -4,7 +4,7 @@ use std::path::{Component, Path, PathBuf};
 
 use super::error::{CheckpointError, MAX_PATHS};
 use crate::policy::RuleKind;
-use crate::root::{MAX_PATH_BYTES, PathError, Root, beneath};
+use crate::root::{MAX_PATH_BYTES, PathError, Root, beneath, unescape};
 
 /// Absolute paths, each with all below it. No path at all selects everything.
 #[derive(Clone, Default)]
@@ -80,7 +80,8 @@ fn anchor(root: &Root, asked: &Path) -> Result<PathBuf, PathError> {
         return Err(PathError::io(asked, rustix::io::Errno::NOENT));
     }
     let outside = || PathError::OutsidePlayground { path: asked.to_owned() };
-    let (mut parts, mut start) = (asked.components(), PathBuf::new());
+    let unescaped = unescape(asked);
+    let (mut parts, mut start) = (Path::new(&unescaped).components(), PathBuf::new());
     let mut path = if asked.is_absolute() || asked.starts_with("~") {
         // Only the start is resolved, up to a root in any of its spellings.
         let found = parts.by_ref().find_map(|part| {

@@ -6,9 +6,10 @@ use std::time::UNIX_EPOCH;
 
 use cap_std::fs::MetadataExt;
 
-use super::text::{LAST_SECOND, shown, timestamp};
+use super::text::{LAST_SECOND, timestamp};
 use super::{FileError, Files};
 use crate::root::Lookup;
+use crate::root::listed;
 
 const WEEKDAYS_FROM_EPOCH: [&str; 7] = ["Thu", "Fri", "Sat", "Sun", "Mon", "Tue", "Wed"];
 const MONTHS: [&str; 12] =
@@ -32,7 +33,7 @@ impl Files {
     }
 
     pub(crate) fn allowed_directories(&self) -> String {
-        let paths: Vec<_> = self.root.dirs().iter().map(|dir| shown(dir.path())).collect();
+        let paths: Vec<_> = self.root.dirs().iter().map(|dir| listed(dir.path())).collect();
         format!("Allowed directories:\n{}", paths.join("\n"))
     }
 }

@@ -4,9 +4,10 @@ use std::cmp::Reverse;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use super::text::{add_line, add_notice, shown, size};
+use super::text::{add_line, add_notice, size};
 use super::{FileError, Files, Progress};
 use crate::root::{Folder, Kind, Lookup, Readable};
+use crate::root::{escape, listed, unescape};
 
 const SHORTEST_LINE: usize = "[DIR] x\n".len();
 const BYTES_A_UNIT: u64 = 128;
@@ -56,21 +57,22 @@ impl Files {
         progress: &Progress,
     ) -> Result<String, FileError> {
         let place = self.root.resolve(path, Lookup::Target)?;
+        let after = after.map(unescape);
         let mut first = First::new(self.room / SHORTEST_LINE);
         self.each_visible(&place, progress, |_, name, kind| {
-            if after.is_none_or(|after| *name > *after) {
+            if after.as_deref().is_none_or(|after| *name > *after) {
                 first.push((name, kind == Kind::Folder));
             }
         })?;
         let (mut text, total) = (String::new(), first.seen);
         let entries = first.sorted();
         let fits = |(name, is_folder): &&(OsString, bool)| {
-            add_line(&mut text, &[tag(*is_folder), &shown(name)], self.room)
+            add_line(&mut text, &[tag(*is_folder), &listed(name)], self.room)
         };
-        let listed = entries.iter().take_while(fits).count();
-        if listed < total {
-            let last = entries[..listed].last().map(|(name, _)| name.as_os_str());
-            add_notice(&mut text, cut(total - listed, last));
+        let count = entries.iter().take_while(fits).count();
+        if count < total {
+            let last = entries[..count].last().map(|(name, _)| name.as_os_str());
+            add_notice(&mut text, cut(total - count, last));
         }
         Ok(text)
     }
@@ -88,9 +90,9 @@ impl Files {
             Order::Name => (Reverse(0), name.to_string_lossy().to_lowercase(), name.to_owned()),
             Order::Size => (Reverse(bytes), String::new(), name.to_owned()),
         };
-        let after = after.map(|name| {
-            let bytes = self.size_of(&place.path().join(name));
-            rank(name.as_ref(), bytes)
+        let after = after.map(unescape).map(|name| {
+            let bytes = self.size_of(&place.path().join(&name));
+            rank(&name, bytes)
         });
         let mut first = First::new(self.room / SHORTEST_LINE);
         let (mut files, mut folders, mut combined) = (0_u64, 0_u64, 0_u64);
@@ -112,21 +114,21 @@ impl Files {
         })?;
 
         let (mut text, total) = (String::new(), first.seen);
-        let (mut listed, mut last) = (0, None);
+        let (mut count, mut last) = (0, None);
         for ((_, _, name), bytes) in first.sorted() {
             let column = bytes.map(|bytes| format!("{:>10}", size(bytes))).unwrap_or_default();
-            let line = format!("{}{:<30} {column}", tag(bytes.is_none()), shown(&name));
+            let line = format!("{}{:<30} {column}", tag(bytes.is_none()), listed(&name));
             if !add_line(&mut text, &[&line], self.room) {
                 break;
             }
-            (listed, last) = (listed + 1, Some(name));
+            (count, last) = (count + 1, Some(name));
         }
         let gap = if text.is_empty() { "\n" } else { "\n\n" };
         let combined = size(combined);
         text +=
             &format!("{gap}Total: {files} files, {folders} directories\nCombined size: {combined}");
-        if listed < total {
-            add_notice(&mut text, cut(total - listed, last.as_deref()));
+        if count < total {
+            add_notice(&mut text, cut(total - count, last.as_deref()));
         }
         Ok(text)
     }
@@ -165,7 +167,7 @@ fn tag(is_folder: bool) -> &'static str {
 }
 
 fn cut(left: usize, last: Option<&OsStr>) -> String {
-    let last = serde_json::Value::from(last.unwrap_or_default().to_string_lossy());
+    let last = serde_json::Value::from(escape(last.unwrap_or_default()));
     format!(
         "Cut: {left} more entries don't fit in a reply (limits.reply). Go on with after: {last}"
     )

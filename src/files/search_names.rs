@@ -5,8 +5,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use globset::Candidate;
 
-use super::text::{Unsearched, add_line, add_notice, shown};
+use super::text::{Unsearched, add_line, add_notice};
 use super::{FileError, Files, Progress, globs};
+use crate::root::listed;
 use crate::root::{Flow, Lookup};
 
 #[derive(Default)]
@@ -60,7 +61,7 @@ impl Files {
         let mut text = String::new();
         if all.paths.is_empty() {
             text.push_str("No matches found");
-        } else if !all.paths.iter().all(|path| add_line(&mut text, &[&shown(path)], self.room)) {
+        } else if !all.paths.iter().all(|path| add_line(&mut text, &[&listed(path)], self.room)) {
             let notice = "Cut: there are more matches than fit in a reply (limits.reply). \
                           Narrow path or pattern, or pass excludePatterns";
             add_notice(&mut text, notice);

@@ -11,9 +11,10 @@ use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContex
 use ignore::overrides::{Override, OverrideBuilder};
 
 use super::globs::{bounded, invalid};
-use super::text::{Unsearched, add_notice, shown};
+use super::text::{Unsearched, add_notice};
 use super::{FileError, Files, Progress};
 use crate::git;
+use crate::root::listed;
 use crate::root::{Flow, Kind, Lookup, ReadOnly};
 
 const DEFAULT_RESULTS: usize = 1000;
@@ -245,7 +246,7 @@ impl Printer<'_> {
         let dots = |cut| if cut { "[...]" } else { "" };
         let printed = format!(
             "{}{mark}{}{mark}{}{}{}\n",
-            shown(self.path),
+            listed(self.path),
             number.unwrap_or_default(),
             dots(start > 0),
             String::from_utf8_lossy(&line[start..end]),

@@ -5,17 +5,15 @@ use std::ffi::OsStr;
 use std::fmt::Display;
 use std::time::{Duration, UNIX_EPOCH};
 
+use crate::root::{escape, listed, without_controls};
+
 /// The end of the year 9999, past which RFC 3339 has no spelling.
 pub(super) const LAST_SECOND: u64 = 253_402_300_799;
 
-/// A name or path on one line: a line break in it must not pass for another entry.
-pub(crate) fn shown(name: &(impl AsRef<OsStr> + ?Sized)) -> Cow<'_, str> {
-    let name = name.as_ref().to_string_lossy();
-    if !name.contains(char::is_control) {
-        return name;
-    }
-    let escape = |it: char| if it.is_control() { it.escape_default().collect() } else { vec![it] };
-    name.chars().flat_map(escape).collect::<String>().into()
+/// Text on one line, such as a path that the agent typed. For a name from the filesystem, use
+/// [`listed`].
+pub(crate) fn shown(text: &(impl AsRef<OsStr> + ?Sized)) -> Cow<'_, str> {
+    without_controls(text.as_ref().to_str().map_or_else(|| escape(text), Cow::from))
 }
 
 pub(crate) fn size(bytes: u64) -> String {
@@ -70,7 +68,7 @@ pub(super) struct Unsearched {
 impl Unsearched {
     pub(super) fn add(&mut self, path: &std::path::Path, cause: impl Display) {
         self.count += 1;
-        self.first.get_or_insert_with(|| format!("{} ({cause})", clip(&shown(path), 120)));
+        self.first.get_or_insert_with(|| format!("{} ({cause})", clip(&listed(path), 120)));
     }
 
     pub(super) fn merge(&mut self, other: Self) {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::list::First;
 use super::{FileError, Files, Progress, globs};
-use crate::root::{Kind, Lookup};
+use crate::root::{Kind, Lookup, escape};
 
 /// JSON parsers commonly stop at 128 levels, and a folder takes two.
 const MAX_LEVELS: usize = 60;
@@ -47,7 +47,8 @@ impl Files {
             if index == 0 {
                 self.each_visible(&top, progress, keep)?;
             } else {
-                let place = self.root.resolve(&top.path().join(&relative), Lookup::Entry);
+                let path = top.path().join(&relative);
+                let place = self.root.resolve(Path::new(&*escape(&path)), Lookup::Entry);
                 if !place.is_ok_and(|place| self.each_visible(&place, progress, keep).is_ok()) {
                     progress.check()?;
                     continue;
@@ -55,7 +56,7 @@ impl Files {
             }
             let (start, total) = (nodes.len(), first.seen);
             for (name, is_folder) in first.sorted() {
-                let shown = Value::from(name.to_string_lossy());
+                let shown = Value::from(escape(&name));
                 let Some(left) = room.checked_sub(printed_size(&shown, is_folder, level)) else {
                     break;
                 };

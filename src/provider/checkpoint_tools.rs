@@ -15,10 +15,10 @@ use super::reply::{Outcome, Reply, ToolError};
 use super::tool::{Effect, Spec, Tool};
 use crate::audit::Log;
 use crate::checkpoint::{CheckpointError, Checkpoints, Number, Observer, Report};
-use crate::files::{Deletion, FileError, Progress, shown};
+use crate::files::{Deletion, FileError, Progress};
 use crate::git::layout::DOT_GIT;
 use crate::policy::Policy;
-use crate::root::Root;
+use crate::root::{Root, escape, listed};
 
 const CREATE: Spec = Spec {
     name: "create_checkpoint",
@@ -232,7 +232,7 @@ async fn delete(
         let deletion = Deletion::prepare(&state.root, &path, recursive, progress)
             .map_err(|it| state.refused(it))?;
         let short = state.root.shorten(deletion.path());
-        let mut data = json!({ "path": short.to_string_lossy(), "permanent": permanent });
+        let mut data = json!({ "path": escape(short), "permanent": permanent });
         let how_to_restore = if permanent {
             deletion.run(&state.root, progress).map_err(|error| {
                 error.record(&state.audit);
@@ -245,7 +245,7 @@ async fn delete(
             })?;
             let mut arguments = json!({ "checkpoint": deleted.checkpoint.to_string() });
             if short.iter().any(|name| name == DOT_GIT) {
-                arguments["paths"] = json!([short.to_string_lossy()]);
+                arguments["paths"] = json!([escape(short)]);
             }
             data["checkpoint"] = deleted.checkpoint.to_string().into();
             let how_to_restore =
@@ -253,17 +253,19 @@ async fn delete(
             if let Some((path, cause)) = deleted.failure {
                 return Err(ToolError::new(format!(
                     "{cause}: {}. Some of it may have been deleted. {how_to_restore}",
-                    shown(&path)
+                    listed(&path)
                 )));
             } else if deleted.removed == 0 {
-                let text =
-                    format!("Nothing was deleted: another program is changing {}.\n", shown(short));
+                let text = format!(
+                    "Nothing was deleted: another program is changing {}.\n",
+                    listed(short)
+                );
                 let report = Report::partly_deleted(text, data, &deleted.kept, reply_limit);
                 return Err(ToolError::new(report.summary.trim_end().to_owned()));
             } else if deleted.kept.count > 0 {
                 let text = format!(
                     "Deleted only a part of {}, as another program is changing it. {how_to_restore}\n",
-                    shown(short)
+                    listed(short)
                 );
                 let mut report = Report::partly_deleted(text, data, &deleted.kept, reply_limit);
                 report.data["content"] = report.summary.trim_end().into();
@@ -271,7 +273,7 @@ async fn delete(
             }
             how_to_restore
         };
-        let text = format!("Deleted {}. {how_to_restore}", shown(short));
+        let text = format!("Deleted {}. {how_to_restore}", listed(short));
         data["content"] = text.as_str().into();
         Ok(Reply::structured(text, data))
     };

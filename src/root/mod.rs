@@ -10,6 +10,7 @@
 
 mod ambient;
 mod error;
+mod escape;
 mod folder;
 mod open;
 mod read_only;
@@ -23,6 +24,7 @@ mod writable;
 
 pub(crate) use self::ambient::BypassPolicy;
 pub use self::error::PathError;
+pub(crate) use self::escape::{escape, listed, unescape, without_controls};
 pub(crate) use self::folder::{Folder, Kind};
 pub use self::open::RootError;
 pub(crate) use self::open::{conceal, open, refuse_links_in, writable_grants};

@@ -14,7 +14,7 @@ use rustix::io::Errno;
 use unicode_normalization::UnicodeNormalization;
 
 use super::real_path::MAX_LINKS;
-use super::{Folder, Kind, PathError, Readable, Root};
+use super::{Folder, Kind, PathError, Readable, Root, listed, unescape};
 
 /// Linux's own bound on a path.
 pub(crate) const MAX_PATH_BYTES: usize = 4096;
@@ -31,7 +31,7 @@ pub(crate) enum Lookup {
     Entry,
     /// As `Entry`, for a name that is about to be made: no look-alike stands in for it.
     NewName,
-    /// As `Target`, with no look-alike standing in for any name.
+    /// As `Target`, for a path that is taken byte for byte: no look-alikes, and no `\xE9` escapes.
     Exact,
 }
 
@@ -92,9 +92,11 @@ impl Root {
             folder_only: false,
             links: 0,
         };
-        match (asked.strip_prefix("~"), &self.home) {
+        let path = if lookup == Lookup::Exact { asked.as_os_str().into() } else { unescape(asked) };
+        let path = Path::new(&path);
+        match (path.strip_prefix("~"), &self.home) {
             (Ok(below), Some(home)) => resolver.push(&home.join(below)),
-            _ => resolver.push(&current_dir.join(asked)),
+            _ => resolver.push(&current_dir.join(path)),
         }
         resolver.folder_only = names_folder(asked);
         resolver.run()
@@ -103,14 +105,15 @@ impl Root {
     /// The one visible name in `folder` that looks like the absent `name`.
     ///
     /// macOS writes accents decomposed and puts U+202F in the names of screenshots. A model that is
-    /// shown such a name types it back in its ordinary form.
+    /// shown such a name types it back in its ordinary form. It also types `\n` where a listing
+    /// has that for a line feed, and `\xE9` where `ls` shows a name that really has those letters.
     fn look_alike(&self, folder: &Folder, name: &OsStr) -> Option<OsString> {
-        let name = name.to_str()?;
-        if name.is_ascii() && !name.contains(' ') {
+        let typed = listed(name);
+        if typed.is_ascii() && !typed.contains([' ', '\\']) {
             return None;
         }
         let mut alike = folder.entries().ok()?.flatten().filter(|(other, kind)| {
-            other.to_str().is_some_and(|it| plain(it).eq(plain(name)))
+            (plain(&listed(other)).eq(plain(&typed)) || *other == *typed)
                 && self.hiding(&folder.path().join(other), kind.matches_as_folder()).is_none()
         });
         let (first, _) = alike.next()?;

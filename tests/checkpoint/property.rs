@@ -21,7 +21,9 @@ fn leaves(tree: &Tree, other: &Tree, both: bool) -> Vec<String> {
         None => !both,
     };
     let paths = tree.iter().filter(|(_, entry)| is_leaf(entry)).filter(differs);
-    let mut paths: Vec<_> = paths.map(|(path, _)| path.display().to_string()).collect();
+    // The one byte of these names that isn't UTF-8 is 0xff.
+    let spelled = |path: &std::path::Path| path.display().to_string().replace('\u{fffd}', r"\xFF");
+    let mut paths: Vec<_> = paths.map(|(path, _)| spelled(path)).collect();
     paths.sort();
     paths
 }

@@ -17,7 +17,7 @@ use crate::checkpoint::store::tree::{self, File, ModeAndOwner, Node, Tree, TreeE
 use crate::checkpoint::store::{Id, Objects};
 use crate::files::Progress;
 use crate::policy::RuleKind;
-use crate::root::{Lookup, beneath};
+use crate::root::{Lookup, beneath, escape};
 
 /// How many missing protected files are looked for, and how many moves are undone.
 const MAX_SOUGHT: usize = 20_000;
@@ -106,7 +106,7 @@ impl Moves<'_> {
         let Checkpoints { files, root, .. } = self.checkpoints;
         // A link on the way would be followed, and the folder land somewhere else.
         let is_direct = |path: &Path| {
-            let found = root.resolve_from(Path::new(""), path, Lookup::Target);
+            let found = root.resolve_from(Path::new(""), &typed(path), Lookup::Target);
             found.is_ok_and(|(place, below)| {
                 below.iter().fold(place.path().to_owned(), |path, name| path.join(name)) == path
             })
@@ -126,12 +126,12 @@ impl Moves<'_> {
         }
         let progress = self.progress;
         if self.find(self.now, parent)?.is_none() && root.paths().all(|it| it != parent) {
-            if files.create_directory(parent, progress).is_err() {
+            if files.create_directory(&typed(parent), progress).is_err() {
                 return Ok(false);
             }
             self.note_new_folders(parent)?;
         }
-        if files.rename(from, to, progress).is_err() {
+        if files.rename(&typed(from), &typed(to), progress).is_err() {
             return Ok(false);
         }
         self.set(from, None)?;
@@ -157,7 +157,7 @@ impl Moves<'_> {
         let is_inside = |it: &&Path| it.parent().is_some_and(|it| root.contains(it));
         for path in folder.ancestors().take_while(is_inside).collect::<Vec<_>>().into_iter().rev() {
             if self.find(self.now, path)?.is_none() {
-                let place = root.resolve(path, Lookup::Entry).map_err(io::Error::other)?;
+                let place = root.resolve(&typed(path), Lookup::Entry).map_err(io::Error::other)?;
                 let access = ModeAndOwner::of(place.existing().map_err(io::Error::other)?);
                 self.set(path, Some(Node::Folder(access, tree::store(self.objects, &[])?)))?;
             }
@@ -246,4 +246,9 @@ impl Moves<'_> {
     fn entries(&self, tree: Tree) -> io::Result<Vec<TreeEntry>> {
         Ok(tree::load(self.objects, tree.object)?.unwrap_or_default())
     }
+}
+
+/// A true path, as the file tools take it.
+fn typed(path: &Path) -> PathBuf {
+    escape(path).into_owned().into()
 }

@@ -7,7 +7,8 @@ use std::time::Duration;
 use similar::TextDiff;
 
 use super::find::lines;
-use crate::files::text::{add_notice, clip, shown};
+use crate::files::text::{add_notice, clip};
+use crate::root::listed;
 
 const CONTEXT: usize = 4;
 /// Past this, the diff settles for a longer answer.
@@ -15,7 +16,7 @@ const TIME_LIMIT: Duration = Duration::from_millis(200);
 const MAX_COMPARED_LINES: usize = 100_000;
 
 pub(super) fn fenced(path: &Path, old: &[u8], new: &[u8], room: usize) -> String {
-    let path = shown(path);
+    let path = listed(path);
     let rule = "=".repeat(67);
     let mut diff = format!("Index: {path}\n{rule}\n--- {path}\toriginal\n+++ {path}\tmodified\n");
     let mut complete = add_hunks(&mut diff, old, new, room);
