@@ -7,6 +7,7 @@ mod files {
     pub mod editing;
     pub mod encodings;
     pub mod faults;
+    pub mod filesystems;
     pub mod listing;
     pub mod names;
     pub mod outside;

@@ -30,7 +30,9 @@ impl Deletion {
     ) -> Result<Self, FileError> {
         let (place, kind) = removable(root, path)?;
         if kind == Kind::Folder && recursive {
-            each_beneath(root, &place, "deleted", progress, |entry| entry.rule())?;
+            each_beneath(root, &place, &place.open_folder()?, "deleted", progress, |entry| {
+                entry.rule()
+            })?;
         } else if kind == Kind::Folder {
             let mut entries = place.open_folder()?.entries().map_err(|it| place.error(it))?;
             if entries.next().is_some() {
@@ -137,21 +139,23 @@ pub(super) fn removable(root: &Root, path: &Path) -> Result<(Writable, Kind), Fi
 }
 
 /// Fails if `objection` has a rule against anything below `folder`, or if not all can be seen.
+/// Errors name `place`.
 pub(super) fn each_beneath(
     root: &Root,
-    folder: &Readable,
+    place: &Readable,
+    folder: &Folder,
     action: &'static str,
     progress: &Progress,
     objection: impl Fn(&Entry) -> Option<Rule>,
 ) -> Result<(), FileError> {
     let mut verdict = Ok(());
-    root.walk(&folder.open_folder()?).show_hidden().run_serial(|entry| {
+    root.walk(folder).show_hidden().run_serial(|entry| {
         verdict = match entry.map(&objection) {
             Ok(None) => progress.advance(1).map_err(FileError::from),
             Ok(Some(rule)) => {
-                Err(FileError::RuleBeneath { path: folder.asked().to_owned(), action, rule })
+                Err(FileError::RuleBeneath { path: place.asked().to_owned(), action, rule })
             }
-            Err(skipped) => Err(folder.error(skipped.error).into()),
+            Err(skipped) => Err(place.error(skipped.error).into()),
         };
         if verdict.is_ok() { Flow::Continue } else { Flow::Stop }
     });

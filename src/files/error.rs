@@ -10,9 +10,9 @@ use super::progress::Cancelled;
 use super::text::size;
 use crate::audit::{Event, Log};
 use crate::policy::{Rule, RuleKind};
-use crate::root::{PathError, Readable};
+use crate::root::{PathError, Readable, listed};
 
-/// Whatever the cause, the files that the operation would have written are as they were.
+/// But for `SourceStays`, the files that the operation would have written are as they were.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum FileError {
     #[error(transparent)]
@@ -35,8 +35,8 @@ pub(crate) enum FileError {
     IsRoot(PathBuf),
     #[error("{} can't be moved into itself", .0.display())]
     IntoItself(PathBuf),
-    #[error("{} is on another filesystem. Use copy_file, then delete_path", .0.display())]
-    OtherFilesystem(PathBuf),
+    #[error("All was copied to {}, on another filesystem, but {} also stays where it was: {cause}. Compare the two before you delete either", to.display(), listed(stays))]
+    SourceStays { to: PathBuf, stays: PathBuf, cause: String },
     #[error("{} is not empty. Pass recursive: true to delete it with its contents", .0.display())]
     NotEmpty(PathBuf),
     #[error("{} can't be {action}: {}", path.display(), beneath(rule))]

@@ -35,12 +35,20 @@ impl FolderLock {
         Ok(Self { locked: outcome.is_ok().then_some(file) })
     }
 
-    /// A temporary name for a file on its way in or out. Without the lock, nothing else shows that
-    /// its maker is alive, so the name starts with the time. The file's own times can be any.
+    /// A temporary name for a file on its way in or out.
     pub(crate) fn interim_name(&self) -> io::Result<String> {
-        let random = getrandom::u64().map_err(|it| io::Error::other(it.to_string()))?;
-        Ok(interim_name(if self.locked.is_some() { random } else { now() << 32 | random >> 32 }))
+        if self.locked.is_some() { random().map(interim_name) } else { unlocked_interim_name() }
     }
+}
+
+/// Without the lock, nothing else shows that a file's maker is alive, so its name starts with the
+/// time. The file's own times can be any.
+pub(super) fn unlocked_interim_name() -> io::Result<String> {
+    Ok(interim_name(now() << 32 | random()? >> 32))
+}
+
+fn random() -> io::Result<u64> {
+    getrandom::u64().map_err(|it| io::Error::other(it.to_string()))
 }
 
 /// The checksum tells these names from any that a user might choose.

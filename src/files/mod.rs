@@ -13,6 +13,7 @@ mod info;
 mod list;
 mod lock;
 mod media;
+mod move_by_copy;
 mod old_file;
 mod progress;
 mod quota;

@@ -56,6 +56,11 @@ impl<'a> Progress<'a> {
         self.advance(bytes as u64 / 1024)
     }
 
+    /// For work that is sure to wait for the disk.
+    pub(super) fn require_waiting(&self) -> Result<(), Cancelled> {
+        if self.may_wait { self.check() } else { Err(Cancelled) }
+    }
+
     pub(crate) fn is_stopped(&self) -> bool {
         self.stopped.load(Ordering::Relaxed)
     }

@@ -4,6 +4,7 @@ use std::io;
 use std::path::Path;
 
 use super::delete::{each_beneath, removable};
+use super::move_by_copy::move_by_copy;
 use super::staged::{lock, sync_parent};
 use super::text::shown;
 use super::{FileError, Files, Progress};
@@ -27,11 +28,12 @@ impl Files {
             }
             _ => {}
         }
-        let _lock = lock(&from, progress)?;
+        let lock = lock(&from, progress)?;
         match rename_new(from.parent_dir(), from.name(), to.parent_dir(), to.name()) {
             Ok(()) => {}
             Err(error) if error.kind() == io::ErrorKind::CrossesDevices => {
-                return Err(FileError::OtherFilesystem(destination.to_owned()));
+                drop(lock);
+                move_by_copy(&self.root, &from, &to, progress)?;
             }
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
                 return Err(FileError::Exists(destination.to_owned()));
@@ -57,7 +59,7 @@ impl Files {
         if self.root.same_rules_beneath(from.path(), to.path()) {
             return Ok(());
         }
-        each_beneath(&self.root, from, "moved", progress, |entry| {
+        each_beneath(&self.root, from, &from.open_folder()?, "moved", progress, |entry| {
             let moved = to.path().join(entry.relative());
             match (entry.rule(), self.root.rule_for(&moved, entry.kind)) {
                 (Some(before), Some(after)) if before.kind == after.kind => None,

@@ -5,7 +5,7 @@ use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::fchown;
 
-use cap_std::fs::{FileExt, Metadata, MetadataExt, OpenOptions, Permissions, PermissionsExt};
+use cap_std::fs::{File, FileExt, Metadata, MetadataExt, OpenOptions, Permissions, PermissionsExt};
 use cap_tempfile::TempFile;
 
 use super::{FileError, FolderLock, OldFile, Progress};
@@ -15,7 +15,7 @@ use crate::sandbox::rename::rename_new;
 
 /// Never the setuid and setgid bits: whoever set them vouched for other contents.
 pub(super) const PERMISSION_BITS: u32 = 0o777;
-const COPY_BLOCK: usize = 128 * 1024;
+const COPY_BLOCK: u64 = 128 * 1024;
 
 /// A temporary file beside its place. On Linux it has no name until it is committed, so that a
 /// kill leaves nothing behind.
@@ -78,19 +78,8 @@ impl<'a> Staged<'a> {
         progress: &Progress,
     ) -> Result<(), FileError> {
         let file = self.file.as_file();
-        let mut source = progress.watch(source.take(length));
-        let mut copy = || {
-            let (mut block, mut end) = (vec![0; COPY_BLOCK], 0);
-            while let count @ 1.. = source.read(&mut block)? {
-                if !is_hole(&block[..count]) {
-                    file.write_all_at(&block[..count], end)?;
-                }
-                end += count as u64;
-            }
-            file.set_len(end)?;
-            file.write_all_at(more, end)
-        };
-        let copied = copy();
+        let copied = copy_with_holes(source, length, file, progress)
+            .and_then(|end| file.write_all_at(more, end));
         progress.check()?;
         Ok(copied.map_err(|error| self.place.error(error))?)
     }
@@ -141,6 +130,24 @@ impl<'a> Staged<'a> {
         name(file, place)?;
         if sync { sync_parent(place) } else { Ok(()) }
     }
+}
+
+/// Fills the empty `target` with up to `length` bytes of `source`, and gives how many there were.
+pub(super) fn copy_with_holes(
+    source: impl Read,
+    length: u64,
+    target: &File,
+    progress: &Progress,
+) -> io::Result<u64> {
+    let mut source = progress.watch(source.take(length));
+    let (mut block, mut end) = (vec![0; length.min(COPY_BLOCK) as usize], 0);
+    while let count @ 1.. = source.read(&mut block)? {
+        if !is_hole(&block[..count]) {
+            target.write_all_at(&block[..count], end)?;
+        }
+        end += count as u64;
+    }
+    target.set_len(end).map(|()| end)
 }
 
 /// Keeps a loss of power from leaving an empty file. ext4 (`auto_da_alloc`) flushes a file that is

@@ -211,7 +211,7 @@ impl<'a> Apply<'a> {
             Node::Link(access, target) => {
                 let owner =
                     (Uid::from_raw_unchecked(access.uid), Gid::from_raw_unchecked(access.gid));
-                symlink_for(owner, target, dir, name)
+                symlink_for(owner, target, dir, name.as_ref())
             }
             Node::Folder(..) | Node::LeftOut(_) => Err(io::ErrorKind::InvalidInput.into()),
         }

@@ -47,7 +47,7 @@ pub(crate) fn symlink_for(
     owner: (Uid, Gid),
     target: &OsStr,
     dir: &Dir,
-    name: &str,
+    name: &OsStr,
 ) -> io::Result<()> {
     let make = || symlinkat(target, dir, name);
     match with_file_ids(owner, make) {
@@ -63,7 +63,7 @@ pub(crate) fn symlink_for(
     owner: (Uid, Gid),
     target: &OsStr,
     dir: &Dir,
-    name: &str,
+    name: &OsStr,
 ) -> io::Result<()> {
     symlinkat(target, dir, name)?;
     let itself = rustix::fs::AtFlags::SYMLINK_NOFOLLOW;
