@@ -12,6 +12,7 @@ mod files {
     pub mod names;
     pub mod outside;
     pub mod reading;
+    pub mod roots;
     pub mod rules;
     pub mod scale;
     pub mod searching;

@@ -115,9 +115,16 @@ impl Checkpoints {
         rule.is_some_and(|rule| rule.kind == RuleKind::Hide)
     }
 
+    /// The roots that lie in no other, missing ones too. A checkpoint has a tree for each, in this order.
+    pub(super) fn tree_paths(&self) -> impl Iterator<Item = &Path> {
+        let is_nested =
+            |path: &Path| self.root.granted().any(|it| it != path && path.starts_with(it));
+        self.root.granted().filter(move |path| !is_nested(path))
+    }
+
     /// Whether `checkpoints.exclude` names this entry, in any root that holds it.
     pub(super) fn excludes(&self, path: &Path, is_dir: bool) -> bool {
-        let mut forms = self.root.dirs().iter().filter_map(|dir| beneath(path, dir.path()));
+        let mut forms = self.root.granted().filter_map(|dir| beneath(path, dir));
         forms.any(|relative| self.limits.exclude.matches_entry(relative, is_dir))
     }
 

@@ -60,10 +60,13 @@ impl Comparison<'_> {
     }
 
     pub(super) fn run(&self, visit: &mut Visit) -> Result<(), CheckpointError> {
-        for (top, (then, now)) in
-            self.checkpoints.root.outermost().zip(self.then.iter().zip(self.now))
+        for (path, (then, now)) in self.checkpoints.tree_paths().zip(self.then.iter().zip(self.now))
         {
-            self.folder(top.path(), Change { then: Some(*then), now: Some(*now) }, visit)?;
+            if ![*then, *now].contains(&Tree::ABSENT) {
+                self.folder(path, Change { then: Some(*then), now: Some(*now) }, visit)?;
+            } else if self.selection.relation(path) != Relation::Unrelated {
+                visit(path, DiffStep::Skip(Reason::RootMissing))?;
+            }
         }
         Ok(())
     }
@@ -198,9 +201,9 @@ impl Comparison<'_> {
 
     /// Whether `trees` have something visible at `path`, or can't say that they don't.
     fn holds(&self, trees: &[Tree], path: &Path) -> io::Result<bool> {
-        let mut outermost = self.checkpoints.root.outermost().zip(trees);
+        let mut roots = self.checkpoints.tree_paths().zip(trees);
         let Some((names, mut tree)) =
-            outermost.find_map(|(top, tree)| Some((beneath(path, top.path())?, *tree)))
+            roots.find_map(|(top, tree)| Some((beneath(path, top)?, *tree)))
         else {
             return Ok(false);
         };

@@ -59,8 +59,13 @@ impl Checkpoints {
                 failure: None,
             },
         };
-        let mut outermost = self.root.outermost().zip(saved.trees);
-        let outcome = outermost.try_for_each(|(top, tree)| removal.empty(top, tree).map(drop));
+        let mut trees = self.tree_paths().zip(saved.trees);
+        let outcome = trees.try_for_each(|(path, tree)| {
+            match self.root.dirs().iter().find(|dir| dir.path() == path) {
+                Some(dir) => removal.empty(dir, tree).map(drop),
+                None => Ok(()),
+            }
+        });
         let deleted = Deleted { failure: outcome.err(), ..removal.result };
         if let Some(record) = store.catalog.checkpoints.last_mut() {
             record.only_missing = deleted.kept.count > 0 || deleted.failure.is_some();

@@ -39,6 +39,7 @@ pub(crate) enum Reason {
     NotAFolder,
     ChangedMeanwhile,
     Newer,
+    RootMissing,
     NotEmpty,
     NotPermitted,
 }
@@ -60,6 +61,7 @@ impl fmt::Display for Reason {
             Self::NotAFolder => "no longer a folder, so nothing below it can be restored alone",
             Self::ChangedMeanwhile => "changed by another program meanwhile",
             Self::Newer => "newer than the checkpoint",
+            Self::RootMissing => "a root that is missing, or was at the time",
             Self::NotEmpty => "a folder that holds something that stays",
             Self::NotPermitted => "the system doesn't permit changing it",
         })

@@ -28,6 +28,7 @@ impl Selection {
         if asked.len() > MAX_PATHS {
             return Err(CheckpointError::TooManyPaths);
         }
+        root.require_current()?;
         let paths = asked.iter().map(|asked| anchor(root, asked));
         Ok(Self(paths.collect::<Result<_, _>>()?))
     }
@@ -90,7 +91,7 @@ fn anchor(root: &Root, asked: &Path) -> Result<PathBuf, PathError> {
         });
         found.ok_or_else(outside)?
     } else {
-        root.playground_root().to_owned()
+        root.open_dir(root.playground_root(), asked)?.path().to_owned()
     };
     for part in parts {
         match part {

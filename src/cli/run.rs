@@ -65,7 +65,7 @@ fn run_for(audience: Audience, setup: Setup, command: Vec<OsString>) -> anyhow::
     let shown = command.join(" ".as_ref()).to_string_lossy().into_owned();
     let here =
         std::env::current_dir().ok().filter(|here| setup.root.validate_path(here, ".").is_ok());
-    let directory = here.unwrap_or_else(|| setup.root.playground_root().to_owned());
+    let directory = here.map_or_else(|| setup.root.validate_path(".", ""), Ok)?;
     // Its launcher is not waited for: the kernel takes milliseconds to put its mounts away.
     let provider = Provider::start(setup, Mode::Run(command))?;
     let sessions = provider.sessions().context("the policy has no shell")?;

@@ -6,7 +6,7 @@ use std::time::UNIX_EPOCH;
 
 use cap_std::fs::MetadataExt;
 
-use super::text::{LAST_SECOND, timestamp};
+use super::text::{LAST_SECOND, add_notice, shown, timestamp};
 use super::{FileError, Files};
 use crate::root::Lookup;
 use crate::root::listed;
@@ -33,8 +33,12 @@ impl Files {
     }
 
     pub(crate) fn allowed_directories(&self) -> String {
-        let paths: Vec<_> = self.root.dirs().iter().map(|dir| listed(dir.path())).collect();
-        format!("Allowed directories:\n{}", paths.join("\n"))
+        let paths: Vec<_> = self.root.paths().map(listed).collect();
+        let mut text = format!("Allowed directories:\n{}", paths.join("\n"));
+        for error in self.root.granted().filter_map(|it| self.root.open_dir(it, it).err()) {
+            add_notice(&mut text, shown(&error.to_string()));
+        }
+        text
     }
 }
 

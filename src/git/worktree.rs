@@ -28,7 +28,8 @@ pub(crate) fn with_its_repository(
     let links: Vec<_> = links.filter(|(_, (repository, _))| is_apart(repository.path())).collect();
     let repositories = links.iter().map(|(_, (repository, _))| repository.clone());
     let others = root.dirs().iter().skip(1).cloned().chain(repositories).collect();
-    let mut wider = Root::new(root.dirs()[0].clone(), others, Vec::new(), None, policy);
+    let mut wider = Root::new(root.dirs()[0].clone(), others, Vec::new(), None, policy)
+        .with_granted(root.granted());
     for literal in root.literals() {
         wider.restrict(literal.path.clone(), literal.rule.kind, &literal.rule.pattern);
     }

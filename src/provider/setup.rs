@@ -195,7 +195,7 @@ impl Setup {
         let policy = crate::policy::ambient::load(policy.map(Path::as_os_str))?;
         let root = open_root(dirs, &policy, &State::locate(state)?)?;
         let state = State::open(state)?;
-        let paths: Vec<PathBuf> = root.paths().map(Path::to_owned).collect();
+        let paths: Vec<PathBuf> = root.granted().map(Path::to_owned).collect();
         let home = homes::choose(&state, &paths, &policy)?;
         if let Some(notice) = home.notice {
             tracing::warn!("{notice}");
@@ -219,7 +219,7 @@ impl Setup {
         state: &State,
         home: StateFolder,
     ) -> Result<Self, SetupError> {
-        let paths: Vec<PathBuf> = root.paths().map(Path::to_owned).collect();
+        let paths: Vec<PathBuf> = root.granted().map(Path::to_owned).collect();
         policy.shell.ungranted().for_each(|path| tracing::warn!("{}", DeviceGrant(path)));
         Ok(Self {
             folder: state.for_roots(&paths)?,

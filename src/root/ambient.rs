@@ -1,9 +1,10 @@
 //! All that this module does by path, and the one way to change a root without asking the policy.
 
 use std::io;
+use std::os::unix::fs::MetadataExt as _;
 use std::path::{Path, PathBuf};
 
-use cap_std::fs::Dir;
+use cap_std::fs::{Dir, MetadataExt as _};
 
 use super::Folder;
 
@@ -37,4 +38,19 @@ pub(super) fn canonical(path: &Path) -> io::Result<PathBuf> {
 #[expect(clippy::disallowed_methods, reason = "finds the links on a granted path; opens nothing")]
 pub(super) fn read_link(path: &Path) -> io::Result<PathBuf> {
     path.read_link()
+}
+
+/// Whether an open folder was removed, or another folder has its path. The open descriptor keeps its
+/// inode number from being used again. A folder that was only renamed is still the user's.
+#[expect(clippy::disallowed_methods, reason = "compares a root with its path; opens nothing")]
+pub(super) fn is_replaced(folder: &Folder) -> bool {
+    let Ok(opened) = folder.own_metadata() else { return true };
+    match folder.path().symlink_metadata() {
+        Ok(now) if now.is_dir() => (now.dev(), now.ino()) != (opened.dev(), opened.ino()),
+        // On overlayfs a removed folder can keep its link count, but it is empty.
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {
+            !folder.entries().is_ok_and(|mut entries| entries.any(|it| it.is_ok()))
+        }
+        _ => opened.nlink() == 0,
+    }
 }

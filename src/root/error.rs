@@ -43,6 +43,21 @@ pub enum PathError {
     #[error("{} can't be changed: the policy is read-only (files.read_only)", path.display())]
     #[non_exhaustive]
     ReadOnly { path: PathBuf },
+    /// The granted directory `root`, in which the path lies, couldn't be opened at the start.
+    #[error(
+        "{}. The playground root {} was missing when the server started. Bring it back, and restart the server",
+        not_found(path),
+        root.display()
+    )]
+    #[non_exhaustive]
+    RootMissing { path: PathBuf, root: PathBuf },
+    /// The granted directory `path` is no longer the one that was opened.
+    #[error(
+        "The playground root {} was removed or replaced after the server started. Restart the server to use the new folder",
+        path.display()
+    )]
+    #[non_exhaustive]
+    RootReplaced { path: PathBuf },
     /// The path is malformed, or the system refused it, for this `cause`.
     #[error("{cause}: {}", path.display())]
     #[non_exhaustive]
@@ -80,6 +95,8 @@ impl PathError {
             | Self::Protected { path, .. }
             | Self::AppendOnly { path, .. }
             | Self::ReadOnly { path }
+            | Self::RootMissing { path, .. }
+            | Self::RootReplaced { path }
             | Self::Io { path, .. } => path,
         }
     }
@@ -92,7 +109,10 @@ impl PathError {
             Self::Protected { .. } => Some("protected"),
             Self::AppendOnly { .. } => Some("append_only"),
             Self::ReadOnly { .. } => Some("read_only"),
-            Self::Missing { .. } | Self::Io { .. } => None,
+            Self::Missing { .. }
+            | Self::RootMissing { .. }
+            | Self::RootReplaced { .. }
+            | Self::Io { .. } => None,
         }
     }
 

@@ -87,17 +87,21 @@ impl Root {
             root: self,
             asked,
             lookup,
-            at: Position::Inside(self.dirs[0].clone()),
+            at: Position::Above(PathBuf::new()),
             pending: Vec::new(),
             folder_only: false,
             links: 0,
         };
         let path = if lookup == Lookup::Exact { asked.as_os_str().into() } else { unescape(asked) };
         let path = Path::new(&path);
-        match (path.strip_prefix("~"), &self.home) {
-            (Ok(below), Some(home)) => resolver.push(&home.join(below)),
-            _ => resolver.push(&current_dir.join(path)),
+        let path = match (path.strip_prefix("~"), &self.home) {
+            (Ok(below), Some(home)) => home.join(below),
+            _ => current_dir.join(path),
+        };
+        if path.is_relative() {
+            resolver.at = Position::Inside(self.open_dir(self.playground_root(), asked)?.clone());
         }
+        resolver.push(&path);
         resolver.folder_only = names_folder(asked);
         resolver.run()
     }
@@ -182,9 +186,9 @@ impl Resolver<'_> {
     }
 
     fn arrive_above(&mut self, path: PathBuf) -> Result<(), PathError> {
-        let Root { dirs, aliases, .. } = self.root;
-        if let Some(dir) = dirs.iter().find(|dir| dir.path() == path) {
-            self.at = Position::Inside(dir.clone());
+        let aliases = &self.root.aliases;
+        if self.root.granted().any(|root| root == path) {
+            self.at = Position::Inside(self.root.open_dir(&path, self.asked)?.clone());
         } else if let Some(alias) = aliases.iter().find(|alias| alias.given == path) {
             self.push(&alias.canonical);
         } else if self.is_above_root(&path) || aliases.iter().any(|it| it.given.starts_with(&path))
@@ -315,7 +319,7 @@ impl Resolver<'_> {
     }
 
     fn is_above_root(&self, path: &Path) -> bool {
-        self.root.dirs.iter().any(|it| it.path().starts_with(path))
+        self.root.granted().any(|root| root.starts_with(path))
     }
 
     fn place(

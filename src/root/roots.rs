@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::Folder;
+use super::ambient::is_replaced;
+use super::{Folder, PathError};
 use crate::policy::{Policy, Rule, Rules};
 
 /// The directories that an agent was granted, and the rules that hold inside them.
@@ -12,7 +13,12 @@ use crate::policy::{Policy, Rule, Rules};
 /// Made by [`Root::open`].
 #[derive(Debug)]
 pub struct Root {
-    /// Never empty. Relative paths start at the first.
+    /// Every root, in the order given, whether or not it could be opened. Relative paths start at the
+    /// first. Never empty.
+    granted: Vec<PathBuf>,
+    /// Whether this process still has the roots at their paths, and so can tell that one was replaced.
+    pub(super) checks_paths: bool,
+    /// The roots that are open.
     pub(super) dirs: Vec<Folder>,
     pub(super) aliases: Vec<Alias>,
     pub(super) home: Option<PathBuf>,
@@ -60,6 +66,8 @@ impl Root {
             }
         }
         Self {
+            granted: dirs.iter().map(|dir| dir.path().to_owned()).collect(),
+            checks_paths: false,
             dirs,
             aliases,
             home,
@@ -69,9 +77,20 @@ impl Root {
         }
     }
 
+    /// Puts `granted` first among the roots. Those of them that aren't open are missing.
+    pub(crate) fn with_granted<'p>(mut self, granted: impl Iterator<Item = &'p Path>) -> Self {
+        let open = std::mem::take(&mut self.granted);
+        for path in granted.map(Path::to_owned).chain(open) {
+            if !self.granted.contains(&path) {
+                self.granted.push(path);
+            }
+        }
+        self
+    }
+
     /// The canonical path of the first granted directory.
     pub fn playground_root(&self) -> &Path {
-        self.granted().next().unwrap_or(self.dirs[0].path())
+        &self.granted[0]
     }
 
     /// The serialisable description of this root.
@@ -80,7 +99,7 @@ impl Root {
         Context { sandbox_root: playground_root.clone(), playground_root }
     }
 
-    /// The granted directories, in the order given, without repeats.
+    /// The granted directories that are open, in the order given, without repeats.
     pub(crate) fn dirs(&self) -> &[Folder] {
         &self.dirs
     }
@@ -90,9 +109,33 @@ impl Root {
         self.dirs.iter().map(Folder::path)
     }
 
-    /// The paths by which the state knows this list of roots.
+    /// Every root, missing ones too. The state knows a list of roots by these.
     pub(crate) fn granted(&self) -> impl Iterator<Item = &Path> + Clone {
-        self.paths()
+        self.granted.iter().map(PathBuf::as_path)
+    }
+
+    /// The open folder of the root at `granted`. `asked` is for the error.
+    pub(crate) fn open_dir(&self, granted: &Path, asked: &Path) -> Result<&Folder, PathError> {
+        match self.dirs.iter().find(|dir| dir.path() == granted) {
+            None => {
+                Err(PathError::RootMissing { path: asked.to_owned(), root: granted.to_owned() })
+            }
+            Some(dir) if self.checks_paths && is_replaced(dir) => {
+                Err(PathError::RootReplaced { path: granted.to_owned() })
+            }
+            Some(dir) => Ok(dir),
+        }
+    }
+
+    /// Where a shell starts. If the first root is missing, a relative path must not land in another.
+    pub(crate) fn start_directory(&self) -> &Path {
+        let first = self.playground_root();
+        if self.paths().any(|it| it == first) { first } else { Path::new("/") }
+    }
+
+    /// Fails if a root was removed or replaced. One that lies in another is reached through that.
+    pub(crate) fn require_current(&self) -> Result<(), PathError> {
+        self.outermost().try_for_each(|dir| self.open_dir(dir.path(), dir.path()).map(drop))
     }
 
     /// The granted directories that lie in no other.

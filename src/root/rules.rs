@@ -52,13 +52,11 @@ impl Root {
     /// Whether moving the folder `from` to `to` is sure to leave the rule of all beneath it as it is.
     pub(crate) fn same_rules_beneath(&self, from: &Path, to: &Path) -> bool {
         let literals = self.literals.iter().map(|literal| literal.path.as_path());
-        let mut fixed = literals.chain(self.dirs.iter().map(|dir| dir.path()));
+        let mut fixed = literals.chain(self.granted());
         !fixed.any(|path| path.starts_with(from) || path.starts_with(to))
-            && self.dirs.iter().all(|dir| {
-                match (beneath(from, dir.path()), beneath(to, dir.path())) {
-                    (Some(from), Some(to)) => self.rules.same_beneath(from, to),
-                    (from, to) => from == to,
-                }
+            && self.granted().all(|dir| match (beneath(from, dir), beneath(to, dir)) {
+                (Some(from), Some(to)) => self.rules.same_beneath(from, to),
+                (from, to) => from == to,
             })
     }
 
@@ -74,9 +72,8 @@ impl Root {
     }
 
     fn relative_forms<'p>(&self, path: &'p Path) -> impl Iterator<Item = &'p Path> {
-        self.dirs
-            .iter()
-            .filter_map(move |dir| beneath(path, dir.path()))
+        self.granted()
+            .filter_map(move |dir| beneath(path, dir))
             .filter(|relative| !relative.as_os_str().is_empty())
     }
 }

@@ -59,6 +59,8 @@ impl ShellContext {
 
     /// A `cwd` argument goes through `Root` like any other path, so it widens nothing.
     pub(super) fn directory(&self, cwd: Option<&str>) -> Result<Option<PathBuf>, ShellError> {
+        // A session's mounts still show the old folder.
+        self.root.require_current()?;
         let Some(cwd) = cwd.filter(|cwd| !cwd.is_empty()) else { return Ok(None) };
         let folder = self.root.resolve(Path::new(cwd), Lookup::Target)?.open_folder()?;
         Ok(Some(folder.path().to_owned()))

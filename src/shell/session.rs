@@ -94,7 +94,7 @@ impl Session {
         Launch {
             program: Program::Planned,
             environment: self.environment.clone(),
-            directory: self.context.root.playground_root().to_owned(),
+            directory: self.context.root.start_directory().to_owned(),
             streams: [Stream::Pipe; 3],
             size: TERMINAL_SIZE,
             disk_is_full: false,

@@ -123,7 +123,7 @@ impl Sessions {
         if table.len() >= limits.sessions {
             return Err(ShellError::TooManySessions { limit: limits.sessions });
         }
-        let directory = directory.unwrap_or_else(|| self.context.root.playground_root().to_owned());
+        let directory = directory.unwrap_or_else(|| self.context.root.start_directory().to_owned());
         let session =
             Arc::new(Session::new(Arc::clone(&self.context), name, directory, environment));
         table.push(Arc::clone(&session));

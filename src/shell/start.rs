@@ -110,6 +110,12 @@ impl ShellLock {
         let job =
             Arc::new(Job::new(handle, &session.id, &command.text, sandbox, cwd.clone(), output));
         job.note(self.foreground.notes.drain(..).chain(check.notes));
+        if cwd == "/"
+            && directory.is_none()
+            && let Err(missing) = context.root.validate_path(".", "")
+        {
+            job.note([format!("The shell starts in /. {missing}")]);
+        }
         context.audit.record(Event::Command {
             session: &session.id,
             job: &job.id,

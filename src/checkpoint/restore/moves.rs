@@ -70,7 +70,7 @@ impl Moves<'_> {
         Ok(made)
     }
 
-    /// The pairs of folders that would bring a protected file back, outermost first.
+    /// The pairs of folders that would bring a protected file back, roots first.
     fn candidates(&self) -> io::Result<BTreeSet<Move>> {
         let root = &self.checkpoints.root;
         let mut missing = BTreeMap::new();
@@ -171,9 +171,8 @@ impl Moves<'_> {
         others: &[Tree],
         visit: &mut dyn FnMut(&Path, Identity),
     ) -> io::Result<()> {
-        let mut outermost = self.checkpoints.root.outermost().zip(these.iter().zip(others));
-        outermost
-            .try_for_each(|(top, (this, other))| self.walk(top.path(), *this, Some(*other), visit))
+        let mut roots = self.checkpoints.tree_paths().zip(these.iter().zip(others));
+        roots.try_for_each(|(top, (this, other))| self.walk(top, *this, Some(*other), visit))
     }
 
     fn walk(
@@ -205,8 +204,8 @@ impl Moves<'_> {
 
     /// The position of the tree that holds `path`, and the names that lead to it.
     fn locate<'p>(&self, path: &'p Path) -> Option<(usize, Vec<&'p OsStr>)> {
-        let mut outermost = self.checkpoints.root.outermost().enumerate();
-        outermost.find_map(|(at, top)| Some((at, beneath(path, top.path())?.iter().collect())))
+        let mut roots = self.checkpoints.tree_paths().enumerate();
+        roots.find_map(|(at, top)| Some((at, beneath(path, top)?.iter().collect())))
     }
 
     fn find(&self, trees: &[Tree], path: &Path) -> io::Result<Option<Node>> {

@@ -13,6 +13,7 @@ const UNMEASURED: u64 = 64 << 20;
 
 impl Scan<'_> {
     pub(super) fn run(&self) -> Result<ScanResult, CheckpointError> {
+        self.checkpoints.root.require_current()?;
         let budget = self.checkpoints.limits.budget;
         let spare = self.baseline.and_then(|it| budget.checked_sub(it.bytes));
         let mut room = spare.map(|spare| Budget::Assumed(spare.min(UNMEASURED)));

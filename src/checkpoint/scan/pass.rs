@@ -109,7 +109,18 @@ impl<'a> Pass<'a> {
 
     pub(super) fn run(self) -> Result<ScanResult, PassError> {
         let mut trees = Vec::new();
-        for (position, top) in self.scan.checkpoints.root.outermost().enumerate() {
+        let checkpoints = self.scan.checkpoints;
+        for (position, path) in checkpoints.tree_paths().enumerate() {
+            let Some(top) = checkpoints.root.dirs().iter().find(|dir| dir.path() == path) else {
+                if self.scan.selection.relation(path) != Relation::Unrelated {
+                    self.left_out
+                        .lock()
+                        .unwrap_or_else(PoisonError::into_inner)
+                        .add(path, Reason::RootMissing);
+                }
+                trees.push(Tree::ABSENT);
+                continue;
+            };
             let before = self.scan.baseline.and_then(|it| it.trees.get(position));
             let path = top.path().to_owned();
             trees.push(self.folder(top, before, 0).map_err(|error| match error {

@@ -22,6 +22,11 @@ pub(crate) struct Tree {
     pub(crate) digest: Id,
 }
 
+impl Tree {
+    /// For a root that was missing. An empty tree would have a restore remove all that is there.
+    pub(crate) const ABSENT: Self = Self { object: Id([0; 32]), digest: Id([0; 32]) };
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct TreeEntry {
     pub(crate) name: OsString,

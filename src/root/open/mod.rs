@@ -122,37 +122,64 @@ impl Environment {
         Ok(path)
     }
 
-    fn open(&self, dirs: &[impl AsRef<Path>], policy: &Policy) -> Result<Root, RootError> {
-        let mut aliases = Vec::new();
-        let mut folders = Vec::new();
+    /// Opens those of `dirs` that are there, and gives the errors of the others. At least one must be.
+    fn open_some(
+        &self,
+        dirs: &[impl AsRef<Path>],
+        policy: &Policy,
+    ) -> Result<(Root, Vec<RootError>), RootError> {
+        let (mut granted, mut aliases, mut folders, mut missing) = (vec![], vec![], vec![], vec![]);
         for dir in dirs {
             let path = self.absolute(dir.as_ref());
-            let folder = open_folder(&path)
-                .map_err(|cause| RootError::Open { path: path.clone(), cause })?;
+            let real = match open_folder(&path) {
+                Ok(folder) => {
+                    folders.push(folder.clone());
+                    folder.path().to_owned()
+                }
+                // A file is a mistake, and won't turn into a folder.
+                Err(cause) if cause.kind() == io::ErrorKind::NotADirectory => {
+                    return Err(RootError::Open { path, cause });
+                }
+                Err(cause) => {
+                    missing.push(RootError::Open { path: path.clone(), cause });
+                    RealPath::of(&path).real
+                }
+            };
             let given = without_dots(&path);
-            if given != folder.path() && same_target(&given, folder.path()) {
-                aliases.push(Alias { given, canonical: folder.path().to_owned() });
+            if given != real && RealPath::of(&given).real == real {
+                aliases.push(Alias { given, canonical: real.clone() });
             }
-            folders.push(folder);
+            granted.push(real);
         }
-        let mut writable = writable_grants(policy);
-        writable.extend(folders.iter().map(|folder| folder.path().to_owned()));
+        let writable = [writable_grants(policy), granted.clone()].concat();
         for dir in dirs {
             refuse_links_in(&writable, &self.absolute(dir.as_ref()))?;
         }
         let mut folders = folders.into_iter();
-        let first = folders.next().ok_or(RootError::NoDirectory)?;
-        let home = self.home.clone();
-        Ok(Root::new(first, folders.collect(), aliases, home, policy))
+        let Some(first) = folders.next() else {
+            return Err(missing.into_iter().next().unwrap_or(RootError::NoDirectory));
+        };
+        let root = Root::new(first, folders.collect(), aliases, self.home.clone(), policy);
+        Ok((root.with_granted(granted.iter().map(PathBuf::as_path)), missing))
+    }
+
+    fn open(&self, dirs: &[impl AsRef<Path>], policy: &Policy) -> Result<Root, RootError> {
+        let (root, missing) = self.open_some(dirs, policy)?;
+        missing.into_iter().next().map_or(Ok(root), Err)
     }
 }
 
 /// Opens the directories named by `arguments`, or else by the environment, the policy or the
-/// current directory.
+/// current directory. One that is missing keeps its place in the list.
 pub(crate) fn open(arguments: &[PathBuf], policy: &Policy) -> Result<Root, RootError> {
     let environment = Environment::of_process();
     let dirs = environment.select(arguments, policy.playground_root.as_deref())?;
-    environment.open(&dirs, policy)
+    let (mut root, missing) = environment.open_some(&dirs, policy)?;
+    for error in missing {
+        tracing::warn!("going on with the other roots: {error}");
+    }
+    root.checks_paths = true;
+    Ok(root)
 }
 
 /// Hides a policy file or the state if it lies under a root, whether or not it exists yet.
@@ -166,7 +193,7 @@ pub(crate) fn conceal(
     label: &str,
 ) -> Result<(), RootError> {
     let RealPath { real, links, .. } = refuse_links_in(writable, path)?;
-    if root.paths().any(|dir| dir == real) {
+    if root.granted().any(|dir| dir == real) {
         return Err(RootError::Concealed { path: real });
     }
     links.into_iter().for_each(|(link, _)| root.restrict(link, RuleKind::Protect, label));
