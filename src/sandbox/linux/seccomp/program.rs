@@ -27,6 +27,8 @@ pub(super) enum Argument {
     Lacks(u8, u32),
     /// Position, mask, value.
     Masked(u8, u32, u32),
+    /// For a pointer, so this one tests all 64 bits.
+    IsNull(u8),
 }
 
 /// A call of another architecture, such as `int 0x80` makes, kills the process.
@@ -58,6 +60,9 @@ fn any_of(alternatives: &[&[Argument]]) -> Result<Vec<SeccompRule>, BackendError
 fn condition(test: &Argument) -> Result<SeccompCondition, BackendError> {
     use SeccompCmpOp::{Eq, MaskedEq, Ne};
     let (position, comparison, value) = match *test {
+        Argument::IsNull(position) => {
+            return SeccompCondition::new(position, SeccompCmpArgLen::Qword, Eq, 0);
+        }
         Argument::Is(position, value) => (position, Eq, value),
         Argument::IsNot(position, value) => (position, Ne, value),
         Argument::Has(position, bits) => (position, MaskedEq(bits.into()), bits),

@@ -6,7 +6,7 @@
 
 use libc::*;
 
-use super::program::Argument::{Has, Is, IsNot, Lacks, Masked};
+use super::program::Argument::{Has, Is, IsNot, IsNull, Lacks, Masked};
 use super::program::CallRule;
 
 /// F_SETOWN_EX, which the libc crate lacks.
@@ -150,6 +150,11 @@ pub(super) const METADATA: &[CallRule] = &[
         reason: "keep a file's mode, owner and attributes when it is replaced or restored",
         calls: &[SYS_fchmod, SYS_fchown, SYS_fsetxattr],
         when: &[],
+    },
+    CallRule {
+        reason: "keep a file's time when it moves to another filesystem; with no path, this is futimens",
+        calls: &[SYS_utimensat],
+        when: &[IsNull(1)],
     },
     CallRule { reason: "make a symlink as its owner", calls: &[SYS_setfsuid, SYS_setfsgid], when: &[] },
 ];

@@ -268,6 +268,7 @@ fn no_server_changes_metadata_by_path_or_opens_past_landlock() {
         SYS_fchmodat(),
         SYS_fchmodat2(),
         SYS_utimensat(),
+        SYS_utimensat(BAD, 1_i64 << 32),
         SYS_setxattr(),
         SYS_lsetxattr(),
         SYS_setxattrat(),
@@ -293,7 +294,8 @@ fn no_server_changes_metadata_by_path_or_opens_past_landlock() {
     ];
     let never = [by_path, opening(&[3, O_RDONLY | O_TRUNC])].concat();
     let checked = opening(&[O_RDONLY, O_PATH, O_WRONLY | O_CREAT | O_TRUNC, O_RDWR | O_TMPFILE]);
-    let by_descriptor = calls![SYS_fchmod(), SYS_fchown(), SYS_fsetxattr(), SYS_setfsuid()];
+    let by_descriptor =
+        calls![SYS_fchmod(), SYS_fchown(), SYS_fsetxattr(), SYS_setfsuid(), SYS_utimensat(BAD, 0)];
     let provider = Role { sets_metadata: true, ..Role::default() };
     in_a_server(&provider, &never, &[checked.clone(), by_descriptor.clone()].concat());
     in_a_server(
