@@ -40,7 +40,8 @@ fn an_edit_of_part_of_a_character_is_refused_for_its_encoding() {
 fn ascii_that_stands_alone_is_edited_in_any_encoding() {
     let fixture = Fixture::new();
     let mut client = fixture.serve();
-    let cases: [(&[u8], &str, &str, &[u8]); 6] = [
+    let cases: [(&[u8], &str, &str, &[u8]); 7] = [
+        (b"A\na stray NUL:\0\nthe end\n", "A", "B", b"B\na stray NUL:\0\nthe end\n"),
         (b"\x83\x41 A\n", "A", "B", b"\x83\x41 B\n"),
         (b"\x83\x41A\n", "A", "B", b"\x83\x41B\n"),
         (b"\x83\x83A\r\nx\r\n", "A\nx", "B\ny", b"\x83\x83B\r\ny\r\n"),
@@ -53,7 +54,7 @@ fn ascii_that_stands_alone_is_edited_in_any_encoding() {
         client.edit("f", old, new).ok();
         assert_eq!(fixture.bytes("f"), after);
     }
-    fixture.write("f", cases[0].0);
+    fixture.write("f", b"\x83\x41 A\n");
     assert_has(client.edit("f", "A", "B").ok(), "it was left");
 }
 

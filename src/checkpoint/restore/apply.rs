@@ -242,7 +242,7 @@ impl<'a> Apply<'a> {
         Ok(())
     }
 
-    /// An ordinary user can't set_owner a file away, but may be in its group. Even root can be refused,
+    /// An ordinary user can't give a file away, but may be in its group. Even root can be refused,
     /// by NFS or a user namespace, and the contents matter more than the owner.
     fn set_owner(
         &self,

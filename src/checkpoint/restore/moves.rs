@@ -70,7 +70,7 @@ impl Moves<'_> {
         Ok(made)
     }
 
-    /// The pairs of folders that would bring a protected file back, roots first.
+    /// The pairs of folders that would bring a protected file back, outermost first.
     fn candidates(&self) -> io::Result<BTreeSet<Move>> {
         let root = &self.checkpoints.root;
         let mut missing = BTreeMap::new();

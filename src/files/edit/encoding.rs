@@ -18,10 +18,14 @@ const SHIFT_IN: u8 = 0x0f;
 pub(super) fn is_wide(file: &[u8]) -> bool {
     let (units, rest) = file.as_chunks::<2>();
     let nuls = memchr::memchr_iter(0, file).count();
-    let has_wide_line_feed = || units.iter().any(|unit| matches!(unit, b"\n\0" | b"\0\n"));
+    // One stray NUL may stand beside a line feed in UTF-8 too, but not beside them all.
+    let has_wide_line_feeds = || {
+        let wide = units.iter().filter(|unit| matches!(*unit, b"\n\0" | b"\0\n")).count();
+        wide > 0 && (wide == memchr::memchr_iter(b'\n', file).count() || !is_mostly_utf8(file))
+    };
     match Encoding::for_bom(file) {
         Some((encoding, _)) => encoding != UTF_8,
-        None => nuls > 0 && rest.is_empty() && (nuls >= file.len() / 8 || has_wide_line_feed()),
+        None => nuls > 0 && rest.is_empty() && (nuls >= file.len() / 8 || has_wide_line_feeds()),
     }
 }
 
