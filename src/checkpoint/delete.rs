@@ -45,7 +45,7 @@ impl Checkpoints {
         })?;
 
         let go_on = |_| !observer.is_cancelled();
-        let mut removal = Removal {
+        let mut removal = Deleter {
             root: &self.root,
             objects: &store.objects,
             scope: path,
@@ -77,7 +77,7 @@ impl Checkpoints {
     }
 }
 
-struct Removal<'a> {
+struct Deleter<'a> {
     root: &'a Root,
     objects: &'a Objects,
     scope: &'a Path,
@@ -87,7 +87,7 @@ struct Removal<'a> {
     result: Deleted,
 }
 
-impl Removal<'_> {
+impl Deleter<'_> {
     /// Removes what `saved` holds of the scope. Gives the names that stay and are accounted for.
     fn empty(
         &mut self,

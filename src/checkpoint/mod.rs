@@ -25,4 +25,4 @@ pub(crate) use self::error::CheckpointError;
 pub(crate) use self::number::Number;
 pub(crate) use self::observer::Observer;
 use self::omission::{Omissions, Reason};
-pub(crate) use self::report::Report;
+pub(crate) use self::report::CheckpointReport;

@@ -10,14 +10,14 @@ use super::{Number, Omissions};
 use crate::files::{shown, size, timestamp};
 use crate::root::{escape, listed};
 
-pub(crate) struct Report {
+pub(crate) struct CheckpointReport {
     pub(crate) summary: String,
     /// A diff's lines, which follow the summary.
     pub(crate) patch: String,
     pub(crate) data: Value,
 }
 
-impl Report {
+impl CheckpointReport {
     fn new(summary: String, data: Value) -> Self {
         Self { summary, patch: String::new(), data }
     }

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use super::Common;
 use super::patch;
-use crate::checkpoint::{CheckpointError, Checkpoints, Observer, Report};
+use crate::checkpoint::{CheckpointError, CheckpointReport, Checkpoints, Observer};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -94,18 +94,19 @@ pub(super) fn run(Args { roots, action }: Args, common: &Common) -> anyhow::Resu
     let report = with_progress(shows_progress, |counter| -> Result<_, CheckpointError> {
         Ok(match action {
             Action::Create { label } => {
-                Report::created(&checkpoints.create(label, counter)?, MAX_REPORT)
+                CheckpointReport::created(&checkpoints.create(label, counter)?, MAX_REPORT)
             }
-            Action::List => Report::listed(&checkpoints.list()?, MAX_REPORT),
-            Action::Diff(CheckpointPaths { id, paths }) => {
-                Report::diff(checkpoints.diff(&id, &paths, MAX_REPORT, counter)?, MAX_REPORT)
-            }
+            Action::List => CheckpointReport::listed(&checkpoints.list()?, MAX_REPORT),
+            Action::Diff(CheckpointPaths { id, paths }) => CheckpointReport::diff(
+                checkpoints.diff(&id, &paths, MAX_REPORT, counter)?,
+                MAX_REPORT,
+            ),
             Action::Restore(CheckpointPaths { id, paths }) => {
                 let restored = checkpoints.restore(&id, &paths, counter)?;
                 restored.record(&setup.audit);
-                Report::restored(&restored, MAX_REPORT)
+                CheckpointReport::restored(&restored, MAX_REPORT)
             }
-            Action::Remove { ids, all } => Report::removed(&checkpoints.remove(
+            Action::Remove { ids, all } => CheckpointReport::removed(&checkpoints.remove(
                 (!all).then_some(&ids),
                 &setup.audit,
                 counter,
@@ -118,7 +119,7 @@ pub(super) fn run(Args { roots, action }: Args, common: &Common) -> anyhow::Resu
     }
 }
 
-fn print(report: &Report, json: bool, is_terminal: bool) -> io::Result<()> {
+fn print(report: &CheckpointReport, json: bool, is_terminal: bool) -> io::Result<()> {
     let mut out = io::BufWriter::new(io::stdout().lock());
     let gap = if report.patch.is_empty() { "" } else { "\n" };
     let text = [&report.summary, gap, &report.patch].concat();

@@ -38,7 +38,7 @@ pub(crate) use self::media::Media;
 pub(crate) use self::old_file::OldFile;
 pub(crate) use self::progress::Progress;
 pub(crate) use self::quota::Quota;
-pub(crate) use self::read::Lines;
+pub(crate) use self::read::LineRange;
 pub(crate) use self::search_text::Query;
 pub(crate) use self::settings::Files;
 pub(crate) use self::staged::{is_hole, prepare_to_replace};

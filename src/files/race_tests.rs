@@ -27,7 +27,7 @@ const CANARY: &str = "text canary";
 /// The canaries' size, and the name of a file that exists only outside.
 const MARK: &str = "777";
 
-struct Setting {
+struct RaceFixture {
     _temp: tempfile::TempDir,
     base: PathBuf,
     files: Files,
@@ -36,7 +36,7 @@ struct Setting {
 /// The reply, if the call met the real file and not a link.
 type Attempt = fn(&Files, &Progress) -> Result<String, FileError>;
 
-impl Setting {
+impl RaceFixture {
     fn new() -> Self {
         let temp = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
         let base = temp.path().canonicalize().unwrap();
@@ -95,7 +95,7 @@ impl Setting {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Effect {
+enum TreeUse {
     Reads,
     /// The call changes the tree, which is laid out again for the next.
     Changes,
@@ -112,11 +112,11 @@ impl Drop for Finish<'_> {
     }
 }
 
-fn race(effect: Effect, attempt: Attempt) {
+fn race(tree_use: TreeUse, attempt: Attempt) {
     for fallback_resolver in [false, true] {
-        let setting = Setting::new();
+        let fixture = RaceFixture::new();
         let (done, swaps) = (AtomicBool::new(false), AtomicU64::new(0));
-        let untouched = setting.canaries();
+        let untouched = fixture.canaries();
         let call_until_done = || {
             let _finish = Finish(&done);
             if fallback_resolver {
@@ -125,27 +125,27 @@ fn race(effect: Effect, attempt: Attempt) {
             let (mut real, mut link, started) = (0, 0, Instant::now());
             while swaps.load(Relaxed) < SWAPS || real.min(link) < SIGHTINGS {
                 assert!(started.elapsed() < TIME_LIMIT, "saw the file {real} times, a link {link}");
-                if effect != Effect::Reads || real + link == 0 {
-                    setting.lay_out(effect != Effect::DeletesAll);
+                if tree_use != TreeUse::Reads || real + link == 0 {
+                    fixture.lay_out(tree_use != TreeUse::DeletesAll);
                     // On a busy machine, the call would otherwise always meet the tree as laid out.
                     let before = swaps.load(Relaxed);
                     while swaps.load(Relaxed) < before + 6 {
                         std::thread::yield_now();
                     }
                 }
-                match attempt(&setting.files, &Progress::unwatched()) {
+                match attempt(&fixture.files, &Progress::unwatched()) {
                     Ok(reply) => {
-                        let reply = reply.replace(setting.base.to_str().unwrap(), "");
+                        let reply = reply.replace(fixture.base.to_str().unwrap(), "");
                         assert!(!reply.contains(CANARY) && !reply.contains(MARK), "{reply}");
                         real += 1;
                     }
                     Err(_) => link += 1,
                 }
-                assert_eq!(setting.canaries(), untouched);
+                assert_eq!(fixture.canaries(), untouched);
             }
         };
         std::thread::scope(|scope| {
-            scope.spawn(|| setting.swap_until(&done, &swaps));
+            scope.spawn(|| fixture.swap_until(&done, &swaps));
             scope.spawn(call_until_done);
         });
     }
@@ -166,39 +166,39 @@ fn if_it_shows(real: &str, reply: String) -> Result<String, FileError> {
 
 #[test]
 fn read_text() {
-    race(Effect::Reads, |files, it| files.read_text(path("top/d/f"), Lines::ALL, it));
+    race(TreeUse::Reads, |files, it| files.read_text(path("top/d/f"), LineRange::ALL, it));
 }
 
 #[test]
 fn read_many() {
-    race(Effect::Reads, |files, it| if_it_shows(INSIDE, files.read_many(&["top/d/f"], it)?.0));
+    race(TreeUse::Reads, |files, it| if_it_shows(INSIDE, files.read_many(&["top/d/f"], it)?.0));
 }
 
 #[test]
 fn read_media() {
-    race(Effect::Reads, |files, it| {
+    race(TreeUse::Reads, |files, it| {
         Ok(String::from_utf8(files.read_media(path("top/d/f"), None, it)?.bytes).unwrap())
     });
 }
 
 #[test]
 fn info() {
-    race(Effect::Reads, |files, _| files.info(path("top/d/f")));
+    race(TreeUse::Reads, |files, _| files.info(path("top/d/f")));
 }
 
 #[test]
 fn list() {
-    race(Effect::Reads, |files, it| files.list(path("top/d"), None, it));
+    race(TreeUse::Reads, |files, it| files.list(path("top/d"), None, it));
 }
 
 #[test]
 fn list_with_sizes() {
-    race(Effect::Reads, |files, it| files.list_with_sizes(path("top/d"), Order::Name, None, it));
+    race(TreeUse::Reads, |files, it| files.list_with_sizes(path("top/d"), Order::Name, None, it));
 }
 
 #[test]
 fn tree() {
-    race(Effect::Reads, |files, it| {
+    race(TreeUse::Reads, |files, it| {
         let tree = files.tree(path("top"), &["d.out".into()], it)?;
         if_it_shows("f.hidden", tree)
     });
@@ -206,14 +206,14 @@ fn tree() {
 
 #[test]
 fn search_names() {
-    race(Effect::Reads, |files, it| {
+    race(TreeUse::Reads, |files, it| {
         if_it_shows("top/d/f", files.search_names(path("top"), "**", &[], it)?)
     });
 }
 
 #[test]
 fn search_text() {
-    race(Effect::Reads, |files, it| {
+    race(TreeUse::Reads, |files, it| {
         let query = serde_json::from_str(r#"{ "pattern": "text", "path": "top" }"#).unwrap();
         if_it_shows("top/d/f:", files.search_text(&query, it)?)
     });
@@ -221,17 +221,17 @@ fn search_text() {
 
 #[test]
 fn write() {
-    race(Effect::Changes, |files, it| files.write(path("top/d/f"), b"new", it));
+    race(TreeUse::Changes, |files, it| files.write(path("top/d/f"), b"new", it));
 }
 
 #[test]
 fn append() {
-    race(Effect::Reads, |files, it| files.append(path("top/d/f"), b".", it));
+    race(TreeUse::Reads, |files, it| files.append(path("top/d/f"), b".", it));
 }
 
 #[test]
 fn edit() {
-    race(Effect::Changes, |files, it| {
+    race(TreeUse::Changes, |files, it| {
         let edit = Edit { old_text: "text".into(), new_text: "new".into(), replace_all: false };
         files.edit(path("top/d/f"), &[edit], false, it)
     });
@@ -239,31 +239,31 @@ fn edit() {
 
 #[test]
 fn create_directory() {
-    race(Effect::Changes, |files, it| files.create_directory(path("top/d/new/er"), it));
+    race(TreeUse::Changes, |files, it| files.create_directory(path("top/d/new/er"), it));
 }
 
 #[test]
 fn copy() {
-    race(Effect::Changes, |files, it| {
+    race(TreeUse::Changes, |files, it| {
         _ = files.copy(path("top/d/f"), path("top/d/copy"), it);
         files.copy(path("top/d/f"), path("top/copy"), it)?;
-        files.read_text(path("top/copy"), Lines::ALL, it)
+        files.read_text(path("top/copy"), LineRange::ALL, it)
     });
 }
 
 #[test]
 fn rename() {
-    race(Effect::Changes, |files, it| files.rename(path("top/d/f"), path("top/d/moved"), it));
+    race(TreeUse::Changes, |files, it| files.rename(path("top/d/f"), path("top/d/moved"), it));
 }
 
 #[test]
 fn delete_a_file() {
-    race(Effect::Changes, |files, it| delete(files, "top/d/f", it));
+    race(TreeUse::Changes, |files, it| delete(files, "top/d/f", it));
 }
 
 #[test]
 fn delete_a_tree() {
-    race(Effect::DeletesAll, |files, it| {
+    race(TreeUse::DeletesAll, |files, it| {
         // Deleting the tree is right in either state, so the state is asked for separately.
         let state = files.info(path("top/d/f"));
         _ = delete(files, "top", it);

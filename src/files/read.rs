@@ -16,7 +16,7 @@ const SNIFF_BYTES: usize = 8000;
 
 /// Which lines to read.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Lines {
+pub(crate) enum LineRange {
     /// Exact text, so that consecutive ranges add up to the file. `first` counts from 1.
     Range { first: u64, count: Option<u64> },
     /// Without the last line ending.
@@ -25,7 +25,7 @@ pub(crate) enum Lines {
     Tail(u64),
 }
 
-impl Lines {
+impl LineRange {
     pub(crate) const ALL: Self = Self::Range { first: 1, count: None };
 }
 
@@ -47,7 +47,7 @@ impl Files {
     pub(crate) fn read_text(
         &self,
         path: &Path,
-        lines: Lines,
+        lines: LineRange,
         progress: &Progress,
     ) -> Result<String, FileError> {
         self.read_within(path, lines, self.room, progress)
@@ -73,7 +73,7 @@ impl Files {
                     break;
                 }
             }
-            match self.read_within(path, Lines::ALL, room, progress) {
+            match self.read_within(path, LineRange::ALL, room, progress) {
                 Ok(contents) => text.extend([name, ":\n", &contents, "\n"]),
                 Err(FileError::Cancelled) => return Err(FileError::Cancelled),
                 Err(error) => {
@@ -88,7 +88,7 @@ impl Files {
     fn read_within(
         &self,
         path: &Path,
-        lines: Lines,
+        lines: LineRange,
         room: usize,
         progress: &Progress,
     ) -> Result<String, FileError> {
@@ -96,11 +96,11 @@ impl Files {
         let (file, metadata) = place.open_file()?;
         let source = TextFile { place: &place, file, bytes: metadata.len(), room };
         let Excerpt { mut text, notice, undecodable } = match lines {
-            Lines::Range { first, count } => source.forward(first, count, progress)?,
-            Lines::Head(count) => source.forward(1, Some(count), progress)?,
-            Lines::Tail(count) => source.backward(count)?,
+            LineRange::Range { first, count } => source.forward(first, count, progress)?,
+            LineRange::Head(count) => source.forward(1, Some(count), progress)?,
+            LineRange::Tail(count) => source.backward(count)?,
         };
-        if matches!(lines, Lines::Head(_)) {
+        if matches!(lines, LineRange::Head(_)) {
             text.truncate(without_ending(&text).len());
         }
         let undecodable = undecodable && text.contains(char::REPLACEMENT_CHARACTER);

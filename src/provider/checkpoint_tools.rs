@@ -14,7 +14,7 @@ use super::path_locks::PathLocks;
 use super::reply::{Outcome, Reply, ToolError};
 use super::tool::{Effect, Spec, Tool};
 use crate::audit::Log;
-use crate::checkpoint::{CheckpointError, Checkpoints, Number, Observer, Report};
+use crate::checkpoint::{CheckpointError, CheckpointReport, Checkpoints, Number, Observer};
 use crate::files::{Deletion, FileError, Progress};
 use crate::git::layout::DOT_GIT;
 use crate::policy::Policy;
@@ -148,8 +148,8 @@ impl Observer for BlockingCall {
     }
 }
 
-impl From<Report> for Reply {
-    fn from(Report { summary, patch, data }: Report) -> Self {
+impl From<CheckpointReport> for Reply {
+    fn from(CheckpointReport { summary, patch, data }: CheckpointReport) -> Self {
         Self::structured([summary, patch].join("\n").trim_end_matches('\n'), data)
     }
 }
@@ -191,11 +191,11 @@ struct Delete {
 async fn create(state: Arc<CheckpointTools>, call: Call, Label { label }: Label) -> Outcome {
     let created =
         state.run(&call, |state, work| Ok(state.checkpoints.create(label, work)?)).await?;
-    Ok(Report::created(&created, call.reply_limit()).into())
+    Ok(CheckpointReport::created(&created, call.reply_limit()).into())
 }
 
 async fn list(state: Arc<CheckpointTools>, call: Call, _: NoArguments) -> Outcome {
-    Ok(Report::listed(&state.checkpoints.list()?, call.reply_limit()).into())
+    Ok(CheckpointReport::listed(&state.checkpoints.list()?, call.reply_limit()).into())
 }
 
 async fn diff(state: Arc<CheckpointTools>, call: Call, target: CheckpointPaths) -> Outcome {
@@ -207,7 +207,7 @@ async fn diff(state: Arc<CheckpointTools>, call: Call, target: CheckpointPaths) 
             .diff(&target.checkpoint, &paths, reply_limit, work)
             .map_err(|it| state.failed(it))
     });
-    Ok(Report::diff(diff.await?, reply_limit).into())
+    Ok(CheckpointReport::diff(diff.await?, reply_limit).into())
 }
 
 async fn restore(state: Arc<CheckpointTools>, call: Call, target: CheckpointPaths) -> Outcome {
@@ -217,7 +217,7 @@ async fn restore(state: Arc<CheckpointTools>, call: Call, target: CheckpointPath
         restored.record(&state.audit);
         Ok(restored)
     });
-    Ok(Report::restored(&restored.await?, call.reply_limit()).into())
+    Ok(CheckpointReport::restored(&restored.await?, call.reply_limit()).into())
 }
 
 async fn delete(
@@ -260,14 +260,16 @@ async fn delete(
                     "Nothing was deleted: another program is changing {}.\n",
                     listed(short)
                 );
-                let report = Report::partly_deleted(text, data, &deleted.kept, reply_limit);
+                let report =
+                    CheckpointReport::partly_deleted(text, data, &deleted.kept, reply_limit);
                 return Err(ToolError::new(report.summary.trim_end().to_owned()));
             } else if deleted.kept.count > 0 {
                 let text = format!(
                     "Deleted only a part of {}, as another program is changing it. {how_to_restore}\n",
                     listed(short)
                 );
-                let mut report = Report::partly_deleted(text, data, &deleted.kept, reply_limit);
+                let mut report =
+                    CheckpointReport::partly_deleted(text, data, &deleted.kept, reply_limit);
                 report.data["content"] = report.summary.trim_end().into();
                 return Ok(report.into());
             }

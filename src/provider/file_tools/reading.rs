@@ -13,7 +13,7 @@ use super::super::arguments::NoArguments;
 use super::super::call::Call;
 use super::super::reply::{Outcome, Reply, ToolError};
 use super::FileRunner;
-use crate::files::{Lines, Media, Order, Query};
+use crate::files::{LineRange, Media, Order, Query};
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct ReadText {
@@ -32,9 +32,9 @@ pub(super) async fn text(runner: Arc<FileRunner>, call: Call, asked: ReadText) -
     // Zero means "not given" to the reference server, and so to its clients.
     let given = [asked.head, asked.tail, asked.offset, asked.limit].map(|it| it.filter(|n| *n > 0));
     let lines = match given {
-        [None, None, first, count] => Lines::Range { first: first.unwrap_or(1), count },
-        [Some(count), None, None, None] => Lines::Head(count),
-        [None, Some(count), None, None] => Lines::Tail(count),
+        [None, None, first, count] => LineRange::Range { first: first.unwrap_or(1), count },
+        [Some(count), None, None, None] => LineRange::Head(count),
+        [None, Some(count), None, None] => LineRange::Tail(count),
         _ => return Err(ToolError::new("Give only one of head, tail, or offset with limit")),
     };
     let read = runner.quick(&call, move |files, it| files.read_text(&asked.path, lines, it));

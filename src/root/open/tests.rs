@@ -7,13 +7,13 @@ use super::*;
 use crate::root::PathError;
 
 /// A folder that holds `home`, `home/project`, `work`, `work2` and `other`, with `work` current.
-struct Setting {
+struct RootsFixture {
     _temp: TempDir,
     top: PathBuf,
     environment: Environment,
 }
 
-impl Setting {
+impl RootsFixture {
     fn new() -> Self {
         let temp = TempDir::new().unwrap();
         let top = temp.path().canonicalize().unwrap();
@@ -50,22 +50,22 @@ impl Setting {
 
 #[test]
 fn arguments_come_first() {
-    let setting = Setting::new().with_variables(Some("../work2"), Some("../work2"));
-    assert_eq!(setting.chosen(&["../other"], Some("~/project")), "/other");
+    let fixture = RootsFixture::new().with_variables(Some("../work2"), Some("../work2"));
+    assert_eq!(fixture.chosen(&["../other"], Some("~/project")), "/other");
 }
 
 #[test]
 fn playground_root_comes_before_the_truman_variable() {
-    let setting = Setting::new().with_variables(Some("../work2"), Some("../other"));
-    assert_eq!(setting.chosen(&[], None), "/work2");
-    let setting = setting.with_variables(None, Some("../other"));
-    assert_eq!(setting.chosen(&[], None), "/other");
+    let fixture = RootsFixture::new().with_variables(Some("../work2"), Some("../other"));
+    assert_eq!(fixture.chosen(&[], None), "/work2");
+    let fixture = fixture.with_variables(None, Some("../other"));
+    assert_eq!(fixture.chosen(&[], None), "/other");
 }
 
 #[test]
 fn the_policy_comes_before_the_current_directory() {
-    assert_eq!(Setting::new().chosen(&[], Some("../other")), "/other");
-    assert_eq!(Setting::new().chosen(&[], None), "/work");
+    assert_eq!(RootsFixture::new().chosen(&[], Some("../other")), "/other");
+    assert_eq!(RootsFixture::new().chosen(&[], None), "/work");
 }
 
 #[test]
@@ -74,24 +74,24 @@ fn a_variable_must_agree_with_the_policy() {
         (Some("../other"), None, "PLAYGROUND_ROOT"),
         (None, Some("../other"), "TRUMAN_PLAYGROUND_ROOT"),
     ] {
-        let setting = Setting::new().with_variables(first, second);
-        let error = setting.open(&[], Some("~/project")).unwrap_err();
+        let fixture = RootsFixture::new().with_variables(first, second);
+        let error = fixture.open(&[], Some("~/project")).unwrap_err();
         assert!(matches!(error, RootError::Disagreement { variable, .. } if variable == name));
-        assert_eq!(setting.chosen(&[], Some("~/../other/")), "/other");
+        assert_eq!(fixture.chosen(&[], Some("~/../other/")), "/other");
     }
 }
 
 #[test]
 fn an_empty_value_is_not_set() {
-    let setting = Setting::new().with_variables(Some(""), Some("../other"));
-    assert_eq!(setting.chosen(&[""], Some("")), "/other");
-    let setting = setting.with_variables(Some(""), Some(""));
-    assert_eq!(setting.chosen(&[""], Some("")), "/work");
+    let fixture = RootsFixture::new().with_variables(Some(""), Some("../other"));
+    assert_eq!(fixture.chosen(&[""], Some("")), "/other");
+    let fixture = fixture.with_variables(Some(""), Some(""));
+    assert_eq!(fixture.chosen(&[""], Some("")), "/work");
 }
 
 #[test]
 fn tildes_dots_and_trailing_slashes_are_resolved() {
-    let setting = Setting::new();
+    let fixture = RootsFixture::new();
     for (given, chosen) in [
         ("~", "/home"),
         ("~/project", "/home/project"),
@@ -99,36 +99,36 @@ fn tildes_dots_and_trailing_slashes_are_resolved() {
         ("src", "/work/src"),
         ("./src//", "/work/src"),
     ] {
-        assert_eq!(setting.chosen(&[given], None), chosen, "{given}");
+        assert_eq!(fixture.chosen(&[given], None), chosen, "{given}");
     }
 }
 
 #[test]
 fn variables_in_a_root_are_never_expanded() {
-    let setting = Setting::new();
-    let message = setting.open(&["$HOME/project"], None).unwrap_err().to_string();
+    let fixture = RootsFixture::new();
+    let message = fixture.open(&["$HOME/project"], None).unwrap_err().to_string();
     assert!(message.contains("$HOME/project: No such file"), "{message}");
-    fs::create_dir(setting.top.join("work/$HOME")).unwrap();
-    assert_eq!(setting.chosen(&["$HOME"], None), "/work/$HOME");
+    fs::create_dir(fixture.top.join("work/$HOME")).unwrap();
+    assert_eq!(fixture.chosen(&["$HOME"], None), "/work/$HOME");
 }
 
 #[test]
 fn home_and_the_top_are_granted_only_by_name() {
-    let mut setting = Setting::new();
-    symlink("home", setting.top.join("link")).unwrap();
-    for broad in [setting.top.join("home"), setting.top.join("link"), "/".into()] {
-        setting.environment.current_dir = broad;
-        let defaulted = setting.open(&[], None);
+    let mut fixture = RootsFixture::new();
+    symlink("home", fixture.top.join("link")).unwrap();
+    for broad in [fixture.top.join("home"), fixture.top.join("link"), "/".into()] {
+        fixture.environment.current_dir = broad;
+        let defaulted = fixture.open(&[], None);
         assert!(matches!(defaulted, Err(RootError::TooBroad { .. })));
-        assert!(setting.open(&["."], None).is_ok());
+        assert!(fixture.open(&["."], None).is_ok());
     }
 }
 
 #[test]
 fn the_context_has_both_keys() {
-    let setting = Setting::new();
-    let context = setting.open(&[".", "../other"], None).unwrap().context();
-    let work = setting.top.join("work");
+    let fixture = RootsFixture::new();
+    let context = fixture.open(&[".", "../other"], None).unwrap().context();
+    let work = fixture.top.join("work");
     assert_eq!(
         serde_json::to_value(context).unwrap(),
         serde_json::json!({ "playground_root": work, "sandbox_root": work })
@@ -137,13 +137,13 @@ fn the_context_has_both_keys() {
 
 #[test]
 fn validate_path_gives_the_true_path_inside() {
-    let setting = Setting::new();
-    let (top, work) = (&setting.top, setting.top.join("work"));
+    let fixture = RootsFixture::new();
+    let (top, work) = (&fixture.top, fixture.top.join("work"));
     symlink("work", top.join("alias")).unwrap();
     symlink("src", work.join("relative")).unwrap();
     symlink(work.join("src"), work.join("absolute")).unwrap();
     symlink(".", work.join("src/here")).unwrap();
-    let root = setting.open(&["../alias", "~/project"], None).unwrap();
+    let root = fixture.open(&["../alias", "~/project"], None).unwrap();
     for (path, current_dir, expected) in [
         (work.join("src/new/f"), "/", "work/src/new/f"),
         (top.join("alias/src"), "", "work/src"),
@@ -161,12 +161,12 @@ fn validate_path_gives_the_true_path_inside() {
 
 #[test]
 fn validate_path_refuses_every_way_out() {
-    let setting = Setting::new();
-    let (top, work) = (&setting.top, setting.top.join("work"));
+    let fixture = RootsFixture::new();
+    let (top, work) = (&fixture.top, fixture.top.join("work"));
     symlink("../other", work.join("relative")).unwrap();
     symlink(top.join("other"), work.join("absolute")).unwrap();
     symlink("../nothing", work.join("dangling")).unwrap();
-    let root = setting.open(&[], None).unwrap();
+    let root = fixture.open(&[], None).unwrap();
     let relative = [
         "..",
         "src/../../other",
@@ -188,12 +188,12 @@ fn validate_path_refuses_every_way_out() {
 
 #[test]
 fn a_concealed_path_is_hidden_and_links_to_it_are_protected() {
-    let setting = Setting::new();
-    let work = setting.top.join("work");
+    let fixture = RootsFixture::new();
+    let work = fixture.top.join("work");
     symlink("src", work.join("link")).unwrap();
-    let mut root = setting.open(&[], None).unwrap();
+    let mut root = fixture.open(&[], None).unwrap();
     conceal(&mut root, &[], &work.join("link/state"), "the state").unwrap();
-    conceal(&mut root, &[], &setting.top, "above the root").unwrap();
+    conceal(&mut root, &[], &fixture.top, "above the root").unwrap();
 
     let hidden = root.validate_path("src/state/audit", "");
     assert!(matches!(hidden, Err(PathError::Hidden { .. })));
@@ -206,12 +206,12 @@ fn a_concealed_path_is_hidden_and_links_to_it_are_protected() {
 
 #[test]
 fn nested_roots_get_the_rules_of_both() {
-    let setting = Setting::new();
+    let fixture = RootsFixture::new();
     let text = "version = 1\nfiles.hide = ['/key', 'src/token']";
     let policy = Policy::from_toml(text).unwrap();
     for dirs in [[".", "src"], ["src", "."]] {
-        let root = setting.environment.open(&dirs, &policy).unwrap();
-        let valid = |path| root.validate_path(path, setting.top.join("work")).is_ok();
+        let root = fixture.environment.open(&dirs, &policy).unwrap();
+        let valid = |path| root.validate_path(path, fixture.top.join("work")).is_ok();
         assert!(!valid("key") && !valid("src/key") && !valid("src/token"));
         assert!(valid("token"));
     }
