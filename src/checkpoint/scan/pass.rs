@@ -113,10 +113,7 @@ impl<'a> Pass<'a> {
         for (position, path) in checkpoints.tree_paths().enumerate() {
             let Some(top) = checkpoints.root.dirs().iter().find(|dir| dir.path() == path) else {
                 if self.scan.selection.relation(path) != Relation::Unrelated {
-                    self.left_out
-                        .lock()
-                        .unwrap_or_else(PoisonError::into_inner)
-                        .add(path, Reason::RootMissing);
+                    self.left_out.lock().add(path, Reason::RootMissing);
                 }
                 trees.push(Tree::ABSENT);
                 continue;
