@@ -124,7 +124,7 @@ fn a_private_remote_names_the_rule_and_unprotect_lifts_it() {
 fn a_planted_redirect_is_moved_aside() {
     let fixture = repository();
     let mut client = fixture.serve();
-    let plant = "cp -r .git other && git config -f other/config planted.key 1 && echo ../other >.git/commondir";
+    let plant = "cp -rL .git other && git config -f other/config planted.key 1 && echo ../other >.git/commondir";
     let planted = client.call("exec", json!({ "command": plant }));
     assert_has(planted.text(), "commondir");
     assert_lacks(fixture.git(&["config", "--list"]), "planted");
@@ -190,7 +190,7 @@ fn a_worktrees_pointer_can_not_be_turned_to_another_repository() {
     let fixture = repository();
     fixture.git(&["worktree", "add", "-q", "tree"]);
     let mut client = fixture.serve();
-    client.sh("cp -r .git other && git config -f other/config planted.key 1");
+    client.sh("cp -rL .git other && git config -f other/config planted.key 1");
     let pointer = "gitdir: ../other";
     client.exec(&format!("echo '{pointer}' >tree/.git"));
     assert_lacks(fixture.git(&["-C", "tree", "config", "--list"]), "planted");
