@@ -127,3 +127,24 @@ impl Details {
         self.roots.iter().map(|root| root.0.clone()).collect()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::Content;
+    use super::*;
+
+    #[test]
+    fn a_request_of_format_1_opens() {
+        let name = format!("3fa94c01b7.{}.waiting", "ab".repeat(32));
+        assert_eq!(Request::from_file_name(&name).unwrap().file_name(), name);
+
+        let sample = include_str!("v1.json");
+        let details = Details::parse(sample.as_bytes()).unwrap();
+        assert_eq!((details.subject(), &*details.command), (Path::new(".mcp.json"), "make"));
+        assert_eq!(details.change.before, Some(Content::Symlink { target: "old".into() }));
+        assert_eq!(details.change.after, Content::File { bytes: "{}\n".into(), executable: true });
+
+        let newer = Details::parse(sample.replacen(": 1,", ": 2,", 1).as_bytes());
+        assert!(matches!(newer, Err(QueueError::TooNew(2))));
+    }
+}
