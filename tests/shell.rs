@@ -14,12 +14,14 @@ mod shell {
     pub mod git_made;
     pub mod git_notes;
     pub mod guard;
+    pub mod indirect;
     pub mod jobs;
     pub mod limits;
     pub mod long_lines;
     pub mod no_namespaces;
     pub mod output_memory;
     pub mod refusals;
+    pub mod requests;
     pub mod rules;
     pub mod run;
     pub mod sessions;

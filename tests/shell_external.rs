@@ -226,3 +226,54 @@ pygit2.clone_repository('.', 'own').config['alias.hi'] = 'status'";
         client.sh("rm -rf own && git worktree remove w");
     }
 }
+
+/// A real filesystem that ignores case, in mount and PID namespaces that end with the server.
+#[test]
+fn on_a_filesystem_that_ignores_case_a_rule_holds_for_every_spelling() {
+    if !support::is_root() {
+        return support::cannot_run("mounting NTFS through FUSE needs root");
+    }
+    let fixture = Fixture::new();
+    let policy = fixture.policy("files.hide = ['.env', 'sécret*']");
+    let prepare =
+        "mkdir -p root/.git/hooks && echo s >root/.env && echo s >root/sécrets && exec \"$@\"";
+    let mount = "truncate -s 8M image && mkntfs -FQq image >/dev/null 2>&1 && \
+                 lowntfs-3g -o ignore_case image root </dev/null >/dev/null";
+    for ignores_case in [true, false] {
+        let script = if ignores_case { format!("{mount} && {prepare}") } else { prepare.into() };
+        let mut server = fixture.program("unshare");
+        server.current_dir(&fixture.base).args([
+            "--mount",
+            "--pid",
+            "--kill-child",
+            "--mount-proc",
+        ]);
+        server.args(["sh", "-c", &script, "sh"]).arg(fixture.binary());
+        let mut client = Client::start(server.args(["mcp", "root", "--policy"]).arg(&policy));
+        for path in [".GIT/hooks/x", ".git/HOOKS/x", ".MCP.json"] {
+            client.call(
+                "create_directory",
+                json!({ "path": path.rsplit_once('/').map_or(".", |it| it.0) }),
+            );
+            let written = client.call("write_file", json!({ "path": path, "content": "s" }));
+            assert_eq!(
+                written.text().contains("files.protect"),
+                ignores_case,
+                "{}",
+                written.text()
+            );
+            assert_eq!(written.is_error(), ignores_case, "{}", written.text());
+        }
+        for path in [".ENV", "SÉCRETS"] {
+            assert_has(
+                client.call("read_text_file", json!({ "path": path })).error(),
+                "No such file",
+            );
+        }
+        client.call("write_file", json!({ "path": "free", "content": "x" })).ok();
+        assert_eq!(
+            client.call("read_text_file", json!({ "path": "FREE" })).is_error(),
+            !ignores_case
+        );
+    }
+}

@@ -138,10 +138,10 @@ pub(crate) fn run(folder: &Path, arguments: &[&str], input: &str) -> Result<(), 
     Err(GitError::Failed { command: arguments.join(" "), complaint })
 }
 
-/// Whether `folder` or one above it has a `.git`.
+/// The nearest of `folder` and those above it that has a `.git`.
 #[expect(clippy::disallowed_methods, reason = "looks above the roots")]
-pub(crate) fn is_in_repository(folder: &Path) -> bool {
-    folder.ancestors().any(|it| it.join(DOT_GIT).exists())
+pub(crate) fn work_tree_of(folder: &Path) -> Option<&Path> {
+    folder.ancestors().find(|it| it.join(DOT_GIT).exists())
 }
 
 /// Follows symlinks. The result has its true path.
@@ -152,4 +152,17 @@ pub(crate) fn is_in_repository(folder: &Path) -> bool {
 pub(super) fn open_folder(path: &Path) -> Option<Folder> {
     let path = path.canonicalize().ok()?;
     Some(Folder::new(Dir::open_ambient_dir(&path, cap_std::ambient_authority()).ok()?, path))
+}
+
+pub(crate) fn is_in_repository(folder: &Path) -> bool {
+    work_tree_of(folder).is_some()
+}
+
+/// A small regular file, by any path. It never waits, as it would on a FIFO.
+#[expect(clippy::disallowed_methods, reason = "git's configuration may lie outside the roots")]
+pub(super) fn read_file(path: &Path) -> Option<Vec<u8>> {
+    let real = path.canonicalize().ok()?;
+    let (file, _) = open_folder(real.parent()?)?.open_file(real.file_name()?).ok()?;
+    let mut bytes = Vec::new();
+    file.take(super::config::MAX_BYTES as u64 + 1).read_to_end(&mut bytes).ok().map(|_| bytes)
 }

@@ -82,10 +82,13 @@ pub(crate) fn pointer_target(folder: &Folder) -> io::Result<PathBuf> {
 pub(super) fn read_path(folder: &Folder, name: &OsStr, prefix: &str) -> io::Result<PathBuf> {
     let mut text = Vec::new();
     folder.open_file(name)?.0.take(MAX_PATH_BYTES as u64).read_to_end(&mut text)?;
+    Ok(parse_path(text, prefix).ok_or(io::ErrorKind::InvalidData)?)
+}
+
+pub(super) fn parse_path(mut text: Vec<u8>, prefix: &str) -> Option<PathBuf> {
     let is_whole = text.len() < MAX_PATH_BYTES && !text.contains(&0);
     while text.pop_if(|last| b"\r\n".contains(last)).is_some() {}
-    let path = text.strip_prefix(prefix.as_bytes()).filter(|_| is_whole);
-    Ok(OsStr::from_bytes(path.ok_or(io::ErrorKind::InvalidData)?).into())
+    Some(OsStr::from_bytes(text.strip_prefix(prefix.as_bytes()).filter(|_| is_whole)?).into())
 }
 
 /// Whether the `commondir` in `folder` is a linked worktree's, and names the repository that it

@@ -47,12 +47,30 @@ pub(crate) fn with_its_repository(
         let fixed = NOT_OURS
             .iter()
             .map(|name| repository.path().join(name))
-            .chain([own.join("gitdir"), own.join("modules")]);
+            .chain([own.join(GITDIR), own.join("modules")]);
         for path in code.chain(others).chain(fixed) {
             wider.restrict(path, RuleKind::Protect, LABEL);
         }
     }
+    wider.protect_indirectly(super::named::RULES);
     wider
+}
+
+/// The file of a linked worktree's record that names the worktree.
+pub(crate) const GITDIR: &str = "gitdir";
+
+/// Whether `record` is that of a worktree outside the roots, which names it in return. A session
+/// can't see that worktree, so `git worktree prune` and `git gc` there would delete its record.
+pub(crate) fn is_out_of_sight(root: &Root, record: &Folder) -> bool {
+    let check = || {
+        let named = record.path().join(layout::read_path(record, GITDIR.as_ref(), "").ok()?);
+        let worktree = ambient::open_folder(named.parent()?)?;
+        let named_back = worktree.path().join(layout::pointer_target(&worktree).ok()?);
+        let is_seen = root.contains(worktree.path())
+            && root.rule(worktree.path(), true).is_none_or(|it| it.kind != RuleKind::Hide);
+        Some(!is_seen && ambient::open_folder(&named_back)?.path() == record.path())
+    };
+    check() == Some(true)
 }
 
 /// The repository, and this worktree's folder in it.
@@ -66,7 +84,7 @@ fn repository_of(root: &Root, worktree: &Folder) -> Option<(Folder, PathBuf)> {
     if root.contains(own.path()) || root.paths().any(|it| it.starts_with(repository.path())) {
         return None;
     }
-    let named_back = own.path().join(layout::read_path(&own, "gitdir".as_ref(), "").ok()?);
+    let named_back = own.path().join(layout::read_path(&own, GITDIR.as_ref(), "").ok()?);
     let is_ours = named_back.ends_with(DOT_GIT)
         && ambient::open_folder(named_back.parent()?)?.path() == worktree.path();
     // By its name too: an earlier run with more roots could have made any folder look like one.

@@ -5,7 +5,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::pattern::{Pattern, names};
+use super::pattern::{Pattern, fold, names};
 use super::{Location, Patterns};
 
 const GIT: &str = ".git";
@@ -54,9 +54,25 @@ pub(crate) struct Rules {
     pub(super) hide: Patterns,
     pub(super) protect: Patterns,
     pub(super) append_only: Patterns,
+    pub(super) ignores_case: bool,
 }
 
 impl Rules {
+    /// For a filesystem on which `.GIT` opens `.git`.
+    pub(crate) fn ignoring_case(&self) -> Self {
+        let [hide, protect, append_only] = [&self.hide, &self.protect, &self.append_only]
+            .map(|list| Patterns(list.0.iter().map(Pattern::ignoring_case).collect()));
+        Self { hide, protect, append_only, ignores_case: true }
+    }
+
+    pub(crate) fn ignores_case(&self) -> bool {
+        self.ignores_case
+    }
+
+    pub(crate) fn is_same_name(&self, one: &OsStr, other: &OsStr) -> bool {
+        one == other || (self.ignores_case && fold(one) == fold(other))
+    }
+
     /// The strictest rule that names `path` or a folder above it.
     ///
     /// A file named `.git` tells git which configuration to read, so it is protected wherever a
@@ -66,7 +82,7 @@ impl Rules {
         let named = self
             .lists()
             .find_map(|(kind, list)| Some(Rule::new(kind, list.covering(&names, is_dir)?)));
-        if is_dir || names.last().is_none_or(|name| *name != GIT) {
+        if is_dir || names.last().is_none_or(|name| !self.is_same_name(name, GIT.as_ref())) {
             return named;
         }
         names.push("config".as_ref());
@@ -82,7 +98,8 @@ impl Rules {
 
     /// If false, an entry of this name has no rule but that of the folder which it is in.
     pub(crate) fn could_match_name(&self, name: &OsStr) -> bool {
-        name == GIT || self.patterns().any(|(_, pattern)| pattern.could_match_name(name))
+        self.is_same_name(name, GIT.as_ref())
+            || self.patterns().any(|(_, pattern)| pattern.could_match_name(name))
     }
 
     /// Whether renaming `dir` could take a path beneath it out of a rule.
@@ -122,7 +139,7 @@ impl Rules {
 
     /// Forgets inherited patterns that a stricter list has taken over.
     pub(super) fn drop_shadowed(&mut self) {
-        let Self { hide, protect, append_only } = self;
+        let Self { hide, protect, append_only, .. } = self;
         protect.0.retain(|pattern| !hide.0.contains(pattern));
         append_only.0.retain(|pattern| !hide.0.contains(pattern) && !protect.0.contains(pattern));
     }

@@ -69,6 +69,7 @@ pub(crate) fn open_root(
         crate::root::conceal(&mut root, &writable, source, "(the policy)")?;
     }
     crate::root::conceal(&mut root, &writable, state, "(the state directory)")?;
+    crate::git::named::protect_named(&mut root);
     Ok(root)
 }
 

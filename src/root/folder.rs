@@ -115,6 +115,18 @@ impl Folder {
         self.handle().open(".")
     }
 
+    /// Whether a name here also opens under another case. An empty folder can't tell.
+    pub(super) fn ignores_case(&self) -> bool {
+        let names = || self.entries().into_iter().flatten().flatten().map(|(name, _)| name);
+        let respelled = |name: OsString| {
+            [name.to_ascii_uppercase(), name.to_ascii_lowercase()]
+                .into_iter()
+                .find(|it| *it != name)
+        };
+        let other = names().find_map(respelled);
+        other.is_some_and(|other| self.metadata(&other).is_ok() && names().all(|it| it != other))
+    }
+
     /// Every name in the folder, hidden ones too, in no order.
     pub(crate) fn entries(&self) -> io::Result<Entries> {
         Ok(Entries { stream: rustix::fs::Dir::new(self.reopen()?)?, folder: self.clone() })

@@ -1,7 +1,9 @@
 //! The granted directories, and what holds inside them.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use parking_lot::RwLock;
 use serde::Serialize;
 
 use super::ambient::is_replaced;
@@ -24,7 +26,19 @@ pub struct Root {
     pub(super) home: Option<PathBuf>,
     pub(super) rules: Rules,
     pub(super) literals: Vec<Literal>,
+    /// What the protected files of each root and work tree lead to.
+    pub(super) indirect: RwLock<BTreeMap<PathBuf, Vec<Literal>>>,
+    pub(super) git: Option<GitRules>,
     read_only: bool,
+}
+
+/// What only the `git` module knows, which lies above this one.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct GitRules {
+    /// The paths that the configuration of this work tree names.
+    pub(crate) named: fn(&Root, &Path) -> Vec<Literal>,
+    /// The rule on a path that git in the shell may write, and a file tool may not.
+    pub(crate) for_git_alone: fn(&Root, &Path) -> Option<Rule>,
 }
 
 /// A rule on one host path and all below it, which comes from the set-up and not from a pattern.
@@ -65,14 +79,20 @@ impl Root {
                 dirs.push(dir);
             }
         }
+        let rules = match !policy.files.rules.is_empty() && dirs.iter().any(Folder::ignores_case) {
+            true => policy.files.rules.ignoring_case(),
+            false => policy.files.rules.clone(),
+        };
         Self {
             granted: dirs.iter().map(|dir| dir.path().to_owned()).collect(),
             checks_paths: false,
             dirs,
             aliases,
             home,
-            rules: policy.files.rules.clone(),
+            rules,
             literals: Vec::new(),
+            indirect: RwLock::default(),
+            git: None,
             read_only: policy.files.read_only,
         }
     }

@@ -1,5 +1,6 @@
 //! Which rule governs a true path.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use super::roots::Literal;
@@ -23,6 +24,25 @@ impl Root {
 
     /// The strictest rule on a true path or its ancestors, over every root that contains it.
     pub(crate) fn rule(&self, path: &Path, is_dir: bool) -> Option<Rule> {
+        let indirect = self.indirect_rule(|ruled| self.holds(ruled, path));
+        self.direct_rule(path, is_dir).into_iter().chain(indirect).min_by_key(|rule| rule.kind)
+    }
+
+    /// The rule of an indirectly protected path that passes `test`.
+    pub(crate) fn indirect_rule(&self, test: impl Fn(&Path) -> bool) -> Option<Rule> {
+        self.indirect.read().values().flatten().find(|it| test(&it.path)).map(|it| it.rule.clone())
+    }
+
+    /// A quick test that most names fail: whether an entry of this name can have a rule of its own.
+    pub(crate) fn could_rule(&self, name: &OsStr) -> bool {
+        let is_named =
+            |path: &Path| path.file_name().is_some_and(|it| self.rules.is_same_name(it, name));
+        self.rules.could_match_name(name)
+            || self.literals.iter().any(|it| is_named(&it.path))
+            || self.indirect_rule(is_named).is_some()
+    }
+
+    pub(super) fn direct_rule(&self, path: &Path, is_dir: bool) -> Option<Rule> {
         let literal = self
             .literals_over(path)
             .max_by_key(|it| (it.rule.kind == RuleKind::Hide, it.path.as_os_str().len()));
@@ -53,7 +73,9 @@ impl Root {
     pub(crate) fn same_rules_beneath(&self, from: &Path, to: &Path) -> bool {
         let literals = self.literals.iter().map(|literal| literal.path.as_path());
         let mut fixed = literals.chain(self.granted());
-        !fixed.any(|path| path.starts_with(from) || path.starts_with(to))
+        let is_beneath = |path: &Path| self.holds(from, path) || self.holds(to, path);
+        !fixed.any(is_beneath)
+            && self.indirect_rule(is_beneath).is_none()
             && self.granted().all(|dir| match (beneath(from, dir), beneath(to, dir)) {
                 (Some(from), Some(to)) => self.rules.same_beneath(from, to),
                 (from, to) => from == to,
@@ -66,8 +88,19 @@ impl Root {
         self.relative_forms(folder).any(|relative| self.rules.pins(relative))
     }
 
+    /// Whether `path` is `folder` or lies under it, as the filesystem compares names.
+    fn holds(&self, folder: &Path, path: &Path) -> bool {
+        if !self.rules.ignores_case() {
+            return beneath(path, folder).is_some();
+        }
+        let mut names = path.iter();
+        folder
+            .iter()
+            .all(|one| names.next().is_some_and(|other| self.rules.is_same_name(one, other)))
+    }
+
     fn literals_over(&self, path: &Path) -> impl Iterator<Item = &Literal> {
-        let covers = move |literal: &&Literal| beneath(path, &literal.path).is_some();
+        let covers = move |literal: &&Literal| self.holds(&literal.path, path);
         self.literals.iter().filter(covers)
     }
 

@@ -32,6 +32,7 @@ impl Root {
 
     pub(crate) fn resolve_for_appending(&self, path: &Path) -> Result<Appendable, PathError> {
         let place = self.resolve(path, Lookup::Target)?;
+        self.refresh_indirect_above(place.path());
         let is_append_only = match self.permit_change(&place, Kind::File) {
             Err(PathError::AppendOnly { .. }) => true,
             permitted => permitted.map(|()| false)?,
@@ -40,6 +41,7 @@ impl Root {
     }
 
     pub(crate) fn writable(&self, place: Readable, kind: Kind) -> Result<Writable, PathError> {
+        self.refresh_indirect_above(place.path());
         self.permit_change(&place, kind).map(|()| Writable(place))
     }
 
@@ -59,7 +61,7 @@ impl Root {
             metadata: parent.metadata(name).ok(),
             folder_only: false,
         };
-        self.writable(place, kind)
+        self.permit_change(&place, kind).map(|()| Writable(place))
     }
 
     /// Fails unless the policy lets a `kind` of thing at `place` be made, changed or removed.
@@ -69,7 +71,8 @@ impl Root {
             let path = place.asked().to_owned();
             return Err(PathError::ReadOnly { path });
         }
-        match self.rule_for(place.path(), kind) {
+        let for_git_alone = || (self.git?.for_git_alone)(self, place.path());
+        match self.rule_for(place.path(), kind).or_else(for_git_alone) {
             Some(rule) => Err(PathError::ruled(place.asked(), &rule)),
             None => Ok(()),
         }

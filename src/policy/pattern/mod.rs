@@ -11,6 +11,7 @@ use unicode_normalization::UnicodeNormalization;
 use super::Location;
 use super::error::PatternError;
 use name::Name;
+pub(super) use name::fold;
 
 const MOST_BYTES: usize = 1024;
 /// Leaves room in [`MatchState`] for the segments that parsing adds.
@@ -78,6 +79,14 @@ impl Pattern {
         }
         let texts: [String; 2] = [self.text.nfc().collect(), self.text.nfd().collect()];
         texts.iter().filter_map(|text| Self::parse(text, self.location.clone()).ok()).collect()
+    }
+
+    pub(super) fn ignoring_case(&self) -> Self {
+        let segments = self.segments.iter().map(|segment| match segment {
+            Segment::Name(name) => Segment::Name(name.ignoring_case()),
+            Segment::AnyDepth => Segment::AnyDepth,
+        });
+        Self { segments: segments.collect(), ..self.clone() }
     }
 
     pub(super) fn could_match_name(&self, name: &OsStr) -> bool {

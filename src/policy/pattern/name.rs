@@ -5,6 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::sync::OnceLock;
 
 use globset::{Glob, GlobBuilder, GlobMatcher};
+use unicode_normalization::UnicodeNormalization;
 
 use crate::policy::error::PatternError;
 
@@ -15,6 +16,8 @@ pub(super) struct Name {
     /// The plain text after the last wildcard.
     suffix: String,
     middle: Middle,
+    /// The parts are folded, and so is each name before it is compared.
+    ignores_case: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -70,11 +73,27 @@ impl Name {
                 (prefix, plain, Middle::Glob(glob.into(), OnceLock::new()))
             }
         };
-        Ok(Self { prefix, suffix, middle })
+        Ok(Self { prefix, suffix, middle, ignores_case: false })
+    }
+
+    pub(super) fn ignoring_case(&self) -> Self {
+        let middle = match &self.middle {
+            Middle::Glob(glob, _) => {
+                let text = fold(glob.glob().as_ref());
+                let folded = GlobBuilder::new(&text).backslash_escape(true).build();
+                // A class such as `[Z-a]` has no folded form. To match more is the safe side.
+                folded.map_or(Middle::Star, |glob| Middle::Glob(glob.into(), OnceLock::new()))
+            }
+            other => other.clone(),
+        };
+        let [prefix, suffix] = [&self.prefix, &self.suffix].map(|it| fold(it.as_ref()));
+        Self { prefix, suffix, middle, ignores_case: true }
     }
 
     #[inline]
     pub(super) fn matches(&self, name: &OsStr) -> bool {
+        let folded = self.ignores_case.then(|| fold(name));
+        let name = folded.as_ref().map_or(name, OsStr::new);
         let has_both_ends = || {
             name.as_bytes()
                 .strip_prefix(self.prefix.as_bytes())
@@ -93,6 +112,13 @@ impl Name {
     pub(super) fn literal(&self) -> Option<&str> {
         matches!(self.middle, Middle::Nothing).then_some(&self.prefix)
     }
+}
+
+/// One spelling for all that a filesystem which ignores case may take as the same name. By way of
+/// upper case, so that `ſ` is `s`, and a letter at a time, as `Σ` would depend on its place.
+pub(in crate::policy) fn fold(name: &OsStr) -> String {
+    let name = name.to_string_lossy();
+    name.nfd().flat_map(char::to_uppercase).flat_map(char::to_lowercase).nfc().collect()
 }
 
 /// What follows the class that `text` is inside of. Git and the glob engine read nested

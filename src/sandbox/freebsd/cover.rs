@@ -129,3 +129,14 @@ fn mount_on_itself(folder: &OwnedFd, name: &Path, access: Access) -> io::Result<
 fn is_read_only(fd: &OwnedFd) -> io::Result<bool> {
     Ok(fstatvfs(fd)?.f_flag.contains(StatVfsMountFlags::RDONLY))
 }
+
+/// No other contents can be shown here, so the file's whole folder is made read-only instead.
+pub(crate) fn with_contents(
+    plan: &Plan,
+    mounts: &SharedMounts,
+    path: &Path,
+    _: &[u8],
+) -> io::Result<()> {
+    let rule = Rule { kind: RuleKind::Protect, pattern: "(the record of a worktree)".into() };
+    apply(plan, mounts, path.parent().unwrap_or(path), &rule).map_err(io::Error::other)
+}

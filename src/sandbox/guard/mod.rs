@@ -8,7 +8,9 @@
 mod covered;
 mod findings;
 mod git;
+mod indirect;
 mod planted;
+mod rebases;
 mod redirect;
 mod scan;
 mod unlocked;
@@ -19,7 +21,9 @@ use std::time::{Duration, Instant};
 use self::covered::Covered;
 use self::findings::Findings;
 use self::git::{GitGuard, GuardParts};
+use self::indirect::Indirect;
 use self::planted::{Disposal, Planted};
+use self::rebases::Rebases;
 use self::scan::{RuleMatch, Scanner, Verdict};
 use crate::git::layout::{self, ControlFile};
 use crate::policy::RuleKind;
@@ -38,6 +42,8 @@ pub(super) struct Guard {
     covered: Covered,
     planted: Planted,
     findings: Findings,
+    indirect: Indirect,
+    rebases: Rebases,
     /// Absent where sessions have no git configuration of their own.
     git: Option<GitGuard>,
     /// When to scan, if there is no watcher. Absent until the first scan.
@@ -60,9 +66,11 @@ impl Guard {
         mounts: &SharedMounts,
         activity: &mut Activity,
     ) -> Result<Self, SandboxError> {
-        let (scanner, covered, planted, findings, next_scan) = Default::default();
+        let (scanner, covered, planted, findings, indirect, rebases, next_scan) =
+            Default::default();
         let git = GitGuard::new(plan, mounts);
-        let mut guard = Self { scanner, covered, planted, findings, git, next_scan };
+        let mut guard =
+            Self { scanner, covered, planted, findings, indirect, rebases, git, next_scan };
         guard.update(plan, mounts, activity, Some(Moment::BetweenCommands))?;
         Ok(guard)
     }
@@ -79,12 +87,13 @@ impl Guard {
     ) -> Result<(), SandboxError> {
         let (start, is_first_scan) = (Instant::now(), self.next_scan.is_none());
         let is_after_command = matches!(moment, Some(Moment::AfterCommand | Moment::BeforeIdle));
-        let Self { scanner, covered, planted, findings, git, .. } = self;
+        let Self { scanner, covered, planted, findings, indirect, rebases, git, .. } = self;
         // A shell that loses its provider runs its EXIT trap. Only an event shows that a file is
         // that recent: a scan would also find what the host has made since the last command.
         let is_orphaned = activity.has_lost_provider() && scanner.events().is_some();
 
         let mut changes = scanner.changes(plan, is_after_command, &mut |found| {
+            indirect.note(found);
             let is_live = (activity.is_live() || is_orphaned) && plan.sessions_can_write();
             let situation = Situation { is_first_scan, is_live, is_after_command };
             let (verdict, disposal) = match planted.holds(&found.path) {
@@ -99,12 +108,20 @@ impl Guard {
             }
             verdict
         });
+        let led_to = indirect.led_to_by(plan, &changes.to_cover);
+        changes.to_cover.extend(led_to);
+        rebases.add(plan, std::mem::take(&mut changes.rebases));
+        let is_live = || (activity.is_live() || is_orphaned) && plan.sessions_can_write();
+        for armed in rebases.look(plan, is_live, moment.is_some()) {
+            planted.add(plan, findings, &armed, Disposal::MoveAside, activity.command());
+        }
         let is_live = activity.is_live();
         covered.note_removals(plan, &changes.removed, is_live);
 
         // Every path is tried, so that one failure leaves no other path open.
         let mut held = vec![covered.make_room(&mut changes.to_cover)];
         held.extend(changes.to_cover.into_iter().map(|it| self.cover(plan, mounts, it)));
+        held.push(self.indirect.keep_records(plan, mounts));
         if let Self { covered, planted, findings, git: Some(git), .. } = self {
             git.read_events(|| activity.is_live() || is_orphaned);
             let parts =
@@ -142,7 +159,11 @@ impl Guard {
     pub(super) fn deadline(&self, plan: &Plan, is_live: bool) -> Option<Instant> {
         let scan = self.next_scan.filter(|_| is_live && !self.scanner.is_watching(plan));
         let git = self.git.as_ref().and_then(|git| git.deadline(is_live));
-        scan.into_iter().chain(self.planted.deadline()).chain(git).min()
+        scan.into_iter()
+            .chain(self.planted.deadline())
+            .chain(self.rebases.deadline(is_live))
+            .chain(git)
+            .min()
     }
 
     /// Whether an update has nothing to do until one of [`Self::descriptors`] is readable.
@@ -150,6 +171,7 @@ impl Guard {
         self.scanner.is_watching(plan)
             && !self.scanner.has_deferred()
             && self.planted.is_empty()
+            && self.rebases.is_empty()
             && self.git.as_ref().is_none_or(GitGuard::is_settled)
     }
 

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use cap_std::fs::MetadataExt;
 
 use super::unlocked::{TO_LIST, Unlocked, is_locked_by_another};
+use crate::git::rebase;
 use crate::policy::{Rule, RuleKind};
 use crate::root::{Flow, Folder, Kind};
 use crate::sandbox::Plan;
@@ -26,6 +27,17 @@ pub(super) struct RuleMatch {
     pub(super) is_folder: bool,
     /// The folder above it for which the verdict was [`Verdict::Watch`].
     pub(super) watched_folder: Option<PathBuf>,
+}
+
+impl RuleMatch {
+    /// For a path that no scan has met. `None` if there is nothing.
+    pub(super) fn at(plan: &Plan, path: &Path, rule: Rule) -> Option<Self> {
+        let (parent, name) = open_parent(plan, path).ok()?;
+        let (found, parent_inode) =
+            (parent.metadata(name).ok()?, parent.own_metadata().ok()?.ino());
+        let (path, inode, is_folder) = (path.to_owned(), found.ino(), found.is_dir());
+        Some(Self { path, rule, inode, parent_inode, is_folder, watched_folder: None })
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -49,6 +61,8 @@ pub(super) struct Changes {
     pub(super) to_cover: Vec<RuleMatch>,
     /// Paths at or below which something may have been removed.
     pub(super) removed: Vec<PathBuf>,
+    /// Where git has begun to keep the state of a rebase.
+    pub(super) rebases: Vec<PathBuf>,
     /// The folders on the way, which stay open to us until this is dropped.
     _unlocked: Unlocked,
 }
@@ -59,6 +73,7 @@ pub(super) struct Scanner {
     found: BTreeMap<PathBuf, RuleMatch>,
     unlocked: Unlocked,
     deferred: BTreeSet<PathBuf>,
+    rebases: Vec<PathBuf>,
     watched_folders: BTreeSet<PathBuf>,
 }
 
@@ -89,7 +104,9 @@ impl Scanner {
             if with_deferred { std::mem::take(&mut self.deferred) } else { BTreeSet::new() };
         let watched = &self.watched_folders;
         let is_wanted = |folder: &Path, name: &OsStr| {
-            plan.could_rule(name) || top_of(watched, folder).is_some()
+            plan.could_rule(name)
+                || rebase::is_state_name(name)
+                || top_of(watched, folder).is_some()
         };
         let events = self.watcher.changes(is_wanted).filter(|_| deferred.len() <= MAX_MATCHES);
         let removed = match events {
@@ -110,7 +127,12 @@ impl Scanner {
                 .retain(|it| !removed.iter().any(|top| it.starts_with(top)) || !has_gone(plan, it));
         }
         let to_cover = std::mem::take(&mut self.found).into_values().collect();
-        Changes { to_cover, removed, _unlocked: std::mem::take(&mut self.unlocked) }
+        Changes {
+            to_cover,
+            removed,
+            rebases: std::mem::take(&mut self.rebases),
+            _unlocked: std::mem::take(&mut self.unlocked),
+        }
     }
 
     fn scan_all(&mut self, plan: &Plan, visit: Visitor) {
@@ -161,6 +183,9 @@ impl Scanner {
         path: &Path,
         kind: Kind,
     ) -> Flow {
+        if rebase::is_state_name(name) && rebase::is_state_folder(path) {
+            self.rebases.push(path.to_owned());
+        }
         let (watched_folder, is_folder) =
             (top_of(&self.watched_folders, path), kind == Kind::Folder);
         let rule = match watched_folder {
@@ -272,6 +297,10 @@ pub(super) fn open_parent_unlocking<'p>(
     unlocked: &mut Unlocked,
 ) -> io::Result<(Folder, &'p OsStr)> {
     open_parent_with(plan, path, |folder| unlocked.add(plan, folder, TO_LIST))
+}
+
+pub(super) fn open_folder(plan: &Plan, path: &Path) -> io::Result<Folder> {
+    open_folder_with(plan, path, |_| ())
 }
 
 pub(super) fn has_gone(plan: &Plan, path: &Path) -> bool {

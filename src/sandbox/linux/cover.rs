@@ -46,6 +46,21 @@ pub(crate) fn with_symlink(shared: &SharedMounts, path: &Path, target: &Path) ->
         .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
 }
 
+/// Shows sessions other contents at the path of a file, read-only.
+pub(crate) fn with_contents(
+    _: &Plan,
+    shared: &SharedMounts,
+    path: &Path,
+    contents: &[u8],
+) -> io::Result<()> {
+    let Some((tree, relative)) = within(shared, path) else { return Ok(()) };
+    let (file, other) = (locate(tree, relative)?, shared.file_with(contents)?);
+    if fstat(&file)?.st_dev == fstat(&other)?.st_dev {
+        return Ok(());
+    }
+    mounts::attach(mounts::copy_for(Access::Read, other)?, file)
+}
+
 /// Takes the mount off a file, in every session.
 pub(crate) fn remove(shared: &SharedMounts, path: &Path) -> io::Result<()> {
     match within(shared, path).map(|(tree, relative)| locate(tree, relative)) {

@@ -113,6 +113,17 @@ impl SharedMounts {
         Ok(())
     }
 
+    /// A file for the guard to mount, out of every session's reach.
+    #[expect(clippy::disallowed_methods, reason = "it is in the launcher's own tmpfs")]
+    pub(super) fn file_with(&self, contents: &[u8]) -> io::Result<OwnedFd> {
+        let file = self.path.join(format!("file-{}", blake3::hash(contents)));
+        mounts::locate(&file).or_else(|_| {
+            fs::write(&file, contents)?;
+            fs::set_permissions(&file, std::os::unix::fs::PermissionsExt::from_mode(0o444))?;
+            mounts::locate(&file)
+        })
+    }
+
     /// Where a session builds its view.
     pub(super) fn view(&self) -> PathBuf {
         self.path.join("view")

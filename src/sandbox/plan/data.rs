@@ -166,18 +166,17 @@ impl Plan {
 
     /// Whether a file rule could match a path that ends in `name`. Far cheaper than matching it.
     pub(in crate::sandbox) fn could_rule(&self, name: &OsStr) -> bool {
-        self.policy.files.rules.could_match_name(name)
-            || self.root.literals().iter().any(|it| it.path.file_name() == Some(name))
+        self.root.could_rule(name)
     }
 
     /// Whether the folder has to keep its name for the rules below it to hold.
     pub(in crate::sandbox) fn needs_pin(&self, folder: &Path) -> bool {
         let roots = self.root.paths();
         let literals = self.root.literals().iter().map(|literal| literal.path.as_path());
-        let mut relative_forms = roots.clone().filter_map(|root| folder.strip_prefix(root).ok());
         roots.chain(literals).any(|anchor| anchor.starts_with(folder))
             || self.root.rule(folder, true).is_some()
-            || relative_forms.any(|relative| self.policy.files.rules.pins(relative))
+            || self.root.indirect_rule(|ruled| ruled.starts_with(folder)).is_some()
+            || self.root.pins(folder)
     }
 
     /// If they can't, they have planted nothing in the roots, so the launcher moves nothing there.
