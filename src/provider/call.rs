@@ -70,7 +70,7 @@ impl Call {
         tokio::select! {
             result = tokio::task::spawn_blocking(move || span.in_scope(|| work(&handle))) => match result {
                 Ok(value) => value,
-                // The server locks a panic into an error result.
+                // The server turns a panic into an error result.
                 Err(panic) => std::panic::resume_unwind(Box::new(panic)),
             },
             never = self.report_progress(&done) => match never {},
