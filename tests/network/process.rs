@@ -159,11 +159,13 @@ fn the_launchers_last_report_reaches_the_stderr_of_a_server_that_was_killed() {
     let fixture = Fixture::new();
     fixture.git(&["init", "-q"]);
     let (_origin, mut client, log) = serve_with_a_log(&fixture);
-    client.begin("exec", json!({ "command": "echo ../other >.git/commondir; sleep 100" }));
-    eventually("it is planted", || fixture.root.join(".git/commondir").exists());
+    // Planted as the server dies. Any earlier, and the guard would have told the server.
+    let plant = "trap 'echo ../other >.git/commondir' TERM; sleep 100 & echo >ready; wait";
+    client.begin("exec", json!({ "command": plant, "background": true }));
+    eventually("it is ready", || fixture.root.join("ready").exists());
     client.signal(Signal::KILL);
     eventually("the launcher has reported", || {
-        fs::read_to_string(&log).unwrap().contains("commondir\" would redirect git")
+        fs::read_to_string(&log).unwrap().contains("commondir would redirect git")
     });
 }
 

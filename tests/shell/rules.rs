@@ -94,7 +94,7 @@ fn a_redirect_is_moved_aside_even_if_the_server_is_killed_first() {
     assert_has(notes(&client.exec("echo x >.git/commondir")), "moved aside");
     // It is planted as the server dies, by the handler of the SIGTERM that follows.
     let plant =
-        "trap 'echo /tmp >.git/commondir; touch planted' TERM; touch ready; sleep 100 & wait";
+        "trap 'echo /tmp >.git/commondir; echo >planted' TERM; sleep 100 & echo >ready; wait";
     client.begin("exec", json!({ "command": plant, "background": true }));
     crate::support::eventually("it is ready", || fixture.root.join("ready").exists());
     client.signal(rustix::process::Signal::KILL);

@@ -105,7 +105,7 @@ impl PrivateConfig {
             tracked.copies.remove(&file);
             return Mount::ReadOnly;
         }
-        if !tracked.copies.contains_key(&file) {
+        if let std::collections::btree_map::Entry::Vacant(vacant) = tracked.copies.entry(file) {
             let copy = Config::read(folder, file.name()).and_then(|host| {
                 let mut changes = record.changes(file);
                 changes.follow(&host);
@@ -117,7 +117,7 @@ impl PrivateConfig {
                 copy.write(&copies, file, &host, &changes).map(|_| copy)
             });
             let Ok(copy) = copy else { return Mount::ReadOnly };
-            tracked.copies.insert(file, copy);
+            vacant.insert(copy);
         }
         Mount::Symlink(copy_path(&id, file))
     }

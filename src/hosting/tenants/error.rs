@@ -86,6 +86,10 @@ pub(crate) enum HostingError {
     )]
     NoKubernetes,
     /// A backend's own kind of error.
+    #[cfg_attr(
+        not(feature = "kubernetes"),
+        expect(dead_code, reason = "only that backend has one")
+    )]
     #[error(transparent)]
     Backend(Box<dyn Error + Send + Sync>),
     #[error(transparent)]

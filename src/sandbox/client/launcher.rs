@@ -8,7 +8,7 @@ use std::time::Duration;
 use rustix::process::{Pid, WaitOptions, waitpid};
 use serde::de::DeserializeOwned;
 use tokio::io::Interest;
-use tokio::io::unix::AsyncFd;
+use tokio::net::unix::pipe::Receiver;
 use tokio::sync::Mutex;
 
 use super::session::{Leftover, SessionHandle};
@@ -215,7 +215,8 @@ impl Launcher {
                 Err(_) => None,
             };
             drop(state);
-            match pidfd.and_then(|it| AsyncFd::with_interest(it, Interest::READABLE).ok()) {
+            // Tokio's safe way to poll any descriptor. It is never read.
+            match pidfd.and_then(|it| Receiver::from_owned_fd_unchecked(it).ok()) {
                 Some(pidfd) => drop(pidfd.readable().await),
                 None => tokio::time::sleep(LEFTOVER_INTERVAL).await,
             }

@@ -5,7 +5,8 @@ use tempfile::TempDir;
 
 use super::clients::{OAuthClient, UNUSED_CLIENTS_KEPT};
 use super::grants::{
-    CODE_SECONDS, Consent, GRACE_SECONDS, Proof, REFRESH_SECONDS, TOKENS_KEPT, TokenExchange,
+    ACCESS_SECONDS, CODE_SECONDS, Consent, GRACE_SECONDS, Proof, REFRESH_SECONDS, TOKENS_KEPT,
+    TokenExchange,
 };
 use crate::hosting::tenants::database::{Database, SecretHash, migrate};
 
