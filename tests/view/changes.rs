@@ -96,10 +96,10 @@ fn a_toolchain_that_updates_itself_is_followed_or_named() {
 #[test]
 fn a_credential_that_is_saved_again_is_masked_again() {
     for user in User::each() {
-        let save = "put conf/settings.xml $SECRET; put .nvm/versions/node/v1/etc/npmrc $SECRET";
+        let save = "put conf/settings.xml $SECRET; put .nvm/versions/node/v1/a a";
         user.outside(&format!("put conf/public public; {save}; mkdir maven; put maven/bin/mvn ''; mv conf maven; put bin/x x; ln -s ~/maven/bin/mvn bin"));
         let mut client = user.serve("");
-        client.sh("cat $H/maven/conf/public; test -e ~/.nvm/versions/node/v1/etc/npmrc");
+        client.sh("cat $H/maven/conf/public; test -e ~/.nvm/versions/node/v1/a");
         assert_no_secret(&mut client);
         user.outside(&format!(
             "{}; put .nvm/versions/node/v2/etc/npmrc $SECRET",

@@ -18,11 +18,8 @@ fn an_environment_made_outside_finds_the_python_that_uv_manages() {
         let mut client = user.serve("");
         assert_eq!(client.sh(".venv/bin/python"), "Python 3.13\n");
         client.sh("test $UV_PYTHON_INSTALL_DIR = $H/.local/share/uv/python");
-        for home in ["~", "$H"] {
-            let settings = format!("{home}/.local/share/uv/python/cpython-3.13/pip.conf");
-            assert_has(client.sh_fails(&format!("cat {settings}")), "Permission denied");
-            client.sh_fails(&format!("mv {settings} {settings}.moved"));
-        }
+        let settings = "$UV_PYTHON_INSTALL_DIR/cpython-3.13/pip.conf";
+        assert_has(client.sh_fails(&format!("cat {settings}")), "Permission denied");
         assert_no_secret(&mut client);
     }
 }
@@ -75,6 +72,23 @@ fn tools_installed_for_the_user_run_whichever_side_installed_them() {
 }
 
 #[test]
+fn nothing_left_in_home_takes_the_mask_off_a_credential() {
+    for user in User::each() {
+        // In a layer, this would hide the credential while the masks are mounted.
+        user.serve("").sh("mkdir -p ~/.nvm/versions/node; touch ~/.nvm/versions/node/v1");
+        user.outside(
+            "cd $(mkdir -p .nvm/versions/node; echo $_); put v1/etc/npmrc $SECRET; put v1/a a",
+        );
+        let mut client = user.serve("");
+        client.sh("true");
+        std::fs::remove_file(sessions_home(&user).join(".nvm/versions/node/v1")).unwrap();
+        assert_eq!(client.sh("cat $H/.nvm/versions/node/v1/a"), "a\n");
+        assert_has(client.sh_fails("cat $H/.nvm/versions/node/v1/etc/npmrc"), "Permission denied");
+        assert_no_secret(&mut client);
+    }
+}
+
+#[test]
 fn two_servers_share_a_layer() {
     for user in User::each() {
         user.outside("put .m2/repository/a/theirs theirs");
@@ -95,7 +109,7 @@ fn a_home_from_before_the_layers_keeps_its_files_and_cargo_its_paths() {
         user.outside(
             "put bin/cargo '#!/bin/sh'; put .cargo/registry/crate crate; put .local/lib/theirs theirs
              put .cargo/credentials.toml $SECRET
-             put .cargo/config.toml \"[alias]\\nq = 'check'\\n[registries.a]\\ntoken = '$SECRET'\\n[env]\\nA = '$SECRET'\"",
+             put .cargo/config.toml \"[alias]\\nq = 'check'\\n[registries.b]\\nindex = 'https://example.com/open/'\\n[registries.a]\\nindex = 'https://example.com/$SECRET$SECRET/'\\ntoken = '$SECRET'\\n[env]\\nA = '$SECRET'\"",
         );
         let link = sessions_home(&user).join(".cargo/registry");
         symlink(user.home.join(".cargo/registry"), link).unwrap();
@@ -106,6 +120,7 @@ fn a_home_from_before_the_layers_keeps_its_files_and_cargo_its_paths() {
         );
         client.sh("test $CARGO_HOME = $H/.cargo && cd $CARGO_HOME && touch .package-cache registry/new git/new");
         assert_has(client.sh("cat /.cargo/config.toml"), "q = \"check\"");
+        assert_has(client.sh("cat /.cargo/config.toml"), "example.com/open");
         assert_no_secret(&mut client);
         assert_eq!(user.outside("ls .cargo/registry"), "crate\n");
     }

@@ -18,7 +18,7 @@ use super::grant_mounts::{Entry, GrantMounts};
 use super::host_watcher::HostWatcher;
 use super::shared_mounts::SharedMounts;
 use super::{mounts, view};
-use crate::sandbox::{Access, FileId, HostView, Plan, SandboxError, ambient, channel, fork};
+use crate::sandbox::{Access, FileId, HostView, Layer, Plan, SandboxError, ambient, channel, fork};
 
 /// How long a session that is still being built may hold up the others.
 const BUILD_TIMEOUT: Timespec = Timespec { tv_sec: 2, tv_nsec: 0 };
@@ -139,6 +139,9 @@ impl SessionView {
         let links =
             view.links.iter().filter(|(link, target)| last.links.get(*link) != Some(target));
         missed.extend(links.map(|(link, _)| (link.as_path(), "has a new target")));
+        let same = |it: &&Layer| view.ids.get(&it.path) == last.ids.get(&it.path);
+        let lost = last.layers.iter().filter(same).filter(|it| view.layer(&it.path).is_none());
+        missed.extend(lost.map(|it| (it.path.as_path(), "has changed")));
         for (path, contents) in view.files.iter().filter(|it| !last.files.contains(it)) {
             let mount = grants.mount_of(plan, Entry::File(0o644, contents));
             if mount.and_then(|mount| self.replace(path, mount)).is_err() {

@@ -50,6 +50,12 @@ impl GrantMounts {
         shared: &SharedMounts,
     ) -> Vec<SandboxError> {
         self.places.retain(|path, (place, id)| {
+            // A store that has gained a credential loses its layer, but running sessions keep it.
+            let covered = view.covered.iter().filter_map(|it| it.strip_prefix(path).ok());
+            for relative in covered {
+                let _ = layers::forget_lookups(place)
+                    .and_then(|()| shared.cover(&place.join(relative)));
+            }
             let is_current = view.ids.get(path) == Some(id)
                 && (view.layer(path).is_some() || view.access(path) == Some(Access::Write));
             // Private first, or the masks in it would also leave the sessions that still have it.
@@ -60,7 +66,7 @@ impl GrantMounts {
             is_current
         });
         for layer in &view.layers {
-            if let Err(error) = self.add_layer(plan, view, shared, layer) {
+            if let Err(error) = self.add_layer(plan, view, layer) {
                 tracing::info!("{} gets no private layer: {error}", layer.path.display());
                 self.without_layer.insert(layer.path.clone());
             }
@@ -97,28 +103,15 @@ impl GrantMounts {
         Ok(place)
     }
 
-    fn add_layer(
-        &mut self,
-        plan: &Plan,
-        view: &HostView,
-        shared: &SharedMounts,
-        layer: &Layer,
-    ) -> io::Result<()> {
-        let place = match self.place_of(&layer.path) {
-            Some(place) => place.to_owned(),
-            None => {
-                let place = self.add(plan, view, &layer.path, Access::Read);
-                let place = place.map_err(io::Error::other)?;
-                let work = self.work.take().map_or_else(|| WorkFolder::take(plan), Ok)?;
-                layers::attach(plan, layer, self.work.insert(work), &place)?;
-                // So that a mask put here later appears in every session, at both of its paths.
-                mount_change(&place, Propagation::SHARED)?;
-                place
-            }
-        };
-        let mut covered = view.covered.iter().filter_map(|it| it.strip_prefix(&layer.path).ok());
-        layers::forget_lookups(&place)?;
-        covered.try_for_each(|relative| shared.cover(&place.join(relative)))
+    fn add_layer(&mut self, plan: &Plan, view: &HostView, layer: &Layer) -> io::Result<()> {
+        if let Some(place) = self.place_of(&layer.path) {
+            return layers::forget_lookups(place);
+        }
+        let place = self.add(plan, view, &layer.path, Access::Read).map_err(io::Error::other)?;
+        let work = self.work.take().map_or_else(|| WorkFolder::take(plan), Ok)?;
+        layers::attach(plan, layer, self.work.insert(work), &place)?;
+        // So that a mask put here later appears in every session, at both of its paths.
+        Ok(mount_change(&place, Propagation::SHARED)?)
     }
 
     pub(super) fn forget_lookups(&self, view: &HostView) {

@@ -79,10 +79,19 @@ fn keep_listed(table: &mut toml::Table, keys: &[&[&str]]) {
                 !inner.is_empty()
             }
             _ => {
-                below.iter().any(|it| it.is_empty()) && !may_hold_secret(&format!("{name} {value}"))
+                below.iter().any(|it| it.is_empty()) && !may_hold_token(&format!("{name} {value}"))
             }
         }
     });
+}
+
+/// Some private registries take their token as a part of the index's URL, with no name beside it.
+fn may_hold_token(text: &str) -> bool {
+    const SHORTEST_TOKEN: usize = 16;
+    let after_host =
+        text.split_once("://").and_then(|it| it.1.split_once('/')).unwrap_or_default().1;
+    let mut words = after_host.split(['/', '.']);
+    may_hold_secret(text) || words.any(|it| it.len() >= SHORTEST_TOKEN || it.contains('?'))
 }
 
 /// What `go env -w` has saved.

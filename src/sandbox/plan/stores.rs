@@ -125,7 +125,7 @@ impl Stores<'_> {
         let Some(path) = locate(usual) else { return false };
         let Some(real) = self.grants.can_be_a_store(&path) else { return false };
         let has_mounts = self.plan.policy.shell.isolation == Isolation::Full;
-        let has_layer = cfg!(target_os = "linux")
+        let mut has_layer = cfg!(target_os = "linux")
             && has_mounts
             && !self.without_layer.contains(&real)
             && !self.layers.iter().any(|it| real.starts_with(&it.path));
@@ -134,9 +134,13 @@ impl Stores<'_> {
             let entries = self.grants.entries(&real);
             let folders = entries.filter(|it| it.file_type().is_ok_and(|it| it.is_dir()));
             let found = folders.map(|it| toolchains::cover_credentials(self.grants, &it.path()));
-            if found.sum::<usize>() > 0 && !has_mounts {
+            let has_credentials = found.sum::<usize>() > 0;
+            if has_credentials && !has_mounts {
                 return false;
             }
+            // No mask holds in a layer. The agent can write its upper folder, and so hide a file
+            // with a whiteout while the masks are mounted, and take the whiteout away afterwards.
+            has_layer &= !has_credentials;
             self.environment.extend(variables.iter().map(|it| (it.into(), path.clone().into())));
         } else if !has_layer {
             return false;
