@@ -42,6 +42,21 @@ fn with_root(policy: &str, test: impl FnOnce(TestRoot)) -> Vec<u8> {
     fs::read(canary).unwrap()
 }
 
+/// Runs this test again as the only one of a process, unless it is that run. Once another test has
+/// built a runtime, tokio keeps a pipe for signals in a global, and a fork here would close it.
+#[allow(clippy::disallowed_types)]
+fn has_passed_alone() -> bool {
+    const ALONE: &str = "PLAYGROUND_TEST_ALONE";
+    if std::env::var_os(ALONE).is_some() {
+        return false;
+    }
+    let mut again = std::process::Command::new(std::env::current_exe().unwrap());
+    again.args(["--exact", std::thread::current().name().unwrap()]).env(ALONE, "1");
+    let output = again.output().unwrap();
+    assert!(String::from_utf8_lossy(&output.stdout).contains("ok. 1 passed"), "{output:?}");
+    true
+}
+
 /// Both streams of one command.
 #[tokio::main(flavor = "current_thread")]
 async fn run(setup: Setup, text: String) -> String {
@@ -138,6 +153,9 @@ fn a_provider_changes_metadata_only_where_it_may_write() {
 /// The shipped rules, in a view that wrongly shows the canary's folder.
 #[test]
 fn the_kernel_policy_holds_alone_around_a_session() {
+    if has_passed_alone() {
+        return;
+    }
     let through_the_leak = |is_on: bool, expected: &str| {
         with_root("default", |TestRoot { setup, canary, .. }| {
             Plan::leak_into_the_view(canary.parent().unwrap().to_owned());
@@ -156,6 +174,9 @@ fn the_kernel_policy_holds_alone_around_a_session() {
 
 #[test]
 fn the_kernel_policy_holds_without_namespaces() {
+    if has_passed_alone() {
+        return;
+    }
     let canary = with_root("no-namespaces", |TestRoot { setup, .. }| {
         let script = "cat inside; test -e link && echo ' seen'; cat link; echo >link";
         let denied = "inside seen\ncat: link: Permission denied\nbash: link: Permission denied\n";
@@ -166,6 +187,9 @@ fn the_kernel_policy_holds_without_namespaces() {
 
 #[test]
 fn the_view_holds_alone() {
+    if has_passed_alone() {
+        return;
+    }
     let own_status = fs::read_to_string("/proc/self/status").unwrap();
     let own_filters = own_status.lines().find(|it| it.starts_with("Seccomp_filters")).unwrap();
     let canary = with_root("default", |TestRoot { setup, .. }| {

@@ -62,7 +62,11 @@ pub(super) fn find<'a>(
     let lines: Vec<&str> = output.split(['\n', '\r']).collect();
     let mut found: Vec<ErrorLine> = Vec::new();
     for (number, (text, lower)) in lines.iter().zip(lower.split(['\n', '\r'])).enumerate() {
-        let matches = phrases.iter().filter_map(|(cause, it)| Some((lower.find(it)?, *cause)));
+        // Not inside a word, as `enotfound` is in `FileNotFoundException`.
+        let starts_a_word = |at: &usize| !lower[..*at].ends_with(char::is_alphabetic);
+        let matches = phrases.iter().filter_map(|(cause, phrase)| {
+            Some((lower.match_indices(phrase).map(|it| it.0).find(starts_a_word)?, *cause))
+        });
         let Some((at, cause)) = matches.min_by_key(|(at, _)| *at) else { continue };
         // One kind of error, repeated, must not push the others out.
         if text.len() > MAX_LINE_BYTES

@@ -22,6 +22,8 @@ const OLD_KERNEL: FilterOptions = FilterOptions { landlock_abi: 2, ..NO_NAMESPAC
 
 /// No descriptor, address or set of flags.
 const BAD: i64 = -1;
+/// A pointer with no bit set.
+const NULL: i64 = i64::MIN;
 
 /// A call with its first arguments. The others are [`BAD`].
 type Call = (c_long, Vec<i64>);
@@ -68,7 +70,11 @@ const ABSENT_IN_A_SESSION: &[c_long] =
 
 /// The upper half of each small argument is filled, as it must make no difference.
 fn make((number, first): &Call) -> i32 {
-    let argument = |at: usize| first.get(at).map_or(BAD, |it| it | (0xdead << 32)) as u64;
+    let argument = |at: usize| match first.get(at) {
+        None => BAD as u64,
+        Some(&NULL) => 0,
+        Some(small) => (small | (0xdead << 32)) as u64,
+    };
     sys::error_of(*number, std::array::from_fn(argument))
 }
 
@@ -294,8 +300,13 @@ fn no_server_changes_metadata_by_path_or_opens_past_landlock() {
     ];
     let never = [by_path, opening(&[3, O_RDONLY | O_TRUNC])].concat();
     let checked = opening(&[O_RDONLY, O_PATH, O_WRONLY | O_CREAT | O_TRUNC, O_RDWR | O_TMPFILE]);
-    let by_descriptor =
-        calls![SYS_fchmod(), SYS_fchown(), SYS_fsetxattr(), SYS_setfsuid(), SYS_utimensat(BAD, 0)];
+    let by_descriptor = calls![
+        SYS_fchmod(),
+        SYS_fchown(),
+        SYS_fsetxattr(),
+        SYS_setfsuid(),
+        SYS_utimensat(BAD, NULL)
+    ];
     let provider = Role { sets_metadata: true, ..Role::default() };
     in_a_server(&provider, &never, &[checked.clone(), by_descriptor.clone()].concat());
     in_a_server(
@@ -386,6 +397,13 @@ fn a_server_is_allowed_the_listed_calls_and_no_other() {
         &[&allowed[..], &[SYS_connect, SYS_sendmmsg]].concat(),
     );
     check(Role::default(), &allowed);
-    allowed.extend([SYS_fchmod, SYS_fchown, SYS_fsetxattr, SYS_setfsgid, SYS_setfsuid]);
+    allowed.extend([
+        SYS_fchmod,
+        SYS_fchown,
+        SYS_fsetxattr,
+        SYS_setfsgid,
+        SYS_setfsuid,
+        SYS_utimensat,
+    ]);
     check(Role { sets_metadata: true, ..Role::default() }, &allowed);
 }
