@@ -49,6 +49,8 @@
 // Lower modules have a few items that only hosting calls. One exception here saves a `cfg` on each,
 // and the default build still finds code that nothing uses.
 #![cfg_attr(not(feature = "hosting"), allow(dead_code, unused_imports))]
+// Where no session can start, the same goes for what only sessions need.
+#![cfg_attr(not(any(target_os = "linux", target_os = "freebsd")), allow(dead_code, unused_imports))]
 
 mod approval;
 mod audit;

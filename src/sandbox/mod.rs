@@ -9,10 +9,6 @@
 //! - `init`: a session's first process
 //! - `plan`, `platform`, `protocol`: plain data
 //! - `posix`: the system calls that all share
-#![cfg_attr(
-    not(any(target_os = "linux", target_os = "freebsd")),
-    expect(dead_code, reason = "no session starts, so its side of all this is idle")
-)]
 
 #[cfg(any(target_os = "linux", target_os = "freebsd"))]
 mod activity;

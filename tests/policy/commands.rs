@@ -170,12 +170,16 @@ fn check_warns_where_a_rule_holds_less_than_it_seems() {
     fixture.git(&["add", ".env"]);
     fixture.git(&["-C", "sub", "add", ".env"]);
     symlink("tools/settings", fixture.root.join(".vscode")).unwrap();
+    fs::create_dir(fixture.root.join("linked")).unwrap();
+    symlink("../tools/settings/x", fixture.root.join("linked/.env")).unwrap();
     fs::hard_link(fixture.root.join("key"), fixture.root.join("spare")).unwrap();
     let (ok, text) = policy(&fixture, &["check", "../policy.toml"]);
     assert!(ok);
     assert_has(&text, "\".env\" is hidden (files.hide \".env\"), but git tracks it");
     assert_has(&text, "\"sub/.env\" is hidden");
-    assert_has(&text, "its target \"tools/settings\" is not");
+    assert_has(&text, "its target \"tools/settings/x\" is not");
+    // A protected link protects its target.
+    assert!(!text.contains(".vscode"), "{text}");
     assert_has(&text, "\"key\" is under files.hide \"key\", but has another hard link");
     assert_has(policy(&fixture, &["check", "tenant"]).1, "git's hooks are not protected");
 }

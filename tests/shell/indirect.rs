@@ -179,6 +179,18 @@ fn a_rebase_keeps_no_strategy_that_is_a_program() {
 }
 
 #[test]
+fn a_commondir_that_the_user_has_yet_to_fill_stays() {
+    let fixture = Fixture::ordinary();
+    repository(&fixture);
+    let mut client = fixture.serve();
+    client.sh("true");
+    let commondir = fixture.write(".git/worktrees/new/commondir", "");
+    client.sh("true");
+    assert!(commondir.exists());
+    assert_has(client.sh_fails("echo /tmp >.git/worktrees/new/commondir"), "Read-only file system");
+}
+
+#[test]
 fn a_worktree_outside_the_roots_is_not_pruned_and_one_that_was_deleted_is() {
     for fixture in Fixture::for_each_user() {
         repository(&fixture);

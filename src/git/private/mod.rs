@@ -15,4 +15,6 @@ mod tracking;
 
 pub(crate) use self::files::apply;
 pub(crate) use self::record::FolderId;
-pub(crate) use self::tracking::{COPIES, Enforcer, Mount, PrivateConfig, include};
+#[cfg(target_os = "linux")]
+pub(crate) use self::tracking::COPIES;
+pub(crate) use self::tracking::{Enforcer, Mount, PrivateConfig, include};

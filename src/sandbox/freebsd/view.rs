@@ -51,7 +51,6 @@ impl View {
     }
 
     /// Does nothing inside a grant, which brings its own files.
-    #[expect(clippy::disallowed_methods, reason = "nmount(2) takes paths")]
     pub(super) fn write(&self, path: &Path, contents: &[u8]) -> io::Result<()> {
         self.make_parents(path)?.map_or(Ok(()), |place| write_made_file(&place, contents))
     }

@@ -210,12 +210,16 @@ fn decide(
                 let is_in_users_repository = [ControlFile::Config, ControlFile::Commondir]
                     .iter()
                     .any(|it| covered.has_path(&found.path.with_file_name(it.name())));
-                if redirect::is_planted(
-                    plan,
-                    &found.path,
-                    is_first_scan,
-                    is_live && is_in_users_repository,
-                ) {
+                // The user's `git worktree add` has made this file, and is about to fill it.
+                let is_unwritten = !is_live && redirect::is_empty_in_a_record(plan, &found.path);
+                if !is_unwritten
+                    && redirect::is_planted(
+                        plan,
+                        &found.path,
+                        is_first_scan,
+                        is_live && is_in_users_repository,
+                    )
+                {
                     return (Verdict::Ignore, Some(Disposal::MoveAside));
                 }
             } else if is_live && found.is_folder {

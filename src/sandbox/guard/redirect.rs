@@ -18,3 +18,11 @@ pub(super) fn is_planted(plan: &Plan, path: &Path, is_first_scan: bool, is_suspe
     // The user's own `git sparse-checkout` makes this file too.
     ControlFile::of(path) == Some(ControlFile::WorktreeConfig) && is_suspect
 }
+
+/// Whether this is the `commondir` of a linked worktree's record, with nothing in it yet.
+pub(super) fn is_empty_in_a_record(plan: &Plan, path: &Path) -> bool {
+    let found = || open_parent(plan, path).and_then(|(parent, name)| parent.metadata(name));
+    ControlFile::of(path) == Some(ControlFile::Commondir)
+        && !layout::is_stray_commondir(path)
+        && found().is_ok_and(|it| it.is_file() && it.len() == 0)
+}

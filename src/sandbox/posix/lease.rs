@@ -3,7 +3,7 @@
 use std::os::fd::AsFd;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-#[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "there are no leases"))]
+#[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "there are no leases"))]
 pub(crate) enum Lease {
     /// Nobody has. Until the descriptor is closed, whoever opens the file for writing waits.
     Taken,
