@@ -60,7 +60,8 @@ expect "its shell reads that file" WRITTEN call "$first" exec '{"command":"kept=
 expect "its shell is under seccomp" 'Seccomp:\t2' call "$first" exec '{"command":"grep Seccomp: /proc/self/status"}'
 absent="No such file or directory"
 expect "its tools see nothing outside" "$absent" call "$first" read_text_file '{"path":"/etc/passwd"}'
-expect "its shell sees none of the host's state" "$absent" call "$first" exec '{"command":"ls /var/lib"}'
+state=${PLAYGROUND_STATE:-/var/lib/playground}
+expect "its shell sees none of the host's state" "$absent" call "$first" exec "{\"command\":\"ls '$state'\"}"
 expect "another tenant can't see its file" "$absent" call "$second" exec '{"command":"cat /playground/note"}'
 playground user token reset "$name-a" >/dev/null 2>&1
 expect "a revoked token is refused" "HTTP 401" call "$first" list_allowed_directories '{}'

@@ -57,9 +57,14 @@ impl Covered {
     }
 
     /// Fails if these would be too many, and then leaves only those that have had a mount before.
-    pub(super) fn make_room(&self, matches: &mut Vec<RuleMatch>) -> Result<(), SandboxError> {
+    /// The `deferred` count too, or a flood that a command starts in the middle of would be mounted.
+    pub(super) fn make_room(
+        &self,
+        matches: &mut Vec<RuleMatch>,
+        deferred: usize,
+    ) -> Result<(), SandboxError> {
         let new = matches.iter().filter(|it| !self.paths.contains_key(&it.path)).count();
-        if new == 0 || self.paths.len() + new <= MAX_MATCHES {
+        if new + deferred == 0 || self.paths.len() + new + deferred <= MAX_MATCHES {
             return Ok(());
         }
         matches.retain(|it| self.paths.contains_key(&it.path));

@@ -119,7 +119,7 @@ impl Guard {
         covered.note_removals(plan, &changes.removed, is_live);
 
         // Every path is tried, so that one failure leaves no other path open.
-        let mut held = vec![covered.make_room(&mut changes.to_cover)];
+        let mut held = vec![covered.make_room(&mut changes.to_cover, changes.deferred)];
         held.extend(changes.to_cover.into_iter().map(|it| self.cover(plan, mounts, it)));
         held.push(self.indirect.keep_records(plan, mounts));
         if let Self { covered, planted, findings, git: Some(git), .. } = self {

@@ -59,6 +59,8 @@ type Visitor<'a> = &'a mut dyn FnMut(&RuleMatch) -> Verdict;
 pub(super) struct Changes {
     /// A folder comes before what it holds.
     pub(super) to_cover: Vec<RuleMatch>,
+    /// How many more will be shown again when a command ends.
+    pub(super) deferred: usize,
     /// Paths at or below which something may have been removed.
     pub(super) removed: Vec<PathBuf>,
     /// Where git has begun to keep the state of a rebase.
@@ -129,6 +131,7 @@ impl Scanner {
         let to_cover = std::mem::take(&mut self.found).into_values().collect();
         Changes {
             to_cover,
+            deferred: self.deferred.len(),
             removed,
             rebases: std::mem::take(&mut self.rebases),
             _unlocked: std::mem::take(&mut self.unlocked),
