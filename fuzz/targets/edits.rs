@@ -26,9 +26,15 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
 
         let (whole_lines, found) = matches(before, old, all);
         let refused = result["isError"] == true;
+        if found.iter().any(|it| may_split_a_character(before, it)) {
+            // The model knows no other encoding. tests/files/encodings.rs has the right results.
+            assert!(!refused || after == before, "{said}");
+            return;
+        }
         if found.is_empty() || (found.len() > 1 && !all) || refused {
             assert!(refused && after == before, "{said}");
-            let for_encoding = str::from_utf8(before).is_err() && said.contains("UTF-");
+            let may_be_other = str::from_utf8(before).is_err() || before.contains(&0);
+            let for_encoding = may_be_other && said.contains("UTF-");
             assert!(found.len() != 1 && (found.is_empty() || !all) || for_encoding, "{said}");
             return;
         }
@@ -52,6 +58,13 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         }
     });
 });
+
+/// Whether a byte of `found` could belong to a character of Shift-JIS, GBK, ISO-2022 or the like.
+fn may_split_a_character(file: &[u8], found: &Range<usize>) -> bool {
+    let with_the_byte_before = &file[found.start.saturating_sub(1)..found.end];
+    let has_shifts = file.is_ascii() && file.windows(2).any(|it| it == b"\x1b$");
+    has_shifts || (str::from_utf8(file).is_err() && !with_the_byte_before.is_ascii())
+}
 
 /// Whether only whole, trimmed lines match, and where `old` does.
 fn matches(file: &[u8], old: &str, all: bool) -> (bool, Vec<Range<usize>>) {
