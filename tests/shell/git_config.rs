@@ -233,25 +233,31 @@ fn two_servers_and_the_host_lose_none_of_each_others_edits() {
         for (client, name) in clients.iter_mut().zip(["one", "two"]) {
             client.sh(&format!("git config private.{name} 1"));
         }
-        for (round, host) in [("a", "true".to_owned()), ("b", edits("host.k$n", "1"))] {
+        let edit_at_once = |clients: &mut [Client; 2], round: &str, host: &str| {
             let calls = clients.iter_mut().zip(["one", "two"]).map(|(client, name)| {
                 let command = edits(&format!("branch.{round}{name}$n.remote"), "origin");
                 client.begin("exec", json!({ "command": command }))
             });
             let calls: Vec<_> = calls.collect();
-            outside(&fixture, &host);
+            outside(&fixture, host);
             for (client, call) in clients.iter_mut().zip(calls) {
                 client.answer(call).ok();
             }
-        }
-        // A session's edit can be lost in the instant in which the host replaces the file.
-        let certain = "^(host|branch.a)";
-        eventually("all have arrived", || on_host(&fixture, certain).lines().count() == 60);
+        };
+        edit_at_once(&mut clients, "a", "true");
+        eventually("all have arrived", || on_host(&fixture, "^branch.a").lines().count() == 40);
         for client in &mut clients {
-            let count = format!("git config --get-regexp '{certain}|^private' | wc -l");
-            eventually("both have them all", || client.sh(&count) == "62\n");
+            let count = "git config --get-regexp '^(branch.a|private)' | wc -l";
+            eventually("both have them all", || client.sh(count) == "42\n");
         }
         assert_eq!(on_host(&fixture, "^private"), "");
+
+        // The host's rename uncovers its file for an instant. A session that writes just then can
+        // lose its own settings, as docs/git.md says, so only the host's file is certain.
+        edit_at_once(&mut clients, "b", &edits("host.k$n", "1"));
+        eventually("the host has lost nothing", || {
+            on_host(&fixture, "^(host|branch.a)").lines().count() == 60
+        });
     }
 }
 
