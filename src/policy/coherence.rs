@@ -51,8 +51,8 @@ fn problem_with(policy: &Policy, key: &'static str, file: &str) -> Option<Proble
 pub(super) fn voided(policy: &Policy, key: &str) -> Option<&'static str> {
     let (table, name) = key.split_once('.')?;
     match (table, name) {
-        ("files", "protect" | "unprotect" | "append_only" | "sync")
-        | ("checkpoints", "before_exec")
+        ("files", "protect" | "unprotect" | "append_only" | "ask" | "sync")
+        | ("checkpoints", "at_start" | "before_exec")
             if policy.files.read_only =>
         {
             Some("`files.read_only` is true")
@@ -77,6 +77,7 @@ fn needs_namespaces(policy: &Policy) -> Option<&'static str> {
         .map(|kind| (kind.key(), policy.files.rules.has(kind)));
     let network = [
         ("network.allow", !policy.network.allow.is_empty()),
+        ("network.ask", !policy.network.ask.is_empty()),
         ("network.publish", !policy.network.publish.is_empty()),
         ("network.credentials", !policy.network.credentials.is_empty()),
     ];

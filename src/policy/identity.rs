@@ -59,7 +59,9 @@ impl Identity {
                 | "shell.write"
                 | "shell.pass_env"
                 | "shell.env"
+                | "files.ask"
                 | "network.allow"
+                | "network.ask"
                 | "network.publish"
                 | "network.credentials"
                 | "audit.enabled" => are_among(self, earlier, &[key]),

@@ -41,6 +41,7 @@ pub(super) static KEYS: &[Key] = &[
     key("files.hide", |p| &mut p.files.rules.hide, "Absent to the file tools; contents unreachable in the shell."),
     key("files.protect", |p| &mut p.files.rules.protect, "Readable, but can't be changed, removed or renamed away."),
     key("files.append_only", |p| &mut p.files.rules.append_only, "Takes append_file and no other change."),
+    key("files.ask", |p| &mut p.files.ask, "A file tool that writes a protected path asks the user."),
     key("files.sync", |p| &mut p.files.sync, "Flush each write to the disk before replying."),
 
     key("shell.enabled", |p| &mut p.shell.enabled, "Offer a shell."),
@@ -52,6 +53,7 @@ pub(super) static KEYS: &[Key] = &[
     key("shell.env", |p| &mut p.shell.env, "Variables to set in each session."),
 
     key("network.allow", |p| &mut p.network.allow, "Hosts that a session may reach through the proxy."),
+    key("network.ask", |p| &mut p.network.ask, "Hosts that the user is asked for, in the syntax of allow."),
     key("network.publish", |p| &mut p.network.publish, "A session's ports to offer on the host's loopback."),
     key("network.credentials", |p| &mut p.network.credentials, "The server's variables that the proxy sends to one host; a session sees a placeholder."),
 
@@ -69,6 +71,7 @@ pub(super) static KEYS: &[Key] = &[
     key("checkpoints.exclude", |p| &mut p.checkpoints.exclude, "Paths that checkpoints leave out."),
     key("checkpoints.budget", |p| &mut p.checkpoints.budget, "Space for all checkpoints of these roots."),
     key("checkpoints.keep", |p| &mut p.checkpoints.keep, "How many checkpoints are kept."),
+    key("checkpoints.at_start", |p| &mut p.checkpoints.at_start, "Save the roots as they were found, before the first change."),
     key("checkpoints.before_exec", |p| &mut p.checkpoints.before_exec, "Take a checkpoint before every command."),
 
     key("audit.enabled", |p| &mut p.audit.enabled, "Write the audit log."),

@@ -1,8 +1,9 @@
 //! The policies that are built into the program.
 
 /// Each name, with its text.
-pub(crate) const SHIPPED: [(&str, &str); 5] = [
+pub(crate) const SHIPPED: [(&str, &str); 6] = [
     ("default", include_str!("../../policies/default.toml")),
+    ("ask", include_str!("../../policies/ask.toml")),
     ("read-only", include_str!("../../policies/read-only.toml")),
     ("strict", include_str!("../../policies/strict.toml")),
     ("no-namespaces", include_str!("../../policies/no-namespaces.toml")),

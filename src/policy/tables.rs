@@ -67,6 +67,7 @@ impl Policy {
 pub(crate) struct Files {
     pub(crate) read_only: bool,
     pub(crate) rules: Rules,
+    pub(crate) ask: bool,
     pub(crate) sync: bool,
 }
 
@@ -137,6 +138,7 @@ impl Isolation {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Network {
     pub(crate) allow: Vec<HostPattern>,
+    pub(crate) ask: Vec<HostPattern>,
     pub(crate) publish: Vec<u16>,
     pub(crate) credentials: Vec<Credential>,
 }
@@ -187,12 +189,19 @@ pub(crate) struct Checkpoints {
     pub(crate) exclude: Patterns,
     pub(crate) budget: u64,
     pub(crate) keep: usize,
+    pub(crate) at_start: bool,
     pub(crate) before_exec: bool,
 }
 
 impl Default for Checkpoints {
     fn default() -> Self {
-        Self { exclude: Patterns::default(), budget: 10 * GIB, keep: 100, before_exec: false }
+        Self {
+            exclude: Patterns::default(),
+            budget: 10 * GIB,
+            keep: 100,
+            at_start: false,
+            before_exec: false,
+        }
     }
 }
 

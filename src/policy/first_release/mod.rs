@@ -17,8 +17,9 @@ use super::{Policy, PolicyError, Source};
 
 const DEFAULT: &str = include_str!("default.toml");
 /// Each shipped policy's first release, after what that extended.
-const FIRST_RELEASES: [(&str, &[&str]); 5] = [
+const FIRST_RELEASES: [(&str, &[&str]); 6] = [
     ("default", &[DEFAULT]),
+    ("ask", &[DEFAULT, include_str!("ask.toml")]),
     ("read-only", &[DEFAULT, include_str!("read-only.toml")]),
     ("strict", &[DEFAULT, include_str!("strict.toml")]),
     ("no-namespaces", &[include_str!("no-namespaces.toml")]),

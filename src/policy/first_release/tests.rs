@@ -48,6 +48,8 @@ fn each_key_grants_more_in_one_direction() {
         ("", "shell.pass_env = ['A']", "shell.pass_env"),
         ("shell.env.A = '1'", "shell.env = { A = '1', B = '1' }", "shell.env"),
         ("", "network.allow = ['a.test']", "network.allow"),
+        ("", "network.ask = ['*']", "network.ask"),
+        ("", "files.ask = true", "files.ask"),
         ("", "network.publish = [80]", "network.publish"),
         ("network.allow = ['a.test']", credential, "network.credentials"),
         ("", "audit.enabled = false", "audit.enabled"),
