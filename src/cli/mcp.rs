@@ -19,6 +19,11 @@ pub(super) struct Args {
     #[cfg_attr(feature = "hosting", arg(conflicts_with = "backend"))]
     dirs: Vec<std::ffi::OsString>,
 
+    /// A directory to grant, as for `run`; repeatable. These come before any DIR
+    #[arg(long = "root", value_name = "DIR", conflicts_with = "demo")]
+    #[cfg_attr(feature = "hosting", arg(conflicts_with = "backend"))]
+    roots: Vec<std::ffi::OsString>,
+
     #[command(flatten)]
     demo: DemoFlags,
 
@@ -36,7 +41,7 @@ pub(super) fn run(args: Args, common: &Common) -> anyhow::Result<ExitCode> {
     if args.demo.demo {
         return args.demo.run_in_fixture();
     }
-    let dirs: Vec<PathBuf> = args.dirs.into_iter().map(PathBuf::from).collect();
+    let dirs: Vec<PathBuf> = args.roots.into_iter().chain(args.dirs).map(PathBuf::from).collect();
     let provider = Provider::start(common.setup(&dirs)?, Mode::Stdio)?;
     runtime::block_on(async {
         let ((input, output), stop) = (stdio::open()?, runtime::stop_signal()?);

@@ -1,13 +1,13 @@
 //! `playground run`: one command, or an interactive shell, in the sandbox.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
 
 use super::demo::DemoFlags;
-use super::{Common, runtime, say};
+use super::{Common, ambient, runtime, say};
 use crate::child::one_line;
 use crate::files::Progress;
 use crate::provider::setup::Setup;
@@ -16,6 +16,8 @@ use crate::shell::{Audience, terminal};
 
 /// As for `env` and `timeout`: the failure is ours, not the command's.
 const COULD_NOT_RUN: u8 = 125;
+/// A shell's statuses for a program that can't be executed, and for one that isn't found.
+const NOT_A_PROGRAM: [u8; 2] = [126, 127];
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -39,6 +41,12 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args, common: &Common) -> anyhow::Result<ExitCode> {
+    let folder = args.command.first().filter(|it| ambient::is_folder(it.as_ref())).cloned();
+    // A bare name may be a program's too, as `test` is, so that is tried first.
+    if let Some(folder) = folder.as_ref().filter(|it| is_spelled_as_path(it)) {
+        explain_folder(folder);
+        return Ok(NOT_A_PROGRAM[0].into());
+    }
     let outcome = if args.demo.demo {
         args.demo.run_in_fixture()
     } else {
@@ -48,10 +56,28 @@ pub(super) fn run(args: Args, common: &Common) -> anyhow::Result<ExitCode> {
             .map_err(Into::into)
             .and_then(|setup| run_for(Audience::User, setup, args.command))
     };
-    Ok(outcome.unwrap_or_else(|error| {
+    let status = outcome.unwrap_or_else(|error| {
         say(format_args!("playground: {error:#}"));
         COULD_NOT_RUN.into()
-    }))
+    });
+    if let Some(folder) = folder
+        && (status == COULD_NOT_RUN.into() || NOT_A_PROGRAM.map(ExitCode::from).contains(&status))
+    {
+        explain_folder(&folder);
+    }
+    Ok(status)
+}
+
+fn is_spelled_as_path(word: &OsStr) -> bool {
+    word == "." || word == ".." || word.as_encoded_bytes().contains(&b'/')
+}
+
+/// `mcp` takes its roots in the place where `run` takes a command.
+fn explain_folder(folder: &OsStr) {
+    say(format_args!(
+        "playground: {folder:?} is a directory, and `run` takes a command. To grant it: \
+         playground run --root {folder:?} [-- CMD]"
+    ));
 }
 
 /// For a tenant's worker or shell, whose stderr may reach the tenant.

@@ -9,7 +9,7 @@ use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
 use rustix::termios::{Winsize, tcgetattr, tcsetwinsize};
 
 use crate::Sleeper;
-use crate::support::{Fixture, assert_has};
+use crate::support::{Client, Fixture, assert_has};
 
 fn run(fixture: &Fixture, command: &[&str]) -> Output {
     fixture.command().args(["run", "--"]).args(command).output().unwrap()
@@ -55,6 +55,22 @@ fn it_has_the_same_confinement_and_leaves_no_process() {
     assert_has(&complaints, "../out/canary: No such file or directory");
     assert_has(&complaints, "files.protect");
     assert!(!sleeper.is_running());
+}
+
+#[test]
+fn both_commands_take_root_and_a_directory_in_place_of_a_command_is_explained() {
+    let fixture = Fixture::new();
+    fixture.write("true/file", "");
+    fixture.write("app/file", "in app");
+    let mut client = Client::start(fixture.command().args(["mcp", "--root", "app"]));
+    assert_eq!(client.sh("cat file"), "in app");
+    for folder in [".", "./app", "app", fixture.out.to_str().unwrap()] {
+        let output = fixture.command().args(["run", folder]).output().unwrap();
+        assert!(!output.status.success());
+        assert_has(String::from_utf8_lossy(&output.stderr), format!("run --root {folder:?}"));
+    }
+    let output = run(&fixture, &["true"]);
+    assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
 }
 
 #[test]
