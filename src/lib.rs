@@ -58,6 +58,7 @@ mod checkpoint;
 mod child;
 mod cli;
 mod demo;
+mod draft;
 mod egress;
 mod files;
 #[cfg(feature = "fuzzing")]

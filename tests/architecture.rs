@@ -17,7 +17,7 @@ const ORDER: &[&str] = &[
     "fuzzing", "cli",
     "hosting",
     "demo", "provider",
-    "checkpoint", "shell", "files",
+    "draft", "checkpoint", "shell", "files",
     "sandbox",
     "egress", "approval",
     "git",

@@ -10,7 +10,7 @@ use cap_std::fs::{Dir, DirEntry, MetadataExt};
 
 use super::request::Details;
 use super::{Change, MAX_BYTES, QueueError, Request, RequestId, Status};
-use crate::state::{State, StateError};
+use crate::state::{State, StateError, StateFolder};
 
 const FOLDER: &str = "requests";
 const MAX_WAITING: usize = 256;
@@ -32,7 +32,16 @@ pub(crate) struct Queue {
 impl Queue {
     /// The queue of these canonical roots. It is made if need be.
     pub(crate) fn open(state: &State, roots: Vec<PathBuf>) -> Result<Self, StateError> {
-        let dir = state.for_roots(&roots)?.child(FOLDER)?.dir;
+        Self::open_in(&state.for_roots(&roots)?, state, roots)
+    }
+
+    /// The queue in a provider's own `folder`, such as a draft's.
+    pub(crate) fn open_in(
+        folder: &StateFolder,
+        state: &State,
+        roots: Vec<PathBuf>,
+    ) -> Result<Self, StateError> {
+        let dir = folder.child(FOLDER)?.dir;
         Ok(Self { dir: dir.into(), roots, program: state.command() })
     }
 

@@ -23,6 +23,8 @@ pub(crate) enum Event<'a> {
         policy: &'a str,
         #[serde(serialize_with = "host_paths")]
         roots: &'a [PathBuf],
+        #[serde(skip_serializing_if = "Option::is_none")]
+        draft: Option<&'a str>,
     },
     /// A tool was called, with these paths among its arguments.
     Call {

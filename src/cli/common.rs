@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow};
 
+use crate::draft::DraftName;
 use crate::policy::{Policy, PolicyError, parse_size};
 use crate::provider::setup::{Setup, SetupError, open_root};
 use crate::state::State;
@@ -27,9 +28,29 @@ pub(super) struct Common {
     pub(super) json: bool,
 }
 
+#[derive(clap::Args)]
+pub(super) struct DraftFlag {
+    /// Work in this draft, which is made if need be: nothing reaches the real folder until `draft apply`
+    #[arg(long, value_name = "NAME")]
+    pub(super) draft: Option<DraftName>,
+}
+
 impl Common {
     pub(super) fn setup(&self, dirs: &[PathBuf]) -> Result<Setup, SetupError> {
         Setup::open(dirs, self.policy().as_deref(), self.state().as_deref())
+    }
+
+    /// With a `draft`, this process has that in place of the roots from then on.
+    pub(super) fn setup_in(
+        &self,
+        dirs: &[PathBuf],
+        draft: &DraftFlag,
+    ) -> Result<Setup, SetupError> {
+        let setup = self.setup(dirs)?;
+        match &draft.draft {
+            Some(name) => setup.in_draft(name, dirs, self.state().as_deref()),
+            None => Ok(setup),
+        }
     }
 
     /// Gives no policy a HOME, and takes none from it.

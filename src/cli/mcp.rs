@@ -3,15 +3,18 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use super::common::DraftFlag;
 use super::demo::DemoFlags;
 use super::{Common, runtime};
 use crate::provider::{Mode, OnEndOfInput, Provider, stdio};
 
 #[derive(clap::Args)]
+#[command(mut_arg("draft", |it| it.conflicts_with("demo")))]
 #[command(after_help = "\
 Examples:
   playground mcp ~/project
   playground mcp --policy read-only ~/project ~/notes
+  playground mcp --draft fix ~/project
   playground mcp --backend ssh --host me@build-host")]
 pub(super) struct Args {
     /// The directories to grant [default: $PLAYGROUND_ROOT, the policy's, or the current one]
@@ -25,6 +28,9 @@ pub(super) struct Args {
     roots: Vec<std::ffi::OsString>,
 
     #[command(flatten)]
+    draft: DraftFlag,
+
+    #[command(flatten)]
     demo: DemoFlags,
 
     #[cfg(feature = "hosting")]
@@ -36,13 +42,14 @@ pub(super) fn run(args: Args, common: &Common) -> anyhow::Result<ExitCode> {
     #[cfg(feature = "hosting")]
     if args.tenant.has_backend() {
         anyhow::ensure!(!args.demo.demo, "--demo takes no --backend");
+        anyhow::ensure!(args.draft.draft.is_none(), "--draft takes no --backend");
         return args.tenant.serve(common);
     }
     if args.demo.demo {
         return args.demo.run_in_fixture();
     }
     let dirs: Vec<PathBuf> = args.roots.into_iter().chain(args.dirs).map(PathBuf::from).collect();
-    let provider = Provider::start(common.setup(&dirs)?, Mode::Stdio)?;
+    let provider = Provider::start(common.setup_in(&dirs, &args.draft)?, Mode::Stdio)?;
     runtime::block_on(async {
         let ((input, output), stop) = (stdio::open()?, runtime::stop_signal()?);
         let serving = provider.server.serve(input, output, OnEndOfInput::Stop, &stop);

@@ -6,6 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 
+use super::common::DraftFlag;
 use super::demo::DemoFlags;
 use super::{Common, ambient, runtime, say};
 use crate::child::one_line;
@@ -20,17 +21,22 @@ const COULD_NOT_RUN: u8 = 125;
 const NOT_A_PROGRAM: [u8; 2] = [126, 127];
 
 #[derive(clap::Args)]
+#[command(mut_arg("draft", |it| it.conflicts_with("demo")))]
 #[command(after_help = "\
 Examples:
   playground run                          An interactive shell on the current directory
   playground run -- cargo test
   playground run --root ~/project -- make
+  playground run --draft fix -- make      The same, with its changes kept for review
 
 The exit status is the command's, or 125 if the sandbox couldn't be built.")]
 pub(super) struct Args {
     /// A directory to grant; repeatable [default: $PLAYGROUND_ROOT, the policy's, or the current one]
     #[arg(long = "root", value_name = "DIR", conflicts_with = "demo")]
     roots: Vec<OsString>,
+
+    #[command(flatten)]
+    draft: DraftFlag,
 
     #[command(flatten)]
     demo: DemoFlags,
@@ -52,7 +58,7 @@ pub(super) fn run(args: Args, common: &Common) -> anyhow::Result<ExitCode> {
     } else {
         let dirs: Vec<PathBuf> = args.roots.into_iter().map(PathBuf::from).collect();
         common
-            .setup(&dirs)
+            .setup_in(&dirs, &args.draft)
             .map_err(Into::into)
             .and_then(|setup| run_for(Audience::User, setup, args.command))
     };

@@ -6,6 +6,7 @@ use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 
 use super::server::Server;
+use crate::draft::OpenDraft;
 use crate::files::Quota;
 use crate::sandbox::{LauncherProcess, SandboxError};
 use crate::shell::Sessions;
@@ -19,6 +20,8 @@ pub(crate) struct Provider {
     pub(crate) server: Server,
     pub(crate) quota: Arc<Quota>,
     pub(super) shell: Option<(Arc<Sessions>, LauncherProcess)>,
+    /// Holds its lock.
+    pub(super) _draft: Option<OpenDraft>,
 }
 
 impl Provider {

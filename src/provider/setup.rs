@@ -14,6 +14,7 @@ use super::server::Server;
 use super::shell_tools::{self, ShellTools};
 use crate::approval::Queue;
 use crate::audit::{Event, Log};
+use crate::draft::{self, DraftError, DraftName, OpenDraft};
 use crate::files::{Files, Quota};
 use crate::git::notes::GitNotes;
 use crate::policy::{DeviceGrant, Policy, PolicyError};
@@ -21,7 +22,7 @@ use crate::root::BypassPolicy;
 use crate::root::Root;
 use crate::root::RootError;
 use crate::sandbox;
-use crate::sandbox::{Egress, Fix, HAS_SANDBOX, Launcher, Role, SandboxError, Step};
+use crate::sandbox::{Drafted, Egress, Fix, HAS_SANDBOX, Launcher, Role, SandboxError, Step};
 use crate::sandbox::{Plan, PlanInputs, proxy};
 use crate::shell::{Sessions, ShellContext};
 use crate::state::homes;
@@ -40,6 +41,8 @@ pub(crate) enum SetupError {
     Home(#[from] HomeError),
     #[error(transparent)]
     Sandbox(#[from] SandboxError),
+    #[error(transparent)]
+    Draft(#[from] DraftError),
 }
 
 /// Holds no handle on the state as a whole, which has the tenant database in it.
@@ -48,13 +51,14 @@ pub(crate) struct Setup {
     pub(crate) root: Arc<Root>,
     /// The provider's own state.
     pub(crate) folder: StateFolder,
-    /// The sessions' HOME.
+    /// The sessions' HOME. In a draft, only the changes to it.
     pub(crate) home: StateFolder,
     requests: Queue,
     pub(crate) audit: Log,
     pub(crate) state_path: PathBuf,
     pub(crate) audit_folder: StateFolder,
     pub(crate) is_tenant: bool,
+    pub(crate) draft: Option<OpenDraft>,
 }
 
 /// Opens the roots, with the policy's files and the state out of reach.
@@ -127,6 +131,8 @@ impl Provider {
                     git_records.dir().as_fd(),
                 ]);
                 keep.extend(link.as_ref().map(AsFd::as_fd));
+                let draft = setup.draft.as_ref().map(|it| &it.mounted);
+                keep.extend(draft.into_iter().flat_map(Drafted::descriptors));
                 let Setup { policy, root, home, requests, state_path: state, .. } = &setup;
                 let is_tenant = setup.is_tenant;
                 let inputs = PlanInputs {
@@ -137,6 +143,7 @@ impl Provider {
                     git_records,
                     state,
                     is_tenant,
+                    draft,
                     command,
                     egress,
                 };
@@ -148,16 +155,20 @@ impl Provider {
         // 4. Confine this process, which is about to open paths that an agent names. Before ABI 8,
         //    Landlock binds only the calling thread and those that it starts later. With no tools,
         //    no request of an agent's ever arrives here.
+        if setup.draft.is_some() {
+            sandbox::overlay::drop_privilege()?;
+        }
         let git = GitNotes::new(&setup.root);
         if has_tools {
             setup.restrict_to_roots()?;
         }
 
         // 5. From here on, everything goes through the descriptors that are already open.
-        let Setup { policy, root, folder, home, audit, .. } = setup;
+        let Setup { policy, root, folder, home, audit, draft, .. } = setup;
         if let Some(mode) = logged_as {
             let roots: Vec<PathBuf> = root.paths().map(Path::to_owned).collect();
-            audit.record(Event::Start { mode, policy: policy.name(), roots: &roots });
+            let draft = draft.as_ref().map(|it| it.stored.name().as_str());
+            audit.record(Event::Start { mode, policy: policy.name(), roots: &roots, draft });
         }
         let home = crate::root::Folder::new(home.dir, home.path);
         let quota = Arc::new(Quota::new(root.clone(), Some(home), policy.limits.disk));
@@ -183,7 +194,12 @@ impl Provider {
                 })));
             }
         }
-        Ok(Self { server: Server::new(tools, policy.limits.clone(), audit), quota, shell })
+        Ok(Self {
+            server: Server::new(tools, policy.limits.clone(), audit),
+            quota,
+            shell,
+            _draft: draft,
+        })
     }
 }
 
@@ -202,6 +218,29 @@ impl Setup {
             tracing::warn!("{notice}");
         }
         Self::with_home(policy, root, &state, home.folder)
+    }
+
+    /// Moves this process into a draft of its roots, which were opened as `dirs`. From then on it
+    /// has the draft's roots, HOME, checkpoints and requests. Call it before the first thread.
+    pub(crate) fn in_draft(
+        self,
+        name: &DraftName,
+        dirs: &[PathBuf],
+        state_as_named: Option<&Path>,
+    ) -> Result<Self, SetupError> {
+        let state = State::open(Some(&self.state_path))?;
+        let draft = draft::enter(&state, name, &self.policy, &self.root, self.home)?;
+        let root = open_root(dirs, &self.policy, &State::locate(state_as_named)?)?;
+        draft.require_covered(&self.root, &root)?;
+        let (folder, roots) = (draft.stored.provider_folder()?, root.granted().map(Path::to_owned));
+        Ok(Self {
+            requests: Queue::open_in(&folder, &state, roots.collect())?,
+            root: Arc::new(root),
+            folder,
+            home: draft.changes_to_home()?,
+            draft: Some(draft),
+            ..self
+        })
     }
 
     /// With the state's one HOME for any policy: a tenant's, whose policy only the operator
@@ -230,6 +269,7 @@ impl Setup {
             audit_folder: state.audit()?,
             state_path: state.path().to_owned(),
             is_tenant: false,
+            draft: None,
             policy: Arc::new(policy),
             root: Arc::new(root),
         })

@@ -88,6 +88,12 @@ impl Folder {
         Ok(Self::new(dir, self.path().join(name)))
     }
 
+    /// Opens the folder that has this true path, if it is this one or lies below it.
+    pub(crate) fn descend_to(&self, path: &Path) -> Option<Self> {
+        let mut names = path.strip_prefix(self.path()).ok()?.iter();
+        names.try_fold(self.clone(), |folder, name| folder.open_folder(name).ok())
+    }
+
     /// Opens a regular file for reading.
     pub(crate) fn open_file(&self, name: &OsStr) -> io::Result<(ReadOnly, Metadata)> {
         let (file, metadata) = self.open_file_with(name, OpenOptions::new().read(true))?;

@@ -17,6 +17,7 @@ pub(crate) struct SandboxError {
 pub(crate) enum Fix {
     None,
     AllowNamespaces,
+    AllowOverlays,
     EnableLandlock,
     EnableSeccomp,
     ChangeOwner,
@@ -34,6 +35,11 @@ impl Fix {
                 ". This host doesn't give playground user namespaces. On Ubuntu, load the \
                  AppArmor profile deploy/apparmor/playground. Or choose the weaker \
                  `--policy no-namespaces`. `playground doctor` says more"
+            }
+            Self::AllowOverlays => {
+                ". A draft needs user namespaces, overlayfs, and a state directory on a local \
+                 filesystem that is no overlay itself, which `--state DIR` chooses. \
+                 `playground doctor` says more"
             }
             Self::EnableLandlock => {
                 ". playground needs Linux 5.19 or later with Landlock on: add `landlock` to the \

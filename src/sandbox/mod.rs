@@ -7,7 +7,7 @@
 //! - `guard`: holds the policy's file rules in the shell
 //! - `linux`, `freebsd`, `unsupported`: the same few names, chosen at compile time as `system`
 //! - `init`: a session's first process
-//! - `plan`, `platform`, `protocol`: plain data
+//! - `plan`, `drafted`, `platform`, `protocol`: plain data
 //! - `posix`: the system calls that all share
 
 #[cfg(any(target_os = "linux", target_os = "freebsd"))]
@@ -15,6 +15,7 @@ mod activity;
 mod ambient;
 pub(crate) mod channel;
 mod client;
+mod drafted;
 mod egress;
 mod error;
 #[cfg(any(target_os = "linux", target_os = "freebsd"))]
@@ -23,6 +24,8 @@ mod guard;
 mod init;
 #[cfg(any(target_os = "linux", target_os = "freebsd"))]
 mod launcher;
+#[cfg(not(target_os = "linux"))]
+pub(crate) mod no_overlay;
 mod plan;
 mod platform;
 mod posix;
@@ -57,8 +60,13 @@ pub(crate) use unsupported as system;
 pub(crate) use client::{
     CommandFiles, Launcher, LauncherProcess, Process, RunningCommand, SessionHandle,
 };
+pub(crate) use drafted::{Drafted, Overlay, UPPER};
 pub(crate) use egress::Egress;
 pub(crate) use error::{Fix, SandboxError, Step};
+#[cfg(target_os = "linux")]
+pub(crate) use linux::overlay;
+#[cfg(not(target_os = "linux"))]
+pub(crate) use no_overlay as overlay;
 pub(crate) use plan::{Access, Grant, HOME, Plan, PlanInputs};
 pub(crate) use platform::{HAS_SANDBOX, PROGRAMS, Role, User, user_for};
 #[cfg(feature = "kubernetes")]

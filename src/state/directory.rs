@@ -52,6 +52,17 @@ impl StateFolder {
             Err(errno) => Err(StateError::Unusable { path, cause: errno.into() }),
         }
     }
+
+    /// The names in it that are UTF-8, in order.
+    pub(crate) fn names(&self) -> Result<Vec<String>, StateError> {
+        let entries = self.dir.entries().and_then(Iterator::collect::<io::Result<Vec<_>>>);
+        let entries =
+            entries.map_err(|cause| StateError::Unusable { path: self.path.clone(), cause })?;
+        let mut names: Vec<_> =
+            entries.iter().filter_map(|entry| entry.file_name().into_string().ok()).collect();
+        names.sort();
+        Ok(names)
+    }
 }
 
 /// The whole state. It holds the tenant database, so a provider gets folders of it, never this.
@@ -112,6 +123,11 @@ impl State {
     /// The folder of whoever serves these canonical roots, in this order.
     pub(crate) fn for_roots(&self, roots: &[PathBuf]) -> Result<StateFolder, StateError> {
         self.folder("roots")?.child(&key(roots, ""))
+    }
+
+    /// The folder of the drafts of these canonical roots, in this order.
+    pub(crate) fn drafts(&self, roots: &[PathBuf]) -> Result<StateFolder, StateError> {
+        self.folder("drafts")?.child(&key(roots, ""))
     }
 
     pub(crate) fn has_served(&self, roots: &[PathBuf]) -> bool {

@@ -14,7 +14,7 @@ mod sync;
 mod tracking;
 
 pub(crate) use self::files::apply;
-pub(crate) use self::record::FolderId;
+pub(crate) use self::record::{FolderId, copy_records};
 #[cfg(target_os = "linux")]
 pub(crate) use self::tracking::COPIES;
 pub(crate) use self::tracking::{Enforcer, Mount, PrivateConfig, include};

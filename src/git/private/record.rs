@@ -5,7 +5,7 @@ use std::io;
 use std::path::PathBuf;
 use std::time::UNIX_EPOCH;
 
-use cap_std::fs::{File, MetadataExt};
+use cap_std::fs::{Dir, File, MetadataExt};
 use rustix::fs::{FlockOperation, flock};
 use serde::{Deserialize, Serialize};
 
@@ -21,8 +21,11 @@ const VERSION: u32 = 1;
 pub(crate) struct FolderId(String);
 
 impl FolderId {
-    pub(super) fn of(folder: &Folder) -> io::Result<Self> {
-        let metadata = folder.own_metadata()?;
+    /// An overlay's folder gets another of both when it is first changed. So in a draft they are
+    /// those that it has in the first of `layers` that holds it.
+    pub(super) fn of(folder: &Folder, layers: &[Folder]) -> io::Result<Self> {
+        let stored = layers.iter().find_map(|layer| layer.descend_to(folder.path()));
+        let metadata = stored.as_ref().unwrap_or(folder).own_metadata()?;
         let born =
             metadata.created().ok().and_then(|it| it.into_std().duration_since(UNIX_EPOCH).ok());
         // A device's number can change at a reboot, so it serves only where there is no such time.
@@ -128,6 +131,19 @@ impl Records {
         let names = self.0.entries().into_iter().flatten().flatten();
         names.filter_map(|(name, _)| name.into_string().ok().map(FolderId)).collect()
     }
+}
+
+/// Starts a draft with the settings that sessions on the real roots have.
+pub(crate) fn copy_records(from: &Dir, to: &Dir) -> io::Result<()> {
+    for entry in from.entries()? {
+        let name = entry?.file_name();
+        match from.copy(&name, to, &name) {
+            // A running server has just dropped it.
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            copied => _ = copied?,
+        }
+    }
+    Ok(())
 }
 
 #[cfg(test)]

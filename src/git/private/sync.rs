@@ -83,7 +83,7 @@ impl PrivateConfig {
         let _lock = self.records.lock();
         for id in self.records.ids().iter().filter(|id| !self.folders.contains_key(id)) {
             if let Ok(record) = self.records.load(id)
-                && open_tracked(root, &record.path, id).is_ok_and(|it| it.is_none())
+                && open_tracked(root, &self.layers, &record.path, id).is_ok_and(|it| it.is_none())
             {
                 record.requests().for_each(|request| enforcer.withdraw(request));
                 self.records.remove(id);
@@ -107,7 +107,7 @@ impl FolderSync<'_, '_> {
         self.enforcer.watch(self.id, self.all.records.folder(), Some(self.id.as_str().as_ref()));
         let stored = self.all.records.load(self.id);
         let mut record = stored.as_ref().cloned().unwrap_or_default();
-        let progress = match open_tracked(self.root, &tracked.path, self.id) {
+        let progress = match open_tracked(self.root, &self.all.layers, &tracked.path, self.id) {
             Ok(Some(folder)) => self.sync_files(&folder, tracked, &mut record),
             Ok(None) => {
                 tracked.missing_since.get_or_insert_with(Instant::now);

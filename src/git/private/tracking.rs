@@ -70,6 +70,8 @@ pub(crate) struct PrivateConfig {
     pub(super) records: Records,
     /// Behind [`COPIES`]. Sessions can write anything here.
     pub(super) copies: Folder,
+    /// For [`FolderId::of`]. Empty outside a draft.
+    pub(super) layers: Vec<Folder>,
     pub(super) folders: BTreeMap<FolderId, TrackedFolder>,
     /// The folders to look at, and whether a session may have caused that.
     pub(super) changed: BTreeMap<FolderId, bool>,
@@ -78,15 +80,15 @@ pub(crate) struct PrivateConfig {
 }
 
 impl PrivateConfig {
-    pub(crate) fn new(state: Folder, copies: Folder) -> Self {
+    pub(crate) fn new(state: Folder, copies: Folder, layers: Vec<Folder>) -> Self {
         let (folders, changed, includes) = Default::default();
-        Self { records: Records::new(state), copies, folders, changed, includes }
+        Self { records: Records::new(state), copies, layers, folders, changed, includes }
     }
 
     /// Takes charge of a protected control file that has appeared, moved or been replaced.
     /// `by_session`: a session may have done that.
     pub(crate) fn claim(&mut self, folder: &Folder, file: ControlFile, by_session: bool) -> Mount {
-        let Ok(id) = FolderId::of(folder) else { return Mount::ReadOnly };
+        let Ok(id) = FolderId::of(folder, &self.layers) else { return Mount::ReadOnly };
         let Ok(record) = self.records.load(&id) else { return Mount::ReadOnly };
         if by_session && self.folders.len() >= MAX_FOLDERS && !self.folders.contains_key(&id) {
             return Mount::Refused;
@@ -194,9 +196,14 @@ fn as_pattern(path: &Path) -> Vec<u8> {
 }
 
 /// `None` if that folder is no longer at `path`.
-pub(super) fn open_tracked(root: &Root, path: &Path, id: &FolderId) -> io::Result<Option<Folder>> {
+pub(super) fn open_tracked(
+    root: &Root,
+    layers: &[Folder],
+    path: &Path,
+    id: &FolderId,
+) -> io::Result<Option<Folder>> {
     match check::open_folder(root, path, &mut |_, _| ()) {
-        Ok(folder) => Ok((FolderId::of(&folder)? == *id).then_some(folder)),
+        Ok(folder) => Ok((FolderId::of(&folder, layers)? == *id).then_some(folder)),
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Err(error),
         Err(error) if error.raw_os_error() == Some(libc::EMFILE) => Err(error),
         Err(_) => Ok(None),

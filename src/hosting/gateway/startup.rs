@@ -61,7 +61,7 @@ pub(crate) fn open_and_confine(
 
     user.map(become_user).transpose()?;
     confine(audit_folder)?;
-    audit.record(Event::Start { mode: "mcp-http", policy: policy.name(), roots: &[] });
+    audit.record(Event::Start { mode: "mcp-http", policy: policy.name(), roots: &[], draft: None });
     Ok(Handles { store, supervisor, audit, fetcher })
 }
 

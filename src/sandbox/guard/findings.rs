@@ -45,6 +45,14 @@ impl Findings {
         self.add(plan, path, rule, Some("protected_path_created"), text);
     }
 
+    pub(super) fn drafted(&mut self, plan: &Plan, RuleMatch { path, rule, .. }: &RuleMatch) {
+        let text = format_args!(
+            "is protected ({rule}). It stays in the draft, unless the user applies that with \
+             `--protected`."
+        );
+        self.add(plan, path, rule, Some("protected_path_created"), text);
+    }
+
     pub(super) fn request(&mut self, plan: &Plan, path: &Path, rule: &Rule, request: Request) {
         let (id, allow) = (request.id, plan.requests.allow_command(request.id));
         let outcome = match request.status {

@@ -60,7 +60,10 @@ enum Unreported {
 
 impl GitGuard {
     pub(super) fn new(plan: &Plan, mounts: &SharedMounts) -> Option<Self> {
-        let config = PrivateConfig::new(plan.git_records.clone(), mounts.git_copies()?.clone());
+        let trees = plan.draft.iter().flat_map(|it| &it.trees);
+        let layers = trees.flat_map(|it| [it.real.clone(), it.upper.clone()]).collect();
+        let config =
+            PrivateConfig::new(plan.git_records.clone(), mounts.git_copies()?.clone(), layers);
         let (symlinks, changed, last_sync, unreported) = Default::default();
         Some(Self { config, watcher: NameWatcher::new(), symlinks, changed, last_sync, unreported })
     }

@@ -5,6 +5,7 @@
 //! changes: it mounts on what the host makes or replaces, and takes out a protected file that a
 //! session may have made.
 
+mod beneath;
 mod covered;
 mod findings;
 mod git;
@@ -152,7 +153,8 @@ impl Guard {
 
     /// Readable when it is time for an update.
     pub(super) fn descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
-        self.scanner.events().into_iter().chain(self.git.as_ref().and_then(GitGuard::events))
+        let scanner = self.scanner.events().into_iter().chain(self.scanner.events_beneath());
+        scanner.chain(self.git.as_ref().and_then(GitGuard::events))
     }
 
     /// When it is time for an update in any case.
@@ -221,6 +223,14 @@ fn decide(
                     )
                 {
                     return (Verdict::Ignore, Some(Disposal::MoveAside));
+                }
+            } else if let Some(draft) = &plan.draft {
+                // Nothing outside loads a draft's file, and it crosses only with its own flag.
+                if !beneath::is_real(draft, &found.path) {
+                    if is_live && !is_first_scan {
+                        findings.drafted(plan, found);
+                    }
+                    return (Verdict::Ignore, None);
                 }
             } else if is_live && found.is_folder {
                 return (Verdict::Watch, None);

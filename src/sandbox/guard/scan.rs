@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use cap_std::fs::MetadataExt;
 
+use super::beneath::Beneath;
 use super::unlocked::{TO_LIST, Unlocked, is_locked_by_another};
 use crate::git::rebase;
 use crate::policy::{Rule, RuleKind};
@@ -72,6 +73,7 @@ pub(super) struct Changes {
 #[derive(Default)]
 pub(super) struct Scanner {
     watcher: Watcher,
+    beneath: Beneath,
     found: BTreeMap<PathBuf, RuleMatch>,
     unlocked: Unlocked,
     deferred: BTreeSet<PathBuf>,
@@ -89,9 +91,15 @@ impl Scanner {
         self.watcher.events()
     }
 
+    /// In a draft, those of the real folders.
+    pub(super) fn events_beneath(&self) -> Option<BorrowedFd<'_>> {
+        self.beneath.events()
+    }
+
     /// If not, only a scan can tell what has changed.
     pub(super) fn is_watching(&self, plan: &Plan) -> bool {
-        self.events().is_some() || !plan.has_rules()
+        let hears_the_user = plan.draft.is_none() || self.beneath.is_watching();
+        (self.events().is_some() && hears_the_user) || !plan.has_rules()
     }
 
     pub(super) fn has_deferred(&self) -> bool {
@@ -111,9 +119,14 @@ impl Scanner {
                 || top_of(watched, folder).is_some()
         };
         let events = self.watcher.changes(is_wanted).filter(|_| deferred.len() <= MAX_MATCHES);
-        let removed = match events {
-            Some((mut added, removed)) => {
-                added.extend(deferred);
+        let beneath = match &plan.draft {
+            Some(draft) => self.beneath.changes(plan, draft, |path| !has_gone(plan, path)),
+            None => Some(Default::default()),
+        };
+        let removed = match events.zip(beneath) {
+            Some(((mut added, mut removed), (added_beneath, removed_beneath))) => {
+                removed.extend(removed_beneath);
+                added.extend(deferred.into_iter().chain(added_beneath));
                 added.sort_unstable();
                 added.dedup();
                 added.iter().for_each(|path| self.examine_path(plan, visit, path));

@@ -2,16 +2,19 @@
 
 use std::ffi::CString;
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 
 use cap_fs_ext::DirExt;
 use cap_std::fs::Dir;
-use rustix::fs::{AtFlags, FlockOperation, Mode, OFlags, chmodat, flock, fstat, openat};
+use rustix::fs::{
+    AtFlags, CWD, FlockOperation, Mode, OFlags, ResolveFlags, chmodat, flock, fstat, openat,
+    openat2,
+};
 use rustix::mount::{MountFlags, mount, mount_remount};
 
 use super::mounts;
-use crate::sandbox::{Layer, Plan, make_folders};
+use crate::sandbox::{Drafted, Layer, Plan, UPPER, make_folders};
 
 /// As many launchers may have layers in one state directory at once.
 const MAX_LAUNCHERS: usize = 1024;
@@ -26,7 +29,8 @@ pub(super) struct WorkFolder {
 
 impl WorkFolder {
     pub(super) fn take(plan: &Plan) -> io::Result<Self> {
-        let state = Dir::from(mounts::locate(&plan.state)?);
+        let beside_home = plan.draft.as_ref().map_or(&plan.state, |it| &it.home_folder);
+        let state = Dir::from(mounts::locate(beside_home)?);
         for number in 0..MAX_LAUNCHERS {
             let name = format!("overlay-work/{number}");
             state.create_dir_all(&name)?;
@@ -61,13 +65,18 @@ pub(super) fn attach(
         home.remove_file(layer.in_home)?;
     }
     let upper = make_folders(plan.user, &home, layer.in_home.as_ref())?;
+    let (upper, between) = match &plan.draft {
+        Some(draft) => in_draft(draft, layer, &upper)?,
+        None => (upper.into(), None),
+    };
     let name = place.file_name().unwrap_or_default();
     work.dir.create_dir(name)?;
     let work = work.dir.open_dir_nofollow(name)?;
 
     // By descriptor: the agent can put a symlink anywhere in HOME, and a path may hold a comma.
-    let [lower, upper, work_path] = [lower.as_fd(), upper.as_fd(), work.as_fd()]
-        .map(|fd| format!("/proc/self/fd/{}", fd.as_raw_fd()));
+    let path = |fd: BorrowedFd| format!("/proc/self/fd/{}", fd.as_raw_fd());
+    let lowers: Vec<_> = between.iter().chain([&lower]).map(|it| path(it.as_fd())).collect();
+    let (lower, upper, work_path) = (lowers.join(":"), path(upper.as_fd()), path(work.as_fd()));
     // userxattr: works without privilege, and follows no redirect that the agent could forge.
     // index=off: lets another server mount the same private layer.
     // volatile: or each unmount would wait for a sync of the whole disk.
@@ -78,6 +87,23 @@ pub(super) fn attach(
     // The kernel makes these with mode 0, which would stop the user's `rm -r` of the state.
     chmodat(&work, "work", Mode::RWXU, AtFlags::empty())?;
     work.remove_dir_all("work/incompat")
+}
+
+/// In a draft HOME is an overlay, which can't be an upper folder. So `merged` is taken apart, into
+/// the draft's changes and, if there are any, those that the real HOME has.
+fn in_draft(
+    draft: &Drafted,
+    layer: &Layer,
+    merged: &Dir,
+) -> io::Result<(OwnedFd, Option<OwnedFd>)> {
+    // Any change makes overlayfs copy the folder to the draft.
+    let merged = merged.open(".")?;
+    merged.set_permissions(merged.metadata()?.permissions())?;
+    let open = |home: &Path| {
+        let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
+        openat2(CWD, home.join(layer.in_home), flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)
+    };
+    Ok((open(&draft.home_folder.join(UPPER))?, open(&draft.real_home).ok()))
 }
 
 /// Overlayfs remembers each lookup, failed ones too, whatever the host does to the store. A remount

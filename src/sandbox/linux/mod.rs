@@ -11,6 +11,7 @@ mod layers;
 mod limits;
 mod mounts;
 mod name_watcher;
+pub(crate) mod overlay;
 mod own_process;
 mod reaper;
 mod resources;

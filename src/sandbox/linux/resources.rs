@@ -46,6 +46,8 @@ impl Resources {
             // the sessions', as an idmapped mount takes CAP_SYS_ADMIN over the filesystem.
             user_namespace = match plan.user.from_root {
                 true => identity::namespace_of(plan.user).map(Some),
+                // The provider has entered one, and only that one's capabilities reach its overlays.
+                false if plan.draft.is_some() => Ok(None),
                 false => identity::enter_own_namespace(plan.user).map(|()| None),
             }
             .step_or(STEP, Fix::AllowNamespaces)?;

@@ -14,7 +14,7 @@ use crate::approval::Queue;
 use crate::policy::Policy;
 use crate::root::Root;
 use crate::sandbox::ambient::FileId;
-use crate::sandbox::{Egress, SandboxError, User};
+use crate::sandbox::{Drafted, Egress, SandboxError, User};
 
 /// Where a session sees its home. No root may hold this path, so its mount point is never made
 /// among the user's files.
@@ -59,6 +59,8 @@ pub(crate) struct Plan {
     pub(crate) requests: Queue,
     /// Where the sessions' own git settings last to the next run.
     pub(crate) git_records: crate::root::Folder,
+    /// Present if the roots and HOME are a draft's.
+    pub(crate) draft: Option<Drafted>,
     pub(crate) egress: Option<Egress>,
     pub(crate) shell: PathBuf,
     /// What `playground run` runs.

@@ -14,8 +14,8 @@ use crate::approval::Queue;
 use crate::git::{settings as git, worktree, wrapper};
 use crate::policy::{Isolation, Policy};
 use crate::root::RealPath;
-use crate::root::Root;
-use crate::sandbox::{CONFINE_GIT, Egress, Fix, SandboxError, Step, ambient};
+use crate::root::{BypassPolicy, Folder, Root};
+use crate::sandbox::{CONFINE_GIT, Drafted, Egress, Fix, SandboxError, Step, ambient};
 use crate::state;
 
 /// What the operator chose. Nothing in it comes from a request.
@@ -29,6 +29,7 @@ pub(crate) struct PlanInputs<'a> {
     /// The state directory's real path.
     pub(crate) state: &'a Path,
     pub(crate) is_tenant: bool,
+    pub(crate) draft: Option<&'a Drafted>,
     /// What `playground run` runs.
     pub(crate) command: Vec<OsString>,
     pub(crate) egress: Option<Egress>,
@@ -45,6 +46,7 @@ impl Plan {
             git_records,
             state,
             is_tenant,
+            draft,
             command,
             egress,
         } = inputs;
@@ -54,20 +56,32 @@ impl Plan {
         let writable: Vec<_> = policy.shell.write.iter().map(real).collect();
         let mount_point = state.join("stage");
         ambient::make_folder(&mount_point).step("make the launcher's folder")?;
+        let wider = worktree::with_its_repository(root, policy, &own_files, &writable);
+        // The draft's `.git` file may name another repository than the real one does.
+        let is_real = |it: &&Folder| draft.is_some_and(|draft| !draft.covers(it));
+        if let Some(real) = wider.dirs().iter().find(is_real) {
+            let step = format!("grant {} to the shell", real.path().display());
+            return Err(SandboxError::new(step, "the draft doesn't cover it", Fix::Restart));
+        }
+        let (home, home_dir) = match draft {
+            Some(draft) => (draft.home.path(), draft.home.dir()),
+            None => (home.path.as_path(), &home.dir),
+        };
         Ok(Self {
             policy: policy.clone(),
-            root: worktree::with_its_repository(root, policy, &own_files, &writable),
+            root: wider,
             aliases: root.aliases().map(Path::to_owned).collect(),
-            user: user::choose(root, policy.shell.isolation, &home.dir)?,
+            user: user::choose(root, policy.shell.isolation, home_dir)?,
             is_tenant,
             own_files,
             writable,
-            home: home.path.clone(),
-            home_dir: home.dir.try_clone().step("open the sessions' home")?,
+            home: home.to_owned(),
+            home_dir: home_dir.try_clone().step("open the sessions' home")?,
             state: state.to_owned(),
             mount_point,
             requests: requests.clone(),
             git_records: git_records.clone(),
+            draft: draft.cloned(),
             egress,
             shell: system::shell().step("find a shell")?,
             command,
@@ -149,6 +163,10 @@ impl Plan {
                 .step_or("grant a path to the shell", Fix::ChangeGrant)
                 .and_then(|now| match now.real == *real {
                     true if shell.grants_nothing(path) => Ok(()),
+                    // No layer lies over it. Sessions outside the draft can still write there.
+                    true if self.draft.is_some() => {
+                        grants.grant(path, Access::Read).map(|()| grants.distrust(real))
+                    }
                     true => grants.grant(path, Access::Write),
                     // The roots and the policy's files were checked against the earlier place.
                     false => Err("it leads elsewhere now").step_or(

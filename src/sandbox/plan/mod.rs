@@ -21,5 +21,5 @@ pub(crate) use make::PlanInputs;
 #[cfg(target_os = "linux")]
 pub(crate) use {
     data::{HostView, Layer, Sources},
-    user::make_folders,
+    user::{choose as choose_user, make_folders},
 };

@@ -13,7 +13,7 @@ use crate::root::Root;
 use crate::sandbox::{Fix, SandboxError, Step, User, user_for};
 
 /// The server's own user or, under a root server, the first root's owner, who is also given `home`.
-pub(super) fn choose(root: &Root, isolation: Isolation, home: &Dir) -> Result<User, SandboxError> {
+pub(crate) fn choose(root: &Root, isolation: Isolation, home: &Dir) -> Result<User, SandboxError> {
     let owners = root.dirs().iter().map(|dir| fstat(dir.dir()).map(|it| (it.st_uid, it.st_gid)));
     let owners = owners.collect::<Result<Vec<_>, _>>().step("examine the roots")?;
     let (owner, group) = owners.first().copied().unwrap_or_default();

@@ -1,0 +1,18 @@
+//! Drafts: a copy-on-write layer over the roots, kept in the state until the user has reviewed it.
+//!
+//! - `enter`: mounts a draft in place of the roots, for this process and its children
+//! - `store`: the drafts of one list of roots, and their locks
+//! - `record`, `name`: plain data
+#![forbid(unsafe_code)]
+
+mod enter;
+mod error;
+mod name;
+mod record;
+mod store;
+
+pub(crate) use enter::{OpenDraft, enter};
+pub(crate) use error::DraftError;
+pub(crate) use name::DraftName;
+pub(crate) use record::{Layer, LayerKind};
+pub(crate) use store::{Draft, Drafts};
