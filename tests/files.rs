@@ -8,6 +8,7 @@ mod files {
     pub mod encodings;
     pub mod faults;
     pub mod filesystems;
+    pub mod folding;
     pub mod listing;
     pub mod names;
     pub mod outside;

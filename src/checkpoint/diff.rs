@@ -6,12 +6,14 @@ use std::time::{Duration, Instant};
 use similar::TextDiff;
 
 use super::compare::{Change, Comparison, Damage, DiffStep};
+use super::ignored::{Folded, Folding};
 use super::scan::Scan;
 use super::selection::Selection;
 use super::store::tree::{ModeAndOwner, Node};
 use super::store::{Objects, Span, Store};
 use super::{CheckpointError, Checkpoints, Number, Observer, Omissions};
 use crate::files::shown;
+use crate::git::ignore::IgnoreRules;
 use crate::root::{Lookup, Root};
 use crate::root::{escape, listed};
 
@@ -19,11 +21,21 @@ const MAX_COMPARED_BYTES: u64 = 1 << 20;
 /// For all files together. Past it, a diff settles for longer hunks.
 const TIME_LIMIT: Duration = Duration::from_secs(2);
 
+#[derive(Clone, Copy)]
+pub(crate) struct DiffOptions {
+    /// Half is for the patch, and most of the rest for the lists.
+    pub(crate) room: usize,
+    pub(crate) folding: Folding,
+    pub(crate) with_patch: bool,
+}
+
 pub(crate) struct Diff {
     pub(super) checkpoint: Number,
     pub(super) added: Paths,
     pub(super) changed: Paths,
     pub(super) removed: Paths,
+    /// In none of those lists, nor in the patch.
+    pub(super) ignored: Folded,
     pub(super) skipped: Omissions,
     /// A unified diff from the checkpoint to the present.
     pub(super) patch: String,
@@ -39,16 +51,16 @@ pub(super) struct Paths {
 }
 
 impl Checkpoints {
-    /// Half of `room` is for the patch, and most of the rest for the lists. The store isn't changed.
+    /// The store isn't changed.
     pub(crate) fn diff(
         &self,
         name: &str,
         paths: &[PathBuf],
-        room: usize,
+        options: DiffOptions,
         observer: &dyn Observer,
     ) -> Result<Diff, CheckpointError> {
         let mut store = Store::lock(&self.dir, observer)?;
-        let diff = self.diff_in(&store, name, paths, room, observer);
+        let diff = self.diff_in(&store, name, paths, options, observer);
         if matches!(diff, Err(CheckpointError::Damaged { .. })) {
             store.mark_suspect();
         }
@@ -60,7 +72,7 @@ impl Checkpoints {
         store: &Store,
         name: &str,
         paths: &[PathBuf],
-        room: usize,
+        DiffOptions { room, folding, with_patch }: DiffOptions,
         observer: &dyn Observer,
     ) -> Result<Diff, CheckpointError> {
         let (objects, target) = (&store.objects, self.find(&store.catalog, name)?);
@@ -87,8 +99,11 @@ impl Checkpoints {
             root: &self.root,
             objects,
             named,
+            selection,
+            ignore_rules: self.ignore_rules(objects, &target.trees, folding),
             room,
-            is_full: false,
+            is_full: !with_patch,
+            seen: 0,
             deadline: Instant::now() + TIME_LIMIT,
             counts_on_entering: Vec::new(),
             damage: Damage::default(),
@@ -97,6 +112,7 @@ impl Checkpoints {
                 added: Paths::default(),
                 changed: Paths::default(),
                 removed: Paths::default(),
+                ignored: Folded::default(),
                 skipped: Omissions::default(),
                 patch: String::new(),
                 is_patch_cut: false,
@@ -121,8 +137,12 @@ struct DiffWriter<'a> {
     root: &'a Root,
     objects: &'a Objects,
     named: &'a Selection,
+    selection: &'a Selection,
+    ignore_rules: Option<IgnoreRules<'a>>,
     room: usize,
     is_full: bool,
+    /// How many paths were listed or folded.
+    seen: u64,
     deadline: Instant,
     counts_on_entering: Vec<u64>,
     damage: Damage,
@@ -132,7 +152,7 @@ struct DiffWriter<'a> {
 impl DiffWriter<'_> {
     fn step(&mut self, path: &Path, step: DiffStep) -> Result<(), CheckpointError> {
         let short = self.root.shorten(path);
-        let count = self.diff.added.count + self.diff.removed.count;
+        let count = self.seen;
         match step {
             DiffStep::Enter(_) => self.counts_on_entering.push(count),
             DiffStep::Leave(change) => {
@@ -141,10 +161,12 @@ impl DiffWriter<'_> {
                     .then
                     .zip(change.now)
                     .map_or(is_unaccounted, |(then, now)| then.mode != now.mode)
+                    && !self.fold(path, true, change)
                 {
                     self.list(change, format!("{}/", escape(short)));
                 }
             }
+            DiffStep::Leaf(change) if self.fold(path, false, change) => {}
             DiffStep::Leaf(change) => {
                 self.list(change, escape(short).into_owned());
                 if !self.is_full {
@@ -158,7 +180,23 @@ impl DiffWriter<'_> {
         Ok(())
     }
 
+    /// Counts `path` if it is ignored, unless the caller has asked for what is ignored by name.
+    fn fold<T>(&mut self, path: &Path, is_dir: bool, change: Change<T>) -> bool {
+        let ignored = self.ignore_rules.as_mut().and_then(|rules| rules.outermost(path, is_dir));
+        let Some(place) = ignored.filter(|it| !self.selection.names(it)) else { return false };
+        let slash = if is_dir || place != path { "/" } else { "" };
+        let column = match (change.then, change.now) {
+            (None, _) => 0,
+            (Some(_), Some(_)) => 1,
+            (_, None) => 2,
+        };
+        self.diff.ignored.add(format!("{}{slash}", escape(self.root.shorten(place))), column);
+        self.seen += 1;
+        true
+    }
+
     fn list<T>(&mut self, change: Change<T>, path: String) {
+        self.seen += 1;
         let paths = match (change.then, change.now) {
             (None, _) => &mut self.diff.added,
             (_, None) => &mut self.diff.removed,

@@ -10,6 +10,7 @@ mod create;
 mod delete;
 mod diff;
 mod error;
+mod ignored;
 mod number;
 mod observer;
 mod omission;
@@ -21,7 +22,9 @@ mod selection;
 mod store;
 
 pub(crate) use self::checkpoints::Checkpoints;
+pub(crate) use self::diff::DiffOptions;
 pub(crate) use self::error::CheckpointError;
+pub(crate) use self::ignored::Folding;
 pub(crate) use self::number::Number;
 pub(crate) use self::observer::Observer;
 use self::omission::{Omissions, Reason};

@@ -62,9 +62,9 @@ impl CheckpointReport {
     }
 
     pub(crate) fn diff(diff: Diff, room: usize) -> Self {
-        let Diff { checkpoint, added, changed, removed, .. } = &diff;
+        let Diff { checkpoint, added, changed, removed, ignored, .. } = &diff;
         let mut summary = match (added.count, changed.count, removed.count) {
-            (0, 0, 0) => format!("No changes since {checkpoint}.\n"),
+            (0, 0, 0) if ignored.total() == 0 => format!("No changes since {checkpoint}.\n"),
             (added, changed, removed) => format!(
                 "Since {checkpoint}: {added} added, {changed} changed, {removed} removed.\n"
             ),
@@ -77,7 +77,7 @@ impl CheckpointReport {
         if truncated {
             summary += "[Cut: not every path or line fits in a reply. Name fewer in `paths` to see them]\n";
         }
-        let data = json!({
+        let mut data = json!({
             "checkpoint": checkpoint.to_string(),
             "added": added.listed,
             "changed": changed.listed,
@@ -86,6 +86,25 @@ impl CheckpointReport {
             "diff": diff.patch,
             "truncated": truncated,
         });
+        if ignored.total() > 0 {
+            let (mut lines, mut entries, mut rest) = (String::new(), Vec::new(), ignored.total());
+            for (line, (path, [added, changed, removed])) in ignored.lines().zip(&ignored.counts) {
+                if lines.len() + line.len() > room / 20 {
+                    break;
+                }
+                lines += &format!("  {line}\n");
+                rest -= added + changed + removed;
+                entries.push(
+                    json!({ "path": path, "added": added, "changed": changed, "removed": removed }),
+                );
+            }
+            summary += &format!("Ignored by git, and only counted:\n{lines}");
+            if rest > 0 {
+                summary += &format!("  and {rest} more files\n");
+            }
+            data["ignored"] = entries.into();
+            data["counts"]["ignored"] = ignored.total().into();
+        }
         Self { summary, patch: diff.patch, data }.omitting(
             "skipped",
             "Not compared",

@@ -9,7 +9,9 @@ use std::time::Duration;
 
 use super::Common;
 use super::patch;
-use crate::checkpoint::{CheckpointError, CheckpointReport, Checkpoints, Observer};
+use crate::checkpoint::{
+    CheckpointError, CheckpointReport, Checkpoints, DiffOptions, Folding, Observer,
+};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -21,6 +23,8 @@ Examples:
 
 /// A pager takes more than a model does.
 const MAX_REPORT: usize = 16 << 20;
+const WHOLE_DIFF: DiffOptions =
+    DiffOptions { room: MAX_REPORT, folding: Folding::Nothing, with_patch: true };
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(200);
 
 #[derive(clap::Args)]
@@ -85,7 +89,7 @@ struct CheckpointPaths {
 }
 
 pub(super) fn run(Args { roots, action }: Args, common: &Common) -> anyhow::Result<ExitCode> {
-    let setup = common.setup_without_sessions(&roots)?;
+    let setup = common.setup_without_sessions(&common.find_roots(&roots)?)?;
     let (is_terminal, shows_progress) = (io::stdout().is_terminal(), io::stderr().is_terminal());
     // An agent made these trees, so they are walked with no more authority than a provider has.
     setup.confine_provider()?;
@@ -98,7 +102,7 @@ pub(super) fn run(Args { roots, action }: Args, common: &Common) -> anyhow::Resu
             }
             Action::List => CheckpointReport::listed(&checkpoints.list()?, MAX_REPORT),
             Action::Diff(CheckpointPaths { id, paths }) => CheckpointReport::diff(
-                checkpoints.diff(&id, &paths, MAX_REPORT, counter)?,
+                checkpoints.diff(&id, &paths, WHOLE_DIFF, counter)?,
                 MAX_REPORT,
             ),
             Action::Restore(CheckpointPaths { id, paths }) => {

@@ -19,6 +19,7 @@ mod patch;
 mod policy;
 mod probes;
 mod requests;
+mod roots;
 mod run;
 mod runtime;
 

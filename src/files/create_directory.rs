@@ -41,6 +41,19 @@ impl Files {
         Ok(format!("Successfully created directory {}", shown(path)))
     }
 
+    /// Makes the folders that a file at `path` lacks, unless the file itself would be refused.
+    pub(crate) fn create_parents(&self, path: &Path, progress: &Progress) -> Result<(), FileError> {
+        let (place, below) = self.root.resolve_from(Path::new(""), path, Lookup::Target)?;
+        let Some(parent) = path.parent().filter(|_| !below.is_empty()) else { return Ok(()) };
+        place.require_file_or_nothing()?;
+        let mut file = place.path().to_owned();
+        file.extend(&below);
+        match self.root.rule(&file, false) {
+            Some(rule) => Err(PathError::ruled(path, &rule).into()),
+            None => self.create_directory(parent, progress).map(drop),
+        }
+    }
+
     fn make_folder(&self, place: &Writable) -> io::Result<Folder> {
         match place.parent_dir().create_dir(place.name()) {
             Ok(()) => inherit_owner(place.parent(), place.open_as_folder()?),

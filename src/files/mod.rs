@@ -25,6 +25,7 @@ mod search_names;
 mod search_text;
 mod settings;
 mod staged;
+pub(crate) mod summary;
 mod text;
 mod tree;
 mod write;

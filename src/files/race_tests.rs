@@ -166,12 +166,14 @@ fn if_it_shows(real: &str, reply: String) -> Result<String, FileError> {
 
 #[test]
 fn read_text() {
-    race(TreeUse::Reads, |files, it| files.read_text(path("top/d/f"), LineRange::ALL, it));
+    race(TreeUse::Reads, |files, it| files.read_text(path("top/d/f"), LineRange::ALL, false, it));
 }
 
 #[test]
 fn read_many() {
-    race(TreeUse::Reads, |files, it| if_it_shows(INSIDE, files.read_many(&["top/d/f"], it)?.0));
+    race(TreeUse::Reads, |files, it| {
+        if_it_shows(INSIDE, files.read_many(&["top/d/f"], false, it)?.0)
+    });
 }
 
 #[test]
@@ -199,7 +201,7 @@ fn list_with_sizes() {
 #[test]
 fn tree() {
     race(TreeUse::Reads, |files, it| {
-        let tree = files.tree(path("top"), &["d.out".into()], it)?;
+        let tree = files.tree(path("top"), &["d.out".into()], true, it)?;
         if_it_shows("f.hidden", tree)
     });
 }
@@ -207,7 +209,7 @@ fn tree() {
 #[test]
 fn search_names() {
     race(TreeUse::Reads, |files, it| {
-        if_it_shows("top/d/f", files.search_names(path("top"), "**", &[], it)?)
+        if_it_shows("top/d/f", files.search_names(path("top"), "**", &[], true, it)?)
     });
 }
 
@@ -247,7 +249,7 @@ fn copy() {
     race(TreeUse::Changes, |files, it| {
         _ = files.copy(path("top/d/f"), path("top/d/copy"), it);
         files.copy(path("top/d/f"), path("top/copy"), it)?;
-        files.read_text(path("top/copy"), LineRange::ALL, it)
+        files.read_text(path("top/copy"), LineRange::ALL, false, it)
     });
 }
 

@@ -13,6 +13,8 @@ use crate::root::{Lookup, ReadOnly, Readable};
 const CHUNK: usize = 256 * 1024;
 /// As for git, a NUL this near the start makes a file binary.
 const SNIFF_BYTES: usize = 8000;
+const END_IS_CUT: &str = "Cut: only this much of the end fits in a reply (limits.reply). \
+                          offset and limit give earlier lines";
 
 /// Which lines to read.
 #[derive(Clone, Copy, Debug)]
@@ -41,6 +43,8 @@ struct Excerpt {
     text: String,
     notice: Option<String>,
     undecodable: bool,
+    /// How many lines the file has, if the range lies past its end.
+    all_lines: Option<u64>,
 }
 
 impl Files {
@@ -48,15 +52,17 @@ impl Files {
         &self,
         path: &Path,
         lines: LineRange,
+        numbers: bool,
         progress: &Progress,
     ) -> Result<String, FileError> {
-        self.read_within(path, lines, self.room, progress)
+        self.read_within(path, lines, numbers, self.room, progress)
     }
 
     /// Each file under its path, and the failures among them.
     pub(crate) fn read_many(
         &self,
         paths: &[impl AsRef<Path>],
+        numbers: bool,
         progress: &Progress,
     ) -> Result<(String, Vec<FileError>), FileError> {
         let (mut text, mut failures) = (String::new(), Vec::new());
@@ -73,7 +79,7 @@ impl Files {
                     break;
                 }
             }
-            match self.read_within(path, LineRange::ALL, room, progress) {
+            match self.read_within(path, LineRange::ALL, numbers, room, progress) {
                 Ok(contents) => text.extend([name, ":\n", &contents, "\n"]),
                 Err(FileError::Cancelled) => return Err(FileError::Cancelled),
                 Err(error) => {
@@ -89,17 +95,22 @@ impl Files {
         &self,
         path: &Path,
         lines: LineRange,
+        numbers: bool,
         room: usize,
         progress: &Progress,
     ) -> Result<String, FileError> {
         let place = self.root.resolve(path, Lookup::Target)?;
         let (file, metadata) = place.open_file()?;
         let source = TextFile { place: &place, file, bytes: metadata.len(), room };
-        let Excerpt { mut text, notice, undecodable } = match lines {
+        let mut excerpt = match lines {
             LineRange::Range { first, count } => source.forward(first, count, progress)?,
             LineRange::Head(count) => source.forward(1, Some(count), progress)?,
             LineRange::Tail(count) => source.backward(count)?,
         };
+        if numbers {
+            source.number(&mut excerpt, lines, progress)?;
+        }
+        let Excerpt { mut text, notice, undecodable, .. } = excerpt;
         if matches!(lines, LineRange::Head(_)) {
             text.truncate(without_ending(&text).len());
         }
@@ -168,8 +179,46 @@ impl TextFile<'_> {
         if first > 1 && excerpt.text.is_empty() && to_take > 0 {
             let lines = first - 1 - to_skip + u64::from(ends_mid_line);
             excerpt.notice = Some(format!("The file has only {lines} lines"));
+            excerpt.all_lines = Some(lines);
         }
         Ok(excerpt)
+    }
+
+    /// Puts its number and a tab before each line, and gives up the lines that then don't fit.
+    fn number(
+        &self,
+        excerpt: &mut Excerpt,
+        lines: LineRange,
+        progress: &Progress,
+    ) -> Result<(), FileError> {
+        let numbered = |text: &str, first: u64| -> String {
+            let lines = text.split_inclusive('\n').zip(first..=u64::MAX);
+            lines.map(|(line, number)| format!("{number}\t{line}")).collect()
+        };
+        let Excerpt { text, notice, .. } = excerpt;
+        let first = match lines {
+            LineRange::Range { first, .. } => first,
+            LineRange::Head(_) => 1,
+            LineRange::Tail(_) => {
+                let all = self.forward(u64::MAX, None, progress)?.all_lines.unwrap_or_default();
+                if all > 0 {
+                    text.push('\n');
+                    *text = numbered(text, (all + 1).saturating_sub(text.lines().count() as u64));
+                    text.pop();
+                }
+                let excess = text.ceil_char_boundary(text.len().saturating_sub(self.room));
+                if let Some(end) = text[excess..].find('\n').filter(|_| excess > 0) {
+                    text.drain(..=excess + end);
+                    *notice = Some(END_IS_CUT.to_owned());
+                }
+                return Ok(());
+            }
+        };
+        *text = numbered(text, first);
+        if text.len() > self.room {
+            *notice = Some(self.cut(text, first));
+        }
+        Ok(())
     }
 
     /// Shortens `text` to the whole lines that fit, and says how to go on.
@@ -210,11 +259,9 @@ impl TextFile<'_> {
             (wanted, None)
         } else {
             let from = all[earliest..].find('\n').map_or(earliest, |at| earliest + at + 1);
-            let notice = "Cut: only this much of the end fits in a reply (limits.reply). \
-                          offset and limit give earlier lines";
-            (from, Some(notice.to_owned()))
+            (from, Some(END_IS_CUT.to_owned()))
         };
-        Ok(Excerpt { text: all[from..].to_owned(), notice, undecodable })
+        Ok(Excerpt { text: all[from..].to_owned(), notice, undecodable, all_lines: None })
     }
 
     fn bytes_at(&self, start: u64, most: u64) -> Result<Vec<u8>, FileError> {

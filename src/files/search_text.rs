@@ -21,7 +21,7 @@ const DEFAULT_RESULTS: usize = 1000;
 const MAX_CONTEXT: usize = 100;
 const MAX_PATTERN_BYTES: usize = 16 << 10;
 const MAX_REGEX_BYTES: usize = 8 << 20;
-/// A file with a longer line is reported as not searched.
+/// A file with a longer line is reported as not searched, and with `multiline` a larger file.
 const MAX_LINE_BYTES: usize = 16 << 20;
 const SHOWN_LINE_BYTES: usize = 500;
 /// A file up to this size takes one read, where the searcher's own way takes three.
@@ -30,7 +30,7 @@ const WHOLE_FILE_BYTES: u64 = 64 << 10;
 #[derive(Debug, Default, serde::Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Query {
-    /// Regular expression, within one line
+    /// Regular expression
     pub(crate) pattern: String,
     /// File or directory; default the root
     #[serde(default)]
@@ -42,6 +42,9 @@ pub(crate) struct Query {
     literal: bool,
     #[serde(default)]
     ignore_case: bool,
+    /// Let \n and \s match line ends
+    #[serde(default)]
+    multiline: bool,
     /// Lines around each match
     #[serde(default)]
     context: usize,
@@ -78,6 +81,8 @@ struct SearchThread<'a> {
     buffer: Vec<u8>,
     /// The file was asked for by name, so it isn't passed over in silence.
     is_named: bool,
+    /// Whether CRLF is searched as LF, so that `\n` in a pattern matches either.
+    plain_endings: bool,
     budget: &'a ReplyBudget,
     found: Vec<(PathBuf, String)>,
     unsearched: Unsearched,
@@ -98,6 +103,7 @@ impl Files {
             matcher: matcher.clone(),
             buffer: Vec::new(),
             is_named: false,
+            plain_endings: !query.pattern.contains('\r') && !query.pattern.contains(r"\r"),
             budget: &budget,
             found: Vec::new(),
             unsearched: Unsearched::default(),
@@ -163,11 +169,16 @@ impl Query {
             .case_insensitive(self.ignore_case)
             .multi_line(true)
             .crlf(true)
-            .line_terminator(Some(b'\n'))
+            .line_terminator((!self.multiline).then_some(b'\n'))
             .size_limit(MAX_REGEX_BYTES)
             .dfa_size_limit(MAX_REGEX_BYTES)
             .build(&self.pattern)
-            .map_err(|error| invalid("pattern", error))
+            .map_err(|error| match error.kind() {
+                grep_regex::ErrorKind::NotAllowed(_) => {
+                    invalid("pattern", "it has a line end, which needs multiline: true")
+                }
+                _ => invalid("pattern", error),
+            })
     }
 
     fn filter(&self) -> Result<Override, FileError> {
@@ -181,6 +192,7 @@ impl Query {
     fn searcher(&self) -> Searcher {
         let context = self.context.min(MAX_CONTEXT);
         SearcherBuilder::new()
+            .multi_line(self.multiline)
             .before_context(context)
             .after_context(context)
             .binary_detection(BinaryDetection::quit(0))
@@ -196,10 +208,13 @@ impl SearchThread<'_> {
         opened: io::Result<(ReadOnly, Metadata)>,
         progress: &Progress,
     ) {
-        let Self { searcher, matcher, buffer, budget, .. } = self;
+        let Self { searcher, matcher, buffer, budget, plain_endings, .. } = self;
         let mut printer = Printer { path, matcher, budget, lines: String::new(), is_binary: false };
         let searched = opened.and_then(|(file, metadata)| {
-            if metadata.len() > WHOLE_FILE_BYTES {
+            if searcher.multi_line() {
+                let text = whole_text(progress.watch(file), *plain_endings)?;
+                return searcher.search_slice(&*matcher, text.as_bytes(), &mut printer);
+            } else if metadata.len() > WHOLE_FILE_BYTES {
                 return searcher.search_reader(&*matcher, progress.watch(file), &mut printer);
             }
             buffer.clear();
@@ -220,6 +235,20 @@ impl SearchThread<'_> {
             _ => {}
         }
     }
+}
+
+/// For a search across lines. Of a binary file, no more than shows it for one.
+fn whole_text(mut file: impl Read, plain_endings: bool) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    file.by_ref().take(WHOLE_FILE_BYTES).read_to_end(&mut bytes)?;
+    if !encoding_rs::UTF_8.decode(&bytes).0.contains('\0') {
+        file.take(MAX_LINE_BYTES as u64).read_to_end(&mut bytes)?;
+    }
+    if bytes.len() > MAX_LINE_BYTES {
+        return Err(io::Error::other("it is too large for multiline"));
+    }
+    let text = encoding_rs::UTF_8.decode(&bytes).0;
+    Ok(if plain_endings { text.replace("\r\n", "\n") } else { text.into_owned() })
 }
 
 /// Prints one file's lines as grep does.
@@ -265,8 +294,9 @@ impl Sink for Printer<'_> {
     type Error = io::Error;
 
     fn matched(&mut self, _: &Searcher, found: &SinkMatch) -> io::Result<bool> {
+        let mut lines = found.lines().zip(found.line_number().unwrap_or_default()..);
         Ok(self.budget.take(&self.budget.matches, 1)
-            && self.print(':', found.line_number(), found.bytes()))
+            && lines.all(|(line, number)| self.print(':', Some(number), line)))
     }
 
     fn context(&mut self, _: &Searcher, line: &SinkContext) -> io::Result<bool> {

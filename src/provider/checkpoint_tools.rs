@@ -14,7 +14,9 @@ use super::path_locks::PathLocks;
 use super::reply::{Outcome, Reply, ToolError};
 use super::tool::{Effect, Spec, Tool};
 use crate::audit::Log;
-use crate::checkpoint::{CheckpointError, CheckpointReport, Checkpoints, Number, Observer};
+use crate::checkpoint::{
+    CheckpointError, CheckpointReport, Checkpoints, DiffOptions, Folding, Number, Observer,
+};
 use crate::files::{Deletion, FileError, Progress};
 use crate::git::layout::DOT_GIT;
 use crate::policy::Policy;
@@ -178,6 +180,15 @@ impl CheckpointPaths {
 }
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Compare {
+    #[serde(flatten)]
+    target: CheckpointPaths,
+    /// false: only count git-ignored files
+    include_ignored: Option<bool>,
+}
+
+#[derive(Deserialize, JsonSchema)]
 struct Delete {
     path: PathBuf,
     /// Needed for a folder that isn't empty
@@ -198,13 +209,16 @@ async fn list(state: Arc<CheckpointTools>, call: Call, _: NoArguments) -> Outcom
     Ok(CheckpointReport::listed(&state.checkpoints.list()?, call.reply_limit()).into())
 }
 
-async fn diff(state: Arc<CheckpointTools>, call: Call, target: CheckpointPaths) -> Outcome {
-    let reply_limit = call.reply_limit();
+async fn diff(state: Arc<CheckpointTools>, call: Call, asked: Compare) -> Outcome {
+    let (reply_limit, target) = (call.reply_limit(), asked.target);
+    let folds = call.client().folds_ignored(asked.include_ignored);
+    let folding = if folds { Folding::IgnoredAndNewCaches } else { Folding::Nothing };
+    let options = DiffOptions { room: reply_limit, folding, with_patch: true };
     let diff = state.run(&call, move |state, work| {
         let paths = target.paths.unwrap_or_default();
         state
             .checkpoints
-            .diff(&target.checkpoint, &paths, reply_limit, work)
+            .diff(&target.checkpoint, &paths, options, work)
             .map_err(|it| state.failed(it))
     });
     Ok(CheckpointReport::diff(diff.await?, reply_limit).into())

@@ -33,6 +33,12 @@ impl ClientProfile {
         KNOWN.iter().find(|client| client.name == name)
     }
 
+    /// Whether ignored folders are folded, for a call with this `includeIgnored`. A model reads a
+    /// known client's replies, and a program may parse another's.
+    pub(super) fn folds_ignored(&self, include_ignored: Option<bool>) -> bool {
+        include_ignored.map_or(*self != Self::OTHER, |include| !include)
+    }
+
     /// The size that no reply may pass, unless the operator has chosen one.
     pub(super) fn shown_bytes(&self, limits: &Limits) -> Option<usize> {
         self.shown.filter(|_| !limits.reply_is_set)

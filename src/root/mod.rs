@@ -28,7 +28,7 @@ pub use self::error::PathError;
 pub(crate) use self::escape::{escape, listed, unescape, without_controls};
 pub(crate) use self::folder::{Folder, Kind};
 pub use self::open::RootError;
-pub(crate) use self::open::{conceal, open, refuse_links_in, writable_grants};
+pub(crate) use self::open::{conceal, is_preset, open, refuse_links_in, writable_grants};
 pub(crate) use self::read_only::ReadOnly;
 pub(crate) use self::readable::Readable;
 pub(crate) use self::real_path::{RealPath, RealPathCache};

@@ -16,6 +16,7 @@ use super::FileRunner;
 use crate::files::{LineRange, Media, Order, Query};
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub(super) struct ReadText {
     path: PathBuf,
     /// Only the first N lines
@@ -26,6 +27,8 @@ pub(super) struct ReadText {
     offset: Option<u64>,
     /// Number of lines from offset
     limit: Option<u64>,
+    #[serde(default)]
+    line_numbers: bool,
 }
 
 pub(super) async fn text(runner: Arc<FileRunner>, call: Call, asked: ReadText) -> Outcome {
@@ -37,7 +40,8 @@ pub(super) async fn text(runner: Arc<FileRunner>, call: Call, asked: ReadText) -
         [None, Some(count), None, None] => LineRange::Tail(count),
         _ => return Err(ToolError::new("Give only one of head, tail, or offset with limit")),
     };
-    let read = runner.quick(&call, move |files, it| files.read_text(&asked.path, lines, it));
+    let read = runner
+        .quick(&call, move |files, it| files.read_text(&asked.path, lines, asked.line_numbers, it));
     read.await.map(Reply::text)
 }
 
@@ -76,15 +80,19 @@ pub(super) async fn media(runner: Arc<FileRunner>, call: Call, asked: ReadMedia)
 }
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub(super) struct ReadMany {
     paths: Vec<PathBuf>,
+    #[serde(default)]
+    line_numbers: bool,
 }
 
 pub(super) async fn many(runner: Arc<FileRunner>, call: Call, asked: ReadMany) -> Outcome {
     if asked.paths.is_empty() {
         return Err(ToolError::new("paths is empty. Name at least one file"));
     }
-    let read = runner.quick(&call, move |files, it| files.read_many(&asked.paths, it));
+    let read =
+        runner.quick(&call, move |files, it| files.read_many(&asked.paths, asked.line_numbers, it));
     let (text, failures) = read.await?;
     failures.iter().for_each(|failure| failure.record(&runner.audit));
     Ok(Reply::text(text))
@@ -127,11 +135,14 @@ pub(super) struct DirectoryTree {
     /// Globs to leave out
     #[serde(default)]
     exclude_patterns: Vec<String>,
+    /// false: only count what is in git-ignored directories
+    include_ignored: Option<bool>,
 }
 
 pub(super) async fn tree(runner: Arc<FileRunner>, call: Call, asked: DirectoryTree) -> Outcome {
-    let tree =
-        runner.long(&call, move |files, it| files.tree(&asked.path, &asked.exclude_patterns, it));
+    let folds = call.client().folds_ignored(asked.include_ignored);
+    let tree = runner
+        .long(&call, move |files, it| files.tree(&asked.path, &asked.exclude_patterns, folds, it));
     tree.await.map(Reply::text)
 }
 
@@ -143,6 +154,8 @@ pub(super) struct SearchNames {
     /// Globs to leave out
     #[serde(default)]
     exclude_patterns: Vec<String>,
+    /// false: only count what is in git-ignored directories
+    include_ignored: Option<bool>,
 }
 
 pub(super) async fn search_names(
@@ -150,8 +163,9 @@ pub(super) async fn search_names(
     call: Call,
     asked: SearchNames,
 ) -> Outcome {
+    let folds = call.client().folds_ignored(asked.include_ignored);
     let search = runner.long(&call, move |files, progress| {
-        files.search_names(&asked.path, &asked.pattern, &asked.exclude_patterns, progress)
+        files.search_names(&asked.path, &asked.pattern, &asked.exclude_patterns, folds, progress)
     });
     search.await.map(Reply::text)
 }

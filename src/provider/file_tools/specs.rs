@@ -85,7 +85,7 @@ pub(super) const LIST_ALLOWED_DIRECTORIES: Spec = Spec {
 pub(super) const WRITE_FILE: Spec = Spec {
     name: "write_file",
     title: "Write a file",
-    description: "Create a file, or replace its contents atomically. Its directory must exist.",
+    description: "Create a file, or replace its contents atomically.",
     effect: Effect::Destroys { idempotent: true },
 };
 

@@ -21,6 +21,15 @@ pub(super) struct Contents {
     encoding: Encoding,
 }
 
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct WholeFile {
+    #[serde(flatten)]
+    contents: Contents,
+    /// Make missing directories
+    #[serde(default)]
+    parents: bool,
+}
+
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum Encoding {
@@ -43,10 +52,14 @@ impl Contents {
     }
 }
 
-pub(super) async fn write(runner: Arc<FileRunner>, call: Call, asked: Contents) -> Outcome {
-    let (path, bytes) = asked.decode()?;
-    let written =
-        runner.change(&call, [path], move |files, [path], it| files.write(path, &bytes, it));
+pub(super) async fn write(runner: Arc<FileRunner>, call: Call, asked: WholeFile) -> Outcome {
+    let (parents, (path, bytes)) = (asked.parents, asked.contents.decode()?);
+    let written = runner.change(&call, [path], move |files, [path], it| {
+        if parents {
+            files.create_parents(path, it)?;
+        }
+        files.write(path, &bytes, it)
+    });
     written.await.map(Reply::text)
 }
 

@@ -182,6 +182,12 @@ pub(crate) fn open(arguments: &[PathBuf], policy: &Policy) -> Result<Root, RootE
     Ok(root)
 }
 
+/// Whether a variable or the policy names the root, so that the current directory doesn't.
+pub(crate) fn is_preset(policy: &Policy) -> bool {
+    let is_set = |name| env::var_os(name).is_some_and(|value| !value.is_empty());
+    policy.playground_root.is_some() || VARIABLES.into_iter().any(is_set)
+}
+
 /// Hides a policy file or the state if it lies under a root, whether or not it exists yet.
 ///
 /// Symlinks on the way to it are protected: an agent that could point one elsewhere would choose the

@@ -60,6 +60,15 @@ impl Homes {
         Ok(records)
     }
 
+    /// Each list of roots that was served, after the day of its last start.
+    pub(super) fn lists_of_roots(&self) -> Vec<(Option<String>, Vec<PathBuf>)> {
+        let list = |(_, HomeRecord { roots, homes, .. })| {
+            let last_day = homes.into_iter().map(|home| home.used).max();
+            (last_day, roots.into_iter().map(PathBuf::from).collect())
+        };
+        self.records().unwrap_or_default().into_iter().map(list).collect()
+    }
+
     /// The names of all HOMEs' folders, whether or not a record has them.
     pub(super) fn ids(&self) -> Result<Vec<String>, HomeError> {
         Ok(self.names()?.into_iter().filter(|name| self.0.dir.is_dir(name)).collect())

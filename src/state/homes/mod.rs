@@ -7,6 +7,7 @@ mod choose;
 mod folders;
 mod manage;
 mod record;
+mod served;
 #[cfg(test)]
 #[allow(clippy::disallowed_methods)]
 mod tests;
