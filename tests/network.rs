@@ -6,9 +6,12 @@ mod network {
     pub mod allow;
     pub mod credentials;
     pub mod direct;
+    pub mod forge;
     pub mod heads;
     pub mod process;
     pub mod publish;
+    pub mod push;
+    pub mod rules;
     pub mod upstream;
 }
 mod origin;

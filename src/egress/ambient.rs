@@ -36,6 +36,8 @@ pub(crate) fn proxy(
         allow: network.allow.clone(),
         connector: connector(&network.allow, authorities),
         secrets: network.credentials.iter().map(secret).collect::<Result<_, _>>()?,
+        rules: network.rules.clone(),
+        ruled_addresses: Default::default(),
         authority,
     })
 }

@@ -2,7 +2,7 @@
 //! With a second look-up, DNS rebinding could swap in a private address after the check.
 
 use std::io;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,7 +15,7 @@ use super::error::{ProxyError, Refusal};
 use super::socks;
 use super::transport::{Stream, Transport, within};
 use super::upstream::{self, Protocol, Traffic};
-use crate::policy::hosts::{HostPattern, Target};
+use crate::policy::hosts::{Host, HostPattern, Target};
 
 const RESOLVE_TIME: Duration = Duration::from_secs(15);
 /// Behind a proxy the host's own resolver often never answers, and nothing depends on it.
@@ -51,6 +51,8 @@ pub(super) struct Connection {
     pub(super) stream: Stream,
     /// What was dialled: the target, or the host's own proxy.
     pub(super) address: SocketAddr,
+    /// The target's addresses, as far as this host knows them.
+    pub(super) resolved: Vec<IpAddr>,
     /// Set when the stream ends at the host's own proxy, which expects absolute URLs.
     pub(super) upstream: Option<Intercept>,
 }
@@ -86,7 +88,12 @@ impl Connector {
         let dialled = self.dial(checked).await;
         let (stream, address) =
             dialled.map_err(|cause| ProxyError::Connect { target: target.clone(), cause })?;
-        Ok(Connection { stream, address, upstream: None })
+        Ok(Connection {
+            stream,
+            address,
+            resolved: vec![address.ip().to_canonical()],
+            upstream: None,
+        })
     }
 
     /// The host's proxy is given the name, as its own rules need, and resolves it for itself.
@@ -97,11 +104,10 @@ impl Connector {
         traffic: Traffic,
         proxy: Intercept,
     ) -> Result<Connection, ProxyError> {
-        if let Ok(resolved) = self.resolve(target, CHAINED_RESOLVE_TIME).await {
-            // The other proxy may pick any of them.
-            for address in resolved {
-                permitted_addresses(&self.listed, target, vec![address])?;
-            }
+        let known = self.look_up(&target.host).await;
+        // The other proxy may pick any of them.
+        for &ip in &known {
+            permitted_addresses(&self.listed, target, vec![(ip, target.port).into()])?;
         }
         let through = async {
             let (listening, protocol) = upstream::locate(&proxy)?;
@@ -121,9 +127,16 @@ impl Connector {
                 }
                 (_, Traffic::PlainHttp) => (stream, Some(proxy)),
             };
-            Ok(Connection { stream, address, upstream })
+            Ok(Connection { stream, address, resolved: known, upstream })
         };
         through.await.map_err(|cause| ProxyError::Upstream { target: target.clone(), cause })
+    }
+
+    /// Empty if the resolver has no quick answer.
+    pub(super) async fn look_up(&self, host: &Host) -> Vec<IpAddr> {
+        let target = Target { host: host.clone(), port: 0 };
+        let found = self.resolve(&target, CHAINED_RESOLVE_TIME).await.unwrap_or_default();
+        found.iter().map(|address| address.ip().to_canonical()).collect()
     }
 
     /// At least one address.

@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 
 use http::StatusCode;
 
+use super::rules::RuleRefusal;
 use crate::policy::hosts::{Host, HostError, Target};
 
 /// The policy, or the proxy's own rules, said no.
@@ -29,7 +30,7 @@ pub(crate) enum Refusal {
     #[error("this is a proxy: it takes CONNECT, or an absolute http:// or https:// URL")]
     NotForAProxy,
     #[error(
-        "a connection that the proxy reads, as it does for network.credentials, can't carry a request for another host: {0}"
+        "a connection that the proxy reads, as it does for network.credentials and network.rules, can't carry a request for another host: {0}"
     )]
     ForeignHost(Target),
     #[error(
@@ -50,6 +51,8 @@ pub(crate) enum Refusal {
 pub(crate) enum ProxyError {
     #[error(transparent)]
     Refused(#[from] Refusal),
+    #[error(transparent)]
+    Rule(#[from] RuleRefusal),
     #[error("can't resolve {}: {cause}", target.host)]
     Resolve { target: Target, cause: io::Error },
     #[error("can't connect to {target}: {cause}")]
@@ -80,7 +83,7 @@ impl ProxyError {
         match self {
             Self::Refused(Refusal::BadHost(_) | Refusal::NotForAProxy) => StatusCode::BAD_REQUEST,
             Self::Refused(Refusal::TooManyConnections(_)) => StatusCode::SERVICE_UNAVAILABLE,
-            Self::Refused(_) => StatusCode::FORBIDDEN,
+            Self::Refused(_) | Self::Rule(_) => StatusCode::FORBIDDEN,
             _ => StatusCode::BAD_GATEWAY,
         }
     }

@@ -3,8 +3,8 @@
 use std::net::SocketAddr;
 
 use http::header::{CONNECTION, CONTENT_LENGTH, HOST, TRANSFER_ENCODING, UPGRADE};
-use http::{HeaderMap, HeaderValue, Request, Response, Uri, Version};
-use hyper::body::Incoming;
+use http::{HeaderMap, HeaderValue, Request, Response, StatusCode, Uri, Version};
+use hyper::body::{Body, Incoming};
 use hyper::client::conn::http1::SendRequest;
 use hyper::ext::ReasonPhrase;
 use hyper_util::client::proxy::matcher::Intercept;
@@ -13,6 +13,7 @@ use super::client::handshake;
 use super::error::{ProxyError, Refusal};
 use super::proxy::Proxy;
 use super::report::Reporter;
+use super::rules::{Outgoing, RuleRefusal, governs, screen};
 use super::upstream::{self, Traffic};
 use crate::policy::hosts::{HostError, Target};
 
@@ -59,7 +60,7 @@ struct OriginConnection {
     origin: Origin,
     address: SocketAddr,
     upstream: Option<Intercept>,
-    sender: SendRequest<Incoming>,
+    sender: SendRequest<Outgoing>,
 }
 
 impl Forwarder {
@@ -71,7 +72,17 @@ impl Forwarder {
         request: Request<Incoming>,
     ) -> Result<Response<Incoming>, ProxyError> {
         let (mut head, body) = request.into_parts();
+        let is_ruled = governs(&proxy.rules, &origin.target)?;
+        // An origin that leaves a body unread would take it for a second request.
+        let is_last = is_ruled && !body.is_end_stream();
+        let body = match is_ruled {
+            true => screen(&proxy.rules, &origin.target, &mut head, body).await?,
+            false => body.into(),
+        };
         strip_hop_by_hop(&mut head.headers);
+        if is_last {
+            head.headers.insert(CONNECTION, HeaderValue::from_static("close"));
+        }
         let mut credentials = Vec::new();
         for secret in &proxy.secrets {
             if secret.insert(&mut head.headers, &head.method, &origin.target, origin.tls)? {
@@ -91,7 +102,11 @@ impl Forwarder {
 
         connection.address_to_origin(&mut head)?;
         let response = connection.sender.send_request(Request::from_parts(head, body)).await;
+        self.0.take_if(|_| is_last);
         let mut response = response.map_err(|cause| origin.failed(cause))?;
+        if is_ruled && response.status() == StatusCode::SWITCHING_PROTOCOLS {
+            return Err(RuleRefusal::Upgrade.into());
+        }
         *response.version_mut() = Version::HTTP_11;
         strip_hop_by_hop(response.headers_mut());
         for secret in proxy.secrets.iter().filter(|secret| secret.is_for(&origin.target)) {
@@ -110,7 +125,7 @@ impl Forwarder {
 impl OriginConnection {
     async fn open(proxy: &Proxy, origin: &Origin) -> Result<Self, ProxyError> {
         let traffic = if origin.tls { Traffic::Tunnel } else { Traffic::PlainHttp };
-        let connection = proxy.connector.connect(&origin.target, traffic).await?;
+        let (connection, _) = proxy.connect(&origin.target, traffic).await?;
         let mut stream = connection.stream;
         if origin.tls {
             stream = proxy.connector.tls.secure(stream, &origin.target).await?;

@@ -2,10 +2,12 @@
 #![allow(clippy::unwrap_used)]
 
 use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
 
 use hyper_util::client::proxy::matcher::Matcher;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
+use super::proxy::Proxy;
 use super::stand_in::{API, SECRET, StandIn, connect};
 use crate::policy::hosts::{Host, HostPattern, Target};
 
@@ -43,8 +45,6 @@ pub(crate) fn hosts(data: &[u8]) {
 /// Sends `data` to the proxy's port. Only allowed names may be looked up, only their public
 /// addresses dialled, and the secret may go nowhere but to its host, over TLS.
 pub(crate) fn proxy(data: &[u8]) {
-    /// Everything is in memory on one thread, so this many turns finish what can be finished.
-    const TURNS: usize = 200;
     const PUBLIC: [u8; 4] = [93, 184, 216, 34];
     const LISTED: ([u8; 4], u16) = ([127, 0, 0, 1], 8080);
 
@@ -54,23 +54,7 @@ pub(crate) fn proxy(data: &[u8]) {
     });
     let allow = ["example.org", "*.example.com", "127.0.0.1:8080"];
     let proxy = network.proxy(&allow, Matcher::builder().build());
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build();
-    let mut replies = Vec::new();
-    runtime.unwrap().block_on(async {
-        let (mut client, serving) = connect(&proxy);
-        let talk = async {
-            client.write_all(data).await?;
-            client.read_to_end(&mut replies).await
-        };
-        let turns = async {
-            for _ in 0..TURNS {
-                tokio::task::yield_now().await;
-            }
-        };
-        tokio::select! { biased; _ = talk => {}, () = turns => {} }
-        serving.abort();
-        assert!(!serving.await.is_err_and(|error| error.is_panic()));
-    });
+    let replies = converse(&proxy, data);
 
     let seen = network.seen();
     for name in &seen.lookups {
@@ -84,4 +68,29 @@ pub(crate) fn proxy(data: &[u8]) {
             assert!(*tls && head.to_lowercase().contains(&format!("\r\nhost: {API}\r\n")));
         }
     }
+}
+
+/// Sends `data` to the proxy's port, and gives the replies.
+pub(super) fn converse(proxy: &Arc<Proxy>, data: &[u8]) -> Vec<u8> {
+    /// Everything is in memory on one thread, so this many turns finish what can be finished.
+    const TURNS: usize = 200;
+
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build();
+    let mut replies = Vec::new();
+    runtime.unwrap().block_on(async {
+        let (mut client, serving) = connect(proxy);
+        let talk = async {
+            client.write_all(data).await?;
+            client.read_to_end(&mut replies).await
+        };
+        let turns = async {
+            for _ in 0..TURNS {
+                tokio::task::yield_now().await;
+            }
+        };
+        tokio::select! { biased; _ = talk => {}, () = turns => {} }
+        serving.abort();
+        assert!(!serving.await.is_err_and(|error| error.is_panic()));
+    });
+    replies
 }

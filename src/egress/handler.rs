@@ -26,6 +26,7 @@ use super::error::{ProxyError, Refusal};
 use super::forward::{Forwarder, Origin};
 use super::proxy::Proxy;
 use super::report::Reporter;
+use super::rules::RuleRefusal;
 use super::transport::{Stream, tunnel, undelayed, within};
 use super::upstream::Traffic;
 use crate::policy::hosts::{Host, Target};
@@ -87,7 +88,7 @@ impl Handler {
         if known_addresses(&localhost).is_some_and(|known| known.iter().any(is_target)) {
             names.push(localhost);
         }
-        if names.iter().any(|name| self.proxy.has_secret_for(name)) {
+        if names.iter().any(|name| self.proxy.reads(name)) {
             return finish(self.intercept(undelayed(client)?, &names).await?).await;
         }
         // HTTP proxies commonly refuse CONNECT to port 80, and expect the requests themselves.
@@ -96,7 +97,10 @@ impl Handler {
             return finish(self.serve_http(undelayed(client)?, addressing).await?).await;
         }
         match self.open_tunnel(&target).await {
-            Ok(origin) => finish(Some((undelayed(client)?, Upgrade::Tunnel(origin)))).await,
+            Ok(Upgrade::Intercept(_)) => {
+                finish(self.intercept(undelayed(client)?, &names).await?).await
+            }
+            Ok(tunnel) => finish(Some((undelayed(client)?, tunnel))).await,
             Err(failure) => self.reset(client, &target, &failure),
         }
     }
@@ -112,7 +116,7 @@ impl Handler {
         client.set_zero_linger()
     }
 
-    /// Answers in the name of a credential's host: over TLS, if the client begins a handshake.
+    /// Answers in the name of a host whose requests are read: over TLS, if the client begins a handshake.
     async fn intercept(
         &self,
         client: Stream,
@@ -191,12 +195,7 @@ impl Handler {
         }
         let client = hyper::upgrade::on(&mut request);
         if request.method() == Method::CONNECT {
-            let upgrade = if self.proxy.has_secret_for(target) {
-                Upgrade::Intercept(target.clone())
-            } else {
-                Upgrade::Tunnel(self.open_tunnel(target).await?)
-            };
-            state.upgrade = Some((client, upgrade));
+            state.upgrade = Some((client, self.open_tunnel(target).await?));
             return Ok(Response::new(Either::Right(Full::default())));
         }
         let mut response =
@@ -207,10 +206,15 @@ impl Handler {
         Ok(response.map(Either::Left))
     }
 
-    async fn open_tunnel(&self, target: &Target) -> Result<Stream, ProxyError> {
-        let connection = self.proxy.connector.connect(target, Traffic::Tunnel).await?;
-        self.reporter.connected(target, connection.address, &[]);
-        Ok(connection.stream)
+    /// Or says that the stream has to be read instead.
+    async fn open_tunnel(&self, target: &Target) -> Result<Upgrade, ProxyError> {
+        if !self.proxy.reads(target)
+            && let (connection, false) = self.proxy.connect(target, Traffic::Tunnel).await?
+        {
+            self.reporter.connected(target, connection.address, &[]);
+            return Ok(Upgrade::Tunnel(connection.stream));
+        }
+        Ok(Upgrade::Intercept(target.clone()))
     }
 }
 
@@ -254,6 +258,13 @@ fn origin_by_name(
 
 /// The cause goes into the status line too, which is all that most clients show of a CONNECT.
 fn explanation(failure: &ProxyError) -> Reply {
+    if let ProxyError::Rule(RuleRefusal::Push { report: Some(report), .. }) = failure {
+        // Git shows neither of a push, but it does show a refusal in its own protocol.
+        let mut reply = Response::new(Either::Right(Full::from(report.clone())));
+        let result = HeaderValue::from_static("application/x-git-receive-pack-result");
+        reply.headers_mut().insert(CONTENT_TYPE, result);
+        return reply;
+    }
     let text = format!("playground: {failure}");
     let mut reply = Response::new(Either::Right(Full::from(format!("{text}\n"))));
     *reply.status_mut() = failure.status();

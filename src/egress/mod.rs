@@ -2,7 +2,8 @@
 //!
 //! A connection passes three checks, in this order: its host is in `network.allow`
 //! (`handler`); the host's address is public or listed (`connector`); and, if a secret goes with
-//! it, the origin proves its name over TLS (`forward`). Nothing here knows of namespaces: it works
+//! it, the origin proves its name over TLS (`forward`). A host that has `rules` gets only the
+//! requests that they permit. Nothing here knows of namespaces: it works
 //! on the sockets that `sandbox::proxy` hands it. A program that ignores the proxy variables
 //! arrives by way of `resolver`, and passes the same checks.
 #![forbid(unsafe_code)]
@@ -19,12 +20,21 @@ mod fetch;
 mod forward;
 #[cfg(any(test, feature = "fuzzing"))]
 pub(crate) mod fuzz;
+#[cfg(any(test, feature = "fuzzing"))]
+pub(crate) mod fuzz_rules;
+#[cfg(any(test, feature = "fuzzing"))]
+pub(crate) mod fuzz_wire;
+pub(crate) mod git_remotes;
 mod handler;
 mod listen;
 mod proxy;
 mod publish;
 mod report;
 mod resolver;
+#[cfg(test)]
+mod rule_tests;
+pub(crate) mod rules;
+mod shared_address;
 mod socks;
 #[cfg(any(test, feature = "fuzzing"))]
 mod stand_in;

@@ -3,17 +3,23 @@
 use super::authority::CertificateAuthority;
 use super::connector::Connector;
 use super::credentials::Secret;
+use super::rules::RuledAddresses;
 use crate::policy::hosts::{HostPattern, Target};
+use crate::policy::request_rule::RequestRule;
 
 pub(crate) struct Proxy {
     pub(super) allow: Vec<HostPattern>,
     pub(super) connector: Connector,
     pub(super) secrets: Vec<Secret>,
+    pub(super) rules: Vec<RequestRule>,
+    pub(super) ruled_addresses: RuledAddresses,
     pub(crate) authority: CertificateAuthority,
 }
 
 impl Proxy {
-    pub(super) fn has_secret_for(&self, target: &Target) -> bool {
+    /// Whether the proxy must see each request to `target`, which therefore gets no tunnel.
+    pub(super) fn reads(&self, target: &Target) -> bool {
         self.secrets.iter().any(|secret| secret.is_for(target))
+            || self.rules.iter().any(|rule| rule.is_for(target))
     }
 }

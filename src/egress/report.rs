@@ -45,6 +45,7 @@ fn reason(failure: &ProxyError) -> &'static str {
             Refusal::ForeignHost(_) | Refusal::Cleartext { .. } | Refusal::Trace,
         ) => "credential_withheld",
         ProxyError::Refused(Refusal::TooManyConnections(_)) => "limit",
+        ProxyError::Rule(_) => "request_not_allowed",
         ProxyError::Tls { .. } => "origin_not_verified",
         ProxyError::Refused(Refusal::NeedsProxyVariables { .. })
         | ProxyError::Resolve { .. }

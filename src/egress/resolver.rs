@@ -71,7 +71,12 @@ impl Resolver {
     }
 
     /// Nothing, for what is not a query with one question (RFC 1035, section 4.1).
-    fn answer(&self, query: &[u8], allow: &[HostPattern], reporter: &Reporter) -> Option<Vec<u8>> {
+    pub(super) fn answer(
+        &self,
+        query: &[u8],
+        allow: &[HostPattern],
+        reporter: &Reporter,
+    ) -> Option<Vec<u8>> {
         let (name, question) = read_question(query)?;
         let wants_address = question.ends_with(&TYPE_A);
         // The same id. A response, with recursion available; one question, and no answer yet.

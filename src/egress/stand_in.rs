@@ -56,14 +56,24 @@ impl StandIn {
 
     /// A proxy on this network, with [`SECRET`] as `TOKEN` for [`API`].
     pub(super) fn proxy(self: &Arc<Self>, allow: &[&str], upstream: Matcher) -> Arc<Proxy> {
+        Arc::new(self.proxy_without_rules(allow, upstream))
+    }
+
+    pub(super) fn proxy_without_rules(
+        self: &Arc<Self>,
+        allow: &[&str],
+        upstream: Matcher,
+    ) -> Proxy {
         let allow: Vec<HostPattern> = allow.iter().map(|entry| entry.parse().unwrap()).collect();
         let tls = TlsClient::new(&[ORIGIN_AUTHORITY.certificate().clone()]);
-        Arc::new(Proxy {
+        Proxy {
             connector: Connector::new(self.clone(), allow.clone(), upstream, tls),
             allow,
             secrets: vec![Secret::new(API.parse().unwrap(), "TOKEN", SECRET.as_bytes()).unwrap()],
+            rules: Vec::new(),
+            ruled_addresses: Default::default(),
             authority: CertificateAuthority::generate().unwrap(),
-        })
+        }
     }
 }
 
@@ -103,11 +113,17 @@ async fn origin(stream: Stream, seen: Arc<Mutex<Observed>>) -> io::Result<()> {
         let reply = match head.split(' ').take(2).collect::<Vec<_>>()[..] {
             ["CONNECT", _] => "HTTP/1.1 200 OK\r\n\r\n".to_owned(),
             [_, "/moved"] => "HTTP/1.1 302 Found\r\nLocation: /\r\n\r\n".to_owned(),
-            [_, "/socket"] => "HTTP/1.1 101 Switching\r\nUpgrade: websocket\r\n\r\n".to_owned(),
+            [_, "/socket" | "/open/socket"] => {
+                "HTTP/1.1 101 Switching\r\nUpgrade: websocket\r\n\r\n".to_owned()
+            }
             _ => format!("HTTP/1.1 200 OK\r\n{echo}\r\nContent-Length: 5\r\n\r\nhello"),
         };
+        let is_last = head.to_lowercase().contains("\r\nconnection: close\r\n");
         seen.lock().unwrap().heads.push((head, tls));
         stream.write_all(reply.as_bytes()).await?;
+        if is_last {
+            return tokio::io::copy(&mut stream, &mut tokio::io::sink()).await.map(drop);
+        }
     }
 }
 
@@ -124,10 +140,11 @@ pub(super) async fn read_head(stream: &mut BufReader<Stream>) -> io::Result<Stri
 /// A session's connection to the proxy's port, and the task that serves it.
 pub(super) fn connect(proxy: &Arc<Proxy>) -> (Stream, tokio::task::JoinHandle<io::Result<()>>) {
     let (one, other) = tokio::io::duplex(BUFFER);
-    let handler = Handler {
-        proxy: proxy.clone(),
-        reporter: Arc::new(Reporter { audit: Log::disabled(), notify: Box::new(|_| ()) }),
-    };
+    let handler = Handler { proxy: proxy.clone(), reporter: Arc::new(reporter()) };
     let serving = async move { handler.serve_proxy(Box::new(other)).await };
     (Box::new(one), tokio::spawn(serving))
+}
+
+pub(super) fn reporter() -> Reporter {
+    Reporter { audit: Log::disabled(), notify: Box::new(|_| ()) }
 }

@@ -61,3 +61,13 @@ pub fn hosts(input: &[u8]) {
 pub fn proxy(input: &[u8]) {
     crate::egress::fuzz::proxy(input);
 }
+
+pub fn rules(input: &[u8]) {
+    crate::egress::fuzz_rules::requests(input);
+    crate::egress::fuzz_rules::push(input);
+}
+
+pub fn wire(input: &[u8]) {
+    crate::egress::fuzz_wire::dns(input);
+    crate::egress::fuzz_wire::socks(input);
+}

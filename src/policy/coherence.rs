@@ -36,6 +36,7 @@ fn problem_with(policy: &Policy, key: &'static str, file: &str) -> Option<Proble
         "limits.job_output" => too_small(policy.limits.job_output),
         "shell.env" | "shell.pass_env" => variable_twice(policy),
         "network.credentials" => variable_twice(policy).or_else(|| unreachable(&policy.network)),
+        "network.rules" => rule_without_host(&policy.network),
         "network.allow" | "network.publish" => loopback_conflict(&policy.network),
         _ => None,
     };
@@ -118,6 +119,12 @@ fn unreachable(network: &Network) -> Option<Problem> {
     let host = hosts.find(|host| !network.allow.iter().any(|allowed| allowed.covers(host)))?;
     let host = host.to_string();
     Some(Problem::CredentialUnreachable { host })
+}
+
+fn rule_without_host(network: &Network) -> Option<Problem> {
+    let mut hosts = network.rules.iter().map(|rule| &rule.host);
+    let host = hosts.find(|host| !network.allow.iter().any(|allowed| allowed.covers(host)))?;
+    Some(Problem::RuleUnreachable { host: host.to_string() })
 }
 
 fn loopback_conflict(network: &Network) -> Option<Problem> {

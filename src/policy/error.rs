@@ -89,6 +89,8 @@ pub(crate) enum Problem {
     VariableTwice { name: String, key: &'static str, other: &'static str },
     #[error("the credential for {host:?} has no effect; add that host to `network.allow`")]
     CredentialUnreachable { host: String },
+    #[error("the rule for {host:?} has no effect; add that host to `network.allow`")]
+    RuleUnreachable { host: String },
     #[error(
         "port {port} is both published from the session and allowed on the host's loopback; keep one"
     )]

@@ -138,6 +138,18 @@ impl HostPattern {
         self.hosts.include(host)
     }
 
+    pub(crate) fn has_port(&self, port: u16) -> bool {
+        self.ports.include(port)
+    }
+
+    /// The one host that this spells out.
+    pub(crate) fn host(&self) -> Option<&Host> {
+        match &self.hosts {
+            Hosts::One(host) => Some(host),
+            Hosts::Every | Hosts::Beneath(_) => None,
+        }
+    }
+
     /// Whether everything that `other` matches, this matches too.
     pub(crate) fn covers(&self, other: &Self) -> bool {
         let hosts = match (&self.hosts, &other.hosts) {

@@ -52,11 +52,20 @@ impl Identity {
                 "files.read_only" | "shell.enabled" | "shell.toolchains" => {
                     are_among(earlier, self, &[key])
                 }
+                // A host's first rule narrows what it gets, and each further one widens that.
+                "network.rules" => {
+                    let (now, before) = (self.entries(key), earlier.entries(key));
+                    let is_still_ruled =
+                        |old: &Value| now.iter().any(|it| it["host"] == old["host"]);
+                    before.is_empty()
+                        || (are_among(self, earlier, &[key]) && before.iter().all(is_still_ruled))
+                }
                 "shell.read" => are_among(self, earlier, &[key, "shell.write"]),
                 // Their defaults grant the least.
                 "files.unprotect"
                 | "shell.isolation"
                 | "shell.write"
+                | "shell.devices"
                 | "shell.pass_env"
                 | "shell.env"
                 | "files.ask"

@@ -49,6 +49,7 @@ pub(super) static KEYS: &[Key] = &[
     key("shell.toolchains", |p| &mut p.shell.toolchains, "Show the user's toolchains and package stores. The host's never change."),
     key("shell.read", |p| &mut p.shell.read, "More host paths that the shell may read."),
     key("shell.write", |p| &mut p.shell.write, "More host paths that the shell may change."),
+    key("shell.devices", |p| &mut p.shell.devices, "Devices under /dev that a session may use, as globs."),
     key("shell.pass_env", |p| &mut p.shell.pass_env, "The server's variables that a session gets."),
     key("shell.env", |p| &mut p.shell.env, "Variables to set in each session."),
 
@@ -56,6 +57,7 @@ pub(super) static KEYS: &[Key] = &[
     key("network.ask", |p| &mut p.network.ask, "Hosts that the user is asked for, in the syntax of allow."),
     key("network.publish", |p| &mut p.network.publish, "A session's ports to offer on the host's loopback."),
     key("network.credentials", |p| &mut p.network.credentials, "The server's variables that the proxy sends to one host; a session sees a placeholder."),
+    key("network.rules", |p| &mut p.network.rules, "A host that has rules gets only the methods, paths and pushes that one of them permits."),
 
     key("limits.memory", |p| &mut p.limits.memory, "Memory of all sessions together."),
     key("limits.processes", |p| &mut p.limits.processes, "Processes and threads of all sessions together."),

@@ -3,12 +3,14 @@
 
 pub(crate) mod ambient;
 mod coherence;
+mod device;
 mod error;
 mod first_release;
 pub(crate) mod hosts;
 mod identity;
 mod keys;
 mod pattern;
+pub(crate) mod request_rule;
 mod resolve;
 mod rules;
 mod setting;
@@ -18,7 +20,9 @@ mod source;
 mod tables;
 #[cfg(test)]
 mod tests;
+pub(crate) mod url_path;
 
+pub(crate) use device::DevicePattern;
 pub(crate) use error::Location;
 pub use error::PolicyError;
 use error::Problem;

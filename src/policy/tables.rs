@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::hosts::HostPattern;
-use super::{Identity, Patterns, Rules};
+use super::request_rule::RequestRule;
+use super::{DevicePattern, Identity, Patterns, Rules};
 
 const KIB: u64 = 1 << 10;
 const MIB: u64 = 1 << 20;
@@ -78,6 +79,7 @@ pub(crate) struct Shell {
     pub(crate) toolchains: bool,
     pub(crate) read: Vec<PathBuf>,
     pub(crate) write: Vec<PathBuf>,
+    pub(crate) devices: Vec<DevicePattern>,
     pub(crate) pass_env: Vec<String>,
     pub(crate) env: BTreeMap<String, String>,
 }
@@ -90,6 +92,7 @@ impl Default for Shell {
             toolchains: true,
             read: Vec::new(),
             write: Vec::new(),
+            devices: Vec::new(),
             pass_env: Vec::new(),
             env: BTreeMap::new(),
         }
@@ -112,7 +115,7 @@ impl Shell {
 /// The warning for one of [`Shell::ungranted`].
 #[derive(Debug, thiserror::Error)]
 #[error(
-    "{0:?} in `shell.read` or `shell.write` grants nothing: a session has its own /dev, without the host's devices"
+    "{0:?} in `shell.read` or `shell.write` grants nothing: a session has its own /dev; name a device in `shell.devices`"
 )]
 pub(crate) struct DeviceGrant<'a>(pub(crate) &'a Path);
 
@@ -141,6 +144,7 @@ pub(crate) struct Network {
     pub(crate) ask: Vec<HostPattern>,
     pub(crate) publish: Vec<u16>,
     pub(crate) credentials: Vec<Credential>,
+    pub(crate) rules: Vec<RequestRule>,
 }
 
 /// The server's variable `env`, which the proxy sends to `host` in place of a placeholder.

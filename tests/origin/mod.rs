@@ -131,7 +131,7 @@ impl Origin {
 }
 
 #[expect(deprecated, reason = "the same provider as the product's")]
-fn certify() -> (String, ServerConfig) {
+pub fn certify() -> (String, ServerConfig) {
     let mut params = CertificateParams::default();
     params.distinguished_name.push(DnType::CommonName, "test authority");
     params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);

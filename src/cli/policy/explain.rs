@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
+use super::explain_request::{self, Asked};
 use crate::egress;
 use crate::policy::hosts::{HostPattern, Target};
 use crate::policy::{Isolation, Policy, Rule, RuleKind};
@@ -31,12 +32,16 @@ struct Explanation {
 
 pub(super) fn explain(
     subject: &OsStr,
+    method: Option<&str>,
     policy: &Policy,
     root: anyhow::Result<Root>,
     json: bool,
 ) -> anyhow::Result<String> {
     let path = Path::new(subject);
-    let explanation = match (subject.to_str().and_then(as_host), root) {
+    let asked = Asked::parse(subject.to_str().unwrap_or_default(), method)?;
+    let of_host =
+        |target: &Target, policy| under_rules(of_host(target, policy), target, &asked, policy);
+    let explanation = match (as_host(asked.address), root) {
         (None, root) => of_path(path, policy, &root?)?,
         (Some(target), Ok(root)) if !subject.as_encoded_bytes().contains(&b':') => {
             let (as_host, as_path) = (of_host(&target, policy), of_path(path, policy, &root)?);
@@ -90,6 +95,21 @@ fn of_host(target: &Target, policy: &Policy) -> Explanation {
         source: None,
         effect,
         as_path: None,
+    }
+}
+
+/// For a host that is allowed, `network.rules` has the last word.
+fn under_rules(host: Explanation, target: &Target, asked: &Asked, policy: &Policy) -> Explanation {
+    match explain_request::judge(&policy.network.rules, target, asked) {
+        Some(judged) if host.verdict == "allowed" => Explanation {
+            verdict: if judged.rule.is_some() { "allowed" } else { "refused" },
+            key: Some("network.rules"),
+            pattern: judged.rule.map(|rule| rule.host.to_string()),
+            effect: judged.rule.map_or_else(String::new, |_| format!("{} ", host.effect))
+                + &judged.effect,
+            ..host
+        },
+        _ => host,
     }
 }
 

@@ -1,6 +1,7 @@
 //! `playground policy`.
 
 mod explain;
+mod explain_request;
 mod warnings;
 
 use std::ffi::OsString;
@@ -53,15 +54,19 @@ Examples:
 Examples:
   playground policy show --policy strict")]
     Show,
-    /// Say which rule decides about a path or a host
+    /// Say which rule decides about a path, a host or a request
     #[command(after_help = "\
 Examples:
   playground policy explain .git/config
-  playground policy explain example.org:443 --policy team.toml")]
+  playground policy explain example.org:443 --policy team.toml
+  playground policy explain --method POST https://example.org/v1/items --policy team.toml")]
     Explain {
         /// A path as a tool would get it, or HOST, HOST:PORT or a URL
         #[arg(value_name = "PATH_OR_HOST")]
         subject: OsString,
+        /// The method of the request to that URL [default: GET]
+        #[arg(long, short = 'X', value_name = "METHOD")]
+        method: Option<String>,
     },
     /// Print the JSON Schema of the format
     #[command(after_help = "\
@@ -77,10 +82,10 @@ pub(super) fn run(Args { action, root: dirs }: Args, common: &Common) -> anyhow:
         Action::Check { file } => return check(chosen(file), &dirs, common),
         Action::Show if common.json => format!("{:#}\n", with_context(&chosen(None)?, &dirs)?),
         Action::Show => chosen(None)?.to_toml(),
-        Action::Explain { subject } => {
+        Action::Explain { subject, method } => {
             let policy = chosen(None)?;
             let root = open_root(&policy, &dirs, common);
-            explain::explain(&subject, &policy, root, common.json)?
+            explain::explain(&subject, method.as_deref(), &policy, root, common.json)?
         }
         Action::Schema => format!("{:#}\n", Policy::schema()),
     };

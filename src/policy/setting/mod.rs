@@ -3,6 +3,7 @@
 mod compound;
 mod item;
 mod merge;
+mod narrow;
 mod scalar;
 
 pub(super) use item::{Item, Written, unknown};

@@ -59,7 +59,7 @@ pub(crate) fn start(policy: &Policy, state: &Path) -> Result<Option<Egress>, San
 
     let (ready, _): (Ready, _) = channel::receive(&link).step("start the proxy")?;
     let certificate = CertificateDer::from(ready?);
-    if !network.credentials.is_empty() {
+    if !network.credentials.is_empty() || !network.rules.is_empty() {
         authorities.push(certificate);
     }
     Ok(Some(Egress {
