@@ -8,6 +8,7 @@ use super::scan::{Scan, ScanResult};
 use super::selection::Selection;
 use super::store::{CheckpointRecord, Store};
 use super::{CheckpointError, Checkpoints, Number, Observer, Omissions};
+use crate::root::escape;
 
 pub(crate) struct Created {
     pub(crate) record: CheckpointRecord,
@@ -46,18 +47,49 @@ impl Checkpoints {
         })
     }
 
+    /// Saves these true paths, and nothing below them that isn't among them. Also gives those that
+    /// it had to leave out, with the reasons.
+    pub(crate) fn save_exactly(
+        &self,
+        paths: Vec<PathBuf>,
+        label: &str,
+        observer: &dyn Observer,
+    ) -> Result<(Number, Vec<(PathBuf, String)>), CheckpointError> {
+        let selection = Selection::exactly(paths);
+        let exactly: Vec<String> = selection.paths().iter().map(|it| escape(it).into()).collect();
+        self.freeing_space_for(None, observer, |mut store| {
+            let snapshot = self.snapshot_of(&store, &selection, observer)?;
+            let last = selection.paths().last().cloned().unwrap_or_default();
+            let number = record(&mut store, &snapshot, Some(label.into()), true, Some(last)).number;
+            limit_newest_to(&mut store, &exactly);
+            store.commit_and_prune(&self.limits, None)?;
+            let left_out = snapshot.left_out.listed.into_iter();
+            Ok((number, left_out.map(|(path, why)| (path, why.to_string())).collect()))
+        })
+    }
+
     pub(super) fn snapshot(
         &self,
         store: &Store,
         scope: Option<&Path>,
         observer: &dyn Observer,
     ) -> Result<ScanResult, CheckpointError> {
+        self.snapshot_of(store, &Selection::of(scope), observer)
+    }
+
+    pub(super) fn snapshot_of(
+        &self,
+        store: &Store,
+        selection: &Selection,
+        observer: &dyn Observer,
+    ) -> Result<ScanResult, CheckpointError> {
+        let is_whole = selection.covers_all_below(Path::new("/"));
         Scan {
             checkpoints: self,
             objects: &store.objects,
             // The last copy of a file is never given up because its size and times look unchanged.
-            baseline: store.catalog.baseline().filter(|_| scope.is_none()),
-            selection: &Selection::of(scope),
+            baseline: store.catalog.baseline().filter(|_| is_whole),
+            selection,
             stores_files: true,
             observer,
         }
@@ -93,6 +125,7 @@ pub(super) fn record(
         label,
         automatic,
         scope,
+        exactly: Vec::new(),
         only_missing: false,
         files: snapshot.files,
         bytes: snapshot.bytes,
@@ -100,4 +133,11 @@ pub(super) fn record(
     };
     catalog.checkpoints.push(record.clone());
     record
+}
+
+/// Makes the checkpoint that was just recorded one of `exactly` these paths.
+pub(super) fn limit_newest_to(store: &mut Store, exactly: &[String]) {
+    if let Some(newest) = store.catalog.checkpoints.last_mut() {
+        newest.exactly = exactly.to_vec();
+    }
 }

@@ -3,12 +3,17 @@
 use std::path::{Component, Path, PathBuf};
 
 use super::error::{CheckpointError, MAX_PATHS};
+use super::store::CheckpointRecord;
 use crate::policy::RuleKind;
 use crate::root::{MAX_PATH_BYTES, PathError, Root, beneath, unescape};
 
 /// Absolute paths, each with all below it. No path at all selects everything.
 #[derive(Clone, Default)]
-pub(super) struct Selection(Vec<PathBuf>);
+pub(super) struct Selection {
+    paths: Vec<PathBuf>,
+    /// The paths are sorted, and each stands for itself alone, even a folder.
+    is_exact: bool,
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Relation {
@@ -20,7 +25,22 @@ pub(super) enum Relation {
 
 impl Selection {
     pub(super) fn of(scope: Option<&Path>) -> Self {
-        Self(scope.map(Path::to_owned).into_iter().collect())
+        Self { paths: scope.map(Path::to_owned).into_iter().collect(), is_exact: false }
+    }
+
+    pub(super) fn exactly(mut paths: Vec<PathBuf>) -> Self {
+        paths.sort_unstable();
+        Self { paths, is_exact: true }
+    }
+
+    /// All that `record` knows about.
+    pub(super) fn saved_by(record: &CheckpointRecord) -> Self {
+        match &record.exactly[..] {
+            [] => Self::of(record.scope.as_deref()),
+            paths => {
+                Self::exactly(paths.iter().map(|it| unescape(it).into_owned().into()).collect())
+            }
+        }
     }
 
     /// Reads `asked` as names in a checkpoint: a link that is on the way today is not followed.
@@ -30,7 +50,21 @@ impl Selection {
         }
         root.require_current()?;
         let paths = asked.iter().map(|asked| anchor(root, asked));
-        Ok(Self(paths.collect::<Result<_, _>>()?))
+        Ok(Self { paths: paths.collect::<Result<_, _>>()?, is_exact: false })
+    }
+
+    /// The part of this selection that `record` knows about.
+    pub(super) fn known_to(
+        &self,
+        root: &Root,
+        record: &CheckpointRecord,
+    ) -> Result<Self, CheckpointError> {
+        let mut saved = Self::saved_by(record);
+        if !saved.is_exact {
+            return self.within(root, record.scope.as_deref());
+        }
+        saved.paths.retain(|path| self.relation(path) == Relation::Selected);
+        Ok(saved)
     }
 
     /// The part of this selection that a checkpoint of `scope` knows about.
@@ -43,7 +77,7 @@ impl Selection {
             return Ok(self.clone());
         };
         let is_unrelated = |path: &&PathBuf| !path.starts_with(scope) && !scope.starts_with(path);
-        if let Some(path) = self.0.iter().find(is_unrelated) {
+        if let Some(path) = self.paths.iter().find(is_unrelated) {
             let [path, scope] = [path, scope].map(|it| root.shorten(it).to_owned());
             return Err(CheckpointError::OutOfScope { path, scope });
         }
@@ -54,11 +88,15 @@ impl Selection {
     }
 
     pub(super) fn paths(&self) -> &[PathBuf] {
-        &self.0
+        &self.paths
     }
 
     pub(super) fn relation(&self, path: &Path) -> Relation {
-        if self.0.is_empty() || self.0.iter().any(|it| beneath(path, it).is_some()) {
+        let is_selected = match self.is_exact {
+            true => self.first_from(path) == Some(path),
+            false => self.covers_all_below(path),
+        };
+        if is_selected {
             Relation::Selected
         } else if self.names(path) {
             Relation::Ancestor
@@ -69,7 +107,21 @@ impl Selection {
 
     /// Whether `path` itself, or something below it, is spelled out.
     pub(super) fn names(&self, path: &Path) -> bool {
-        self.0.iter().any(|it| beneath(it, path).is_some())
+        match self.is_exact {
+            true => self.first_from(path).is_some_and(|it| beneath(it, path).is_some()),
+            false => self.paths.iter().any(|it| beneath(it, path).is_some()),
+        }
+    }
+
+    pub(super) fn covers_all_below(&self, folder: &Path) -> bool {
+        let is_above = |it: &PathBuf| beneath(folder, it).is_some();
+        !self.is_exact && (self.paths.is_empty() || self.paths.iter().any(is_above))
+    }
+
+    /// Among sorted paths, what lies below one comes right after it.
+    fn first_from(&self, path: &Path) -> Option<&Path> {
+        let position = self.paths.partition_point(|it| it.as_path() < path);
+        self.paths.get(position).map(PathBuf::as_path)
     }
 }
 

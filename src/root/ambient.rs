@@ -1,12 +1,13 @@
 //! All that this module does by path, and the one way to change a root without asking the policy.
 
+use std::ffi::OsStr;
 use std::io;
 use std::os::unix::fs::MetadataExt as _;
 use std::path::{Path, PathBuf};
 
 use cap_std::fs::{Dir, MetadataExt as _};
 
-use super::Folder;
+use super::{Folder, Writable};
 
 /// Gives a folder's descriptor, through which anything in it can be changed, whatever the rules.
 ///
@@ -15,11 +16,16 @@ use super::Folder;
 /// which modules do.
 pub(crate) trait BypassPolicy {
     fn dir(&self) -> &Dir;
+    fn writable(&self, name: &OsStr) -> Writable;
 }
 
 impl BypassPolicy for Folder {
     fn dir(&self) -> &Dir {
         self.handle()
+    }
+
+    fn writable(&self, name: &OsStr) -> Writable {
+        Writable::unchecked(self, name, name.as_ref())
     }
 }
 

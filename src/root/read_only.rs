@@ -27,6 +27,14 @@ impl<F: Borrow<File>> ReadOnly<F> {
         self.0.borrow().read_exact_at(buffer, offset)
     }
 
+    /// Where the first hole from `offset` on ends, or `None` if no data follows.
+    pub(crate) fn next_data(&self, offset: u64) -> Option<u64> {
+        match rustix::fs::seek(self.0.borrow(), rustix::fs::SeekFrom::Data(offset)) {
+            Err(rustix::io::Errno::NXIO) => None,
+            found => Some(found.unwrap_or(offset)),
+        }
+    }
+
     /// Has the kernel copy up to `len` bytes from `offset`, with `copy_file_range` where it can.
     pub(crate) fn copy_to(&self, mut target: &File, offset: u64, len: u64) -> io::Result<u64> {
         let mut source: &File = self.0.borrow();

@@ -1,4 +1,5 @@
-//! Permission to change a name, as a type. This file alone makes one, after checking the policy.
+//! Permission to change a name, as a type. This file alone makes one: after checking the policy,
+//! or for the user, through [`super::BypassPolicy`].
 
 use std::ffi::OsStr;
 use std::io;
@@ -53,15 +54,8 @@ impl Root {
         kind: Kind,
         asked: &Path,
     ) -> Result<Writable, PathError> {
-        let place = Readable {
-            parent: parent.clone(),
-            name: name.to_owned(),
-            path: parent.path().join(name),
-            asked: asked.to_owned(),
-            metadata: parent.metadata(name).ok(),
-            folder_only: false,
-        };
-        self.permit_change(&place, kind).map(|()| Writable(place))
+        let place = Writable::unchecked(parent, name, asked);
+        self.permit_change(&place, kind).map(|()| place)
     }
 
     /// Fails unless the policy lets a `kind` of thing at `place` be made, changed or removed.
@@ -80,6 +74,17 @@ impl Root {
 }
 
 impl Writable {
+    pub(super) fn unchecked(parent: &Folder, name: &OsStr, asked: &Path) -> Self {
+        Self(Readable {
+            parent: parent.clone(),
+            name: name.to_owned(),
+            path: parent.path().join(name),
+            asked: asked.to_owned(),
+            metadata: parent.metadata(name).ok(),
+            folder_only: false,
+        })
+    }
+
     /// The folder that holds the name. A replacement is made here under a temporary name, and renamed.
     pub(crate) fn parent_dir(&self) -> &Dir {
         self.parent().handle()

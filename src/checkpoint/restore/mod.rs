@@ -9,12 +9,12 @@ use self::apply::Apply;
 pub(super) use self::apply::Restored;
 use self::moves::Moves;
 use super::compare::{Comparison, Damage, DiffStep};
-use super::create::record;
+use super::create::{limit_newest_to, record};
 use super::scan::ScanResult;
 use super::selection::Selection;
 use super::store::tree::{Node, Tree};
 use super::store::{CheckpointRecord, Store, Unfinished};
-use super::{CheckpointError, Checkpoints, Observer, Omissions};
+use super::{CheckpointError, Checkpoints, Number, Observer, Omissions};
 use crate::files::Progress;
 
 struct Restore<'a> {
@@ -45,6 +45,17 @@ impl Checkpoints {
         })
     }
 
+    /// Those of `numbers` that have been restored, as far as the list of checkpoints still shows it.
+    pub(crate) fn restored_of(
+        &self,
+        mut numbers: Vec<Number>,
+    ) -> Result<Vec<Number>, CheckpointError> {
+        let records = if numbers.is_empty() { Vec::new() } else { self.list()? };
+        let undos = || records.iter().filter(|it| it.automatic);
+        numbers.retain(|number| undos().any(|it| it.label == Some(undo_label(*number))));
+        Ok(numbers)
+    }
+
     fn restore_in(
         &self,
         mut store: Store,
@@ -58,7 +69,7 @@ impl Checkpoints {
         let restore = Restore {
             checkpoints: self,
             asked: paths,
-            selection: named.within(&self.root, target.scope.as_deref())?,
+            selection: named.known_to(&self.root, &target)?,
             named,
             before_attempt: attempt.and_then(|it| store.catalog.get(it.undo)).cloned(),
             target,
@@ -74,9 +85,10 @@ impl Checkpoints {
         };
 
         let checkpoint = restore.target.number;
-        let label = format!("before restoring {checkpoint}");
+        let label = undo_label(checkpoint);
         let undo =
             record(&mut store, &present, Some(label), true, restore.target.scope.clone()).number;
+        limit_newest_to(&mut store, &restore.target.exactly);
         store.catalog.unfinished = attempt.or(Some(Unfinished { checkpoint, undo }));
         store.commit()?;
 
@@ -109,11 +121,15 @@ impl Checkpoints {
     }
 }
 
+fn undo_label(restored: Number) -> String {
+    format!("before restoring {restored}")
+}
+
 impl Restore<'_> {
     /// Saves the present. Fails unless all that will be written, and all that will be lost, reads back.
     fn prepare(&self, store: &Store) -> Result<ScanResult, CheckpointError> {
-        let scope = self.target.scope.as_deref();
-        let present = self.checkpoints.snapshot(store, scope, self.observer)?;
+        let saved = Selection::saved_by(&self.target);
+        let present = self.checkpoints.snapshot_of(store, &saved, self.observer)?;
         let comparison = self.comparison(store, &present.trees);
         comparison.require(self.asked)?;
 

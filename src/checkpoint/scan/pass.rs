@@ -173,15 +173,22 @@ impl<'a> Pass<'a> {
         let selection = self.scan.selection;
         if names.len() > MAX_ENTRIES {
             return Err(EntryError::NotSaved(NotSaved::OutOfBounds));
-        } else if selection.relation(folder.path()) != Relation::Selected {
-            names.retain(|(name, _)| {
-                selection.relation(&folder.path().join(name)) != Relation::Unrelated
+        } else if !selection.covers_all_below(folder.path()) {
+            names.retain(|(name, kind)| {
+                // What a killed writer has left is cleared away here too, and is never saved.
+                self.is_leftover(folder, name, *kind)
+                    || selection.relation(&folder.path().join(name)) != Relation::Unrelated
             });
         }
         names.sort_unstable_by(|a, b| a.0.cmp(&b.0));
         // A name that is replaced while its folder is read can be seen twice.
         names.dedup_by(|a, b| a.0 == b.0);
         Ok(names)
+    }
+
+    fn is_leftover(&self, parent: &Folder, name: &OsStr, kind: Kind) -> bool {
+        let rule = || self.scan.checkpoints.root.rule_for(&parent.path().join(name), kind);
+        kind != Kind::Folder && is_interim(name) && rule().is_none()
     }
 
     fn count(&self, entries: &[TreeEntry]) {
@@ -210,7 +217,7 @@ impl<'a> Pass<'a> {
         if root.hiding(&path, kind.matches_as_folder()).is_some() {
             return Ok(Some(Node::LeftOut(NotSaved::Hidden)));
         }
-        if kind != Kind::Folder && is_interim(name) && root.rule_for(&path, kind).is_none() {
+        if self.is_leftover(parent, name, kind) {
             if self.scan.stores_files
                 && let Ok(file) = root.writable_in(parent, name, kind, &path)
             {

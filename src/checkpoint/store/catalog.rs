@@ -26,6 +26,10 @@ pub(crate) struct CheckpointRecord {
     /// The one absolute path that it covers, if it doesn't cover the whole of the roots.
     #[serde(with = "any_path")]
     pub(crate) scope: Option<PathBuf>,
+    /// Of a checkpoint of several paths: each of them, absolute and escaped. A folder stands for
+    /// itself alone. `scope` is then the last.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) exactly: Vec<String>,
     /// Of a deletion that left something. Restoring it must not take away what was left.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) only_missing: bool,
