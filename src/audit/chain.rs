@@ -34,11 +34,18 @@ impl Head {
     pub(crate) const EMPTY: Self = Self { seq: 0, hash: Hash::from_bytes([0; 32]) };
 }
 
+/// Whose record it is.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Origin<'a> {
+    pub(super) tenant: Option<&'a str>,
+    pub(super) root: Option<&'a str>,
+}
+
 /// A record that has no position in the chain yet. It is made before the log is locked.
 pub(crate) struct UnsealedRecord(Vec<u8>);
 
 impl UnsealedRecord {
-    pub(crate) fn new(pid: u32, tenant: Option<&str>, event: &Event<'_>) -> Self {
+    pub(crate) fn new(pid: u32, origin: Origin<'_>, event: &Event<'_>) -> Self {
         #[derive(Serialize)]
         struct Fields<'a> {
             time: String,
@@ -47,14 +54,17 @@ impl UnsealedRecord {
             tenant: Option<&'a str>,
             #[serde(flatten)]
             event: &'a Event<'a>,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            root: Option<&'a str>,
         }
         let now = SystemTime::now().max(SystemTime::UNIX_EPOCH);
-        let tenant = tenant.map(bounded);
+        let (tenant, root) = (origin.tenant.map(bounded), origin.root.map(bounded));
         let fields = Fields {
             time: humantime::format_rfc3339_micros(now).to_string(),
             pid,
             tenant: tenant.as_deref(),
             event,
+            root: root.as_deref(),
         };
         Self(serde_json::to_vec(&fields).expect("strings and numbers serialise"))
     }

@@ -32,6 +32,8 @@ pub(crate) enum Event<'a> {
         tool: &'a str,
         #[serde(serialize_with = "texts")]
         paths: &'a [&'a str],
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        dry_run: bool,
         ok: bool,
         micros: u64,
     },
@@ -52,6 +54,12 @@ pub(crate) enum Event<'a> {
         job: &'a str,
         exit_code: i32,
         timed_out: bool,
+    },
+    /// At its end, a server found these files to differ from its start, the checkpoint `since`.
+    Files {
+        since: &'a str,
+        #[serde(serialize_with = "texts")]
+        paths: &'a [String],
     },
     /// Something was refused. `reason` is the true one, whatever the agent was told.
     Refusal {

@@ -1,12 +1,14 @@
 //! The handle through which the rest of the program records events.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use super::Event;
+use super::chain::Origin;
 
 /// Where events go.
 pub(super) trait Sink: Send + Sync {
-    fn append(&self, tenant: Option<&str>, event: &Event<'_>);
+    fn append(&self, origin: Origin<'_>, event: &Event<'_>);
 }
 
 /// A handle on the audit log.
@@ -14,26 +16,35 @@ pub(super) trait Sink: Send + Sync {
 pub(crate) struct Log {
     sink: Option<Arc<dyn Sink>>,
     tenant: Option<Arc<str>>,
+    root: Option<Arc<str>>,
 }
 
 impl Log {
     pub(super) fn new(sink: Arc<dyn Sink>) -> Self {
-        Self { sink: Some(sink), tenant: None }
+        Self { sink: Some(sink), tenant: None, root: None }
     }
 
     /// A log that keeps nothing.
     pub(crate) fn disabled() -> Self {
-        Self { sink: None, tenant: None }
+        Self { sink: None, tenant: None, root: None }
     }
 
     /// The same log, with `tenant` in each record.
     pub(crate) fn for_tenant(&self, tenant: &str) -> Self {
-        Self { sink: self.sink.clone(), tenant: Some(tenant.into()) }
+        Self { tenant: Some(tenant.into()), ..self.clone() }
+    }
+
+    /// The same log, with a server's first `root` in each record.
+    pub(crate) fn for_root(&self, root: &Path) -> Self {
+        Self { root: Some(root.to_string_lossy().into()), ..self.clone() }
     }
 
     pub(crate) fn record(&self, event: Event<'_>) {
         if let Some(sink) = &self.sink {
-            sink.append(self.tenant.as_deref(), &event);
+            sink.append(
+                Origin { tenant: self.tenant.as_deref(), root: self.root.as_deref() },
+                &event,
+            );
         }
     }
 }

@@ -23,6 +23,18 @@ impl Record {
         self.0.get(field)?.as_str()
     }
 
+    pub(crate) fn texts(&self, field: &str) -> impl Iterator<Item = &str> {
+        self.0.get(field).and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str)
+    }
+
+    pub(crate) fn number(&self, field: &str) -> Option<i64> {
+        self.0.get(field)?.as_i64()
+    }
+
+    pub(crate) fn is_set(&self, field: &str) -> bool {
+        self.0.get(field) == Some(&Value::Bool(true))
+    }
+
     /// Names the tenant of a record from that tenant's own log, whatever the record claims.
     pub(crate) fn attribute_to(&mut self, tenant: &str) {
         self.0.insert("tenant".to_owned(), tenant.into());

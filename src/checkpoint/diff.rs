@@ -12,7 +12,7 @@ use super::selection::Selection;
 use super::store::tree::{ModeAndOwner, Node};
 use super::store::{Objects, Span, Store};
 use super::{CheckpointError, Checkpoints, Number, Observer, Omissions};
-use crate::files::shown;
+use crate::files::{shown, summary};
 use crate::git::ignore::IgnoreRules;
 use crate::root::{Lookup, Root};
 use crate::root::{escape, listed};
@@ -30,15 +30,15 @@ pub(crate) struct DiffOptions {
 }
 
 pub(crate) struct Diff {
-    pub(super) checkpoint: Number,
+    pub(crate) checkpoint: Number,
     pub(super) added: Paths,
     pub(super) changed: Paths,
     pub(super) removed: Paths,
     /// In none of those lists, nor in the patch.
-    pub(super) ignored: Folded,
+    pub(crate) ignored: Folded,
     pub(super) skipped: Omissions,
     /// A unified diff from the checkpoint to the present.
-    pub(super) patch: String,
+    pub(crate) patch: String,
     pub(super) is_patch_cut: bool,
 }
 
@@ -48,6 +48,45 @@ pub(super) struct Paths {
     pub(super) listed: Vec<String>,
     pub(super) count: u64,
     bytes: usize,
+}
+
+impl Diff {
+    /// The paths that were added, changed and removed.
+    pub(crate) fn lists(&self) -> [&[String]; 3] {
+        [&self.added.listed, &self.changed.listed, &self.removed.listed]
+    }
+
+    /// Such as `2 added, 1 removed, 30 ignored`. `None` if nothing differs.
+    pub(crate) fn tally(&self) -> Option<String> {
+        let tally = summary::tally([self.added.count, self.changed.count, self.removed.count]);
+        match (tally.is_empty(), self.ignored.total()) {
+            (true, 0) => None,
+            (false, 0) => Some(tally),
+            (true, ignored) => Some(format!("{ignored} ignored")),
+            (false, ignored) => Some(format!("{tally}, {ignored} ignored")),
+        }
+    }
+
+    /// What a reader of the lists and the patch would otherwise not know to be missing.
+    pub(crate) fn caveats(&self) -> Vec<String> {
+        let mut caveats = Vec::new();
+        if let Some((first, _)) = self.skipped.listed.first() {
+            let more = match self.skipped.count - 1 {
+                0 => String::new(),
+                more => format!(" and {more} more"),
+            };
+            caveats
+                .push(format!("Not compared, and left alone by the undo: {}{more}", listed(first)));
+        }
+        let is_cut = |paths: &Paths| paths.count > paths.listed.len() as u64;
+        if self.is_patch_cut || [&self.added, &self.changed, &self.removed].into_iter().any(is_cut)
+        {
+            caveats.push(
+                "There is more than can be shown. `checkpoint diff` takes single paths.".into(),
+            );
+        }
+        caveats
+    }
 }
 
 impl Checkpoints {

@@ -19,13 +19,16 @@ mod restore;
 mod saved;
 mod scan;
 mod selection;
+mod start;
 mod store;
 
 pub(crate) use self::checkpoints::Checkpoints;
-pub(crate) use self::diff::DiffOptions;
+pub(crate) use self::diff::{Diff, DiffOptions};
 pub(crate) use self::error::CheckpointError;
 pub(crate) use self::ignored::Folding;
 pub(crate) use self::number::Number;
 pub(crate) use self::observer::Observer;
 use self::omission::{Omissions, Reason};
 pub(crate) use self::report::CheckpointReport;
+pub(crate) use self::start::Reference;
+pub(crate) use self::store::servers::Presence;

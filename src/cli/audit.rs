@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::SystemTime;
 
@@ -9,19 +10,21 @@ use anyhow::{Context, ensure};
 use serde_json::{Value, json};
 
 use super::{Common, say};
-use crate::audit::Record;
 use crate::audit::storage;
 use crate::audit::storage::{Chain, Owner, Verdict};
+use crate::audit::{Record, RootsByProcess};
+use crate::files::shown;
+use crate::root::RealPath;
 use crate::state::State;
 
 const EXAMPLES: &str = "\
 Examples:
   playground audit show --event refusal --since 1h
-  playground audit show --grep .env --json
+  playground audit show --root . --grep .env --json
   playground audit verify --head HASH";
 
-const EVENTS: [&str; 8] =
-    ["start", "call", "command", "exit", "refusal", "connection", "gateway", "change"];
+const EVENTS: [&str; 9] =
+    ["start", "call", "command", "exit", "files", "refusal", "connection", "gateway", "change"];
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -57,6 +60,9 @@ The exit status is 0 if every log is intact, and one holds the given head.")]
 
 #[derive(clap::Args)]
 struct AuditFilter {
+    /// Only records of servers that were granted this directory, or one above it
+    #[arg(long, value_name = "DIR")]
+    root: Option<PathBuf>,
     /// Only events of these kinds
     #[arg(long, value_name = "KIND", value_delimiter = ',', value_parser = EVENTS)]
     event: Vec<String>,
@@ -100,7 +106,7 @@ impl AuditFilter {
     }
 }
 
-fn parse_time(text: &str) -> Result<SystemTime, &'static str> {
+pub(super) fn parse_time(text: &str) -> Result<SystemTime, &'static str> {
     let ago = humantime::parse_duration(text).ok();
     ago.and_then(|ago| SystemTime::now().checked_sub(ago))
         .or_else(|| humantime::parse_rfc3339_weak(text).ok())
@@ -119,12 +125,19 @@ pub(super) fn run(Args { action, tenant }: Args, common: &Common) -> anyhow::Res
             chains.retain(|it| {
                 !matches!(it.owner, Owner::Tenant(_)) || wanted.as_ref() == Some(&it.owner)
             });
-            if chains.is_empty() {
-                say(format_args!("There is no audit log in {} yet.", state.display()));
-            }
-            match show(&chains, &filter, &tenant, common.json) {
+            let folder = filter.root.as_deref().map(std::path::absolute).transpose()?;
+            let folder = folder.map(|folder| RealPath::of(&folder).real);
+            match show(&chains, &filter, folder.as_deref(), &tenant, common.json) {
+                Ok(0) if chains.is_empty() => {
+                    say(format_args!("There is no audit log in {} yet.", state.display()));
+                }
+                Ok(0) => {
+                    let of = folder.map(|it| format!(" of a root at or above {}", shown(&it)));
+                    let (of, state) = (of.unwrap_or_default(), state.display());
+                    say(format_args!("The audit log in {state} has no such record{of}."));
+                }
                 Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}
-                shown => shown.with_context(unreadable)?,
+                outcome => _ = outcome.with_context(unreadable)?,
             }
             Ok(ExitCode::SUCCESS)
         }
@@ -137,19 +150,25 @@ pub(super) fn run(Args { action, tenant }: Args, common: &Common) -> anyhow::Res
     }
 }
 
+/// Gives the number of records that passed.
 fn show(
     chains: &[Chain],
     filter: &AuditFilter,
+    folder: Option<&Path>,
     tenant: &Option<String>,
     json: bool,
-) -> io::Result<()> {
+) -> io::Result<u64> {
+    let (mut roots, mut count) = (RootsByProcess::default(), 0);
     let mut out = BufWriter::new(io::stdout().lock());
     let mut last = VecDeque::new();
-    for record in storage::merge(chains)? {
+    for record in storage::merge(chains, filter.since)? {
         let record = record?;
-        if !filter.admits(&record, tenant) {
+        let is_about =
+            |folder: &Path| roots.of(&record).iter().any(|root| folder.starts_with(root));
+        if !folder.is_none_or(is_about) || !filter.admits(&record, tenant) {
             continue;
         }
+        count += 1;
         let line = if json { record.to_json() } else { record.to_string() };
         match filter.last {
             None => writeln!(out, "{line}")?,
@@ -162,7 +181,7 @@ fn show(
         }
     }
     last.iter().try_for_each(|line| writeln!(out, "{line}"))?;
-    out.flush()
+    out.flush().map(|()| count)
 }
 
 fn verify(chains: &[Chain], kept: Option<blake3::Hash>, json: bool) -> anyhow::Result<ExitCode> {

@@ -7,11 +7,11 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc;
 use std::time::Duration;
 
-use super::Common;
-use super::patch;
+use super::{Common, patch, roots, say};
 use crate::checkpoint::{
     CheckpointError, CheckpointReport, Checkpoints, DiffOptions, Folding, Observer,
 };
+use crate::root::escape;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -30,7 +30,7 @@ const PROGRESS_INTERVAL: Duration = Duration::from_millis(200);
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(super) struct Args {
-    /// The directories, as `mcp` is given them [default: as for `mcp`]
+    /// The directories, as `mcp` is given them [default: those served at or above the current one]
     #[arg(long = "root", global = true, value_name = "DIR")]
     roots: Vec<PathBuf>,
     #[command(subcommand)]
@@ -84,12 +84,30 @@ Examples:
 struct CheckpointPaths {
     /// A checkpoint's id or label
     id: String,
-    /// Only these files or folders, relative to the first root. Name `.git` to include it
+    /// Only these files or folders, from the current directory if the roots were found above it, else from the first root. Name `.git` to include it
     paths: Vec<PathBuf>,
 }
 
-pub(super) fn run(Args { roots, action }: Args, common: &Common) -> anyhow::Result<ExitCode> {
-    let setup = common.setup_without_sessions(&common.find_roots(&roots)?)?;
+pub(super) fn run(
+    Args { roots: named, mut action }: Args,
+    common: &Common,
+) -> anyhow::Result<ExitCode> {
+    let dirs = common.find_roots(&named)?;
+    let setup = common.setup_without_sessions(&dirs)?;
+    let place = roots::place(&setup.root, &setup.state_path);
+    let here = std::env::current_dir().ok().filter(|here| here != setup.root.playground_root());
+    if let Some(here) = here.filter(|_| dirs != named) {
+        say(format_args!("playground: using the checkpoints of {place}"));
+        if let Action::Diff(target) | Action::Restore(target) = &mut action {
+            for path in target
+                .paths
+                .iter_mut()
+                .filter(|it| !it.starts_with("~") && !it.as_os_str().is_empty())
+            {
+                *path = PathBuf::from(&*escape(&here)).join(&path);
+            }
+        }
+    }
     let (is_terminal, shows_progress) = (io::stdout().is_terminal(), io::stderr().is_terminal());
     // An agent made these trees, so they are walked with no more authority than a provider has.
     setup.confine_provider()?;
@@ -116,7 +134,14 @@ pub(super) fn run(Args { roots, action }: Args, common: &Common) -> anyhow::Resu
                 counter,
             )?),
         })
+    });
+    let report = report.map_err(|error| match error {
+        CheckpointError::Unknown(_) => anyhow::anyhow!("{error}. Looked for {place}"),
+        error => error.into(),
     })?;
+    if report.summary == "No checkpoints.\n" {
+        say(format_args!("playground: looked for {place}"));
+    }
     match print(&report, common.json, is_terminal) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(ExitCode::SUCCESS),
@@ -138,7 +163,7 @@ fn print(report: &CheckpointReport, json: bool, is_terminal: bool) -> io::Result
 }
 
 #[derive(Default)]
-struct Counter(AtomicU64);
+pub(super) struct Counter(AtomicU64);
 
 impl Observer for Counter {
     /// An interrupt simply ends the process, which the store is made to survive.
@@ -152,7 +177,7 @@ impl Observer for Counter {
 }
 
 /// Counts files on a terminal's last line while `work` takes long.
-fn with_progress<T>(is_shown: bool, work: impl FnOnce(&Counter) -> T) -> T {
+pub(super) fn with_progress<T>(is_shown: bool, work: impl FnOnce(&Counter) -> T) -> T {
     let counter = &Counter::default();
     if !is_shown {
         return work(counter);

@@ -5,6 +5,7 @@
 mod ambient;
 mod answer;
 mod audit;
+mod changes;
 mod checkpoint;
 mod clean;
 mod common;
@@ -41,6 +42,7 @@ Examples:
   playground demo                  Take the tour
   playground mcp ~/project         Serve a directory to an MCP client
   playground run -- cargo test     Run one command in the same sandbox
+  playground changes               See what was done in this directory
   playground doctor                See what this host enforces
 
 PLAYGROUND_LOG=info shows each call and session on stderr; debug shows more.";
@@ -70,6 +72,8 @@ enum Subcommands {
     Policy(policy::Args),
     /// Read and verify the audit log
     Audit(audit::Args),
+    /// Show what an agent has changed, run and reached, and how to undo it
+    Changes(changes::Args),
     /// Mark a state, see what has changed since, and go back
     Checkpoint(checkpoint::Args),
     /// List the changes to protected files that wait for your answer
@@ -112,6 +116,7 @@ pub fn main() -> ExitCode {
         Subcommands::Doctor(args) => doctor::run(args, &common),
         Subcommands::Policy(args) => policy::run(args, &common),
         Subcommands::Audit(args) => audit::run(args, &common),
+        Subcommands::Changes(args) => changes::run(args, &common),
         Subcommands::Checkpoint(args) => checkpoint::run(args, &common),
         Subcommands::Requests(args) => requests::run(args, &common),
         Subcommands::Allow(args) => answer::run(args, Status::Allowed, &common),

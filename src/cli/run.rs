@@ -1,11 +1,14 @@
 //! `playground run`: one command, or an interactive shell, in the sandbox.
 
 use std::ffi::{OsStr, OsString};
+use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::Context;
 
+use super::changes::LastLine;
 use super::common::DraftFlag;
 use super::demo::DemoFlags;
 use super::{Common, ambient, runtime, say};
@@ -17,6 +20,8 @@ use crate::shell::{Audience, terminal};
 
 /// As for `env` and `timeout`: the failure is ours, not the command's.
 const COULD_NOT_RUN: u8 = 125;
+/// After this long, the user is told what the command waits for.
+const SLOW_START: Duration = Duration::from_secs(1);
 /// A shell's statuses for a program that can't be executed, and for one that isn't found.
 const NOT_A_PROGRAM: [u8; 2] = [126, 127];
 
@@ -94,7 +99,12 @@ pub(super) fn in_sandbox(setup: Setup, command: Vec<OsString>) -> anyhow::Result
 
 fn run_for(audience: Audience, setup: Setup, command: Vec<OsString>) -> anyhow::Result<ExitCode> {
     anyhow::ensure!(setup.policy.shell.enabled, "the policy has no shell (shell.enabled = false)");
-    let shown = command.join(" ".as_ref()).to_string_lossy().into_owned();
+    let shown = match command.is_empty() {
+        true => "(an interactive shell)".to_owned(),
+        false => command.join(" ".as_ref()).to_string_lossy().into_owned(),
+    };
+    let is_watched = matches!(audience, Audience::User) && std::io::stderr().is_terminal();
+    let last_line = is_watched.then(|| LastLine::new(&setup)).transpose()?;
     let here =
         std::env::current_dir().ok().filter(|here| setup.root.validate_path(here, ".").is_ok());
     let directory = here.map_or_else(|| setup.root.validate_path(".", ""), Ok)?;
@@ -105,16 +115,24 @@ fn run_for(audience: Audience, setup: Setup, command: Vec<OsString>) -> anyhow::
     if let Some(excess) = &excess {
         say(format_args!("playground: {excess}. This command can't write to any file."));
     }
-    let finished = runtime::block_on(terminal::run(
-        &sessions.context,
-        &shown,
-        directory,
-        excess.is_some(),
-        audience,
-    ))??;
+    let finished = runtime::block_on(async {
+        if let Some(watch) = &provider.watch
+            && tokio::time::timeout(SLOW_START, watch.before_command()).await.is_err()
+        {
+            if is_watched {
+                say("playground: saving the files as they are now (checkpoints.at_start)");
+            }
+            watch.before_command().await;
+        }
+        terminal::run(&sessions.context, &shown, directory, excess.is_some(), audience).await
+    })??;
     // A note can name a file of the agent's, which must not drive the terminal.
     for note in &finished.notes {
         say(format_args!("playground: {}", one_line(note)));
+    }
+    let diff = provider.watch.as_ref().and_then(|watch| watch.log_files(None));
+    if let Some((last_line, diff)) = last_line.zip(diff) {
+        say(format_args!("playground: {}", one_line(&last_line.of(&diff))));
     }
     Ok(finished.status.into())
 }

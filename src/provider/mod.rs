@@ -22,6 +22,7 @@ mod shell_tools;
 mod socket;
 pub(crate) mod stdio;
 mod tool;
+mod watch;
 
 pub(crate) use connection::OnEndOfInput;
 #[cfg(feature = "fuzzing")]

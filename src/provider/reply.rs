@@ -35,6 +35,15 @@ impl Reply {
     pub(crate) fn blocks(content: Vec<ContentBlock>, structured: Value) -> Self {
         Self { content, structured }
     }
+
+    /// Adds something that isn't the tool's own answer, to both halves.
+    pub(super) fn with_warning(mut self, warning: &str) -> Self {
+        self.content.push(ContentBlock::text(format!("[{warning}]")));
+        if let Value::Object(fields) = &mut self.structured {
+            fields.insert("warning".to_owned(), warning.into());
+        }
+        self
+    }
 }
 
 impl ToolError {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 
 use super::server::Server;
+use super::watch::Watch;
 use crate::draft::OpenDraft;
 use crate::files::Quota;
 use crate::sandbox::{LauncherProcess, SandboxError};
@@ -15,10 +16,15 @@ use crate::shell::Sessions;
 /// two seconds, and by then their ends must be in the log.
 const AFTER_SIGNAL: Duration = Duration::from_secs(1);
 
+/// How long an ending server may look for what its commands have changed.
+const FOR_LAST_LOOK: Duration = Duration::from_secs(1);
+
 /// Made by [`Provider::start`].
 pub(crate) struct Provider {
     pub(crate) server: Server,
     pub(crate) quota: Arc<Quota>,
+    /// `None` if nothing can be changed.
+    pub(crate) watch: Option<Arc<Watch>>,
     pub(super) shell: Option<(Arc<Sessions>, LauncherProcess)>,
     /// Holds its lock.
     pub(super) _draft: Option<OpenDraft>,
@@ -67,6 +73,9 @@ impl Provider {
         if let Some((sessions, launcher)) = &self.shell {
             sessions.shut_down().await;
             launcher.wait();
+        }
+        if let Some(watch) = &self.watch {
+            watch.log_files(Some(FOR_LAST_LOOK));
         }
     }
 }

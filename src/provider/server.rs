@@ -16,6 +16,7 @@ use tracing::Instrument;
 use super::call::Call;
 use super::reply::{self, Outcome, ToolError};
 use super::tool::Tool;
+use super::watch::Watch;
 use crate::audit::{Event, Log};
 use crate::policy::Limits;
 
@@ -35,11 +36,17 @@ pub(crate) struct Server {
     tools: Arc<[Tool]>,
     limits: Arc<Limits>,
     audit: Log,
+    watch: Option<Arc<Watch>>,
 }
 
 impl Server {
-    pub(super) fn new(tools: Vec<Tool>, limits: Limits, audit: Log) -> Self {
-        Self { tools: tools.into(), limits: limits.into(), audit }
+    pub(super) fn new(
+        tools: Vec<Tool>,
+        limits: Limits,
+        audit: Log,
+        watch: Option<Arc<Watch>>,
+    ) -> Self {
+        Self { tools: tools.into(), limits: limits.into(), audit, watch }
     }
 
     fn tool(&self, name: &str) -> Result<&Tool, ErrorData> {
@@ -99,12 +106,19 @@ impl ServerHandler for Server {
         let span = tracing::info_span!("call", tool = %tool.spec.name, id = ?format!("{:.64}", context.id.to_string()));
         let call = Call::new(context, &self.limits);
         let client = call.client();
-        let outcome = run_catching_panics(tool, call, arguments).instrument(span.clone()).await;
+        let dry_run = arguments.get("dryRun").is_some_and(|it| it == true) && tool.takes("dryRun");
+        let cancellation = call.cancellation().clone();
+        let running = run_catching_panics(tool, call, arguments).instrument(span.clone());
+        let outcome = match &self.watch {
+            Some(watch) => watch.around(tool.spec, &paths, dry_run, cancellation, running).await,
+            None => running.await,
+        };
         let (ok, micros) = (outcome.is_ok(), start.elapsed().as_micros() as u64);
         tracing::info!(parent: &span, ok, micros, path = ?format!("{:.256}", paths.first().map_or("", String::as_str)), "answered");
         self.audit.record(Event::Call {
             tool: tool.spec.name,
             paths: &paths.iter().map(String::as_str).collect::<Vec<_>>(),
+            dry_run,
             ok,
             micros,
         });

@@ -12,6 +12,7 @@ use super::path_locks::PathLocks;
 use super::running::Provider;
 use super::server::Server;
 use super::shell_tools::{self, ShellTools};
+use super::watch::Watch;
 use crate::approval::Queue;
 use crate::audit::{Event, Log};
 use crate::draft::{self, DraftError, DraftName, OpenDraft};
@@ -177,6 +178,13 @@ impl Provider {
                 ShellContext::new(launcher, policy.clone(), root.clone(), audit.clone(), git);
             (Sessions::new(context), process)
         });
+        let mut watch = None;
+        if logged_as.is_some() && !root.is_read_only() {
+            // A draft leaves the roots as they are, and has its own review.
+            let at_start = policy.checkpoints.at_start && draft.is_none();
+            let store = folder.child("checkpoints")?.dir;
+            watch = Some(Watch::begin(root.clone(), store, &policy, at_start, audit.clone()));
+        }
         let mut tools = Vec::new();
         if has_tools {
             let (locks, store) = (Arc::new(PathLocks::new()), folder.child("checkpoints")?.dir);
@@ -195,7 +203,8 @@ impl Provider {
             }
         }
         Ok(Self {
-            server: Server::new(tools, policy.limits.clone(), audit),
+            server: Server::new(tools, policy.limits.clone(), audit, watch.clone()),
+            watch,
             quota,
             shell,
             _draft: draft,
@@ -264,7 +273,7 @@ impl Setup {
         Ok(Self {
             folder: state.for_roots(&paths)?,
             home,
-            audit: state.audit_log(&policy)?,
+            audit: state.audit_log(&policy)?.for_root(root.playground_root()),
             requests: Queue::open(state, root.granted().map(Path::to_owned).collect())?,
             audit_folder: state.audit()?,
             state_path: state.path().to_owned(),

@@ -83,10 +83,15 @@ pub(crate) fn chains(state: &Path) -> io::Result<Vec<Chain>> {
 }
 
 /// The records of several chains, by time. A line that is no record is passed over with a warning.
-pub(crate) fn merge(chains: &[Chain]) -> io::Result<impl Iterator<Item = io::Result<Record>>> {
+///
+/// Of those before `since`, only each `start` is given. The others aren't even parsed.
+pub(crate) fn merge(
+    chains: &[Chain],
+    since: Option<SystemTime>,
+) -> io::Result<impl Iterator<Item = io::Result<Record>>> {
     let mut sources = Vec::new();
     for chain in chains {
-        sources.push(records(chain)?.peekable());
+        sources.push(records(chain, since)?.peekable());
     }
     Ok(std::iter::from_fn(move || {
         let time = |next: &io::Result<Record>| -> Option<SystemTime> { next.as_ref().ok()?.time() };
@@ -95,8 +100,14 @@ pub(crate) fn merge(chains: &[Chain]) -> io::Result<impl Iterator<Item = io::Res
     }))
 }
 
-fn records(chain: &Chain) -> io::Result<impl Iterator<Item = io::Result<Record>>> {
+fn records(
+    chain: &Chain,
+    since: Option<SystemTime>,
+) -> io::Result<impl Iterator<Item = io::Result<Record>>> {
     let parse = move |line: super::reader::Line| {
+        if since.is_some_and(|since| is_before(&line.bytes, since)) {
+            return None;
+        }
         let Some(mut record) = Record::parse(&line.bytes) else {
             let location = chain.path().join(line.location());
             tracing::warn!("{} is no record; run `playground audit verify`", location.display());
@@ -108,4 +119,15 @@ fn records(chain: &Chain) -> io::Result<impl Iterator<Item = io::Result<Record>>
         Some(record)
     };
     Ok(Lines::open(&chain.open()?)?.filter_map(move |line| line.map(parse).transpose()))
+}
+
+/// A quote inside a field is escaped, so no field's text can pass for these keys.
+fn is_before(line: &[u8], since: SystemTime) -> bool {
+    const KEY: &[u8] = b"\"time\":\"";
+    let time = || {
+        let rest = &line[memchr::memmem::find(line, KEY)? + KEY.len()..];
+        humantime::parse_rfc3339(str::from_utf8(&rest[..memchr::memchr(b'"', rest)?]).ok()?).ok()
+    };
+    time().is_some_and(|time| time < since)
+        && memchr::memmem::find(line, b"\"event\":\"start\"").is_none()
 }

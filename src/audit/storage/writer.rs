@@ -13,7 +13,7 @@ use rustix::fs::{FlockOperation, OFlags, flock};
 use rustix::io::Errno;
 
 use super::segments::{self, Rotation};
-use crate::audit::chain::{Head, UnsealedRecord};
+use crate::audit::chain::{Head, Origin, UnsealedRecord};
 use crate::audit::log::Sink;
 use crate::audit::{Event, Log};
 
@@ -50,9 +50,9 @@ struct OpenSegment {
 }
 
 impl Sink for Writer {
-    fn append(&self, tenant: Option<&str>, event: &Event<'_>) {
+    fn append(&self, origin: Origin<'_>, event: &Event<'_>) {
         let pid = std::process::id();
-        let record = UnsealedRecord::new(pid, tenant, event);
+        let record = UnsealedRecord::new(pid, origin, event);
         let mut process = self.process.lock();
         if process.pid != pid {
             match ProcessState::new(&self.dir) {
@@ -186,7 +186,7 @@ impl OpenSegment {
 
 fn notice(action: &'static str, count: u64, unit: &str) -> UnsealedRecord {
     let event = Event::Change { action, subject: &format!("{count} {unit}"), rule: None };
-    UnsealedRecord::new(std::process::id(), None, &event)
+    UnsealedRecord::new(std::process::id(), Origin::default(), &event)
 }
 
 fn lock(file: &File, timeout: Duration) -> io::Result<()> {

@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 use cap_std::fs::Dir;
 
 use super::disk::create_private;
-use super::{Catalog, Objects};
-use crate::checkpoint::{CheckpointError, Observer};
+use super::{Catalog, Objects, servers};
+use crate::checkpoint::{CheckpointError, Number, Observer};
 
 const LOCK_WAIT: Duration = Duration::from_mins(10);
 const LOCK_POLL: Duration = Duration::from_millis(5);
@@ -18,6 +18,8 @@ const LOCK_POLL: Duration = Duration::from_millis(5);
 pub(crate) struct Store {
     pub(crate) catalog: Catalog,
     pub(crate) objects: Objects,
+    /// Those of `checkpoints.at_start` that are not to be pruned.
+    pub(super) starts: Vec<Number>,
     /// Last, so that it outlasts the cleaning up of `objects`.
     _lock: File,
 }
@@ -39,7 +41,7 @@ impl Store {
         let objects = Objects::open(Arc::clone(dir))?;
         let is_lost = objects.size() < catalog.size;
         catalog.suspect |= is_lost || objects.packs().iter().any(|pack| pack.objects() == 0);
-        Ok(Self { catalog, objects, _lock: lock })
+        Ok(Self { catalog, objects, starts: servers::needed_starts(dir), _lock: lock })
     }
 
     /// Makes the added objects, and then the catalog, permanent.

@@ -12,6 +12,7 @@ mod objects;
 mod pack;
 mod prune;
 mod remove;
+pub(super) mod servers;
 mod span;
 pub(super) mod tree;
 

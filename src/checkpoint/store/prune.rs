@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::pack::{FULL_BYTES, Pack};
 use super::tree::{self, Node};
-use super::{Catalog, CheckpointRecord, Id, Objects, Store};
+use super::{CheckpointRecord, Id, Objects, Store};
 use crate::checkpoint::Number;
 use crate::policy::Checkpoints;
 
@@ -24,7 +24,7 @@ impl Store {
     ) -> io::Result<()> {
         let mut dropped = false;
         while self.catalog.checkpoints.len() > limits.keep
-            && let Some(position) = next_to_go(&self.catalog, pinned)
+            && let Some(position) = next_to_go(&self, pinned)
         {
             self.catalog.checkpoints.remove(position);
             dropped = true;
@@ -82,9 +82,8 @@ impl Store {
 
     /// Drops the oldest checkpoints until the objects of the rest take no more than `room`.
     fn fit(&mut self, room: u64, pinned: Option<Number>) -> io::Result<()> {
-        let catalog = &self.catalog;
         let (needed, spare): (Vec<_>, Vec<_>) =
-            catalog.checkpoints.iter().partition(|it| is_needed(catalog, it, pinned));
+            self.catalog.checkpoints.iter().partition(|it| is_needed(self, it, pinned));
         let mut marks = Marks::new(&self.objects);
         let mut kept = Vec::new();
         for (count, record) in needed.iter().chain(spare.iter().rev()).enumerate() {
@@ -117,23 +116,21 @@ impl Store {
     }
 }
 
-/// The newest checkpoint stays, and so do both ends of a restore.
-pub(super) fn is_needed(
-    catalog: &Catalog,
-    record: &CheckpointRecord,
-    pinned: Option<Number>,
-) -> bool {
+/// The newest checkpoint stays, and so do both ends of a restore, and the starts in use.
+pub(super) fn is_needed(store: &Store, record: &CheckpointRecord, pinned: Option<Number>) -> bool {
+    let catalog = &store.catalog;
     let newest = catalog.checkpoints.last().map(|it| it.number);
     let (target, undo) = catalog.unfinished.map(|it| (it.checkpoint, it.undo)).unzip();
     [newest, pinned, target, undo].contains(&Some(record.number))
+        || store.starts.contains(&record.number)
 }
 
 /// The oldest of the more numerous sort, so that a run of commands or deletions can't push out
 /// every checkpoint that somebody asked for.
-fn next_to_go(catalog: &Catalog, pinned: Option<Number>) -> Option<usize> {
-    let all = &catalog.checkpoints;
+fn next_to_go(store: &Store, pinned: Option<Number>) -> Option<usize> {
+    let all = &store.catalog.checkpoints;
     let automatic = all.iter().filter(|it| it.automatic).count() * 2 >= all.len();
-    let spare = |record: &CheckpointRecord| !is_needed(catalog, record, pinned);
+    let spare = |record: &CheckpointRecord| !is_needed(store, record, pinned);
     let of_that_sort = all.iter().position(|it| it.automatic == automatic && spare(it));
     of_that_sort.or_else(|| all.iter().position(spare))
 }

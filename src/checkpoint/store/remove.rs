@@ -12,7 +12,7 @@ impl Store {
     /// Up to `count` of the oldest automatic checkpoints that nothing needs.
     pub(crate) fn oldest_automatic(&self, count: usize, pinned: Option<Number>) -> Vec<Number> {
         let all = self.catalog.checkpoints.iter();
-        let spare = all.filter(|it| it.automatic && !is_needed(&self.catalog, it, pinned));
+        let spare = all.filter(|it| it.automatic && !is_needed(self, it, pinned));
         spare.take(count).map(|it| it.number).collect()
     }
 
