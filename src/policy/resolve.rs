@@ -102,7 +102,10 @@ fn merge(
         }
     }
     policy.limits.reply_is_set |= find("limits.reply").is_some();
-    coherence::check(policy, &changes)?;
+    if coherence::check(policy, &changes).is_err() {
+        first_release::drop_later_conflicts(policy, chain.iter().chain([source]), loader)?;
+        coherence::check(policy, &changes)?;
+    }
     policy.files.rules.drop_shadowed();
     Ok(())
 }

@@ -1,7 +1,7 @@
-//! Works out a policy's [`Identity`].
+//! The shipped policies as they were first released, in the files beside this one.
 //!
-//! A shipped policy counts as it was first released, in the files beside this one. They never
-//! change, so no change to `policies/` gives anybody another HOME.
+//! Those never change. So no change to `policies/` gives anybody another [`Identity`], and with it
+//! another HOME, or keeps a policy from loading.
 
 use std::collections::BTreeMap;
 
@@ -13,7 +13,7 @@ use super::keys::{self, KEYS, PLAYGROUND_ROOT, SANDBOX_ROOT, UNPROTECT, flatten}
 use super::pattern::Pattern;
 use super::setting::Item;
 use super::source::Loader;
-use super::{Policy, PolicyError, Source};
+use super::{Isolation, Policy, PolicyError, Rules, Source};
 
 const DEFAULT: &str = include_str!("default.toml");
 /// Each shipped policy's first release, after what that extended.
@@ -28,6 +28,38 @@ const FIRST_RELEASES: [(&str, &[&str]); 6] = [
 
 /// `chain` has been found valid, and has each source after the one that it extends.
 pub(super) fn identity(chain: &[Source], loader: &dyn Loader) -> Result<Identity, PolicyError> {
+    let (mut policy, lifted) = as_first_released(chain, loader)?;
+    let (mut blank, mut settings) = (Policy::blank(), BTreeMap::new());
+    for key in KEYS {
+        let value = (key.field)(&mut policy).show();
+        let is_a_size = key.name.starts_with("limits.") || key.name.starts_with("checkpoints.");
+        if !is_a_size && value != (key.field)(&mut blank).show() {
+            settings.insert(key.name.to_owned(), value);
+        }
+    }
+    settings.extend((!lifted.is_empty()).then(|| (UNPROTECT.to_owned(), lifted.into())));
+    Ok(Identity(settings))
+}
+
+/// Drops what a shipped policy has come to protect, where that would keep `policy` from loading: it
+/// lists the same pattern under `append_only`, or does without the namespaces that protect.
+pub(super) fn drop_later_conflicts<'a>(
+    policy: &mut Policy,
+    chain: impl IntoIterator<Item = &'a Source>,
+    loader: &dyn Loader,
+) -> Result<(), PolicyError> {
+    let first = as_first_released(chain, loader)?.0.files.rules.protect;
+    let can_protect = policy.shell.isolation == Isolation::Full || !policy.shell.enabled;
+    let Rules { protect, append_only, .. } = &mut policy.files.rules;
+    protect.0.retain(|it| first.0.contains(it) || (can_protect && !append_only.0.contains(it)));
+    Ok(())
+}
+
+/// The policy, and what it unprotects that only a later release protects.
+fn as_first_released<'a>(
+    chain: impl IntoIterator<Item = &'a Source>,
+    loader: &dyn Loader,
+) -> Result<(Policy, Vec<Value>), PolicyError> {
     let (mut policy, mut lifted) = (Policy::blank(), Vec::new());
     for source in chain {
         let first = FIRST_RELEASES.iter().find(|(name, _)| source.is_shipped_as(name));
@@ -40,16 +72,7 @@ pub(super) fn identity(chain: &[Source], loader: &dyn Loader) -> Result<Identity
             apply(&mut policy, &mut lifted, &Source::inline(text), loader)?;
         }
     }
-    let (mut blank, mut settings) = (Policy::blank(), BTreeMap::new());
-    for key in KEYS {
-        let value = (key.field)(&mut policy).show();
-        let is_a_size = key.name.starts_with("limits.") || key.name.starts_with("checkpoints.");
-        if !is_a_size && value != (key.field)(&mut blank).show() {
-            settings.insert(key.name.to_owned(), value);
-        }
-    }
-    settings.extend((!lifted.is_empty()).then(|| (UNPROTECT.to_owned(), lifted.into())));
-    Ok(Identity(settings))
+    Ok((policy, lifted))
 }
 
 /// Merges one source. `lifted` gets what it unprotects that only a later release protects.

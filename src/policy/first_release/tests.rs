@@ -1,8 +1,9 @@
 use serde_json::json;
 
 use super::*;
-use crate::policy::SHIPPED;
+use crate::policy::setting::Setting;
 use crate::policy::source::NoFiles;
+use crate::policy::{RuleKind, SHIPPED};
 
 fn identity(settings: &str) -> Identity {
     Policy::from_toml(&format!("version = 1\n{settings}")).unwrap().identity().clone()
@@ -61,4 +62,24 @@ fn each_key_grants_more_in_one_direction() {
     let unknown = Identity([("later.key".to_owned(), json!(["a"]))].into());
     assert!(unknown.grants_more_than(&Identity::default()).is_some());
     assert!(Identity::default().grants_more_than(&unknown).is_some());
+}
+
+#[test]
+fn what_default_has_come_to_protect_keeps_no_policy_from_loading() {
+    let load = |own: &str| Policy::from_toml(&format!("version = 1\nextends = 'default'\n{own}"));
+    let kind =
+        |policy: &Policy, path: &str| Some(policy.files.rules.decide(path.as_ref(), false)?.kind);
+
+    let appends = load("files.append_only = ['/prek.toml']").unwrap();
+    assert_eq!(kind(&appends, "prek.toml"), Some(RuleKind::AppendOnly));
+    assert_eq!(kind(&appends, "opencode.json"), Some(RuleKind::Protect));
+    assert!(load("files.append_only = ['/.mcp.json']").is_err());
+    assert!(load("files = { protect = ['/prek.toml'], append_only = ['/prek.toml'] }").is_err());
+
+    let first = as_first_released([&Source::shipped("default").unwrap()], &NoFiles).unwrap().0;
+    let all = first.files.rules.protect.show();
+    let lifted = format!("shell.isolation = 'landlock'\nfiles.unprotect = {all}");
+    assert!(load(&lifted).unwrap().files.rules.is_empty());
+    assert!(load(&format!("{lifted}\nfiles.protect = ['/prek.toml']")).is_err());
+    assert!(load("shell.isolation = 'landlock'").is_err());
 }
