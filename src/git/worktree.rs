@@ -56,6 +56,15 @@ pub(crate) fn with_its_repository(
     wider
 }
 
+/// For the sessions' system configuration. `git gc` would lock every worktree's `HEAD` to expire its
+/// reflog, and stop at the first record that is read-only. With these it skips that step.
+pub(crate) fn settings(wider: &Root) -> &'static str {
+    match wider.literals().iter().any(|it| &*it.rule.pattern == LABEL) {
+        true => "[gc]\n\treflogExpire = never\n\treflogExpireUnreachable = never\n",
+        false => "",
+    }
+}
+
 /// The file of a linked worktree's record that names the worktree.
 pub(crate) const GITDIR: &str = "gitdir";
 

@@ -78,6 +78,19 @@ fn a_linked_worktree_commits_and_its_repository_stays_protected() {
 }
 
 #[test]
+fn gc_in_a_linked_worktree_works_and_keeps_what_the_others_hold() {
+    let fixture = Fixture::new();
+    commit_a_file(&fixture);
+    fixture.git(&["worktree", "add", "-q", "../linked"]);
+    fixture.git(&["worktree", "add", "-q", "--detach", "../other"]);
+    fixture.git(&["-C", "../other", "commit", "-q", "--allow-empty", "-m", "on no branch"]);
+    let mut client = Client::start(fixture.command().arg("mcp").arg(fixture.base.join("linked")));
+    client.sh("git gc -q --prune=now && ls ../root/.git/objects/pack/*.pack");
+    assert_eq!(fixture.git(&["-C", "../other", "log", "-1", "--format=%s"]), "on no branch\n");
+    fixture.git(&["fsck", "--no-dangling"]);
+}
+
+#[test]
 fn a_dot_git_file_alone_grants_nothing() {
     let fixture = Fixture::new();
     commit_a_file(&fixture);

@@ -8,8 +8,8 @@ use super::grants::GrantSet;
 use super::stores::locate;
 use crate::audit::may_hold_secret;
 use crate::egress::git_remotes;
-use crate::git::private;
 use crate::git::settings::{self, Settings};
+use crate::git::{private, worktree};
 use crate::policy::Isolation;
 
 /// Cargo reads `.cargo/config.toml` in every folder above a project, so this one holds for all.
@@ -48,6 +48,7 @@ pub(super) fn git(plan: &Plan, grants: &mut GrantSet, user: &Settings) -> Files 
     let (attributes, attributes_file) =
         name(settings::ATTRIBUTES, "/etc/gitattributes", String::new());
     let mut config = user.for_a_session(ignore.as_deref(), attributes.as_deref());
+    config.extend(worktree::settings(&plan.root).bytes());
     config.extend(git_remotes::settings(&plan.policy.network).bytes());
     if cfg!(target_os = "linux") && plan.policy.shell.isolation == Isolation::Full {
         config.extend(private::include().bytes());
