@@ -59,6 +59,11 @@ pub(crate) enum FileError {
 fn beneath(rule: &Rule) -> String {
     match rule.kind {
         RuleKind::Hide => "the policy has a rule for something below it".into(),
+        // Git's files are protected from the file tools whoever made them: no restore could put them back.
+        _ if rule.pattern.contains("/.git/") => format!(
+            "the policy has a rule for something below it ({rule}). \
+             If the shell made that repository, `rm` and `mv` work on it there"
+        ),
         _ => format!("the policy has a rule for something below it ({rule})"),
     }
 }

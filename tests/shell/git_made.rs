@@ -2,6 +2,8 @@
 
 use std::process::Stdio;
 
+use serde_json::json;
+
 use super::git_config::{answer, outside, repositories, requests, run};
 use crate::notes;
 use crate::support::{Fixture, assert_has, assert_lacks, eventually};
@@ -37,6 +39,8 @@ fn what_a_session_made_it_can_configure_and_remove_later() {
         client.sh("git -C w sparse-checkout set a && git -C z pull -q && mv z y");
         assert_eq!(client.sh("git -C y config x.y"), "1\n");
         assert_eq!(fixture.git(&["-C", "x", "remote", "get-url", "o"]), "https://example.com/r\n");
+        let deleted = client.call("delete_path", json!({ "path": "x", "recursive": true }));
+        assert_has(deleted.error(), "`rm` and `mv` work on it there");
         client.sh(remove);
         assert_eq!(requests(&fixture).len(), 0);
         drop(client);
