@@ -4,6 +4,7 @@
 mod support;
 
 mod changes {
+    pub mod restore;
     pub mod review;
     pub mod start;
 }

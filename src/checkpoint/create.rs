@@ -119,9 +119,11 @@ pub(super) fn record(
     let catalog = &mut store.catalog;
     // A scan of everything that had no baseline has checked every object that it refers to.
     catalog.suspect &= scope.is_some();
+    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
     let record = CheckpointRecord {
         number: catalog.next_number(),
-        created: SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |it| it.as_secs()),
+        created: now.as_secs(),
+        created_micros: now.subsec_micros(),
         label,
         automatic,
         scope,

@@ -4,10 +4,10 @@ use serde_json::{Value, json};
 
 use super::create::Created;
 use super::diff::Diff;
-use super::restore::Restored;
+use super::restore::{Preview, Restored, Touched};
 use super::store::CheckpointRecord;
 use super::{Number, Omissions};
-use crate::files::{shown, size, timestamp};
+use crate::files::{shown, size, summary, timestamp};
 use crate::root::{escape, listed};
 
 pub(crate) struct CheckpointReport {
@@ -114,7 +114,8 @@ impl CheckpointReport {
     }
 
     pub(crate) fn restored(restored: &Restored, room: usize) -> Self {
-        let Restored { checkpoint, undo, written, removed, moved, skipped } = restored;
+        let Restored { checkpoint, undo, touched, moved, skipped } = restored;
+        let Touched { written, removed, .. } = touched;
         let mut summary =
             format!("Restored {checkpoint}: {written} put back, {removed} removed.\n");
         let mut moves = Vec::new();
@@ -134,7 +135,61 @@ impl CheckpointReport {
         if !moves.is_empty() {
             data["moved"] = moves.into();
         }
-        Self::new(summary, data).omitting("skipped", "Left as it is", skipped, room)
+        Self::new(summary, data).naming(touched, room).omitting(
+            "skipped",
+            "Left as it is",
+            skipped,
+            room,
+        )
+    }
+
+    pub(crate) fn previewed(
+        Preview { checkpoint, touched, skipped }: &Preview,
+        room: usize,
+    ) -> Self {
+        let Touched { written, removed, .. } = touched;
+        let summary = format!(
+            "Dry run, and nothing was changed. Restoring {checkpoint} would put back {written} and remove {removed}.\n"
+        );
+        let data = json!({
+            "checkpoint": checkpoint.to_string(),
+            "dry_run": true,
+            "restored": written,
+            "removed": removed,
+        });
+        Self::new(summary, data).naming(touched, room).omitting(
+            "skipped",
+            "Left as it is",
+            skipped,
+            room,
+        )
+    }
+
+    fn naming(mut self, touched: &Touched, room: usize) -> Self {
+        /// The room for each line of names, of which a model needs few.
+        const BYTES_A_LINE: usize = 1024;
+        let Touched { names: [made, replaced, removed], warnings, .. } = touched;
+        let fitting = |lines: &mut dyn Iterator<Item = &String>| -> Vec<String> {
+            let mut bytes = 0;
+            let fits = |line: &&String| {
+                bytes += line.len() + 3;
+                bytes <= room / 8
+            };
+            lines.take_while(fits).cloned().collect()
+        };
+        let warnings = fitting(&mut warnings.iter());
+        let lines = summary::grouped([made, replaced, removed], (room / BYTES_A_LINE).max(4));
+        self.summary.extend(warnings.iter().map(|warning| format!("[{warning}]\n")));
+        self.summary.extend(fitting(&mut lines.iter()).into_iter().map(|line| line + "\n"));
+        let (mut restored, removed) =
+            (fitting(&mut replaced.iter().chain(made)), fitting(&mut removed.iter()));
+        restored.sort_unstable();
+        self.data["truncated"] =
+            (((restored.len() + removed.len()) as u64) < touched.written + touched.removed).into();
+        self.data["restored_paths"] = restored.into();
+        self.data["removed_paths"] = removed.into();
+        self.data["warnings"] = warnings.into();
+        self
     }
 
     /// `summary` and `data` say what was deleted, and this adds what wasn't.

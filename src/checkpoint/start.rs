@@ -23,11 +23,7 @@ impl CheckpointRecord {
     }
 
     fn reference(&self) -> Reference {
-        Reference {
-            checkpoint: self.number,
-            micros: self.created * 1_000_000,
-            is_start: self.is_start(),
-        }
+        Reference { checkpoint: self.number, micros: self.micros(), is_start: self.is_start() }
     }
 }
 

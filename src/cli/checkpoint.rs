@@ -62,9 +62,15 @@ Examples:
     /// Go back to a checkpoint, after saving the present state
     #[command(after_help = "\
 Examples:
-  playground checkpoint restore before-upgrade
+  playground checkpoint restore before-upgrade --dry-run
   playground checkpoint restore cp-3 src Cargo.lock")]
-    Restore(CheckpointPaths),
+    Restore {
+        #[command(flatten)]
+        target: CheckpointPaths,
+        /// Only name what would be put back and removed
+        #[arg(long)]
+        dry_run: bool,
+    },
     /// Remove checkpoints and free their space, even on a full disk
     #[command(after_help = "\
 Examples:
@@ -98,7 +104,7 @@ pub(super) fn run(
     let here = std::env::current_dir().ok().filter(|here| here != setup.root.playground_root());
     if let Some(here) = here.filter(|_| dirs != named) {
         say(format_args!("playground: using the checkpoints of {place}"));
-        if let Action::Diff(target) | Action::Restore(target) = &mut action {
+        if let Action::Diff(target) | Action::Restore { target, .. } = &mut action {
             for path in target
                 .paths
                 .iter_mut()
@@ -123,7 +129,13 @@ pub(super) fn run(
                 checkpoints.diff(&id, &paths, WHOLE_DIFF, counter)?,
                 MAX_REPORT,
             ),
-            Action::Restore(CheckpointPaths { id, paths }) => {
+            Action::Restore { target: CheckpointPaths { id, paths }, dry_run: true } => {
+                CheckpointReport::previewed(
+                    &checkpoints.preview_restore(&id, &paths, counter)?,
+                    MAX_REPORT,
+                )
+            }
+            Action::Restore { target: CheckpointPaths { id, paths }, dry_run: false } => {
                 let restored = checkpoints.restore(&id, &paths, counter)?;
                 restored.record(&setup.audit);
                 CheckpointReport::restored(&restored, MAX_REPORT)

@@ -189,6 +189,16 @@ struct Compare {
 }
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Restore {
+    #[serde(flatten)]
+    target: CheckpointPaths,
+    /// Only name what would change
+    #[serde(default)]
+    dry_run: bool,
+}
+
+#[derive(Deserialize, JsonSchema)]
 struct Delete {
     path: PathBuf,
     /// Needed for a folder that isn't empty
@@ -224,7 +234,16 @@ async fn diff(state: Arc<CheckpointTools>, call: Call, asked: Compare) -> Outcom
     Ok(CheckpointReport::diff(diff.await?, reply_limit).into())
 }
 
-async fn restore(state: Arc<CheckpointTools>, call: Call, target: CheckpointPaths) -> Outcome {
+async fn restore(state: Arc<CheckpointTools>, call: Call, asked: Restore) -> Outcome {
+    let target = asked.target;
+    if asked.dry_run {
+        let preview = state.run(&call, move |state, work| {
+            let preview =
+                state.checkpoints.preview_restore(&target.checkpoint, target.paths()?, work);
+            preview.map_err(|it| state.failed(it))
+        });
+        return Ok(CheckpointReport::previewed(&preview.await?, call.reply_limit()).into());
+    }
     let restored = state.run(&call, move |state, work| {
         let restored = state.checkpoints.restore(&target.checkpoint, target.paths()?, work);
         let restored = restored.map_err(|it| state.failed(it))?;

@@ -10,6 +10,7 @@ use rustix::fs::{Gid, Mode, RawMode, Uid, fchown};
 use rustix::io::Errno;
 
 use super::moves::Move;
+use super::touched::Touched;
 use crate::audit::{Event, Log};
 use crate::checkpoint::compare::{Change, DiffStep};
 use crate::checkpoint::saved::{open_if_saved, reason_to_skip_path, writable};
@@ -28,9 +29,7 @@ const SET_GID: u32 = 0o2000;
 pub(crate) struct Restored {
     pub(crate) checkpoint: Number,
     pub(crate) undo: Number,
-    /// Files, links and folders that were put back, and that were removed.
-    pub(crate) written: u64,
-    pub(crate) removed: u64,
+    pub(crate) touched: Touched,
     pub(crate) moved: Vec<Move>,
     pub(crate) skipped: Omissions,
 }
@@ -149,7 +148,7 @@ impl<'a> Apply<'a> {
         if change.then.is_none() {
             outcome = place()?.remove(Kind::Folder);
             if outcome.is_ok() {
-                self.result.removed += 1;
+                self.note(parent, name, true, change);
                 return self.sync(parent);
             }
         }
@@ -162,7 +161,9 @@ impl<'a> Apply<'a> {
             self.set_owner(wanted, |uid, gid| fchown(&folder, uid, gid))?;
             set_mode(&folder, wanted.mode)?;
         }
-        self.result.written += u64::from(is_changed);
+        if is_changed {
+            self.note(parent, name, true, change);
+        }
         outcome
     }
 
@@ -172,17 +173,19 @@ impl<'a> Apply<'a> {
         let place = writable(&self.checkpoints.root, parent, name, kind)?;
         let lock = FolderLock::take(parent, &self.progress)?;
         match (change.then, change.now) {
-            (Some(wanted), saved) => {
-                self.put_back(&place, &lock, wanted, saved)?;
-                self.result.written += 1;
-            }
+            (Some(wanted), saved) => self.put_back(&place, &lock, wanted, saved)?,
             (None, Some(saved)) => {
                 open_if_saved(&place, &lock, saved, &self.progress)?.remove()?;
-                self.result.removed += 1;
             }
-            (None, None) => {}
+            (None, None) => return Ok(()),
         }
+        self.note(parent, name, false, change);
         self.sync(parent)
+    }
+
+    fn note<T>(&mut self, parent: &Folder, name: &OsStr, is_dir: bool, change: Change<T>) {
+        let path = parent.path().join(name);
+        self.result.touched.add(self.checkpoints.root.shorten(&path), is_dir, change);
     }
 
     /// Replaces the name alone: another hard link to the old file keeps its contents.

@@ -2,30 +2,23 @@
 
 mod apply;
 mod moves;
+mod plan;
+mod preview;
+mod touched;
 
 use std::path::PathBuf;
 
 use self::apply::Apply;
 pub(super) use self::apply::Restored;
 use self::moves::Moves;
-use super::compare::{Comparison, Damage, DiffStep};
+use self::plan::Restore;
+pub(super) use self::preview::Preview;
+pub(super) use self::touched::Touched;
 use super::create::{limit_newest_to, record};
-use super::scan::ScanResult;
 use super::selection::Selection;
-use super::store::tree::{Node, Tree};
-use super::store::{CheckpointRecord, Store, Unfinished};
+use super::store::{Store, Unfinished};
 use super::{CheckpointError, Checkpoints, Number, Observer, Omissions};
 use crate::files::Progress;
-
-struct Restore<'a> {
-    checkpoints: &'a Checkpoints,
-    target: CheckpointRecord,
-    asked: &'a [PathBuf],
-    named: Selection,
-    selection: Selection,
-    before_attempt: Option<CheckpointRecord>,
-    observer: &'a dyn Observer,
-}
 
 impl Checkpoints {
     /// Brings `paths`, or everything, back to the checkpoint. Once it writes or removes a file, it
@@ -64,17 +57,7 @@ impl Checkpoints {
         named: Selection,
         observer: &dyn Observer,
     ) -> Result<Restored, CheckpointError> {
-        let target = self.find(&store.catalog, name)?.clone();
-        let attempt = store.catalog.unfinished.filter(|it| it.checkpoint == target.number);
-        let restore = Restore {
-            checkpoints: self,
-            asked: paths,
-            selection: named.known_to(&self.root, &target)?,
-            named,
-            before_attempt: attempt.and_then(|it| store.catalog.get(it.undo)).cloned(),
-            target,
-            observer,
-        };
+        let restore = Restore::new(self, &store, name, paths, named, observer)?;
         let mut present = match restore.prepare(&store) {
             // What is damaged may be a copy of a file that is still there, and can be stored again.
             Err(CheckpointError::Damaged { .. }) if !store.catalog.suspect => {
@@ -89,6 +72,7 @@ impl Checkpoints {
         let undo =
             record(&mut store, &present, Some(label), true, restore.target.scope.clone()).number;
         limit_newest_to(&mut store, &restore.target.exactly);
+        let attempt = store.catalog.unfinished.filter(|it| it.checkpoint == checkpoint);
         store.catalog.unfinished = attempt.or(Some(Unfinished { checkpoint, undo }));
         store.commit()?;
 
@@ -107,11 +91,12 @@ impl Checkpoints {
         let moved = moved.into_iter().map(|(from, to)| (short(from), short(to))).collect();
 
         let skipped = Omissions::default();
-        let result = Restored { checkpoint, undo, written: 0, removed: 0, moved, skipped };
+        let result = Restored { checkpoint, undo, touched: Touched::default(), moved, skipped };
         let mut apply = Apply::new(self, &store.objects, observer, result);
         let comparison = restore.comparison(&store, &present.trees);
         comparison.run(&mut |path, step| apply.step(path, step))?;
-        let restored = apply.finish();
+        let mut restored = apply.finish();
+        restored.touched.finish(self, &restore.target);
 
         store.catalog.unfinished = None;
         if let Err(error) = store.commit_and_prune(&self.limits, Some(checkpoint)) {
@@ -123,47 +108,4 @@ impl Checkpoints {
 
 fn undo_label(restored: Number) -> String {
     format!("before restoring {restored}")
-}
-
-impl Restore<'_> {
-    /// Saves the present. Fails unless all that will be written, and all that will be lost, reads back.
-    fn prepare(&self, store: &Store) -> Result<ScanResult, CheckpointError> {
-        let saved = Selection::saved_by(&self.target);
-        let present = self.checkpoints.snapshot_of(store, &saved, self.observer)?;
-        let comparison = self.comparison(store, &present.trees);
-        comparison.require(self.asked)?;
-
-        let mut damage = Damage::default();
-        comparison.run(&mut |path, step| {
-            let is_sound = |node| match node {
-                Some(&Node::File(file)) => store.objects.is_sound(file.content),
-                _ => Ok(true),
-            };
-            let sound = match step {
-                _ if self.observer.is_cancelled() => return Err(CheckpointError::Cancelled),
-                DiffStep::Leaf(change) => is_sound(change.then)? && is_sound(change.now)?,
-                step => !matches!(step, DiffStep::Damaged),
-            };
-            if !sound {
-                damage.add(self.checkpoints.root.shorten(path));
-            }
-            self.observer.advance(1);
-            Ok(())
-        })?;
-        damage.into_result().map(|()| present)
-    }
-
-    fn comparison<'a>(&'a self, store: &'a Store, now: &'a [Tree]) -> Comparison<'a> {
-        Comparison {
-            checkpoints: self.checkpoints,
-            objects: &store.objects,
-            then: &self.target.trees,
-            now,
-            selection: &self.selection,
-            named: &self.named,
-            skips_protected: true,
-            only_missing: self.target.only_missing,
-            before_attempt: self.before_attempt.as_ref(),
-        }
-    }
 }

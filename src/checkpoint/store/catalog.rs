@@ -20,6 +20,9 @@ pub(crate) struct CheckpointRecord {
     pub(crate) number: Number,
     /// Seconds since 1970.
     pub(crate) created: u64,
+    /// The microseconds after that second, which the first release didn't store.
+    #[serde(default)]
+    pub(crate) created_micros: u32,
     pub(crate) label: Option<String>,
     /// Taken on the way to something else: a command, a deletion or a restore.
     pub(crate) automatic: bool,
@@ -37,6 +40,13 @@ pub(crate) struct CheckpointRecord {
     pub(crate) bytes: u64,
     /// One for each root.
     pub(crate) trees: Vec<Tree>,
+}
+
+impl CheckpointRecord {
+    /// Since 1970.
+    pub(crate) fn micros(&self) -> u64 {
+        self.created.saturating_mul(1_000_000).saturating_add(self.created_micros.into())
+    }
 }
 
 /// A restore that has begun to change the root, and has not ended.
