@@ -6,6 +6,7 @@ mod support;
 
 mod view {
     pub mod changes;
+    pub mod devices;
     pub mod settings;
     pub mod stores;
 }

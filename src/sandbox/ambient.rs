@@ -55,6 +55,10 @@ pub(super) fn exists(path: &Path) -> bool {
     metadata(path).is_some()
 }
 
+pub(super) fn can_read(path: &Path) -> bool {
+    rustix::fs::access(path, rustix::fs::Access::READ_OK).is_ok()
+}
+
 pub(super) fn is_folder(path: &Path) -> bool {
     metadata(path).is_some_and(|it| it.is_dir())
 }

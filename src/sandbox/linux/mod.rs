@@ -1,6 +1,7 @@
 //! Linux: namespaces for the view, Landlock and seccomp for the kernel policy.
 
 pub(super) mod cover;
+mod devices;
 mod follow;
 mod grant_mounts;
 mod host_watcher;

@@ -147,6 +147,8 @@ fn set_up(
             let mut own = vec![(Path::new("/proc"), Allow::Read), (files, Allow::Read)];
             own.extend([tmp, control, home].map(|path| (path.as_path(), Allow::Work)));
             own.extend(view::DEVICES.map(|device| (Path::new(device), Allow::Use)));
+            let named_devices = plan.devices();
+            own.extend(named_devices.iter().map(|device| (device.real.as_path(), Allow::Use)));
             let (control, environment) = (control.clone(), folder.environment(plan));
             (
                 ruleset(plan, &own)?,

@@ -16,8 +16,8 @@ use rustix::mount::{
 use rustix::process::{chdir, pivot_root, umask};
 
 use super::grant_mounts::GrantMounts;
-use super::mounts;
 use super::shared_mounts::SharedMounts;
+use super::{devices, mounts};
 use crate::git::private::COPIES;
 use crate::sandbox::ambient::write_made_file;
 use crate::sandbox::{Access, Fix, HOME, HostView, Plan, SandboxError, Step};
@@ -55,7 +55,9 @@ pub(super) fn enter(
         .step_or("detach from the launcher's mounts", Fix::AllowNamespaces)?;
     let users_umask = umask(Mode::WGRP | Mode::WOTH);
     let host = plan.view();
-    let granted = copy_granted(&host, shared, grants)?;
+    let named_devices = plan.devices();
+    let mut granted = copy_granted(&host, shared, grants)?;
+    granted.extend(devices::copy(&named_devices, plan.user, &shared.view())?);
 
     let mut view = ViewBuilder::default();
     view.make_own(plan, shared)

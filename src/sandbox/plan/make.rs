@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::data::{Access, HostView, Plan};
 use super::grants::GrantSet;
 use super::stores::{self, Stores};
-use super::{environment, packaged, preferences, system, toolchains, user};
+use super::{devices, environment, packaged, preferences, system, toolchains, user};
 use crate::approval::Queue;
 use crate::git::{settings as git, worktree, wrapper};
 use crate::policy::{Isolation, Policy};
@@ -106,9 +106,10 @@ impl Plan {
         let git = (!self.is_tenant).then(|| git::Query::start(&self.root, CONFINE_GIT));
 
         // The policy first: once a path is known to be writable, nothing is granted through it.
-        let refused = self.grant_the_policys_paths(&mut grants);
+        let mut refused = self.grant_the_policys_paths(&mut grants);
         self.aliases.iter().for_each(|alias| grants.add_alias(alias));
         system::offer(&mut grants, shell.isolation);
+        refused.extend(devices::offer(self, &mut grants));
 
         let mut environment = environment::base(&mut grants);
         let (mut files, mut layers) = (Vec::new(), Vec::new());

@@ -4,6 +4,7 @@
 //! beside its roots has passed through `grants`.
 
 mod data;
+mod devices;
 mod environment;
 mod grants;
 mod make;
@@ -17,6 +18,7 @@ mod user;
 pub(crate) use data::{Access, Grant, HOME, Plan};
 #[cfg(test)]
 pub(super) use data::{KERNEL_POLICY_IS_OFF, LEAK};
+pub(crate) use devices::Device;
 pub(crate) use make::PlanInputs;
 #[cfg(target_os = "linux")]
 pub(crate) use {
