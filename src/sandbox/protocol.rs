@@ -170,6 +170,9 @@ pub(crate) mod control_file {
     pub(crate) const STATE: &str = "state";
 }
 
+/// A monitor reports on its program in two bytes: this, or 0 and the exit status.
+pub(super) const STOPPED: u8 = 1;
+
 /// Tells the shell to drop its command. One that no script traps.
 pub(crate) const INTERRUPT: rustix::process::Signal = rustix::process::Signal::VTALARM;
 

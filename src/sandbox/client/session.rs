@@ -11,7 +11,7 @@ use tokio::sync::Mutex;
 use tokio::time::timeout;
 
 use crate::sandbox::egress::Notices;
-use crate::sandbox::protocol::{Leftovers, Probe, ToInit};
+use crate::sandbox::protocol::{Leftovers, Probe, STOPPED, ToInit};
 use crate::sandbox::rpc::{RpcClient, polled_socket};
 use crate::sandbox::{Launch, SandboxError, SessionInfo, Step};
 
@@ -135,7 +135,21 @@ impl SessionHandle {
 impl Process {
     /// The exit status, as a shell would give it. Safe to cancel.
     pub(crate) async fn wait(&mut self) -> u8 {
-        self.status.read_u8().await.unwrap_or(KILLED)
+        loop {
+            if let Some(status) = self.wait_for_end_or_stop().await {
+                return status;
+            }
+        }
+    }
+
+    /// `None` if the plan's command has stopped on its terminal. Safe to cancel.
+    pub(crate) async fn wait_for_end_or_stop(&mut self) -> Option<u8> {
+        let mut report = [0; 2];
+        match (self.status.read(&mut report).await, report) {
+            (Ok(2), [STOPPED, _]) => None,
+            (Ok(2), [_, status]) => Some(status),
+            _ => Some(KILLED),
+        }
     }
 
     pub(crate) fn has_ended(&self) -> bool {

@@ -9,11 +9,14 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 
 use rustix::io::fcntl_dupfd_cloexec;
-use rustix::process::{Pid, Resource, Signal, WaitOptions, ioctl_tiocsctty, setsid, wait};
-use rustix::termios::{Winsize, isatty, tcsetwinsize};
+use rustix::process::{
+    Pid, Resource, Signal, WaitOptions, getpid, ioctl_tiocsctty, setpgid, setsid, wait,
+};
+use rustix::termios::{Winsize, isatty, tcsetpgrp, tcsetwinsize};
 
 use crate::sandbox::posix::processes::{ProcessId, adopt_orphans};
 use crate::sandbox::posix::terminals;
+use crate::sandbox::protocol::STOPPED;
 use crate::sandbox::{Launch, Plan, Program, Stream, posix};
 
 pub(super) struct Monitored {
@@ -38,9 +41,18 @@ pub(super) fn launch(
     let (mut outer, inner) = make_streams(terminals, launch)?;
     let (mut status, status_writer) = UnixStream::pair()?;
     let passed: Vec<BorrowedFd> = inner.iter().chain(scripts).map(AsFd::as_fd).collect();
-    let become_program = || become_program(plan, environment, launch, &passed);
+    // The kernel drops Ctrl-Z for a session's leader, so for `playground run` the monitor leads.
+    let terminal = passed.iter().copied().find(|fd| isatty(fd));
+    let monitors_terminal = terminal.filter(|_| matches!(launch.program, Program::Planned));
+    let take_terminal = || match monitors_terminal {
+        Some(terminal) => enter_foreground(terminal),
+        None => lead_session(terminal),
+    };
+    let become_program = || become_program(plan, environment, launch, &passed, take_terminal);
     let keep = [&passed[..], &[status_writer.as_fd()]].concat();
-    let monitor = posix::fork(&keep, || monitor_program(&status_writer, &passed, become_program))?;
+    let monitor = posix::fork(&keep, || {
+        monitor_program(&status_writer, &passed, monitors_terminal, become_program)
+    })?;
     drop(status_writer);
 
     let mut number = [0; 4];
@@ -53,16 +65,19 @@ pub(super) fn launch(
     Ok((Monitored { monitor: id(monitor), program: id(program) }, outer))
 }
 
-/// Writes the program's process number, or a negative error number; later its exit status.
+/// Writes the program's process number, or a negative error number; later its exit status. With a
+/// `terminal`, it also reports each time that the program stops.
 fn monitor_program(
     mut status: &UnixStream,
     passed: &[BorrowedFd],
+    terminal: Option<BorrowedFd>,
     program: impl FnOnce() -> u8,
 ) -> u8 {
     posix::reset_signals();
     posix::ignore_signals(&[Signal::INT, Signal::TERM, Signal::HUP, Signal::PIPE]);
     let _ = adopt_orphans();
-    let program = posix::fork(passed, program);
+    let leads = terminal.map_or(Ok(()), |it| lead_session(Some(it)));
+    let program = leads.and_then(|()| posix::fork(passed, program));
     let number = match &program {
         Ok(pid) => pid.as_raw_pid(),
         Err(error) => -error.raw_os_error().unwrap_or(libc::EIO),
@@ -70,13 +85,26 @@ fn monitor_program(
     // The streams must end when their last user does.
     let _ = posix::close_inherited(&[status.as_fd()]);
     let _ = status.write_all(&number.to_ne_bytes());
-    while let Ok(Some((pid, ended))) = wait(WaitOptions::empty()) {
+    let options = if terminal.is_some() { WaitOptions::UNTRACED } else { WaitOptions::empty() };
+    while let Ok(Some((pid, ended))) = wait(options) {
         if pid.as_raw_pid() == number {
             let code = ended.exit_status().or(ended.terminating_signal().map(|it| 128 + it));
-            let _ = status.write_all(&[code.unwrap_or_default() as u8]);
+            let _ = status.write_all(&code.map_or([STOPPED, 0], |code| [0, code as u8]));
         }
     }
     0
+}
+
+fn lead_session(terminal: Option<BorrowedFd>) -> io::Result<()> {
+    setsid()?;
+    Ok(terminal.map_or(Ok(()), ioctl_tiocsctty)?)
+}
+
+/// Becomes the foreground job of a terminal that the parent has.
+fn enter_foreground(terminal: BorrowedFd) -> io::Result<()> {
+    setpgid(None, None)?;
+    posix::ignore_signals(&[Signal::TTOU]);
+    Ok(tcsetpgrp(terminal, getpid())?)
 }
 
 /// The provider's ends, and the program's three.
@@ -128,6 +156,7 @@ fn become_program(
     environment: &BTreeMap<OsString, OsString>,
     launch: &Launch,
     passed: &[BorrowedFd],
+    take_terminal: impl FnOnce() -> io::Result<()>,
 ) -> u8 {
     let (program, arguments) = match (&launch.program, plan.command.split_first()) {
         (Program::Shell(arguments) | Program::Job { arguments, .. }, _) => {
@@ -143,18 +172,15 @@ fn become_program(
     command.args(arguments).envs(environment);
     command.envs(launch.environment.iter().cloned()).current_dir(&launch.directory);
     let prepare = || -> io::Result<()> {
+        take_terminal()?;
         posix::reset_signals();
         if launch.disk_is_full {
             // A write to a file then fails with EFBIG, and doesn't kill the writer.
             posix::ignore_signals(&[Signal::XFSZ]);
             posix::lower_rlimit(Resource::Fsize, 0, true)?;
         }
-        setsid()?;
         // A shell then keeps its commands' orphans below itself.
         adopt_orphans()?;
-        if let Some(terminal) = passed.iter().find(|fd| isatty(fd)) {
-            ioctl_tiocsctty(terminal)?;
-        }
         // Lifted above their new numbers first, so that none overwrites another.
         let lifted = passed.iter().map(|fd| fcntl_dupfd_cloexec(fd, 10));
         let lifted = lifted.collect::<Result<Vec<_>, _>>()?;
