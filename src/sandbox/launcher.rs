@@ -206,14 +206,18 @@ impl<'p> LauncherState<'p> {
             }
 
             let next_update = self.guard.as_ref().and_then(|it| it.deadline(self.plan, is_live));
+            let next_follow = is_live.then(|| self.follow_during_command(channel)).flatten();
             let (now, is_listening) = (Instant::now(), self.listen_from <= Instant::now());
-            let deadlines = [next_update, (!is_listening).then_some(self.listen_from)];
+            let deadlines = [next_update, next_follow, (!is_listening).then_some(self.listen_from)];
             let pauses =
                 deadlines.into_iter().flatten().map(|it| it.saturating_duration_since(now));
             let pause = pauses.chain(next_sample).min().and_then(|it| it.try_into().ok());
             let listened = if is_listening { PollFlags::IN } else { PollFlags::empty() };
             let mut waiting =
                 vec![PollFd::new(&channel, PollFlags::IN), PollFd::new(&self.activity, listened)];
+            let for_host = self.resources.host_changes().filter(|_| is_live);
+            waiting.extend(for_host.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)));
+            let first_of_guard = waiting.len();
             let for_guard = self.guard.iter().flat_map(Guard::descriptors);
             waiting.extend(for_guard.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)));
             let _ = poll(&mut waiting, pause.as_ref());
@@ -225,10 +229,24 @@ impl<'p> LauncherState<'p> {
             if ready[1] {
                 self.listen_from = Instant::now() + ACTIVITY_INTERVAL;
             }
-            if ready[2..].contains(&true) || next_update.is_some_and(|it| it <= Instant::now()) {
+            if ready[first_of_guard..].contains(&true)
+                || next_update.is_some_and(|it| it <= Instant::now())
+            {
                 self.update_guard(channel);
             }
         }
+    }
+
+    /// A command may run for hours, so it gets the host's changes too. Says when to call again.
+    fn follow_during_command(&mut self, channel: BorrowedFd) -> Option<Instant> {
+        if self.resources.next_follow().is_some_and(|it| it <= Instant::now()) {
+            // First: once the events are read, the provider's probe no longer shows them.
+            self.notify(channel);
+            if self.resources.follow_during_command(self.plan) {
+                let _ = self.activity.announce_findings();
+            }
+        }
+        self.resources.next_follow()
     }
 
     fn update_guard(&mut self, channel: BorrowedFd) {

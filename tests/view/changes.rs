@@ -1,5 +1,7 @@
 //! The host changes while the server runs.
 
+use std::process::Stdio;
+
 use serde_json::json;
 
 use crate::support::{assert_has, eventually};
@@ -129,5 +131,48 @@ fn a_store_that_the_host_changes_is_not_read_stale() {
         user.outside("rm -r .m2; put .m2/repository/remade remade");
         assert_has(client.exec("true")["notes"].to_string(), "repository\\\" was replaced");
         assert_eq!(in_a_new_session(&mut client, "ls ~/.m2/repository"), "ours\nremade\n");
+    }
+}
+
+#[test]
+fn a_command_of_run_follows_the_host_while_it_runs_or_is_told_what_it_has_missed() {
+    for user in User::each() {
+        user.outside("put read 0; put log 0; put write/file old; put bin/tool 'echo 0'");
+        let shell = "read = ['~/read']\nwrite = ['~/log', '~/write']";
+        let policy = user.fixture.policy(&format!("[shell]\nenv.H = {:?}\n{shell}", user.home));
+        let script = "for round in 1 2; do
+                          touch round$round
+                          until [ \"$(cat $H/read 2>&-)$(tail -1 $H/log 2>&-)$(tool)\" = ${round}host$round ]
+                          do sleep 0.02; done
+                          echo inside >>$H/log
+                      done; touch round3; read -r; echo lost >$H/write/file";
+        let mut run = user.with_home(user.fixture.command());
+        run.arg("run")
+            .arg("--policy")
+            .arg(policy)
+            .args(["--", "timeout", "60", "bash", "-c", script]);
+        let notes = user.fixture.base.join("notes");
+        run.stdin(Stdio::piped()).stderr(std::fs::File::create(&notes).unwrap());
+        let mut run = run.spawn().unwrap();
+        let reach = |round| {
+            eventually("the next round", || {
+                user.fixture.root.join(format!("round{round}")).exists()
+            });
+        };
+        for round in 1..3 {
+            reach(round);
+            user.outside(&format!(
+                "put read {round}; put log \"$(cat log)\\nhost\"; put bin/tool 'echo {round}'"
+            ));
+        }
+        reach(3);
+        assert_eq!(user.outside("cat log"), "0\nhost\ninside\nhost\ninside\n");
+
+        user.outside("put next/file new; mv write old; mv next write");
+        let said = || std::fs::read_to_string(&notes).unwrap();
+        eventually("the user is told", || said().contains("start `playground run` again"));
+        assert!(!run.wait().unwrap().success());
+        assert_has(said(), "/write\" ");
+        assert_eq!(user.outside("cat write/file old/file"), "new\nold\n");
     }
 }

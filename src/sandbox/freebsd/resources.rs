@@ -100,6 +100,18 @@ impl Resources {
     /// The view is made once, for all sessions, and stays as the host was then.
     pub(crate) fn follow_host(&mut self, _: &Plan) {}
 
+    pub(crate) fn next_follow(&mut self) -> Option<std::time::Instant> {
+        None
+    }
+
+    pub(crate) fn host_changes(&self) -> Option<BorrowedFd<'_>> {
+        None
+    }
+
+    pub(crate) fn follow_during_command(&mut self, _: &Plan) -> bool {
+        false
+    }
+
     pub(crate) fn host_notes(&mut self) -> Vec<String> {
         Vec::new()
     }

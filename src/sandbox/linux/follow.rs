@@ -8,6 +8,7 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::mount::{UnmountFlags, unmount};
@@ -18,17 +19,28 @@ use super::grant_mounts::{Entry, GrantMounts};
 use super::host_watcher::HostWatcher;
 use super::shared_mounts::SharedMounts;
 use super::{mounts, view};
+use crate::sandbox::protocol::Probe;
 use crate::sandbox::{Access, FileId, HostView, Layer, Plan, SandboxError, ambient, channel, fork};
 
 /// How long a session that is still being built may hold up the others.
 const BUILD_TIMEOUT: Timespec = Timespec { tv_sec: 2, tv_nsec: 0 };
 const MAX_NOTES: usize = 8;
-const ADVICE: &str = "A new session has it as it is now: use `destroy_session` or `open_session`.";
+const ADVICE: &str = "A new session has it as it is now: use `destroy_session` or `open_session`, \
+                      or start `playground run` again.";
+/// `playground run` gets a watcher only once its command has lasted so long: closing one takes 10 ms.
+const SHORT_COMMAND: Duration = Duration::from_millis(100);
+/// During a command, from a change to following it. An editor's save is over by then.
+const SETTLING: Duration = Duration::from_millis(20);
+/// During a command, how often the view is worked out again if no watcher can be relied on.
+const BLIND_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(super) struct Follower {
     pub(super) grants: GrantMounts,
     /// Without one, the view is worked out again for each command.
     watcher: Option<HostWatcher>,
+    is_watcher_deferred: bool,
+    /// When to follow during a command, and whether that is for a change that the watcher has seen.
+    due: Option<(Instant, bool)>,
     sessions: HashMap<Pid, SessionView>,
     notes: BTreeSet<String>,
 }
@@ -46,10 +58,10 @@ struct SessionView {
 
 impl Follower {
     pub(super) fn new(plan: &Plan, shared: Option<&SharedMounts>) -> Result<Self, SandboxError> {
-        // `playground run` starts nothing after its command, and closing a watcher takes 10 ms.
-        let watcher = plan.command.is_empty().then(HostWatcher::new).and_then(Result::ok);
-        let (grants, sessions, notes) = Default::default();
-        let mut follower = Self { grants, watcher, sessions, notes };
+        let is_watcher_deferred = !plan.command.is_empty();
+        let watcher = (!is_watcher_deferred).then(HostWatcher::new).and_then(Result::ok);
+        let (grants, due, sessions, notes) = Default::default();
+        let mut follower = Self { grants, watcher, is_watcher_deferred, due, sessions, notes };
         follower.mount_and_watch(plan, shared)?.pop().map_or(Ok(follower), Err)
     }
 
@@ -68,6 +80,39 @@ impl Follower {
         self.watcher.as_ref()?.events()
     }
 
+    pub(super) fn changes(&self) -> Option<BorrowedFd<'_>> {
+        self.watcher
+            .as_ref()
+            .filter(|_| !matches!(self.due, Some((_, true))))
+            .map(HostWatcher::changes)
+    }
+
+    pub(super) fn next_follow(&mut self) -> Option<Instant> {
+        if self.changes().is_some_and(|it| Probe::Readable.has_changed(it)) {
+            self.due = Some((Instant::now() + SETTLING, true));
+        } else if self.due.is_none() && self.events().is_none() {
+            let pause = if self.is_watcher_deferred { SHORT_COMMAND } else { BLIND_INTERVAL };
+            self.due = Some((Instant::now() + pause, false));
+        }
+        self.due.map(|(time, _)| time)
+    }
+
+    /// Gives whether there are notes.
+    pub(super) fn follow_during_command(
+        &mut self,
+        plan: &Plan,
+        shared: Option<&SharedMounts>,
+    ) -> bool {
+        self.due = None;
+        if std::mem::take(&mut self.is_watcher_deferred) {
+            self.watcher = HostWatcher::new().ok();
+            self.renew(plan, shared);
+        } else {
+            self.follow(plan, shared);
+        }
+        !self.notes.is_empty()
+    }
+
     pub(super) fn take_notes(&mut self) -> Vec<String> {
         let more = self.notes.len().saturating_sub(MAX_NOTES);
         let more = (more > 0).then(|| format!("{more} more paths have changed on the host."));
@@ -77,9 +122,14 @@ impl Follower {
     /// It never fails, so that no change on the host stops sessions from starting.
     pub(super) fn follow(&mut self, plan: &Plan, shared: Option<&SharedMounts>) {
         let before = plan.view();
-        if !self.watcher.as_mut().map_or(plan.command.is_empty(), |it| it.is_outdated(&before)) {
+        if !self.watcher.as_mut().map_or(!self.is_watcher_deferred, |it| it.is_outdated(&before)) {
             return self.grants.forget_lookups(&before);
         }
+        self.renew(plan, shared);
+    }
+
+    fn renew(&mut self, plan: &Plan, shared: Option<&SharedMounts>) {
+        let before = plan.view();
         let renewed = plan.renew_view(&self.grants.without_layer);
         let failures = renewed.and_then(|()| self.mount_and_watch(plan, shared));
         let view = plan.view();

@@ -136,6 +136,10 @@ impl HostWatcher {
         None
     }
 
+    pub(super) fn changes(&self) -> BorrowedFd<'_> {
+        self.inotify.as_fd()
+    }
+
     /// While neither is readable, the view and the layers are up to date.
     pub(super) fn events(&self) -> Option<[BorrowedFd<'_>; 2]> {
         (!self.may_have_missed).then(|| [self.inotify.as_fd(), self.timer.as_fd()])

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rustix::mount::{MountPropagationFlags as Propagation, mount_change};
 use rustix::process::{Pid, Signal, kill_process};
@@ -91,6 +91,21 @@ impl Resources {
     /// Brings the view up to date with the host, in running sessions too.
     pub(crate) fn follow_host(&mut self, plan: &Plan) {
         self.follower.follow(plan, self.mounts.as_ref());
+    }
+
+    /// When [`Self::follow_during_command`] is due, if it is.
+    pub(crate) fn next_follow(&mut self) -> Option<Instant> {
+        self.follower.next_follow()
+    }
+
+    /// If this becomes readable, [`Self::next_follow`] has another answer.
+    pub(crate) fn host_changes(&self) -> Option<BorrowedFd<'_>> {
+        self.follower.changes()
+    }
+
+    /// Gives whether there are [`Self::host_notes`].
+    pub(crate) fn follow_during_command(&mut self, plan: &Plan) -> bool {
+        self.follower.follow_during_command(plan, self.mounts.as_ref())
     }
 
     /// What sessions have missed of the host's changes, since the last call.
