@@ -82,5 +82,9 @@ pub(super) fn describe(home: &Home) -> String {
             format!("{}  {policies}  last started {used}", home.roots.join(", "))
         }
     };
-    format!("{}  {whose}", short(&home.id)).replace(char::is_control, "?")
+    let drafts = match home.drafts.as_slice() {
+        [] => String::new(),
+        names => format!("  with changes in the drafts {}", names.join(", ")),
+    };
+    format!("{}  {whose}{drafts}", short(&home.id)).replace(char::is_control, "?")
 }

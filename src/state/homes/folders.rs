@@ -31,12 +31,13 @@ pub(crate) enum HomeError {
     Removal { id: String, cause: String },
 }
 
-/// Nobody else chooses, carries or removes a HOME until this is dropped.
-pub(crate) struct Homes(pub(super) StateFolder);
+/// The folders `homes` and `drafts`. Nobody else chooses, carries or removes a HOME until this is
+/// dropped.
+pub(crate) struct Homes(pub(super) StateFolder, pub(super) Dir);
 
 impl Homes {
     pub(crate) fn lock(state: &State) -> Result<Self, HomeError> {
-        let homes = Self(state.folder("homes")?);
+        let homes = Self(state.folder("homes")?, state.folder("drafts")?.dir);
         rustix::io::retry_on_intr(|| flock(&homes.0.dir, FlockOperation::LockExclusive))
             .map_err(|errno| homes.unusable(errno.into()))?;
         Ok(homes)

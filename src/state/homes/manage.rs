@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use rustix::fs::{FlockOperation, flock};
 
 use super::folders::{HomeError, Homes};
+use super::layers;
 use super::record::HomeEntry;
 use crate::state::ambient::has_gone;
 use crate::state::{StateFolder, remove_tree};
@@ -20,6 +21,8 @@ pub(crate) struct Home {
     pub(crate) roots: Vec<String>,
     pub(crate) policies: Vec<String>,
     pub(crate) used: Option<String>,
+    /// The drafts whose changes to it go when it does.
+    pub(crate) drafts: Vec<String>,
     /// Why no start is expected to want it, if so.
     pub(crate) unused: Option<&'static str>,
 }
@@ -56,6 +59,7 @@ impl Homes {
                 roots: found.map(|(roots, _)| roots.clone()).unwrap_or_default(),
                 policies: found.map(|(_, entry)| entry.policies.clone()).unwrap_or_default(),
                 used: found.map(|(_, entry)| entry.used.clone()),
+                drafts: layers::over(&self.1, &id).into_iter().map(|(name, _)| name).collect(),
                 unused: unused.filter(|_| !self.is_in_use(&id)),
                 id,
             }
@@ -101,6 +105,7 @@ impl Homes {
         }
         let (dir, new_name) = (&self.0.dir, format!("{id}{REMOVED}"));
         let records = self.records()?;
+        layers::move_into_home(&self.1, dir, &id).map_err(|cause| self.unusable(cause))?;
         // The folder first: left without its record, it would go to the policy that first had it.
         dir.rename(&id, dir, &new_name).map_err(|cause| self.unusable(cause))?;
         for (name, mut record) in records {

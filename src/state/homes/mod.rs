@@ -5,6 +5,7 @@
 
 mod choose;
 mod folders;
+mod layers;
 mod manage;
 mod record;
 mod served;
