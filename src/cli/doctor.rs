@@ -18,7 +18,7 @@ The exit status is 0 if the default policy's shell works here.")]
 pub(super) struct Args {}
 
 pub(super) fn run(_: Args, common: &Common) -> anyhow::Result<ExitCode> {
-    let diagnosis = probes::examine().context("can't run the probes")?;
+    let diagnosis = probes::examine(common.state().as_deref()).context("can't run the probes")?;
     let mut out = std::io::stdout().lock();
     if common.json {
         writeln!(out, "{}", serde_json::to_string_pretty(&diagnosis)?)?;

@@ -10,6 +10,7 @@ use serde::Serialize;
 use super::ambient::{self, Scratch};
 use crate::child;
 use crate::sandbox::system;
+use crate::state::{State, remove_tree};
 
 /// Unusual, so that finding them among a session's rlimits shows that no cgroup holds them.
 const LIMITS: &str = "[limits]\nmemory = \"999MiB\"\nprocesses = 777\n";
@@ -30,6 +31,8 @@ grep -q '^Max resident set  *1047527424' /proc/self/limits || echo memory-cgroup
 grep -q '^Max processes  *77[78] ' /proc/self/limits || echo pids-cgroup
 "#;
 
+const DRAFTS: &str = "overlayfs keeps changes out of the real folder";
+
 const DELEGATE: &str = "held by rlimits and supervision. For a cgroup, start playground under \
     `systemd-run --user --scope -p Delegate=yes`";
 
@@ -49,7 +52,7 @@ pub(super) struct Check {
     pub(super) detail: String,
 }
 
-pub(super) fn examine() -> io::Result<Diagnosis> {
+pub(super) fn examine(state: Option<&Path>) -> io::Result<Diagnosis> {
     let scratch = Scratch::new()?;
     scratch.dir.write("canary", "canary")?;
     let abi = system::landlock_abi();
@@ -71,7 +74,8 @@ pub(super) fn examine() -> io::Result<Diagnosis> {
         let is_full = saw(&full, &["works", "absent", "protected"]);
         let isolation = is_full.is_ok().then_some("full");
         let seen = "outside files are absent, git's hooks are read-only";
-        let checks = vec![check("full isolation", is_full, seen)];
+        let drafts = check("drafts", probe_draft(&scratch, state), DRAFTS);
+        let checks = vec![check("full isolation", is_full, seen), drafts];
         return Ok(Diagnosis { isolation, landlock_abi: None, checks });
     };
     let alone = probe(&scratch, "no-namespaces", owner)?;
@@ -105,6 +109,7 @@ pub(super) fn examine() -> io::Result<Diagnosis> {
             ));
         }
     }
+    checks.push(check("drafts", probe_draft(&scratch, state), DRAFTS));
     Ok(Diagnosis { isolation, landlock_abi: abi.ok(), checks })
 }
 
@@ -140,14 +145,34 @@ fn probe(
         arguments.extend([flag.into(), scratch.path.join(name).into()]);
     }
     arguments.extend(["--", "/bin/sh", "-c", PROBE].map(OsString::from));
-    let output =
-        ambient::spawn_self(&arguments).and_then(|it| child::output_within(it, PROBE_TIME));
-    let output = match output {
-        Ok(output) => output,
-        Err(error) => return Ok(Err(format!("the probe failed: {error}"))),
-    };
+    Ok(output_of(&arguments))
+}
+
+/// Its layer goes in the user's own `state`, as overlayfs can't keep one on every filesystem.
+fn probe_draft(scratch: &Scratch, state: Option<&Path>) -> Result<(), String> {
+    let failed = |error| format!("the probe failed: {error}");
+    let state = State::open(state).map_err(|error| error.to_string())?;
+    let own = format!("doctor-{}", std::process::id());
+    let state = state.folder(&own).map_err(|error| error.to_string())?;
+    scratch.dir.create_dir_all("draft/real").map_err(failed)?;
+
+    let mut arguments = Vec::from(["run", "--draft=probe", "--policy=default"].map(OsString::from));
+    arguments.extend(["--root".into(), scratch.path.join("draft").into()]);
+    arguments.extend(["--state".into(), state.path.clone().into()]);
+    arguments.extend(["--", "/bin/sh", "-c", "rmdir real && echo works"].map(OsString::from));
+    let outcome = output_of(&arguments);
+    remove_tree(&state.path).map_err(failed)?;
+    outcome?;
+    let is_intact = scratch.dir.is_dir("draft/real");
+    is_intact.then_some(()).ok_or_else(|| "the probe changed the real folder".into())
+}
+
+/// What this program prints, or its complaint if that is nothing.
+fn output_of(arguments: &[OsString]) -> Result<String, String> {
+    let output = ambient::spawn_self(arguments).and_then(|it| child::output_within(it, PROBE_TIME));
+    let output = output.map_err(|error| format!("the probe failed: {error}"))?;
     let (facts, complaint) =
         (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
     let complaint = complaint.trim().trim_start_matches("playground: ");
-    Ok(if facts.is_empty() { Err(complaint.to_owned()) } else { Ok(facts.into_owned()) })
+    if facts.is_empty() { Err(complaint.to_owned()) } else { Ok(facts.into_owned()) }
 }
