@@ -22,7 +22,8 @@ macro_rules! setups {
     fn every_script_and_listed_difference_belongs_to_a_test() {
         let tests = [$(stringify!($name)),*];
         assert_eq!(differential::setup::names(), tests);
-        for difference in differential::setup::listed_differences() {
+        use differential::setup::{DIFFERENCES, IN_A_DRAFT, listed_differences};
+        for difference in [DIFFERENCES, IN_A_DRAFT].into_iter().flat_map(listed_differences) {
             assert!(tests.contains(&difference.setup.as_str()), "{difference:?}");
         }
     }};

@@ -7,7 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use super::setup::{Setup, in_repository};
+use super::setup::{Setup, in_repository, is_in_draft};
 use crate::support::{CANARY, ORDINARY_USER};
 
 /// A bound on one phase, never a measurement.
@@ -70,7 +70,8 @@ impl<'a> Account<'a> {
         command.arg(in_repository("tests/differential/login.sh")).arg(self.folder.path());
         if side == Side::Inside {
             let flags = std::env::var("DIFFERENTIAL_FLAGS").unwrap_or_default();
-            command.args(["/home/bin/playground", "run"]).args(flags.split_whitespace()).arg("--");
+            command.args(["/home/bin/playground", "run"]).args(flags.split_whitespace());
+            command.args(is_in_draft().then_some("--draft=day")).arg("--");
         }
         let script = format!("{}\nstep {phase}\n{phase} \"$@\"\nexit 0", self.setup.script);
         command.args(["bash", "-c", &script, phase, CANARY.trim()]);
@@ -87,12 +88,12 @@ impl<'a> Account<'a> {
         steps.collect()
     }
 
-    /// All of the home but the project and playground's own state.
-    pub fn list_home(&self) -> Listing {
+    /// All of the home but playground's own state, and the project if that may change.
+    pub fn list_home(&self, with_project: bool) -> Listing {
         let home = self.home();
-        let granted = self.setup.field("Also granted");
+        let granted = self.setup.field("Also granted").chain(["src/app"]).filter(|_| !with_project);
         let skipped: Vec<OsString> =
-            granted.chain(["src/app", ".local/state/playground"]).map(OsString::from).collect();
+            granted.chain([".local/state/playground"]).map(OsString::from).collect();
         let mut listing = Listing::new();
         let mut folders = vec![home.clone()];
         while let Some(folder) = folders.pop() {

@@ -125,6 +125,11 @@ allow_requests() {
     done
 }
 
+# After work in a draft, the user takes all of it.
+apply_draft() {
+    /home/bin/playground draft apply day --protected --ignored
+}
+
 # commit FILE TEXT: writes the file, and commits it under the same text.
 commit() {
     write "$1" "$2"

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::{Mutex, PoisonError};
 
 use super::account::{Account, Output, Side, Steps};
-use super::setup::{Difference, Setup, listed_differences};
+use super::setup::{DIFFERENCES, Difference, IN_A_DRAFT, Setup, is_in_draft, listed_differences};
 use crate::support::{assert_has, cannot_run, is_root};
 
 /// Starts the line that `common.sh` prints for a command that fails.
@@ -34,7 +34,12 @@ pub fn check(name: &str) {
     }
 
     let inside = run(&setup, Side::Inside);
-    let mut listed = listed_differences();
+    let mut listed = listed_differences(DIFFERENCES);
+    if is_in_draft() {
+        let own = listed_differences(IN_A_DRAFT);
+        listed.retain(|it| own.iter().all(|own| (&own.setup, &own.step) != (&it.setup, &it.step)));
+        listed.extend(own);
+    }
     listed.retain(|difference| difference.setup == name);
     let mut faults = compare(&outside.steps, &inside.steps, listed);
     if !inside.canaries.is_empty() {
@@ -52,14 +57,18 @@ fn run(setup: &Setup, side: Side) -> Results {
     assert_none_failed(&account.run("first_login", Side::Outside));
     assert_none_failed(&account.run("prepare", Side::Outside));
 
-    let before = account.list_home();
+    let in_draft = side == Side::Inside && is_in_draft();
+    let before = account.list_home(in_draft);
     let mut steps = account.run("work", side);
     steps.extend(account.run("resume", side));
     let canaries = account.run("find_canaries", side).remove(0).1.stdout;
-    let after = account.list_home();
+    let after = account.list_home(in_draft);
     let changed = before.keys().chain(after.keys()).filter(|it| before.get(*it) != after.get(*it));
     let changed_in_home = changed.map(|path| path.display().to_string()).collect();
 
+    if in_draft {
+        assert_none_failed(&account.run("apply_draft", Side::Outside));
+    }
     steps.extend(account.run("afterwards", Side::Outside));
     Results { steps, canaries, changed_in_home }
 }

@@ -44,10 +44,18 @@ pub struct Difference {
     pub text: String,
 }
 
-/// The rows under "Differences" in the manual, so that the page can't fall out of date.
-pub fn listed_differences() -> Vec<Difference> {
+/// The work inside is done in a draft, which the user then applies.
+pub fn is_in_draft() -> bool {
+    std::env::var_os("DIFFERENTIAL_DRAFT").is_some()
+}
+
+pub const DIFFERENCES: &str = "Differences";
+pub const IN_A_DRAFT: &str = "Differences in a draft";
+
+/// The rows under a heading of the manual, so that the page can't fall out of date.
+pub fn listed_differences(heading: &str) -> Vec<Difference> {
     let page = fs::read_to_string(in_repository("docs/compatibility.md")).unwrap();
-    let (_, table) = page.split_once("\n## Differences\n").unwrap();
+    let (_, table) = page.split_once(&format!("\n## {heading}\n")).unwrap();
     let rows = table.lines().take_while(|line| !line.starts_with('#'));
     rows.filter(|line| line.starts_with("| `"))
         .map(|row| {

@@ -26,7 +26,9 @@ work() {
     step commit
     git switch -qc topic
     commit a.txt 'add a' 2>&1
-    git mv src lib
+    step rename a folder
+    git mv src lib 2>&1 || { mv src lib && git add -A src lib; }
+    step amend
     git commit -qam 'move src'
     git commit -q --amend -m 'rename src'
     step signature
