@@ -157,7 +157,7 @@ impl Provider {
         //    Landlock binds only the calling thread and those that it starts later. With no tools,
         //    no request of an agent's ever arrives here.
         if setup.draft.is_some() {
-            sandbox::overlay::drop_privilege()?;
+            sandbox::overlay::finish(launcher.as_ref().map_or(&[], |(_, it)| it.pids()))?;
         }
         let git = GitNotes::new(&setup.root);
         if has_tools {
@@ -239,7 +239,8 @@ impl Setup {
     ) -> Result<Self, SetupError> {
         let state = State::open(Some(&self.state_path))?;
         let draft = draft::enter(&state, name, &self.policy, &self.root, self.home)?;
-        let root = open_root(dirs, &self.policy, &State::locate(state_as_named)?)?;
+        let mut root = open_root(dirs, &self.policy, &State::locate(state_as_named)?)?;
+        root.is_draft = true;
         draft.require_covered(&self.root, &root)?;
         let (folder, roots) = (draft.stored.provider_folder()?, root.granted().map(Path::to_owned));
         Ok(Self {

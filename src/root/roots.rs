@@ -30,6 +30,8 @@ pub struct Root {
     pub(super) indirect: RwLock<BTreeMap<PathBuf, Vec<Literal>>>,
     pub(super) git: Option<GitRules>,
     read_only: bool,
+    /// The folders are a draft's overlays. It changes only what an error is explained by.
+    pub(crate) is_draft: bool,
 }
 
 /// What only the `git` module knows, which lies above this one.
@@ -94,6 +96,7 @@ impl Root {
             indirect: RwLock::default(),
             git: None,
             read_only: policy.files.read_only,
+            is_draft: false,
         }
     }
 

@@ -16,7 +16,7 @@ pub(crate) fn mount(
     Err("only Linux has overlayfs").step("mount a draft")
 }
 
-pub(crate) fn drop_privilege() -> Result<(), SandboxError> {
+pub(crate) fn finish(_: &[rustix::process::Pid]) -> Result<(), SandboxError> {
     Ok(())
 }
 

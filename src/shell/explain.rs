@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::ambient;
 use super::error_lines::{self, Cause, ErrorLine};
-use super::notes::{Audience, CommandResult};
+use super::notes::{Audience, CommandResult, draft_limits_hit};
 use crate::git;
 use crate::policy::{Isolation, Policy};
 use crate::root::{Kind, Lookup, PathError, Root};
@@ -55,6 +55,10 @@ pub(super) fn explain(root: &Root, policy: &Policy, result: &CommandResult) -> V
                 None => all.push(new),
             }
         }
+    }
+    if root.is_draft {
+        let met = draft_limits_hit(result.output);
+        all.extend(met.map(|it| RuleNote::new(it.reason, None, "", it.way_out.to_owned())));
     }
     all.truncate(MAX_NOTES);
     all
@@ -156,6 +160,14 @@ impl Explainer<'_> {
                 "{refusal}. Write under $HOME or the temporary folder, or have the operator \
                  choose another policy."
             ),
+            PathError::OutsidePlayground { .. }
+                if cause == Cause::ReadOnly && self.root.is_draft =>
+            {
+                format!(
+                    "{name} is outside the roots, and so read-only in a draft, even if shell.write \
+                 names it. Write under a root, $HOME or /tmp."
+                )
+            }
             PathError::OutsidePlayground { .. } if cause == Cause::ReadOnly => format!(
                 "{name} is outside the roots, and read-only in the shell. Write under a root, \
                  $HOME or /tmp, or have the operator grant it with shell.write."

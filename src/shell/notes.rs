@@ -83,3 +83,39 @@ pub(super) fn limits_hit(
     ];
     met.into_iter().flatten().collect()
 }
+
+/// What fails in a draft and works in the real folder.
+pub(super) struct DraftLimit {
+    /// As in the audit log.
+    pub(super) reason: &'static str,
+    /// What programs print.
+    phrases: &'static [&'static str],
+    pub(super) way_out: &'static str,
+}
+
+const DRAFT_LIMITS: [DraftLimit; 3] = [
+    DraftLimit {
+        reason: "draft_folder_rename",
+        phrases: &["nvalid cross-device link", "EXDEV"],
+        way_out: "In a draft, a folder that the real root has can't be renamed in one step, so it \
+            stays as it was. Use `mv OLD NEW`, or move_file, which copy it. In place of `git mv`, \
+            follow that with `git add -A OLD NEW`, and git records the same rename.",
+    },
+    DraftLimit {
+        reason: "draft_hard_link",
+        phrases: &["hardlink different from source"],
+        way_out: "In a draft, a hard link to a file of the real root copies it first, which git \
+            takes for tampering. Use `git clone --no-hardlinks`.",
+    },
+    DraftLimit {
+        reason: "draft_other_owner",
+        phrases: &["alue too large for defined data type", "EOVERFLOW"],
+        way_out: "A draft can't change a file that belongs to another user, or to a group other \
+            than the user's primary one, nor anything in such a folder. The user can `chown` or \
+            `chgrp` it in the real folder.",
+    },
+];
+
+pub(super) fn draft_limits_hit(output: &str) -> impl Iterator<Item = &'static DraftLimit> {
+    DRAFT_LIMITS.iter().filter(move |limit| limit.phrases.iter().any(|it| output.contains(it)))
+}

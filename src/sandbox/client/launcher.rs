@@ -269,6 +269,10 @@ impl LauncherProcess {
         self
     }
 
+    pub(crate) fn pids(&self) -> &[Pid] {
+        &self.0
+    }
+
     /// For use after [`Launcher::finish`].
     pub(crate) fn wait(&self) {
         for pid in &self.0 {

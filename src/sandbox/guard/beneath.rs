@@ -20,6 +20,17 @@ pub(super) struct Beneath {
     /// Hidden paths of the real folders that the draft didn't show at the last look. A process that
     /// holds a folder open keeps it stale, and no event says when that ends.
     unseen: BTreeSet<PathBuf>,
+    stage: Stage,
+}
+
+#[derive(Default)]
+enum Stage {
+    #[default]
+    New,
+    /// No session exists, so nothing is stale, and the draft's own scan meets every real folder that
+    /// matters. With the last one's parent, as siblings come together.
+    FirstScan(Option<Folder>),
+    Running,
 }
 
 impl Beneath {
@@ -45,6 +56,8 @@ impl Beneath {
             has_changed.set(true);
             plan.could_rule(name)
         });
+        let is_new = matches!(self.stage, Stage::New);
+        self.stage = if is_new { Stage::FirstScan(None) } else { Stage::Running };
         match &events {
             Some((added, _)) => added.iter().for_each(|path| self.look_at(plan, draft, path)),
             None => self.watch_all(plan, draft),
@@ -67,7 +80,20 @@ impl Beneath {
         self.unseen.clear();
         for tree in &draft.trees {
             self.watch(&tree.real, OsStr::new("."), tree.real.path());
-            self.walk(plan, &tree.real);
+            if matches!(self.stage, Stage::Running) {
+                self.walk(plan, &tree.real);
+            }
+        }
+    }
+
+    /// The draft's scan is about to list this folder.
+    pub(super) fn follow_scan(&mut self, draft: &Drafted, path: &Path) {
+        let Stage::FirstScan(last) = &mut self.stage else { return };
+        if last.as_ref().map(Folder::path) != path.parent() {
+            *last = real_parent(draft, path).map(|(parent, _)| parent);
+        }
+        if let Some((parent, name)) = last.clone().zip(path.file_name()) {
+            self.watch(&parent, name, path);
         }
     }
 

@@ -243,6 +243,9 @@ impl Scanner {
     }
 
     fn watch(&mut self, plan: &Plan, parent: &Folder, name: &OsStr, path: &Path) {
+        if let Some(draft) = &plan.draft {
+            self.beneath.follow_scan(draft, path);
+        }
         if let Err(error) = self.watcher.watch(parent, name, path) {
             self.missed(plan, path, &error);
         }

@@ -9,9 +9,11 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
 use cap_std::fs::Dir;
+use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::{self, AtFlags, Gid, Mode, StatVfsMountFlags, Uid, XattrFlags, fstat};
+use rustix::io::retry_on_intr;
 use rustix::mount::{self, FsPickFlags, MountFlags, MountPropagationFlags as Propagation};
-use rustix::process::{getegid, geteuid};
+use rustix::process::{Pid, PidfdFlags, getegid, geteuid, getpid, pidfd_open};
 use rustix::thread::{CapabilitySet, UnshareFlags};
 
 use super::shared_mounts::copy_as;
@@ -27,7 +29,7 @@ use crate::sandbox::{Access, Fix, SandboxError, Step, User, posix};
 const OPTIONS: &str = "userxattr,index=off,xino=off,metacopy=off,redirect_dir=nofollow";
 
 /// Call it before the first thread. An ordinary user is left with the capabilities of the new user
-/// namespace, which the launcher needs: call [`drop_privilege`] once that is forked.
+/// namespace, which the launcher needs: call [`finish`] once that is forked.
 pub(crate) fn mount(
     root: &Root,
     trees: &[Overlay],
@@ -74,12 +76,30 @@ pub(crate) fn mount(
     })
 }
 
-/// Root keeps what it has without a draft.
-pub(crate) fn drop_privilege() -> Result<(), SandboxError> {
-    match posix::is_root() {
-        true => Ok(()),
-        false => identity::drop_capabilities(CapabilitySet::empty()).step("drop capabilities"),
+/// For the provider, once it has forked its `helpers`. It is left with the capabilities that it has
+/// without a draft.
+pub(crate) fn finish(helpers: &[Pid]) -> Result<(), SandboxError> {
+    if !posix::is_root() {
+        identity::drop_capabilities(CapabilitySet::empty()).step("drop capabilities")?;
     }
+    // Without it the end is only slower.
+    let _ = fork_the_last_to_leave(helpers);
+    Ok(())
+}
+
+/// The last process to leave an overlay waits for a sync of its whole disk. This child does nothing
+/// but be that process, so that the user's command doesn't wait.
+fn fork_the_last_to_leave(helpers: &[Pid]) -> io::Result<Pid> {
+    let others = helpers.iter().copied().chain([getpid()]);
+    let ends: Vec<_> = others.filter_map(|it| pidfd_open(it, PidfdFlags::empty()).ok()).collect();
+    posix::fork(&Vec::from_iter(ends.iter().map(AsFd::as_fd)), || {
+        posix::detach_from_client();
+        let _ = identity::drop_capabilities(CapabilitySet::empty());
+        for end in &ends {
+            let _ = retry_on_intr(|| poll(&mut [PollFd::new(end, PollFlags::IN)], None));
+        }
+        0
+    })
 }
 
 /// Overlayfs remembers each lookup, failed ones too, whatever the user does to the real folder.

@@ -1,0 +1,70 @@
+//! The user goes on working in the real folder while a draft runs.
+
+use serde_json::json;
+
+use crate::support::{CANARY, Client, Fixture, assert_has, assert_lacks, eventually};
+use crate::{outside, project, serve, server};
+
+const HIDE: &str = "[files]\nhide = [\"**/.env\"]";
+
+#[test]
+fn the_next_command_has_the_users_changes_where_the_draft_has_none() {
+    for fixture in Fixture::for_each_user() {
+        project(&fixture);
+        let mut client = serve(&fixture, "d");
+        client.sh("cat src/deep/a.rs target/warm; test ! -e new; echo draft >>README");
+        outside(
+            &fixture,
+            "echo saved >tmp; mv tmp src/deep/a.rs; echo new >new; rm -r target; echo user >README",
+        );
+        let seen = client.sh("cat src/deep/a.rs new README; test ! -e target/warm");
+        assert_eq!(seen, "saved\nnew\nreal\ndraft\n");
+        assert_eq!(client.call("read_text_file", json!({ "path": "new" })).ok(), "new\n");
+    }
+}
+
+#[test]
+fn a_secret_that_the_user_saves_in_the_real_folder_is_hidden() {
+    for fixture in Fixture::for_each_user() {
+        project(&fixture);
+        fixture.write("src/.env", CANARY);
+        let mut client = Client::start(&mut server(&fixture, "d", HIDE));
+        client.sh("test ! -e .env; mkdir both; touch target/changed");
+        let save =
+            "mkdir -p $it; cp ../out/canary $it/tmp; mv $it/tmp $it/.env; echo ok >$it/plain";
+        let folders = [".", "src", "target", "both", "new/deep"];
+        outside(&fixture, &format!("for it in {}; do {save}; done", folders.join(" ")));
+        for folder in folders {
+            assert_eq!(client.sh(&format!("cat {folder}/plain")), "ok\n");
+            assert_has(client.sh_fails(&format!("cat {folder}/.env")), "Permission denied");
+            client.call("read_text_file", json!({ "path": format!("{folder}/.env") })).error();
+        }
+    }
+}
+
+#[test]
+fn a_secret_is_hidden_from_a_job_that_is_running() {
+    let fixture = Fixture::ordinary();
+    let mut client = Client::start(&mut server(&fixture, "d", HIDE));
+    let wait = "until [ -e .env ] && [ ! -r .env ]; do touch waiting; sleep 0.02; done";
+    let call = client.begin("exec", json!({ "command": wait, "wait_ms": 55_000 }));
+    eventually("it waits", || {
+        client.call("get_file_info", json!({ "path": "waiting" })).is_error().eq(&false)
+    });
+    outside(&fixture, "cp ../out/canary .env");
+    assert_eq!(client.answer(call).data()["exit_code"], 0);
+}
+
+/// While a process is in the draft's own folder, overlayfs doesn't merge the user's new one into it.
+#[test]
+fn a_secret_in_a_folder_that_was_stale_is_hidden_once_it_shows() {
+    let fixture = Fixture::ordinary();
+    let mut client = Client::start(&mut server(&fixture, "d", HIDE));
+    client.sh("mkdir both; cd both");
+    outside(&fixture, "mkdir both; cp ../out/canary both/.env; echo ok >both/plain");
+    assert_lacks(client.exec("cat .env").to_string(), CANARY.trim());
+    client.sh("cd ..");
+    outside(&fixture, "touch elsewhere");
+    assert_eq!(client.sh("cat both/plain"), "ok\n");
+    assert_has(client.sh_fails("cat both/.env"), "Permission denied");
+}
