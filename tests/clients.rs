@@ -4,6 +4,7 @@
 mod clients {
     pub mod agent;
     pub mod agents;
+    pub mod asking;
     pub mod differences;
     pub mod drop_in;
     pub mod official;

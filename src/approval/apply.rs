@@ -1,16 +1,17 @@
 //! Carries out a change that the user has allowed.
 
 use std::ffi::OsStr;
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use cap_std::fs::{MetadataExt, Permissions, PermissionsExt};
-use rustix::fs::{AtFlags, Gid, Uid, chownat};
+use rustix::fs::{AtFlags, Gid, Mode, Uid, chownat};
 
+use super::disk::{give_to_owner, subfolder};
 use super::{Change, Content, Queue, QueueError, Request, RequestId, Status};
 use crate::git::{self, layout::ControlFile};
-use crate::root::{BypassPolicy, Folder, Root};
+use crate::root::{BypassPolicy, Folder};
 
 /// Writes exactly the bytes of `change`, if its file is still as it was. No link is followed, since
 /// the agent may have put one on the way since it asked.
@@ -18,13 +19,12 @@ pub(super) fn allow(
     queue: &Queue,
     request: Request,
     change: &Change,
-    root: &Root,
+    roots: &[Folder],
 ) -> Result<(), QueueError> {
     let path = &change.path;
     let unwritable = |cause| QueueError::Unwritable { path: path.clone(), cause };
-    let within = |dir| Some((dir, path.parent()?.strip_prefix(Folder::path(dir)).ok()?));
-    let found = root.dirs().iter().find_map(within).zip(path.file_name());
-    let ((top, folders), name) = found.ok_or_else(|| QueueError::Outside(path.clone()))?;
+    let open_or_make = |parent, name| subfolder(&parent, name, Mode::from_raw_mode(0o777));
+    let (top, folders, name) = locate(change, roots)?;
     let parent = folders.iter().try_fold(top.clone(), open_or_make).map_err(unwritable)?;
 
     let now = Content::read(&parent, name).map_err(unwritable)?;
@@ -46,15 +46,29 @@ pub(super) fn allow(
         queue.answer(allowed, request.status)?;
         return Err(unwritable(cause));
     }
+    queue.wake_listeners();
     Ok(())
 }
 
-fn open_or_make(parent: Folder, name: &OsStr) -> io::Result<Folder> {
-    match parent.dir().create_dir(name) {
-        Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
-        made => made.map(|()| give_to_owner(&parent, name))?,
-    }
-    parent.open_folder(name)
+/// Whether the file has the new contents.
+pub(super) fn is_done(change: &Change, roots: &[Folder]) -> bool {
+    locate(change, roots).is_ok_and(|(top, folders, name)| {
+        let parent = folders.iter().try_fold(top.clone(), |parent, name| parent.open_folder(name));
+        let now = parent.and_then(|parent| Content::read(&parent, name));
+        now.is_ok_and(|now| now.as_ref() == Some(&change.after))
+    })
+}
+
+/// The file's root, the folders on the way from there, and its name.
+fn locate<'a>(
+    change: &'a Change,
+    roots: &'a [Folder],
+) -> Result<(&'a Folder, &'a Path, &'a OsStr), QueueError> {
+    let path = &change.path;
+    let within = |root: &'a Folder| {
+        Some((root, path.parent()?.strip_prefix(root.path()).ok()?, path.file_name()?))
+    };
+    roots.iter().find_map(within).ok_or_else(|| QueueError::Outside(path.clone()))
 }
 
 fn replace(parent: &Folder, name: &OsStr, content: &Content) -> io::Result<()> {
@@ -67,6 +81,7 @@ fn replace(parent: &Folder, name: &OsStr, content: &Content) -> io::Result<()> {
             let mode = old.map_or(0o644, |it| it.mode() & 0o666);
             let mode = if *executable { mode | (mode & 0o444) >> 2 } else { mode };
             file.as_file().set_permissions(Permissions::from_mode(mode))?;
+            give_to_owner(parent, file.as_file());
             file.write_all(bytes)?;
             file.as_file().sync_all()?;
             file.replace(name)?;
@@ -74,17 +89,11 @@ fn replace(parent: &Folder, name: &OsStr, content: &Content) -> io::Result<()> {
         Content::Symlink { target } => {
             let temporary = format!(".playground-{}", RequestId::random()?);
             dir.symlink_contents(Path::new(OsStr::from_bytes(target)), &temporary)?;
+            let owner = parent.own_metadata()?;
+            let (user, group) = (Uid::from_raw(owner.uid()), Gid::from_raw(owner.gid()));
+            let _ = chownat(dir, &temporary, Some(user), Some(group), AtFlags::SYMLINK_NOFOLLOW);
             dir.rename(&temporary, dir, name).inspect_err(|_| _ = dir.remove_file(&temporary))?;
         }
     }
-    give_to_owner(parent, name);
     parent.sync()
-}
-
-/// What root makes in a user's folder is that user's. Nobody else may give a file away.
-fn give_to_owner(parent: &Folder, name: &OsStr) {
-    if let Ok(owner) = parent.dir().dir_metadata() {
-        let (user, group) = (Uid::from_raw(owner.uid()), Gid::from_raw(owner.gid()));
-        let _ = chownat(parent.dir(), name, Some(user), Some(group), AtFlags::SYMLINK_NOFOLLOW);
-    }
 }

@@ -52,7 +52,7 @@ impl Content {
         }
     }
 
-    pub(super) fn bytes(&self) -> &[u8] {
+    pub(crate) fn bytes(&self) -> &[u8] {
         match self {
             Self::File { bytes, .. } | Self::Symlink { target: bytes } => bytes,
         }
@@ -74,6 +74,10 @@ impl Content {
 }
 
 impl Change {
+    pub(super) fn contents(&self) -> impl Iterator<Item = &Content> {
+        self.before.iter().chain([&self.after])
+    }
+
     /// A unified diff. It holds the agent's text, so escape it for a terminal.
     pub(crate) fn diff(&self) -> String {
         let before = self.before.as_ref();

@@ -3,54 +3,176 @@
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::str::FromStr;
 
-use anyhow::{Context, ensure};
-use serde_json::json;
+use anyhow::{Context, bail, ensure};
+use serde_json::{Value, json};
 
 use super::common::Common;
-use crate::approval::{RequestId, Status, Stored};
+use super::scope::{Scope, ScopeFlags, listed};
+use crate::approval::{
+    AnswerFile, HostAnswer, Request, RequestId, RequestKind, Status, Stored, Wanted, visible,
+};
 use crate::audit::Event;
-use crate::files::shown;
-use crate::state::State;
+use crate::policy::hosts::{HostError, HostPattern, Target};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// The request, as `playground requests` lists it
-    id: RequestId,
-    /// Answer only if it is a request of the roots that hold this directory
-    #[arg(long = "root", value_name = "DIR")]
-    roots: Vec<PathBuf>,
+    /// A request, as `playground requests` lists it, or a host, as in `network.allow`
+    #[arg(value_name = "ID_OR_HOST")]
+    what: IdOrHost,
+    /// For a host: keep the answer for later runs on these roots, until `grants --revoke`
+    #[arg(long)]
+    always: bool,
+    #[command(flatten)]
+    scope: ScopeFlags,
+}
+
+#[derive(Clone)]
+pub(super) enum IdOrHost {
+    Id(RequestId),
+    Host(HostPattern),
+}
+
+/// What an answer has done, in both forms.
+pub(super) struct Answered {
+    pub(super) text: String,
+    json: Value,
+}
+
+impl FromStr for IdOrHost {
+    type Err = HostError;
+
+    fn from_str(text: &str) -> Result<Self, HostError> {
+        text.parse().map(Self::Id).or_else(|_| text.parse().map(Self::Host))
+    }
 }
 
 pub(super) fn run(args: Args, answer: Status, common: &Common) -> anyhow::Result<ExitCode> {
-    let Args { id, roots } = args;
-    let (state, policy) = (State::open(common.state().as_deref())?, common.load_policy()?);
-    let mut dirs = Vec::new();
-    if !roots.is_empty() {
-        dirs.extend(crate::root::open(&roots, &policy)?.paths().map(PathBuf::from));
-    }
-    let found = Stored::all(&state, |request| request.id == id)?.pop();
-    let stored = found.filter(|stored| stored.is_for(&dirs)).with_context(|| {
-        format!("there is no request {id}; a newer one may have replaced it, so see `playground requests`")
-    })?;
-    let (audit, path) = (state.audit_log(&policy)?, stored.details.change.path.clone());
-    let (action, outcome) = if answer == Status::Allowed {
-        stored.allow()?;
-        ("request_allowed", "Wrote")
-    } else {
-        ensure!(stored.request.status != Status::Allowed, "request {id} has been allowed already");
-        stored.deny()?;
-        ("request_denied", "Dropped the change to")
+    let (always, scope) = (args.always, args.scope.open(common)?);
+    let answered = match args.what {
+        IdOrHost::Id(id) => {
+            let dirs = scope.dirs_for_an_id()?;
+            let found = Stored::all(&scope.state, |request| request.id == id)?.pop();
+            let stored = found.filter(|stored| stored.is_for(&dirs)).with_context(|| {
+                format!("there is no request {id}; a newer one may have replaced it, so see `playground requests`")
+            })?;
+            to_request(&scope, &stored, answer, always)?
+        }
+        IdOrHost::Host(host) => {
+            to_host(&scope, HostAnswer { host, state: answer, always, request: None })?
+        }
     };
-    audit.record(Event::Change {
-        action,
-        subject: &format!("{id} {}", path.display()),
-        rule: None,
-    });
     let mut out = std::io::stdout();
     match common.json {
-        true => writeln!(out, "{:#}", json!({ "id": id.to_string(), "state": answer.as_str() }))?,
-        false => writeln!(out, "{outcome} {}.", shown(&path))?,
+        true => writeln!(out, "{:#}", answered.json)?,
+        false => writeln!(out, "{}", answered.text)?,
     }
     Ok(ExitCode::SUCCESS)
+}
+
+pub(super) fn to_request(
+    scope: &Scope,
+    stored: &Stored,
+    answer: Status,
+    always: bool,
+) -> anyhow::Result<Answered> {
+    let Request { id, status, .. } = stored.request;
+    let change = match &stored.details.wanted {
+        Wanted::Change(change) => change,
+        Wanted::Host(target) => {
+            ensure!(
+                status == Status::Waiting,
+                "request {id} has been {} already, and the first answer counts; to give a new one, name the host {target} in place of the id",
+                status.as_str(),
+            );
+            let (host, request) = (target.to_string().parse()?, Some(stored.request));
+            let answer = HostAnswer { host, state: answer, always, request };
+            return give(scope, &answer, &stored.details.roots());
+        }
+    };
+    let audit = scope.audit()?;
+    let outcome = if answer == Status::Allowed {
+        ensure!(
+            !always,
+            "--always is for hosts: a change is allowed only for the bytes that were shown, and files.unprotect lifts a protection for good"
+        );
+        stored.allow(change)?;
+        "Wrote"
+    } else {
+        ensure!(status != Status::Allowed, "request {id} has been allowed already");
+        stored.deny()?;
+        "Dropped the change to"
+    };
+    let (action, path) = (answer.action(), stored.details.wanted.to_string());
+    audit.record(Event::Change { action, subject: &format!("{id} {path}"), rule: None });
+    Ok(Answered {
+        text: format!("{outcome} {}.", visible(&path)),
+        json: json!({ "id": id, "state": answer, "kind": "change", "subject": stored.details.subject() }),
+    })
+}
+
+/// It is for the roots where that host is waited for; else for those that are being served; else
+/// for those of the current directory.
+fn to_host(scope: &Scope, mut answer: HostAnswer) -> anyhow::Result<Answered> {
+    let dirs = scope.dirs()?;
+    let waits = |it: &Request| it.kind == RequestKind::Host && it.status == Status::Waiting;
+    let mut waiting: Vec<(Target, Vec<PathBuf>)> = Vec::new();
+    for stored in Stored::all(&scope.state, waits)?.iter().filter(|it| it.is_for(&dirs)) {
+        if let Wanted::Host(target) = &stored.details.wanted {
+            waiting.push((target.clone(), stored.details.roots()));
+        }
+    }
+    if let Some(target) = on_another_port(&answer.host, &waiting)? {
+        answer.host = target.to_string().parse()?;
+    }
+    waiting.retain(|(target, _)| answer.host.matches(target));
+    let mut lists: Vec<_> = waiting.into_iter().map(|(_, roots)| roots).collect();
+    if lists.is_empty() {
+        for roots in AnswerFile::all(&scope.state, &dirs)?.iter().map(AnswerFile::roots) {
+            lists.extend(answer.concerns(&scope.state, &roots)?.then_some(roots));
+        }
+    }
+    lists.sort();
+    lists.dedup();
+    match &lists[..] {
+        [roots] => give(scope, &answer, roots),
+        [] => give(scope, &answer, &scope.roots()?),
+        _ if lists.contains(&dirs) => give(scope, &answer, &dirs),
+        _ => {
+            let lists: Vec<_> = lists.iter().map(|roots| listed(roots)).collect();
+            bail!("that could be for {}; name the roots with --root", lists.join(", or for "))
+        }
+    }
+}
+
+/// A bare name stands for ports 80 and 443, unless its only request is for another.
+fn on_another_port<'a>(
+    host: &HostPattern,
+    waiting: &'a [(Target, Vec<PathBuf>)],
+) -> anyhow::Result<Option<&'a Target>> {
+    let targets = waiting.iter().map(|(target, _)| target);
+    let same: Vec<_> = targets.filter(|it| it.host.to_string() == host.to_string()).collect();
+    if same.iter().any(|it| host.matches(it)) {
+        return Ok(None);
+    }
+    let is_one = same.iter().all(|it| *it == same[0]);
+    ensure!(is_one, "requests wait for several ports of {host}; name one, as HOST:PORT");
+    Ok(same.first().copied())
+}
+
+fn give(scope: &Scope, answer: &HostAnswer, roots: &[PathBuf]) -> anyhow::Result<Answered> {
+    let (audit, HostAnswer { host, state, always, .. }) = (scope.audit()?, answer);
+    let id = answer.give(&scope.state, roots)?;
+    let (action, subject) = (state.action(), &format!("{id} {host}"));
+    audit.record(Event::Change { action, subject, rule: always.then_some("always") });
+    let verb = if *state == Status::Allowed { "Allowed" } else { "Denied" };
+    let lasting = match always {
+        true => "under any policy whose network.ask covers it. `grants --revoke` takes that back",
+        false => "while the playground that runs there lasts",
+    };
+    Ok(Answered {
+        text: format!("{verb} {host} for {}, {lasting}.", listed(roots)),
+        json: json!({ "id": id, "state": state, "kind": "host", "subject": host, "always": always }),
+    })
 }

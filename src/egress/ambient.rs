@@ -34,7 +34,7 @@ pub(crate) fn proxy(
     };
     Ok(Proxy {
         allow: network.allow.clone(),
-        connector: connector(&network.allow, authorities),
+        connector: connector(&network.allow, authorities).asking_for(&network.ask),
         secrets: network.credentials.iter().map(secret).collect::<Result<_, _>>()?,
         rules: network.rules.clone(),
         ruled_addresses: Default::default(),

@@ -1,6 +1,7 @@
 //! Connects to a target: resolves it once, checks the answer, and dials only what was checked.
 //! With a second look-up, DNS rebinding could swap in a private address after the check.
 
+use std::borrow::Cow;
 use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
@@ -10,6 +11,7 @@ use futures_util::future::select_ok;
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 
 use super::address::{known_addresses, special_kind};
+use super::asked::AskedHosts;
 use super::client::TlsClient;
 use super::error::{ProxyError, Refusal};
 use super::socks;
@@ -38,10 +40,29 @@ pub(crate) fn explain<'a>(
     Ok(entry)
 }
 
+pub(crate) enum Admission<'a> {
+    Allowed,
+    /// It takes the user's answer, by this entry of `network.ask`.
+    Asked(&'a HostPattern),
+}
+
+/// As [`explain`], with the hosts that may be asked for. What no answer could open isn't asked.
+pub(crate) fn admission<'a>(
+    allow: &[HostPattern],
+    ask: &'a [HostPattern],
+    target: &Target,
+) -> Result<Admission<'a>, Refusal> {
+    let Err(refusal) = explain(allow, target) else { return Ok(Admission::Allowed) };
+    let entry = ask.iter().find(|entry| entry.matches(target)).ok_or(refusal)?;
+    explain(&[allow, ask].concat(), target)?;
+    Ok(Admission::Asked(entry))
+}
+
 /// Makes connections that reach public addresses, and the `listed` ones, only.
 pub(crate) struct Connector {
     transport: Arc<dyn Transport>,
     listed: Vec<HostPattern>,
+    pub(super) asked: AskedHosts,
     upstream: Matcher,
     /// For an `https://` proxy, and origins that are sent a secret. Other TLS passes through unread.
     pub(super) tls: TlsClient,
@@ -64,7 +85,26 @@ impl Connector {
         upstream: Matcher,
         tls: TlsClient,
     ) -> Self {
-        Self { transport, listed, upstream, tls }
+        Self { transport, listed, asked: AskedHosts::new(Vec::new()), upstream, tls }
+    }
+
+    pub(super) fn asking_for(self, ceiling: &[HostPattern]) -> Self {
+        Self { asked: AskedHosts::new(ceiling.to_vec()), ..self }
+    }
+
+    /// A private address that `network.ask` spells out counts as listed once the user has allowed
+    /// that very address. So allowing a name never opens an address that it leads to.
+    async fn listed_among(&self, found: &[SocketAddr]) -> Result<Cow<'_, [HostPattern]>, Refusal> {
+        let to_ask_for = |&address: &SocketAddr| {
+            let entry = self.asked.ceiling.iter().find(|entry| entry.lists(address))?;
+            let is_listed = self.listed.iter().any(|entry| entry.lists(address));
+            (!is_listed && special_kind(address.ip()).is_some()).then_some((address, entry))
+        };
+        let Some((address, entry)) = found.iter().find_map(to_ask_for) else {
+            return Ok(Cow::Borrowed(&self.listed));
+        };
+        self.asked.admit(&address.into()).await?;
+        Ok(self.listed.iter().chain([entry]).cloned().collect())
     }
 
     /// Whether plain HTTP for `target` goes to an HTTP proxy of the host's.
@@ -84,7 +124,8 @@ impl Connector {
         let resolved = self.resolve(target, RESOLVE_TIME).await;
         let resolved =
             resolved.map_err(|cause| ProxyError::Resolve { target: target.clone(), cause })?;
-        let checked = permitted_addresses(&self.listed, target, resolved)?;
+        let listed = self.listed_among(&resolved).await?;
+        let checked = permitted_addresses(&listed, target, resolved)?;
         let dialled = self.dial(checked).await;
         let (stream, address) =
             dialled.map_err(|cause| ProxyError::Connect { target: target.clone(), cause })?;
@@ -107,7 +148,8 @@ impl Connector {
         let known = self.look_up(&target.host).await;
         // The other proxy may pick any of them.
         for &ip in &known {
-            permitted_addresses(&self.listed, target, vec![(ip, target.port).into()])?;
+            let address = vec![(ip, target.port).into()];
+            permitted_addresses(&self.listed_among(&address).await?, target, address)?;
         }
         let through = async {
             let (listening, protocol) = upstream::locate(&proxy)?;

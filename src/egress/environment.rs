@@ -36,7 +36,7 @@ const BUNDLE_VARIABLES: [&str; 8] = [
 
 /// The addresses to listen on inside each session. The first is the proxy's.
 pub(crate) fn listeners(network: &Network) -> Vec<SocketAddr> {
-    let mut listed: Vec<_> = network.allow.iter().filter_map(HostPattern::loopback).collect();
+    let mut listed: Vec<_> = network.reachable().filter_map(HostPattern::loopback).collect();
     listed.sort_unstable();
     listed.dedup();
     [proxy_address(network)].into_iter().chain(listed).collect()
@@ -72,7 +72,7 @@ pub(crate) fn files(authorities: &[CertificateDer<'_>]) -> Vec<(&'static str, Ve
 }
 
 fn proxy_address(network: &Network) -> SocketAddr {
-    let listed = network.allow.iter().filter_map(HostPattern::loopback);
+    let listed = network.reachable().filter_map(HostPattern::loopback);
     let taken: Vec<_> =
         listed.map(|address| address.port()).chain(network.publish.iter().copied()).collect();
     let port = (PROXY_PORT..=u16::MAX).find(|port| !taken.contains(port));

@@ -15,6 +15,10 @@ pub(crate) enum Refusal {
     NotAllowed(Target),
     #[error("{0} is not in the policy's network.allow")]
     NameNotAllowed(Host),
+    #[error("{target} needs the user's permission (network.ask). {why}")]
+    Unanswered { target: Target, why: String },
+    #[error("the user has denied {0}, and won't be asked again")]
+    Denied(Target),
     #[error(
         "a program can reach {host} only through the proxy that $https_proxy names, since this \
          kernel can't redirect its connections: {cause}"

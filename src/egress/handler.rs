@@ -21,7 +21,7 @@ use tokio::net::TcpStream;
 use tokio::sync::Mutex;
 
 use super::address::known_addresses;
-use super::connector::explain;
+use super::connector::{Admission, admission};
 use super::error::{ProxyError, Refusal};
 use super::forward::{Forwarder, Origin};
 use super::proxy::Proxy;
@@ -64,9 +64,38 @@ struct HttpState {
 pub(super) struct Handler {
     pub(super) proxy: Arc<Proxy>,
     pub(super) reporter: Arc<Reporter>,
+    /// The host that the connection is for now, if only the user's answer opens it.
+    by_answer: parking_lot::Mutex<Option<Target>>,
 }
 
 impl Handler {
+    pub(super) fn new(proxy: Arc<Proxy>, reporter: Arc<Reporter>) -> Self {
+        Self { proxy, reporter, by_answer: Default::default() }
+    }
+
+    /// It may wait for the user. Call it before any look-up.
+    async fn admit(&self, target: &Target) -> Result<(), Refusal> {
+        *self.by_answer.lock() = None;
+        let asked = self.proxy.asked();
+        if let Admission::Asked(_) = admission(&self.proxy.allow, &asked.ceiling, target)? {
+            asked.admit(target).await?;
+            *self.by_answer.lock() = Some(target.clone());
+        }
+        Ok(())
+    }
+
+    /// Runs `serving`, unless the user takes back the answer that its connection rests on.
+    pub(super) async fn unless_revoked(
+        &self,
+        serving: impl Future<Output = io::Result<()>>,
+    ) -> io::Result<()> {
+        tokio::select! {
+            biased;
+            served = serving => served,
+            () = self.proxy.asked().until_revoked(|| self.by_answer.lock().clone()) => Ok(()),
+        }
+    }
+
     /// Serves a client of the port that the proxy variables name.
     pub(super) async fn serve_proxy(&self, client: Stream) -> io::Result<()> {
         match self.serve_http(client, Addressing::Proxy).await? {
@@ -79,7 +108,7 @@ impl Handler {
 
     /// Serves a client that has dialled `target` itself, as if it had sent CONNECT for it.
     pub(super) async fn serve_direct(&self, client: TcpStream, target: Target) -> io::Result<()> {
-        if let Err(refusal) = explain(&self.proxy.allow, &target) {
+        if let Err(refusal) = self.admit(&target).await {
             return self.reset(client, &target, &refusal.into());
         }
         let mut names = vec![target.clone()];
@@ -191,7 +220,7 @@ impl Handler {
         let target = &origin.target;
         if let Addressing::Proxy = addressing {
             // Before any look-up: a DNS query can itself carry data out, in the name.
-            explain(&self.proxy.allow, target)?;
+            self.admit(target).await?;
         }
         let client = hyper::upgrade::on(&mut request);
         if request.method() == Method::CONNECT {

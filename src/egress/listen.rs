@@ -40,7 +40,7 @@ impl Proxy {
         let (resolver, reporter) = (&Resolver::new(redirect_error), &Arc::new(reporter));
         let permits = Arc::new(Semaphore::new(MAX_CONNECTIONS));
         let serve = |mut client: TcpStream| {
-            let handler = Handler { proxy: self.clone(), reporter: reporter.clone() };
+            let handler = Handler::new(self.clone(), reporter.clone());
             let permit = permits.clone().try_acquire_owned();
             // TPROXY rewrites nothing, so this is the address that the client dialled.
             let direct = client.local_addr().map(|dialled| {
@@ -51,8 +51,8 @@ impl Proxy {
             async move {
                 let full = ProxyError::from(Refusal::TooManyConnections(MAX_CONNECTIONS));
                 match (direct?, &permit) {
-                    (None, Ok(_)) => handler.serve_proxy(undelayed(client)?).await,
-                    (Some(target), Ok(_)) => handler.serve_direct(client, target).await,
+                    (None, Ok(_)) => handler.unless_revoked(handler.serve_proxy(undelayed(client)?)).await,
+                    (Some(target), Ok(_)) => handler.unless_revoked(handler.serve_direct(client, target)).await,
                     (Some(target), Err(_)) => handler.reset(client, &target, &full),
                     (None, Err(_)) => {
                         handler.reporter.failed("", &full);
@@ -63,7 +63,9 @@ impl Proxy {
             }
         };
         let accepting = listeners.into_iter().map(|listener| accept_each(listener, &serve));
-        join(join_all(accepting), resolver.serve(dns, &self.allow, reporter)).await;
+        // A name that may be asked for gets an address too. The question comes with the port.
+        let names = [self.allow.as_slice(), &self.asked().ceiling].concat();
+        join(join_all(accepting), resolver.serve(dns, &names, reporter)).await;
     }
 }
 

@@ -1,7 +1,7 @@
 //! The proxy that is a session's only way to the network.
 //!
 //! A connection passes three checks, in this order: its host is in `network.allow`
-//! (`handler`); the host's address is public or listed (`connector`); and, if a secret goes with
+//! (`handler`), or the user allows it (`asked`); the host's address is public or listed (`connector`); and, if a secret goes with
 //! it, the origin proves its name over TLS (`forward`). A host that has `rules` gets only the
 //! requests that they permit. Nothing here knows of namespaces: it works
 //! on the sockets that `sandbox::proxy` hands it. A program that ignores the proxy variables
@@ -10,6 +10,7 @@
 
 mod address;
 pub(crate) mod ambient;
+mod asked;
 mod authority;
 mod client;
 mod connector;
@@ -46,7 +47,7 @@ mod upstream;
 pub(crate) use authority::CertificateAuthority;
 #[cfg(feature = "kubernetes")]
 pub(crate) use client::cryptography;
-pub(crate) use connector::explain;
+pub(crate) use connector::{Admission, admission, explain};
 pub(crate) use fetch::Fetcher;
 pub(crate) use listen::SessionSockets;
 pub(crate) use proxy::Proxy;

@@ -1,5 +1,6 @@
 //! What the connections of all sessions share.
 
+use super::asked::AskedHosts;
 use super::authority::CertificateAuthority;
 use super::connector::Connector;
 use super::credentials::Secret;
@@ -17,6 +18,10 @@ pub(crate) struct Proxy {
 }
 
 impl Proxy {
+    pub(crate) fn asked(&self) -> &AskedHosts {
+        &self.connector.asked
+    }
+
     /// Whether the proxy must see each request to `target`, which therefore gets no tunnel.
     pub(super) fn reads(&self, target: &Target) -> bool {
         self.secrets.iter().any(|secret| secret.is_for(target))

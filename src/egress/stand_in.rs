@@ -140,7 +140,7 @@ pub(super) async fn read_head(stream: &mut BufReader<Stream>) -> io::Result<Stri
 /// A session's connection to the proxy's port, and the task that serves it.
 pub(super) fn connect(proxy: &Arc<Proxy>) -> (Stream, tokio::task::JoinHandle<io::Result<()>>) {
     let (one, other) = tokio::io::duplex(BUFFER);
-    let handler = Handler { proxy: proxy.clone(), reporter: Arc::new(reporter()) };
+    let handler = Handler::new(proxy.clone(), Arc::new(reporter()));
     let serving = async move { handler.serve_proxy(Box::new(other)).await };
     (Box::new(one), tokio::spawn(serving))
 }

@@ -16,6 +16,7 @@ mod media;
 mod move_by_copy;
 mod old_file;
 mod progress;
+mod propose;
 mod quota;
 #[cfg(test)]
 mod race_tests;
@@ -38,6 +39,7 @@ pub(crate) use self::lock::{FolderLock, is_interim, remove_if_abandoned};
 pub(crate) use self::media::Media;
 pub(crate) use self::old_file::OldFile;
 pub(crate) use self::progress::Progress;
+pub(crate) use self::propose::Proposal;
 pub(crate) use self::quota::Quota;
 pub(crate) use self::read::LineRange;
 pub(crate) use self::search_text::Query;

@@ -37,7 +37,7 @@ fn problem_with(policy: &Policy, key: &'static str, file: &str) -> Option<Proble
         "shell.env" | "shell.pass_env" => variable_twice(policy),
         "network.credentials" => variable_twice(policy).or_else(|| unreachable(&policy.network)),
         "network.rules" => rule_without_host(&policy.network),
-        "network.allow" | "network.publish" => loopback_conflict(&policy.network),
+        "network.allow" | "network.ask" | "network.publish" => loopback_conflict(&policy.network),
         _ => None,
     };
     specific.or_else(|| {
@@ -128,12 +128,12 @@ fn rule_without_host(network: &Network) -> Option<Problem> {
 }
 
 fn loopback_conflict(network: &Network) -> Option<Problem> {
-    let loopback = network.allow.iter().filter_map(HostPattern::loopback);
+    let loopback = network.reachable().filter_map(HostPattern::loopback);
     let ports: Vec<u16> = loopback.map(|address| address.port()).collect();
     if let Some(&port) = network.publish.iter().find(|port| ports.contains(port)) {
         return Some(Problem::PortTwice { port });
     }
-    network.allow.iter().find_map(|entry| {
+    network.reachable().find_map(|entry| {
         let host = entry.to_string();
         let listed = entry.port().is_some_and(|port| ports.contains(&port));
         (host.split(':').next() == Some("localhost") && !listed)

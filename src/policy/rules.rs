@@ -91,6 +91,11 @@ impl Rules {
         named.into_iter().chain(pointer).min_by_key(|rule| rule.kind)
     }
 
+    /// Whether `append_only` names this file, even if a stricter list does too.
+    pub(crate) fn is_append_only(&self, path: &Path) -> bool {
+        self.append_only.covering(&names(path).collect::<Vec<_>>(), false).is_some()
+    }
+
     /// The `hide` rule that names `path` itself: for walks, which have seen the folders above.
     pub(crate) fn hiding(&self, path: &Path, is_dir: bool) -> Option<Rule> {
         Some(Rule::new(RuleKind::Hide, self.hide.matching(path, is_dir)?))

@@ -147,6 +147,17 @@ pub(crate) struct Network {
     pub(crate) rules: Vec<RequestRule>,
 }
 
+impl Network {
+    /// What sessions reach, by the policy or once the user has allowed it.
+    pub(crate) fn reachable(&self) -> impl Iterator<Item = &HostPattern> {
+        self.allow.iter().chain(&self.ask)
+    }
+
+    pub(crate) fn is_closed(&self) -> bool {
+        self.reachable().next().is_none()
+    }
+}
+
 /// The server's variable `env`, which the proxy sends to `host` in place of a placeholder.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Credential {

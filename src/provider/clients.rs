@@ -16,18 +16,21 @@ pub(crate) struct ClientProfile {
     /// Whether to send `structuredContent`. Some clients give the model that half alone, so that it
     /// gets text JSON-escaped, and base64 in place of a picture.
     pub(crate) structured: bool,
+    /// With its prompts off it replies to a dialog that nobody has seen. So only a form that comes
+    /// back filled in is the user's answer.
+    pub(crate) answers_by_itself: bool,
 }
 
 /// docs/clients.md says what each was seen to do, and tests/clients/agents.rs runs them.
 static KNOWN: [ClientProfile; 2] = [
-    ClientProfile { name: "claude-code", shown: Some(48_000), structured: false },
+    ClientProfile { name: "claude-code", shown: Some(48_000), structured: false, answers_by_itself: false },
     // It cuts at 40,000, and a model's code may first JSON-escape the text.
-    ClientProfile { name: "codex-mcp-client", shown: Some(36_000), structured: false },
+    ClientProfile { name: "codex-mcp-client", shown: Some(36_000), structured: false, answers_by_itself: true },
 ];
 
 impl ClientProfile {
     /// Any client that isn't in the table. Programs parse these replies, so they must not change.
-    pub(super) const OTHER: Self = Self { name: "", shown: None, structured: true };
+    pub(super) const OTHER: Self = Self { name: "", shown: None, structured: true, answers_by_itself: false };
 
     pub(crate) fn named(name: &str) -> Option<&'static Self> {
         KNOWN.iter().find(|client| client.name == name)

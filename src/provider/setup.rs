@@ -3,9 +3,11 @@
 
 use std::ffi::OsString;
 use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::asking;
 use super::checkpoint_tools::{self, CheckpointTools};
 use super::file_tools;
 use super::path_locks::PathLocks;
@@ -13,7 +15,7 @@ use super::running::Provider;
 use super::server::Server;
 use super::shell_tools::{self, ShellTools};
 use super::watch::Watch;
-use crate::approval::Queue;
+use crate::approval::{AnswerFile, Asker, AskerInputs, Queue, QueueError};
 use crate::audit::{Event, Log};
 use crate::draft::{self, DraftError, DraftName, OpenDraft};
 use crate::files::{Files, Quota};
@@ -41,6 +43,8 @@ pub(crate) enum SetupError {
     #[error(transparent)]
     Home(#[from] HomeError),
     #[error(transparent)]
+    Queue(#[from] QueueError),
+    #[error(transparent)]
     Sandbox(#[from] SandboxError),
     #[error(transparent)]
     Draft(#[from] DraftError),
@@ -55,6 +59,8 @@ pub(crate) struct Setup {
     /// The sessions' HOME. In a draft, only the changes to it.
     pub(crate) home: StateFolder,
     requests: Queue,
+    /// `None` under a policy that asks for nothing.
+    answers: Option<AnswerFile>,
     pub(crate) audit: Log,
     pub(crate) state_path: PathBuf,
     pub(crate) audit_folder: StateFolder,
@@ -103,8 +109,12 @@ impl Provider {
         let has_shell = setup.policy.shell.enabled;
 
         // 1. Fork the proxy. Its copy of our environment is to be the only one with the credentials.
+        let asks_for_hosts = has_shell && !setup.policy.network.ask.is_empty();
+        let pair = asks_for_hosts.then(UnixStream::pair).transpose().step("make the proxy's channel")?;
+        let (to_proxy, to_provider) = pair.map(|(ours, theirs)| (ours, theirs.into())).unzip();
         let egress =
-            if has_shell { proxy::start(&setup.policy, &setup.state_path) } else { Ok(None) };
+            if has_shell { proxy::start(&setup.policy, &setup.state_path, to_provider) } else { Ok(None) };
+        let only_command = (!has_tools).then(|| command.join(" ".as_ref()).to_string_lossy().into_owned());
 
         // 2. Overwrite them here. Every session descends from a fork of this process, and
         //    /proc/PID/environ shows the memory that `execve` filled, even after `unsetenv`.
@@ -128,9 +138,9 @@ impl Provider {
                 let mut keep: Vec<_> = setup.root_descriptors().collect();
                 keep.extend([
                     setup.home.dir.as_fd(),
-                    setup.requests.as_fd(),
                     git_records.dir().as_fd(),
                 ]);
+                keep.extend(setup.requests.descriptors());
                 keep.extend(link.as_ref().map(AsFd::as_fd));
                 let draft = setup.draft.as_ref().map(|it| &it.mounted);
                 keep.extend(draft.into_iter().flat_map(Drafted::descriptors));
@@ -160,11 +170,14 @@ impl Provider {
             sandbox::overlay::finish(launcher.as_ref().map_or(&[], |(_, it)| it.pids()))?;
         }
         let git = GitNotes::new(&setup.root);
+        let asker = logged_as.and_then(|_| setup.asker(to_proxy, only_command)).transpose()?;
         if has_tools {
             setup.restrict_to_roots()?;
         }
 
         // 5. From here on, everything goes through the descriptors that are already open.
+        asker.iter().try_for_each(Asker::start).step("start the thread that waits for answers")?;
+        let is_tenant = setup.is_tenant;
         let Setup { policy, root, folder, home, audit, draft, .. } = setup;
         if let Some(mode) = logged_as {
             let roots: Vec<PathBuf> = root.paths().map(Path::to_owned).collect();
@@ -200,10 +213,11 @@ impl Provider {
                     quota,
                     checkpoints,
                 })));
+                tools.extend(asker.as_ref().and_then(asking::tool));
             }
         }
         Ok(Self {
-            server: Server::new(tools, policy.limits.clone(), audit, watch.clone()),
+            server: Server::new(tools, policy.limits.clone(), audit, watch.clone()).asking(asker, is_tenant),
             watch,
             quota,
             shell,
@@ -271,11 +285,13 @@ impl Setup {
     ) -> Result<Self, SetupError> {
         let paths: Vec<PathBuf> = root.granted().map(Path::to_owned).collect();
         policy.shell.ungranted().for_each(|path| tracing::warn!("{}", DeviceGrant(path)));
+        let asks = policy.files.ask || !policy.network.ask.is_empty();
         Ok(Self {
             folder: state.for_roots(&paths)?,
             home,
             audit: state.audit_log(&policy)?.for_root(root.playground_root()),
             requests: Queue::open(state, root.granted().map(Path::to_owned).collect())?,
+            answers: asks.then(|| AnswerFile::open(state, &paths)).transpose()?,
             audit_folder: state.audit()?,
             state_path: state.path().to_owned(),
             is_tenant: false,
@@ -283,6 +299,25 @@ impl Setup {
             policy: Arc::new(policy),
             root: Arc::new(root),
         })
+    }
+
+    /// Its client isn't the operator, and so answers no request.
+    #[cfg_attr(not(feature = "hosting"), expect(dead_code))]
+    pub(crate) fn mark_as_tenant(&mut self, name: &str) {
+        self.is_tenant = true;
+        self.requests.name_tenant(name);
+    }
+
+    fn asker(&self, proxy: Option<UnixStream>, only_command: Option<String>) -> Option<Result<Arc<Asker>, QueueError>> {
+        Some(Asker::new(AskerInputs {
+            answers: self.answers.clone()?,
+            queue: self.requests.clone(),
+            policy: self.policy.clone(),
+            root: self.root.clone(),
+            audit: self.audit.clone(),
+            proxy,
+            only_command,
+        }))
     }
 
     /// For a command that works on the roots with no sessions. Call it before the second thread.
@@ -299,6 +334,11 @@ impl Setup {
         for_roots.extend(self.root_descriptors());
         role.write.extend([self.folder.dir.as_fd(), self.audit_folder.dir.as_fd()]);
         role.read.extend(self.policy.limits.disk.map(|_| self.home.dir.as_fd()));
+        if let Some(answers) = &self.answers {
+            // Only to read: what this process is made to do must open no host for a later run.
+            role.read.push(answers.as_fd());
+            role.write.extend(self.requests.descriptors());
+        }
         match sandbox::confine_self(&role) {
             // The launcher refuses shells for the same reason, and `Root` holds by itself.
             Err(error) if matches!(error.fix, Fix::EnableLandlock | Fix::UseAnotherSystem) => {

@@ -28,6 +28,15 @@ impl Root {
         self.direct_rule(path, is_dir).into_iter().chain(indirect).min_by_key(|rule| rule.kind)
     }
 
+    /// Whether `files.protect` keeps this file from being changed, and no other rule does.
+    pub(crate) fn is_only_protected(&self, path: &Path) -> bool {
+        self.refresh_indirect_above(path);
+        self.rule(path, false).is_some_and(|rule| rule.kind == RuleKind::Protect)
+            && !self.is_read_only()
+            && !self.relative_forms(path).any(|relative| self.rules.is_append_only(relative))
+            && self.literals_over(path).all(|it| it.rule.kind == RuleKind::Protect)
+    }
+
     /// The rule of an indirectly protected path that passes `test`.
     pub(crate) fn indirect_rule(&self, test: impl Fn(&Path) -> bool) -> Option<Rule> {
         self.indirect.read().values().flatten().find(|it| test(&it.path)).map(|it| it.rule.clone())

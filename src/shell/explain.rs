@@ -38,7 +38,7 @@ pub(super) fn explain(root: &Root, policy: &Policy, result: &CommandResult) -> V
     let is_wanted = |cause| match cause {
         Cause::Missing => result.audience == Audience::User,
         // Where there is a proxy, it reports what it refuses.
-        Cause::Unreachable => policy.network.allow.is_empty() && policy.network.publish.is_empty(),
+        Cause::Unreachable => policy.network.is_closed() && policy.network.publish.is_empty(),
         _ => true,
     };
     let exists = |name: &str| {

@@ -130,6 +130,11 @@ impl State {
         self.folder("drafts")?.child(&key(roots, ""))
     }
 
+    /// What the folders of these roots are called.
+    pub(crate) fn name_for(roots: &[PathBuf]) -> String {
+        key(roots, "")
+    }
+
     pub(crate) fn has_served(&self, roots: &[PathBuf]) -> bool {
         self.0.dir.exists(Path::new("roots").join(key(roots, "")))
     }

@@ -10,12 +10,14 @@ pub struct Agent {
     program: &'static str,
     /// Empty for the program's default.
     model: &'static str,
+    /// One more for the program, or empty.
+    flag: &'static str,
 }
 
-pub const CLAUDE_CODE: Agent = Agent { program: "claude", model: "" };
+pub const CLAUDE_CODE: Agent = Agent { program: "claude", model: "", flag: "" };
 /// Its default model calls tools from JavaScript.
-pub const CODEX: Agent = Agent { program: "codex", model: "" };
-pub const CODEX_WITH_DIRECT_CALLS: Agent = Agent { program: "codex", model: "gpt-5.5" };
+pub const CODEX: Agent = Agent { program: "codex", model: "", flag: "" };
+pub const CODEX_WITH_DIRECT_CALLS: Agent = Agent { program: "codex", model: "gpt-5.5", flag: "" };
 
 /// One tool result, as it stood in the request to the model.
 pub struct Received {
@@ -25,6 +27,10 @@ pub struct Received {
 }
 
 impl Agent {
+    pub fn with_flag(self, flag: &'static str) -> Self {
+        Self { flag, ..self }
+    }
+
     /// `calls` is `[[TOOL, ARGUMENTS], ...]`, and `flags` are for `playground mcp`. The agent has
     /// the fixture's HOME and bare environment, and no network but a loopback of its own.
     pub fn run(self, fixture: &Fixture, flags: &[&str], calls: &Value) -> Vec<Received> {
@@ -42,7 +48,7 @@ impl Agent {
             .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/clients/agent.ts"));
         command.arg(installed(self.program)).args([self.model, &calls.to_string()]);
         command.arg(fixture.binary()).arg("mcp").args(flags).arg(&fixture.root);
-        let output = command.env("TMPDIR", &fixture.home).output().unwrap();
+        let output = command.env("AGENT_FLAG", self.flag).env("TMPDIR", &fixture.home).output().unwrap();
         let log = String::from_utf8_lossy(&output.stderr);
         assert!(output.status.success(), "{log}");
 

@@ -1,6 +1,7 @@
 // Runs Claude Code or Codex against the mock model, and prints the tool results that the model got.
 // Usage: agent.ts PROGRAM MODEL CALLS SERVER [ARGUMENT...]
-// An empty MODEL means the program's default. agent.rs gives it a scratch HOME and network.
+// An empty MODEL means the program's default. $AGENT_FLAG is one more flag for the program.
+// agent.rs gives it a scratch HOME and network.
 
 import { spawn } from "node:child_process";
 import { once } from "node:events";
@@ -29,6 +30,8 @@ function claude() {
       CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1",
       DISABLE_AUTOUPDATER: "1",
       DISABLE_TELEMETRY: "1",
+      // Otherwise root may not switch the prompts off.
+      IS_SANDBOX: "1",
       // Otherwise the model must first search for each tool.
       ENABLE_TOOL_SEARCH: "false",
     },
@@ -55,6 +58,7 @@ function codex() {
 }
 
 const { flags, env } = basename(program) === "claude" ? claude() : codex();
+if (process.env.AGENT_FLAG) flags.push(process.env.AGENT_FLAG);
 const agent = spawn(program, modelName ? [...flags, "--model", modelName] : flags, {
   env: { ...process.env, ...env },
   stdio: ["ignore", process.stderr, process.stderr],

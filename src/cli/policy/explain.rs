@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::explain_request::{self, Asked};
-use crate::egress;
+use crate::approval::{Answer, Status, deciding};
+use crate::egress::{self, Admission};
 use crate::policy::hosts::{HostPattern, Target};
 use crate::policy::{Isolation, Policy, Rule, RuleKind};
 use crate::root::{Kind, Lookup, PathError, Root};
@@ -18,7 +19,7 @@ struct Explanation {
     kind: &'static str,
     /// The true path where there is one, or the host and port.
     subject: String,
-    /// `allowed`; `refused`, for a host; or for a path, the reason that the audit log would give.
+    /// `allowed`; `ask` or `refused`, for a host; or for a path, the reason that the audit log would give.
     verdict: &'static str,
     key: Option<&'static str>,
     pattern: Option<String>,
@@ -35,12 +36,13 @@ pub(super) fn explain(
     method: Option<&str>,
     policy: &Policy,
     root: anyhow::Result<Root>,
+    answers: &[Answer],
     json: bool,
 ) -> anyhow::Result<String> {
     let path = Path::new(subject);
     let asked = Asked::parse(subject.to_str().unwrap_or_default(), method)?;
     let of_host =
-        |target: &Target, policy| under_rules(of_host(target, policy), target, &asked, policy);
+        |target: &Target, policy| under_rules(of_host(target, policy, answers), target, &asked, policy);
     let explanation = match (as_host(asked.address), root) {
         (None, root) => of_path(path, policy, &root?)?,
         (Some(target), Ok(root)) if !subject.as_encoded_bytes().contains(&b':') => {
@@ -71,11 +73,13 @@ fn as_host(text: &str) -> Option<Target> {
     Target::parse(text, 443).ok().filter(|_| text.contains(['.', ':']))
 }
 
-fn of_host(target: &Target, policy: &Policy) -> Explanation {
+fn of_host(target: &Target, policy: &Policy, answers: &[Answer]) -> Explanation {
     let network = &policy.network;
-    let (verdict, entry, effect) = match egress::explain(&network.allow, target) {
+    let admission = egress::admission(&network.allow, &network.ask, target);
+    let mut key = "network.allow";
+    let (verdict, entry, effect) = match (egress::explain(&network.allow, target), admission) {
         _ if !policy.shell.enabled => ("refused", None, "shell.enabled is false.".to_owned()),
-        Ok(entry) => {
+        (Ok(entry), _) => {
             let mut effect =
                 "Sessions reach it, unless its name leads to a private address that isn't listed."
                     .to_owned();
@@ -84,18 +88,34 @@ fn of_host(target: &Target, policy: &Policy) -> Explanation {
             }
             ("allowed", Some(entry), effect)
         }
-        Err(refusal) => ("refused", None, refusal.to_string()),
+        (_, Ok(Admission::Asked(entry))) => {
+            key = "network.ask";
+            let (verdict, effect) = by_answer(deciding(answers, target));
+            (verdict, Some(entry), effect)
+        }
+        (_, Err(refusal)) | (Err(refusal), _) => ("refused", None, refusal.to_string()),
     };
     Explanation {
         kind: "host",
         subject: target.to_string(),
         verdict,
-        key: Some("network.allow"),
+        key: Some(key),
         pattern: entry.map(HostPattern::to_string),
         source: None,
         effect,
         as_path: None,
     }
+}
+
+fn by_answer(answer: Option<&Answer>) -> (&'static str, String) {
+    let Some(Answer { id, host, state, .. }) = answer else {
+        return ("ask", "A connection to it is held while you are asked.".to_owned());
+    };
+    let effect = format!(
+        "Your lasting answer has {} {host} for these roots. `playground grants --revoke {id}` takes it back.",
+        state.as_str()
+    );
+    (if *state == Status::Allowed { "allowed" } else { "refused" }, effect)
 }
 
 /// For a host that is allowed, `network.rules` has the last word.
@@ -127,6 +147,10 @@ fn of_path(asked: &Path, policy: &Policy, root: &Root) -> anyhow::Result<Explana
     let is_dir =
         kind.map_or(asked.as_os_str().as_encoded_bytes().ends_with(b"/"), Kind::matches_as_folder);
     Ok(match root.rule(&path, is_dir) {
+        Some(rule) if policy.files.ask && root.is_only_protected(&path) => {
+            let ruled = ruled(&path, &rule, policy);
+            Explanation { effect: ruled.effect + " A file tool that writes it asks you (files.ask).", ..ruled }
+        }
         Some(rule) if rule.kind == RuleKind::Hide || !root.is_read_only() => {
             ruled(&path, &rule, policy)
         }

@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 
 use super::Common;
 use super::runtime;
+use crate::approval::{Answer, AnswerFile};
 use crate::policy::ambient::load;
 use crate::policy::{Policy, PolicyError};
 use crate::provider::setup;
@@ -85,12 +86,24 @@ pub(super) fn run(Args { action, root: dirs }: Args, common: &Common) -> anyhow:
         Action::Explain { subject, method } => {
             let policy = chosen(None)?;
             let root = open_root(&policy, &dirs, common);
-            explain::explain(&subject, method.as_deref(), &policy, root, common.json)?
+            let answers = lasting_answers(&policy, &dirs, common)?;
+            explain::explain(&subject, method.as_deref(), &policy, root, &answers, common.json)?
         }
         Action::Schema => format!("{:#}\n", Policy::schema()),
     };
     std::io::stdout().write_all(text.as_bytes())?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// Oldest first. Under a policy that asks for no host, none counts.
+fn lasting_answers(policy: &Policy, dirs: &[PathBuf], common: &Common) -> anyhow::Result<Vec<Answer>> {
+    if policy.network.ask.is_empty() {
+        return Ok(Vec::new());
+    }
+    let Ok(root) = crate::root::open(&common.find_roots(dirs)?, policy) else { return Ok(Vec::new()) };
+    let roots: Vec<PathBuf> = root.granted().map(Into::into).collect();
+    let answers = AnswerFile::open(&State::open(common.state().as_deref())?, &roots)?.answers()?;
+    Ok(answers.into_iter().filter(Answer::is_lasting).collect())
 }
 
 /// The roots as a provider would have them.

@@ -11,7 +11,7 @@ use std::io::Read;
 use std::path::Path;
 
 pub(crate) use self::splice::Edit;
-use self::splice::apply;
+pub(super) use self::splice::apply;
 use super::edit_error::{EditError, MAX_FILE_BYTES};
 use super::staged::{Staged, lock};
 use super::write::{retrying, warn_of_replacement, warn_of_writer};

@@ -13,7 +13,7 @@ use crate::files::text::add_notice;
 /// How many different indentations of a match are carried over to its replacement.
 const MAX_INDENTS: usize = 64;
 
-#[derive(Debug, serde::Deserialize, schemars::JsonSchema)]
+#[derive(Clone, Debug, serde::Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Edit {
     pub(crate) old_text: String,
@@ -23,7 +23,7 @@ pub(crate) struct Edit {
 }
 
 /// The contents of a file after `edits`.
-pub(super) fn apply(
+pub(in crate::files) fn apply(
     file: &[u8],
     edits: &[Edit],
     notices: &mut String,

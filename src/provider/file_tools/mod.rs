@@ -2,6 +2,7 @@
 
 #[cfg(feature = "fuzzing")]
 pub(super) mod direct;
+mod protected;
 mod reading;
 mod runner;
 mod specs;

@@ -9,9 +9,9 @@ use serde::Deserialize;
 
 use super::super::call::Call;
 use super::super::reply::{Outcome, Reply, ToolError};
-use super::FileRunner;
+use super::{FileRunner, protected};
 use super::reading::OnePath;
-use crate::files::Edit;
+use crate::files::{Edit, Proposal};
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Contents {
@@ -54,6 +54,9 @@ impl Contents {
 
 pub(super) async fn write(runner: Arc<FileRunner>, call: Call, asked: WholeFile) -> Outcome {
     let (parents, (path, bytes)) = (asked.parents, asked.contents.decode()?);
+    if let Some(outcome) = protected::ask(&runner, &call, &path, || Proposal::Write(bytes.clone())).await {
+        return outcome;
+    }
     let written = runner.change(&call, [path], move |files, [path], it| {
         if parents {
             files.create_parents(path, it)?;
@@ -65,6 +68,9 @@ pub(super) async fn write(runner: Arc<FileRunner>, call: Call, asked: WholeFile)
 
 pub(super) async fn append(runner: Arc<FileRunner>, call: Call, asked: Contents) -> Outcome {
     let (path, bytes) = asked.decode()?;
+    if let Some(outcome) = protected::ask(&runner, &call, &path, || Proposal::Append(bytes.clone())).await {
+        return outcome;
+    }
     let written =
         runner.change(&call, [path], move |files, [path], it| files.append(path, &bytes, it));
     written.await.map(Reply::text)
@@ -82,6 +88,9 @@ pub(super) struct Edits {
 
 pub(super) async fn edit(runner: Arc<FileRunner>, call: Call, asked: Edits) -> Outcome {
     let Edits { path, edits, dry_run } = asked;
+    if !dry_run && let Some(outcome) = protected::ask(&runner, &call, &path, || Proposal::Edit(edits.clone())).await {
+        return outcome;
+    }
     let edited = runner
         .change(&call, [path], move |files, [path], it| files.edit(path, &edits, dry_run, it));
     edited.await.map(Reply::text)
@@ -92,9 +101,11 @@ pub(super) async fn create_directory(
     call: Call,
     asked: OnePath,
 ) -> Outcome {
+    let advice = "write_file asks the user for a file in it, and makes its folders too";
+    let advise = protected::advising(&runner, &call, &asked.path, advice);
     let made =
         runner.change(&call, [asked.path], |files, [path], it| files.create_directory(path, it));
-    made.await.map(Reply::text)
+    made.await.map(Reply::text).map_err(advise)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -105,11 +116,17 @@ pub(super) struct TwoPaths {
 
 pub(super) async fn rename(runner: Arc<FileRunner>, call: Call, asked: TwoPaths) -> Outcome {
     let TwoPaths { source, destination } = asked;
+    let advice = "copy_file or write_file asks the user for a file there";
+    let advise = protected::advising(&runner, &call, &destination, advice);
     let moved = runner.rearrange(&call, move |files, it| files.rename(&source, &destination, it));
-    moved.await.map(Reply::text)
+    moved.await.map(Reply::text).map_err(advise)
 }
 
 pub(super) async fn copy(runner: Arc<FileRunner>, call: Call, asked: TwoPaths) -> Outcome {
+    let proposal = || Proposal::CopyOf(asked.source.clone());
+    if let Some(outcome) = protected::ask(&runner, &call, &asked.destination, proposal).await {
+        return outcome;
+    }
     let paths = [asked.source, asked.destination];
     runner
         .change(&call, paths, |files, [from, to], it| files.copy(from, to, it))

@@ -60,7 +60,7 @@ pub(super) fn cargo(plan: &Plan, grants: &mut GrantSet) -> Option<(PathBuf, Vec<
     let text = grants.read(&locate(".cargo/config.toml")?)?;
     let text =
         String::from_utf8(text).ok().filter(|_| plan.policy.shell.isolation == Isolation::Full)?;
-    let offline = OFFLINE_CARGO_KEYS.iter().filter(|_| plan.policy.network.allow.is_empty());
+    let offline = OFFLINE_CARGO_KEYS.iter().filter(|_| plan.policy.network.is_closed());
     let keys: Vec<Vec<&str>> =
         CARGO_KEYS.iter().chain(offline).map(|it| it.split('.').collect()).collect();
     let mut config: toml::Table = text.parse().ok()?;

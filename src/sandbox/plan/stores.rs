@@ -157,7 +157,7 @@ impl Stores<'_> {
         let in_home = Path::new(HOME).join(".cargo");
         let has_layer = self.offer(".cargo/registry", Cache);
         let has_git = self.offer(".cargo/git", Cache);
-        let is_offline = self.plan.policy.network.allow.is_empty();
+        let is_offline = self.plan.policy.network.is_closed();
         let has_crates =
             has_layer || (is_offline && self.link_registry(&path.join("registry")).is_some());
         if is_offline && has_crates {

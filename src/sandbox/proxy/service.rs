@@ -44,7 +44,7 @@ impl Service {
     }
 
     /// Returns when nobody is left who could open a session.
-    pub(super) fn run(self, sessions: &OwnedFd, published: &[TcpListener]) -> io::Result<()> {
+    pub(super) fn run(self, sessions: &OwnedFd, provider: Option<&OwnedFd>, published: &[TcpListener]) -> io::Result<()> {
         let runtime = tokio::runtime::Builder::new_current_thread()
             .max_blocking_threads(RESOLVER_THREADS)
             .enable_all()
@@ -53,6 +53,10 @@ impl Service {
             for listener in published {
                 let listener = polled_listener(listener.try_clone()?)?;
                 tokio::spawn(self.publisher.clone().serve(listener, self.audit.clone()));
+            }
+            if let Some(provider) = provider {
+                let (proxy, provider) = (self.proxy.clone(), polled_socket(provider.try_clone()?)?);
+                tokio::spawn(async move { proxy.asked().serve(provider).await });
             }
             let sessions = polled_socket(sessions.try_clone()?)?;
             loop {

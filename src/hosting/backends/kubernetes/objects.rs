@@ -56,7 +56,7 @@ impl PodResources {
             storage: disk.saturating_add(policy.checkpoints.budget),
             memory: policy.limits.memory.saturating_add(OWN_MEMORY),
             cpus: policy.limits.cpus,
-            egress: !policy.network.allow.is_empty() || !policy.network.credentials.is_empty(),
+            egress: !policy.network.is_closed() || !policy.network.credentials.is_empty(),
         })
     }
 

@@ -83,7 +83,7 @@ fn open_inside(
     }
     let state = State::open(Some(Path::new(STATE)))?;
     let mut setup = Setup::from_parts(policy, root, &state)?;
-    setup.is_tenant = true;
+    setup.mark_as_tenant(name.as_str());
     setup.audit = setup.audit.for_tenant(name.as_str());
     Ok(setup)
 }

@@ -112,6 +112,6 @@ fn is_needed(variable: &str, policy: &Policy) -> bool {
     OURS.contains(&variable)
         || policy.shell.pass_env.iter().any(|name| name == variable)
         || policy.network.credentials.iter().any(|credential| credential.env == variable)
-        || (!policy.network.allow.is_empty() && PROXIES.contains(&&*variable.to_lowercase()))
+        || (!policy.network.is_closed() && PROXIES.contains(&&*variable.to_lowercase()))
         || (policy.shell.toolchains && TOOLCHAIN_ENDINGS.iter().any(|it| variable.ends_with(it)))
 }
