@@ -12,6 +12,7 @@ mod layers;
 mod limits;
 mod mounts;
 mod name_watcher;
+pub(crate) mod observer;
 pub(crate) mod overlay;
 mod own_process;
 mod reaper;
