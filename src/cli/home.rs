@@ -79,7 +79,9 @@ pub(super) fn describe(home: &Home) -> String {
             let policies = unused.map_or(format!("under {}", home.policies.join(", ")), |it| {
                 format!("unused ({it})")
             });
-            format!("{}  {policies}  last started {used}", home.roots.join(", "))
+            let roots = Some(home.roots.join(", ")).filter(|it| !it.is_empty());
+            let roots = roots.as_deref().unwrap_or("the login of all roots");
+            format!("{roots}  {policies}  last started {used}")
         }
     };
     let drafts = match home.drafts.as_slice() {

@@ -77,6 +77,7 @@ fn needs_namespaces(policy: &Policy) -> Option<&'static str> {
     let rules = [RuleKind::Hide, RuleKind::Protect, RuleKind::AppendOnly]
         .map(|kind| (kind.key(), policy.files.rules.has(kind)));
     let network = [
+        ("shell.files", policy.shell.files.in_etc().next().is_some()),
         ("network.allow", !policy.network.allow.is_empty()),
         ("network.ask", !policy.network.ask.is_empty()),
         ("network.publish", !policy.network.publish.is_empty()),

@@ -18,11 +18,11 @@ impl Identity {
         json!(self).to_string()
     }
 
-    /// For storing: the values of `shell.env` may be secrets, so they become hashes.
+    /// For storing: the values of `shell.env` and `shell.files` may be secrets, so they become hashes.
     pub(crate) fn without_secrets(&self) -> Self {
         let mut copy = self.clone();
-        let variables = copy.0.get_mut("shell.env").and_then(Value::as_object_mut);
-        for value in variables.into_iter().flat_map(|variables| variables.values_mut()) {
+        let tables = copy.0.iter_mut().filter(|it| ["shell.env", "shell.files"].contains(&&**it.0));
+        for value in tables.filter_map(|it| it.1.as_object_mut()).flat_map(|it| it.values_mut()) {
             *value = json!(blake3::hash(value.to_string().as_bytes()).to_hex().as_str());
         }
         copy
@@ -68,6 +68,9 @@ impl Identity {
                 | "shell.devices"
                 | "shell.pass_env"
                 | "shell.env"
+                | "shell.programs"
+                | "shell.login_files"
+                | "shell.files"
                 | "files.ask"
                 | "network.allow"
                 | "network.ask"

@@ -52,6 +52,9 @@ pub(super) static KEYS: &[Key] = &[
     key("shell.devices", |p| &mut p.shell.devices, "Devices under /dev that a session may use, as globs."),
     key("shell.pass_env", |p| &mut p.shell.pass_env, "The server's variables that a session gets."),
     key("shell.env", |p| &mut p.shell.env, "Variables to set in each session."),
+    key("shell.programs", |p| &mut p.shell.programs, "Programs that the shell can run wherever they are installed."),
+    key("shell.login_files", |p| &mut p.shell.login_files, "Files of HOME that every root under this policy shares."),
+    key("shell.files", |p| &mut p.shell.files, "Files to make in a session's /etc, or in a HOME that lacks them."),
 
     key("network.allow", |p| &mut p.network.allow, "Hosts that a session may reach through the proxy."),
     key("network.ask", |p| &mut p.network.ask, "Hosts that the user is asked for, in the syntax of allow."),

@@ -1,9 +1,12 @@
 //! The policies that are built into the program.
 
 /// Each name, with its text.
-pub(crate) const SHIPPED: [(&str, &str); 6] = [
+pub(crate) const SHIPPED: [(&str, &str); 9] = [
     ("default", include_str!("../../policies/default.toml")),
     ("ask", include_str!("../../policies/ask.toml")),
+    ("claude", include_str!("../../policies/claude.toml")),
+    ("codex", include_str!("../../policies/codex.toml")),
+    ("gemini", include_str!("../../policies/gemini.toml")),
     ("read-only", include_str!("../../policies/read-only.toml")),
     ("strict", include_str!("../../policies/strict.toml")),
     ("no-namespaces", include_str!("../../policies/no-namespaces.toml")),

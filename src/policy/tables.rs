@@ -82,6 +82,9 @@ pub(crate) struct Shell {
     pub(crate) devices: Vec<DevicePattern>,
     pub(crate) pass_env: Vec<String>,
     pub(crate) env: BTreeMap<String, String>,
+    pub(crate) programs: Vec<ProgramName>,
+    pub(crate) login_files: Vec<LoginFile>,
+    pub(crate) files: GivenFiles,
 }
 
 impl Default for Shell {
@@ -95,6 +98,9 @@ impl Default for Shell {
             devices: Vec::new(),
             pass_env: Vec::new(),
             env: BTreeMap::new(),
+            programs: Vec::new(),
+            login_files: Vec::new(),
+            files: GivenFiles::default(),
         }
     }
 }
@@ -118,6 +124,37 @@ impl Shell {
     "{0:?} in `shell.read` or `shell.write` grants nothing: a session has its own /dev; name a device in `shell.devices`"
 )]
 pub(crate) struct DeviceGrant<'a>(pub(crate) &'a Path);
+
+/// An entry of `shell.programs`: a name to look for on the `PATH`, or a path that starts with `/`
+/// or `~/`.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct ProgramName(pub(crate) String);
+
+/// An entry of `shell.login_files`.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct LoginFile {
+    /// Of plain names, from the top of HOME.
+    pub(crate) path: PathBuf,
+    /// If there are any, the file is JSON and these alone are shared. A dot leads into an object.
+    pub(crate) keys: Vec<String>,
+}
+
+/// `shell.files`: each text by its path, which starts with `/etc/` or `~/`.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct GivenFiles(pub(super) BTreeMap<String, String>);
+
+impl GivenFiles {
+    pub(crate) fn in_etc(&self) -> impl Iterator<Item = (&Path, &[u8])> {
+        let files = self.0.iter().filter(|(path, _)| path.starts_with('/'));
+        files.map(|(path, text)| (Path::new(path), text.as_bytes()))
+    }
+
+    /// By their paths from the top of HOME.
+    pub(crate) fn in_home(&self) -> impl Iterator<Item = (&Path, &[u8])> {
+        let files = self.0.iter();
+        files.filter_map(|(path, text)| Some((path.strip_prefix("~/")?.as_ref(), text.as_bytes())))
+    }
+}
 
 /// Which layers confine a session.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]

@@ -58,6 +58,8 @@ pub(crate) struct Setup {
     pub(crate) folder: StateFolder,
     /// The sessions' HOME. In a draft, only the changes to it.
     pub(crate) home: StateFolder,
+    /// What every HOME of the policy shares, if it has `shell.login_files`.
+    logins: Option<StateFolder>,
     requests: Queue,
     /// `None` under a policy that asks for nothing.
     answers: Option<AnswerFile>,
@@ -142,6 +144,7 @@ impl Provider {
                 ]);
                 keep.extend(setup.requests.descriptors());
                 keep.extend(link.as_ref().map(AsFd::as_fd));
+                keep.extend(setup.logins.as_ref().map(|it| it.dir.as_fd()));
                 let draft = setup.draft.as_ref().map(|it| &it.mounted);
                 keep.extend(draft.into_iter().flat_map(Drafted::descriptors));
                 let Setup { policy, root, home, requests, state_path: state, .. } = &setup;
@@ -151,6 +154,7 @@ impl Provider {
                     root,
                     home,
                     requests,
+                    logins: setup.logins.as_ref(),
                     git_records,
                     state,
                     is_tenant,
@@ -237,10 +241,12 @@ impl Setup {
         let state = State::open(state)?;
         let paths: Vec<PathBuf> = root.granted().map(Path::to_owned).collect();
         let home = homes::choose(&state, &paths, &policy)?;
-        if let Some(notice) = home.notice {
+        let logins = homes::choose_for_logins(&state, &policy)?;
+        for notice in home.notice.iter().chain(logins.iter().flat_map(|it| &it.notice)) {
             tracing::warn!("{notice}");
         }
-        Self::with_home(policy, root, &state, home.folder)
+        let logins = logins.map(|it| it.folder);
+        Ok(Self { logins, ..Self::with_home(policy, root, &state, home.folder)? })
     }
 
     /// Moves this process into a draft of its roots, which were opened as `dirs`. From then on it
@@ -294,6 +300,7 @@ impl Setup {
             answers: asks.then(|| AnswerFile::open(state, &paths)).transpose()?,
             audit_folder: state.audit()?,
             state_path: state.path().to_owned(),
+            logins: None,
             is_tenant: false,
             draft: None,
             policy: Arc::new(policy),

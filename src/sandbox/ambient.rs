@@ -34,15 +34,28 @@ pub(super) fn file_id(path: &Path) -> Option<FileId> {
     rustix::fs::lstat(path).ok().map(FileId::from)
 }
 
-/// A regular file of at most `limit` bytes. A FIFO doesn't make it wait.
-#[expect(clippy::disallowed_methods, reason = "the plan copies settings of the host's")]
+/// A regular file of at most `limit` bytes.
 pub(super) fn read(path: &Path, limit: u64) -> Option<Vec<u8>> {
-    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
-    let file = std::fs::File::from(rustix::fs::open(path, flags, Mode::empty()).ok()?);
-    let found = file.metadata().ok().filter(|it| it.is_file() && it.len() <= limit)?;
-    let mut contents = Vec::with_capacity(found.len().try_into().ok()?);
+    let (file, size) = open_regular(path).filter(|(_, size)| *size <= limit)?;
+    let mut contents = Vec::with_capacity(size.try_into().ok()?);
     file.take(limit).read_to_end(&mut contents).ok()?;
     Some(contents)
+}
+
+/// Up to `limit` bytes of a regular file.
+pub(super) fn read_start(path: &Path, limit: u64) -> Option<Vec<u8>> {
+    let mut start = Vec::new();
+    open_regular(path)?.0.take(limit).read_to_end(&mut start).ok()?;
+    Some(start)
+}
+
+/// With its size. A FIFO doesn't make it wait.
+#[expect(clippy::disallowed_methods, reason = "the plan copies settings of the host's")]
+fn open_regular(path: &Path) -> Option<(std::fs::File, u64)> {
+    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+    let file = std::fs::File::from(rustix::fs::open(path, flags, Mode::empty()).ok()?);
+    let size = file.metadata().ok().filter(Metadata::is_file)?.len();
+    Some((file, size))
 }
 
 /// Follows symlinks. `None` if the path is missing or out of reach.

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs the outside programs that the tests drive into target/tools:
 #   bin/           node (22 or later), python, ruff, mypy, tsc, conformance, mcp-server-*,
-#                  claude, codex
+#                  claude, codex, gemini
 #   node_modules/  the packages in package.json; tests/node_modules links to it
 # Needs python3 with venv, and either Node 22 or micromamba.
 set -euo pipefail
@@ -31,7 +31,7 @@ ln -sf "$node_bin/node" "$tools/bin/node"
 
 cp "$here"/package{,-lock}.json "$tools"
 (cd "$tools" && PATH=$node_bin:$PATH npm ci --ignore-scripts --no-audit --no-fund --loglevel error)
-ln -sf "$tools"/node_modules/.bin/{tsc,conformance,mcp-server-*} "$tools/bin"
+ln -sf "$tools"/node_modules/.bin/{tsc,conformance,gemini,mcp-server-*} "$tools/bin"
 # No install script has run, so these link straight to the programs that npm chose for this system.
 ln -sf "$tools"/node_modules/@anthropic-ai/claude-code-*/claude "$tools/bin"
 ln -sf "$tools"/node_modules/@openai/codex-*/vendor/*/bin/codex "$tools/bin"

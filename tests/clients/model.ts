@@ -1,14 +1,14 @@
-// A mock model on loopback. It speaks Anthropic's Messages API and OpenAI's Responses API, makes
-// the tool calls of a script one a turn, and keeps what it is sent.
+// A mock model on loopback. It speaks Anthropic's Messages API, OpenAI's Responses API and Google's
+// Gemini API, makes the tool calls of a script one a turn, and keeps what it is sent.
 
 import { once } from "node:events";
-import { createServer } from "node:http";
+import { createServer, type Server } from "node:http";
 import type { AddressInfo } from "node:net";
 import { json } from "node:stream/consumers";
 
-/** A tool's name, without the prefix that a client gives it, and its arguments. */
-export type Call = [tool: string, input: object];
-/** A part of a tool's result, in one shape for both APIs. */
+/** A tool's name, without the prefix that a client gives it, and its arguments. It is the server's, unless it is the client's own. */
+export type Call = [tool: string, input: object | string, isOwn?: boolean];
+/** A part of a tool's result, in one shape for all APIs. */
 export type Part = { text: string } | { image: string } | { other: unknown };
 /** Chooses the next call from the results so far, or ends the conversation. */
 export type Script = (results: Part[][]) => Call | undefined;
@@ -26,6 +26,7 @@ interface Api {
 
 export interface Model {
   url: string;
+  server: Server;
   /** The conversation's latest request, and the tool results in it. */
   request?: Json;
   results: Part[][];
@@ -53,7 +54,7 @@ const messages: Api = {
     const usage = { input_tokens: 1, output_tokens: 1 };
     const message = { id, type: "message", role: "assistant", model: request.model, content: [], usage };
     const content_block = call
-      ? { type: "tool_use", id, name: `${NAMESPACE}__${call[0]}`, input: {} }
+      ? { type: "tool_use", id, name: call[2] ? call[0] : `${NAMESPACE}__${call[0]}`, input: {} }
       : { type: "text", text: "" };
     const delta = call
       ? { type: "input_json_delta", partial_json: JSON.stringify(call[1]) }
@@ -77,7 +78,8 @@ function takesCode(request: Json): boolean {
     .some((tool: Json) => tool.type === "custom" && tool.name === "exec");
 }
 
-function code([tool, input]: Call): string {
+function code([tool, input, isOwn]: Call): string {
+  if (isOwn) return `text(JSON.stringify(await tools.${tool}(${JSON.stringify(input)})));`;
   return `const result = await tools.${NAMESPACE}__${tool}(${JSON.stringify(input)});
     for (const block of result.content) block.type === "image" ? image(block) : text(block.text ?? block);`;
 }
@@ -104,12 +106,33 @@ const responses: Api = {
   },
 };
 
-const APIS: Record<string, Api> = { "/v1/messages": messages, "/v1/responses": responses };
+const gemini: Api = {
+  results: (request) =>
+    request.contents
+      .flatMap((content: Json) => content.parts)
+      .filter((part: Json) => part.functionResponse)
+      .map((part: Json) => parts(JSON.stringify(part.functionResponse.response))),
+
+  events(_request, _id, call) {
+    const part = call ? { functionCall: { name: call[0], args: call[1] } } : { text: "Done." };
+    return [{ candidates: [{ content: { role: "model", parts: [part] }, finishReason: "STOP" }] }];
+  },
+};
+
+/** By the end of the path. */
+const APIS: Record<string, Api> = {
+  "/v1/messages": messages,
+  "/v1/responses": responses,
+  ":streamGenerateContent": gemini,
+};
 
 export async function serve(script: Script): Promise<Model> {
   let turns = 0;
   const server = createServer(async (incoming, reply) => {
-    const api = APIS[new URL(incoming.url ?? "", model.url).pathname];
+    const { pathname } = new URL(incoming.url ?? "", model.url);
+    const api = Object.entries(APIS).find(([end]) => pathname.endsWith(end))?.[1];
+    // Claude Code's first start checks that it has a connection.
+    if (pathname.endsWith("/hello")) return void reply.end("{}");
     if (!api || incoming.method !== "POST") return void reply.writeHead(404).end();
     const request = (await json(incoming)) as Json;
     // Claude Code also asks things of its own, such as a title, and offers no tools then.
@@ -121,12 +144,13 @@ export async function serve(script: Script): Promise<Model> {
     }
     reply.writeHead(200, { "content-type": "text/event-stream" });
     for (const event of api.events(request, `turn_${++turns}`, call)) {
-      reply.write(`event: ${event.type}\ndata: ${JSON.stringify(event)}\n\n`);
+      if (event.type) reply.write(`event: ${event.type}\n`);
+      reply.write(`data: ${JSON.stringify(event)}\n\n`);
     }
     reply.end();
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
   const { port } = server.address() as AddressInfo;
-  const model: Model = { url: `http://127.0.0.1:${port}`, results: [], close: () => server.close() };
+  const model: Model = { url: `http://127.0.0.1:${port}`, server, results: [], close: () => server.close() };
   return model;
 }

@@ -16,10 +16,14 @@ use super::source::Loader;
 use super::{Isolation, Policy, PolicyError, Rules, Source};
 
 const DEFAULT: &str = include_str!("default.toml");
+const ASK: &str = include_str!("ask.toml");
 /// Each shipped policy's first release, after what that extended.
-const FIRST_RELEASES: [(&str, &[&str]); 6] = [
+const FIRST_RELEASES: [(&str, &[&str]); 9] = [
     ("default", &[DEFAULT]),
-    ("ask", &[DEFAULT, include_str!("ask.toml")]),
+    ("ask", &[DEFAULT, ASK]),
+    ("claude", &[DEFAULT, ASK, include_str!("claude.toml")]),
+    ("codex", &[DEFAULT, ASK, include_str!("codex.toml")]),
+    ("gemini", &[DEFAULT, ASK, include_str!("gemini.toml")]),
     ("read-only", &[DEFAULT, include_str!("read-only.toml")]),
     ("strict", &[DEFAULT, include_str!("strict.toml")]),
     ("no-namespaces", &[include_str!("no-namespaces.toml")]),

@@ -1,5 +1,6 @@
 //! The kinds of value that keys take: how each is read, merged, shown and described.
 
+mod agent;
 mod compound;
 mod item;
 mod merge;

@@ -15,6 +15,7 @@ use crate::policy::Policy;
 use crate::root::Root;
 use crate::sandbox::ambient::FileId;
 use crate::sandbox::{Drafted, Egress, SandboxError, User};
+use crate::state::StateFolder;
 
 /// Where a session sees its home. No root may hold this path, so its mount point is never made
 /// among the user's files.
@@ -50,6 +51,8 @@ pub(crate) struct Plan {
     /// The host folder behind [`HOME`].
     pub(crate) home: PathBuf,
     pub(super) home_dir: Dir,
+    /// Where `shell.login_files` are shared. A tenant has none.
+    pub(super) logins: Option<StateFolder>,
     #[cfg_attr(target_os = "freebsd", expect(dead_code, reason = "it has no layers"))]
     pub(crate) state: PathBuf,
     /// An empty host folder, on which the launcher may mount what only it sees.

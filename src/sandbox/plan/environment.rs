@@ -37,11 +37,16 @@ pub(super) fn complete(
     grants: &GrantSet,
     plan: &Plan,
     search_path: Vec<PathBuf>,
+    program_folders: Vec<PathBuf>,
     user_name: &str,
 ) {
     let mut path: Vec<PathBuf> = Vec::new();
-    for folder in search_path.into_iter().chain(SYSTEM_PATH.map(PathBuf::from)) {
-        if !path.contains(&folder) && grants.reaches(&folder) {
+    for folder in
+        search_path.into_iter().chain(SYSTEM_PATH.map(PathBuf::from)).chain(program_folders.clone())
+    {
+        // Of a folder of `shell.programs`, a session may have the one program alone.
+        let is_there = program_folders.contains(&folder) || grants.reaches(&folder);
+        if !path.contains(&folder) && is_there {
             path.push(folder);
         }
     }

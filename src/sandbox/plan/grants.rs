@@ -28,6 +28,8 @@ pub(super) struct GrantSet {
     /// The state and the policy's files.
     own_files: Vec<PathBuf>,
     credentials: Vec<PathBuf>,
+    /// The folders of the user's home in which an agent has its login, settings and transcripts.
+    agents_folders: Vec<PathBuf>,
     /// By their bytes, which compare far faster than paths do.
     grants: BTreeMap<OsString, Access>,
     links: BTreeMap<PathBuf, PathBuf>,
@@ -44,9 +46,19 @@ impl GrantSet {
         // A root that was renamed since the start is still the agent's to write, at its new path.
         let now = root.dirs().iter().filter_map(|dir| path_now(dir).ok());
         let writable = roots.iter().cloned().chain(now).collect();
-        let (credentials, grants, links, tracker) = Default::default();
+        let (credentials, agents_folders, grants, links, tracker) = Default::default();
         let sources = Sources { since: Some(SystemTime::now()), ..Sources::default() }.into();
-        Ok(Self { writable, roots, own_files, credentials, grants, links, tracker, sources })
+        Ok(Self {
+            writable,
+            roots,
+            own_files,
+            credentials,
+            agents_folders,
+            grants,
+            links,
+            tracker,
+            sources,
+        })
     }
 
     /// For a path that the policy names: it is granted as asked, or refused with the cause.
@@ -87,6 +99,13 @@ impl GrantSet {
     /// For a `write` path that isn't granted now: an earlier session may have written there.
     pub(super) fn distrust(&mut self, real: &Path) {
         self.writable.push(real.to_owned());
+    }
+
+    /// From now on, a folder of the user's home that would hold one of `login_files` is too broad.
+    pub(super) fn keep_apart<'a>(&mut self, login_files: impl Iterator<Item = &'a Path>) {
+        let Some(home) = std::env::home_dir() else { return };
+        let folders = login_files.filter_map(Path::parent).map(|it| home.join(it));
+        self.agents_folders.extend(folders.map(|it| self.tracker.borrow_mut().follow(&it).real));
     }
 
     pub(super) fn add_link(&mut self, link: PathBuf, target: PathBuf) {
@@ -141,10 +160,14 @@ impl GrantSet {
             || self.follow(path).is_ok_and(|(real, _)| self.shows(&real))
     }
 
-    /// Whether the folder is, or lies above, a root or the user's home.
+    /// Whether the folder is, or lies above, a root, the user's home or an agent's folder in it.
     pub(super) fn is_too_broad(&self, real: &Path) -> bool {
         let home = std::env::home_dir().map(|home| self.tracker.borrow_mut().follow(&home).real);
-        self.roots.iter().chain(&home).any(|private| private.starts_with(real))
+        self.roots
+            .iter()
+            .chain(&home)
+            .chain(&self.agents_folders)
+            .any(|private| private.starts_with(real))
     }
 
     /// Makes a path unreadable, should it lie in a grant. Gives whether it exists.

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::data::{Access, HostView, Plan};
 use super::grants::GrantSet;
 use super::stores::{self, Stores};
-use super::{devices, environment, packaged, preferences, system, toolchains, user};
+use super::{devices, environment, packaged, preferences, programs, system, toolchains, user};
 use crate::approval::Queue;
 use crate::git::{settings as git, worktree, wrapper};
 use crate::policy::{Isolation, Policy};
@@ -24,6 +24,7 @@ pub(crate) struct PlanInputs<'a> {
     pub(crate) root: &'a Root,
     /// The sessions' HOME.
     pub(crate) home: &'a state::StateFolder,
+    pub(crate) logins: Option<&'a state::StateFolder>,
     pub(crate) requests: &'a Queue,
     pub(crate) git_records: &'a crate::root::Folder,
     /// The state directory's real path.
@@ -42,6 +43,7 @@ impl Plan {
             policy,
             root,
             home,
+            logins,
             requests,
             git_records,
             state,
@@ -67,6 +69,9 @@ impl Plan {
             Some(draft) => (draft.home.path(), draft.home.dir()),
             None => (home.path.as_path(), &home.dir),
         };
+        let copy = |it: &state::StateFolder| {
+            it.dir.try_clone().map(|dir| state::StateFolder { path: it.path.clone(), dir })
+        };
         Ok(Self {
             policy: policy.clone(),
             root: wider,
@@ -77,6 +82,7 @@ impl Plan {
             writable,
             home: home.to_owned(),
             home_dir: home_dir.try_clone().step("open the sessions' home")?,
+            logins: logins.map(copy).transpose().step("open the shared login")?,
             state: state.to_owned(),
             mount_point,
             requests: requests.clone(),
@@ -103,6 +109,7 @@ impl Plan {
     ) -> Result<(), SandboxError> {
         let shell = &self.policy.shell;
         let mut grants = GrantSet::new(&self.root, self.own_files.clone())?;
+        grants.keep_apart(shell.login_files.iter().map(|it| it.path.as_path()));
         let git = (!self.is_tenant).then(|| git::Query::start(&self.root, CONFINE_GIT));
 
         // The policy first: once a path is known to be writable, nothing is granted through it.
@@ -126,12 +133,14 @@ impl Plan {
         if shell.toolchains {
             environment.extend(toolchains::offer(&mut grants, &search_path));
         }
+        let program_folders = programs::offer(self, &mut grants);
 
         let name = user::name(self.user);
         if shell.isolation == Isolation::Full {
             let read = || packaged::settings(|path| !grants.shows(path));
             files.extend(self.packaged.get_or_init(read).iter().cloned());
         }
+        files.extend(shell.files.in_etc().map(|(path, text)| (path.into(), text.into())));
         files.extend(system::files(self.user, &name, &self.shell));
         let git = git.map(git::Query::answer).unwrap_or_default();
         files.extend(preferences::git(self, &mut grants, &git));
@@ -139,7 +148,7 @@ impl Plan {
             files.extend(egress.files.iter().map(|(path, text)| (path.into(), text.clone())));
             environment.extend(egress.variables.iter().map(|it| ((&it.0).into(), (&it.1).into())));
         }
-        environment::complete(&mut environment, &grants, self, search_path, &name);
+        environment::complete(&mut environment, &grants, self, search_path, program_folders, &name);
         files.extend(wrapper::install(&self.root, &self.policy, &mut environment));
 
         let signs_commits = git.signs_commits();

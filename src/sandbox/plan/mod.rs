@@ -7,9 +7,14 @@ mod data;
 mod devices;
 mod environment;
 mod grants;
+#[cfg(any(target_os = "linux", target_os = "freebsd"))]
+mod home_file;
+#[cfg(any(target_os = "linux", target_os = "freebsd"))]
+mod logins;
 mod make;
 mod packaged;
 mod preferences;
+mod programs;
 mod stores;
 mod system;
 mod toolchains;
@@ -19,6 +24,8 @@ pub(crate) use data::{Access, Grant, HOME, Plan};
 #[cfg(test)]
 pub(super) use data::{KERNEL_POLICY_IS_OFF, LEAK};
 pub(crate) use devices::Device;
+#[cfg(any(target_os = "linux", target_os = "freebsd"))]
+pub(super) use logins::Logins;
 pub(crate) use make::PlanInputs;
 #[cfg(target_os = "linux")]
 pub(crate) use {

@@ -18,6 +18,7 @@ const CODE: &[&str] = &[
     "bin", "sbin", "condabin", "lib", "lib64", "libexec", "include", "share", "ssl", "pyvenv.cfg",
     // Version managers: pyenv and its kin, asdf, mise, Volta.
     "shims", "versions", "version", "plugins", "pyenv.d", "rbenv.d", "installs", "tools",
+    "layout.v3", "layout.v4",
     // Homebrew.
     "Cellar", "opt",
     // Java and its build tools.
@@ -80,6 +81,11 @@ pub(super) fn offer(grants: &mut GrantSet, folders: &[PathBuf]) -> Vec<(OsString
     variables.extend(LOCATIONS.iter().filter_map(set).filter(is_visible));
     variables.extend(CHOICES.iter().filter_map(set));
     variables
+}
+
+/// Grants the folders of code beside `programs`, if that is an installation's folder of programs.
+pub(super) fn offer_installation(grants: &mut GrantSet, programs: &Path) {
+    Search { grants, installations: BTreeSet::new() }.offer_installation_of(programs);
 }
 
 impl Search<'_> {

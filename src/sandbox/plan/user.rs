@@ -1,6 +1,7 @@
 //! Who a session runs as.
 
 use std::io;
+use std::os::fd::AsFd;
 use std::path::Path;
 
 use cap_fs_ext::DirExt;
@@ -27,7 +28,8 @@ pub(crate) fn choose(root: &Root, isolation: Isolation, home: &Dir) -> Result<Us
         return Err(SandboxError::new("choose the sessions' user", cause, Fix::ChangeOwner));
     }
     if fstat(home).is_ok_and(|home| home.st_uid == 0) {
-        give_to(user, home).step("give the sessions their home")?;
+        give_to(user, home.open(".").step("open the sessions' home")?)
+            .step("give the sessions their home")?;
     }
     Ok(user)
 }
@@ -38,15 +40,15 @@ pub(crate) fn make_folders(user: User, home: &Dir, path: &Path) -> io::Result<Di
         let is_new = parent.create_dir(name).is_ok();
         let folder = parent.open_dir_nofollow(name)?;
         if is_new {
-            give_to(user, &folder)?;
+            give_to(user, folder.open(".")?)?;
         }
         Ok(folder)
     })
 }
 
-fn give_to(user: User, folder: &Dir) -> io::Result<()> {
+pub(super) fn give_to(user: User, file: impl AsFd) -> io::Result<()> {
     if user.from_root {
-        fchown(folder.open(".")?, Some(Uid::from_raw(user.uid)), Some(Gid::from_raw(user.gid)))?;
+        fchown(file, Some(Uid::from_raw(user.uid)), Some(Gid::from_raw(user.gid)))?;
     }
     Ok(())
 }

@@ -92,6 +92,20 @@ pub(crate) fn choose(
     Ok(ChosenHome { folder, notice })
 }
 
+/// Where the files of `shell.login_files` are kept: the HOME of no roots, which no session has. So
+/// policies share it, keep it and lose it just as they do any other.
+pub(crate) fn choose_for_logins(
+    state: &State,
+    policy: &Policy,
+) -> Result<Option<ChosenHome>, HomeError> {
+    if !policy.shell.enabled || policy.shell.login_files.is_empty() {
+        return Ok(None);
+    }
+    let ChosenHome { folder, notice } = choose(state, &[], policy)?;
+    let notice = notice.map(|it| format!("For its login, which all roots share: {it}"));
+    Ok(Some(ChosenHome { folder, notice }))
+}
+
 /// The id of the HOME for a policy that is new to these roots, or that had other settings in `last`.
 fn find(
     homes: &Homes,

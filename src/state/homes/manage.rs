@@ -17,7 +17,7 @@ const REMOVED: &str = ".removed";
 pub(crate) struct Home {
     pub(crate) id: String,
     pub(crate) path: String,
-    /// Empty for a HOME that no start of this release has found yet.
+    /// Empty for a policy's login, and for a HOME that no start of this release has found yet.
     pub(crate) roots: Vec<String>,
     pub(crate) policies: Vec<String>,
     pub(crate) used: Option<String>,
@@ -47,7 +47,7 @@ impl Homes {
             let found = owners.find_map(|it| Some((&it.roots, &it.homes[it.position(&id)?])));
             let unused = match found {
                 None => id.ends_with(REMOVED).then_some("its removal was cut short"),
-                Some((roots, _)) if roots.iter().all(|root| has_gone(root)) => {
+                Some((roots, _)) if !roots.is_empty() && roots.iter().all(|it| has_gone(it)) => {
                     Some("its roots are gone")
                 }
                 Some((_, entry)) => {

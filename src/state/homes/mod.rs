@@ -13,7 +13,7 @@ mod served;
 #[allow(clippy::disallowed_methods)]
 mod tests;
 
-pub(crate) use choose::choose;
+pub(crate) use choose::{choose, choose_for_logins};
 pub(crate) use folders::{HomeError, Homes};
 pub(crate) use manage::Home;
 pub(crate) use record::short;
