@@ -14,6 +14,7 @@ mod bench {
     pub mod server;
     pub mod shell;
     pub mod soak;
+    pub mod task;
     pub mod trees;
 }
 mod harness;
@@ -45,6 +46,7 @@ const GROUPS: &[(&str, bool, Measure)] = &[
     ("repository", true, bench::shell::repository),
     ("checkpoint", true, bench::checkpoints::measure),
     ("hosting", false, bench::hosting::measure),
+    ("task", false, bench::task::measure),
     ("soak", false, bench::soak::measure),
 ];
 

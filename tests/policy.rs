@@ -5,6 +5,7 @@ mod policy {
     pub mod agreement;
     pub mod commands;
     pub mod git;
+    pub mod hints;
     pub mod rules;
 }
 mod support;

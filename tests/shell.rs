@@ -6,6 +6,7 @@ mod support;
 mod shell {
     pub mod commands;
     pub mod confinement;
+    pub mod dead_ends;
     pub mod disk;
     pub mod endings;
     pub mod explanations;
@@ -25,7 +26,9 @@ mod shell {
     pub mod rules;
     pub mod run;
     pub mod sessions;
+    pub mod terminals;
     pub mod toolchains;
+    pub mod waiting;
 }
 
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -72,4 +75,22 @@ fn logged(fixture: &support::Fixture, event: &str) -> Vec<serde_json::Value> {
 /// A result's notes, as one text.
 fn notes(result: &serde_json::Value) -> String {
     result["notes"].to_string()
+}
+
+/// `playground mcp`, for a client that the server knows. Its replies have no structured half.
+fn known_client(fixture: &support::Fixture) -> support::Client {
+    let mut client = support::Client::spawn(fixture.command().arg("mcp"));
+    let hello = serde_json::json!({
+        "protocolVersion": "2025-11-25",
+        "capabilities": {},
+        "clientInfo": { "name": "claude-code", "version": "1" },
+    });
+    client.request("initialize", hello);
+    client.notify("notifications/initialized", serde_json::json!({}));
+    client
+}
+
+/// The job that a reply's text names.
+fn job_of(text: &str) -> String {
+    text.rsplit("; ").find(|it| it.starts_with("job-")).unwrap().to_owned()
 }

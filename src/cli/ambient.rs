@@ -39,6 +39,13 @@ pub(super) fn is_folder(path: &Path) -> bool {
     path.is_dir()
 }
 
+/// Whether a file has this absolute path, or this name in a folder of `PATH`.
+#[expect(clippy::disallowed_methods, reason = "the policy names it, and it opens nothing")]
+pub(super) fn is_installed(file: &Path) -> bool {
+    let folders = std::env::var_os("PATH").unwrap_or_default();
+    std::env::split_paths(&folders).any(|folder| folder.join(file).is_file())
+}
+
 /// Starts this program again, with no input and its output piped.
 #[expect(clippy::disallowed_types, reason = "`doctor` probes through `playground run`")]
 pub(super) fn spawn_self(arguments: &[OsString]) -> io::Result<Child> {

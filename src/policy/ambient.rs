@@ -1,8 +1,9 @@
 //! Reads policy files.
 
 use std::ffi::OsStr;
-use std::fs::File;
-use std::io::{self, Read};
+use std::fs::{File, Metadata};
+use std::io::{self, Read, Seek};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::resolve::resolve;
@@ -30,6 +31,38 @@ pub(crate) fn load(name_or_file: Option<&OsStr>) -> Result<Policy, PolicyError> 
         }
     };
     resolve(source, &loader)
+}
+
+/// A file of a policy that is in force, held open to tell an edit from a mere touch.
+pub(crate) struct PolicyFile {
+    pub(crate) path: PathBuf,
+    file: File,
+    bytes: Vec<u8>,
+    seen: Metadata,
+}
+
+impl PolicyFile {
+    #[expect(clippy::disallowed_methods, reason = "the user names the policy by its path")]
+    pub(crate) fn open_all(policy: &Policy) -> Vec<Self> {
+        let open = |path: &PathBuf| {
+            let (file, (_, bytes)) = (File::open(path).ok()?, read_bounded(path).ok()?);
+            Some(Self { path: path.clone(), seen: file.metadata().ok()?, file, bytes })
+        };
+        policy.sources().iter().filter_map(open).collect()
+    }
+
+    /// A confined provider can't read a file that has taken this one's place, so that counts.
+    #[expect(clippy::disallowed_methods, reason = "it opens nothing")]
+    pub(crate) fn was_edited(&mut self) -> bool {
+        // An editor may be between removing the file and writing it.
+        let Ok(now) = self.path.metadata() else { return false };
+        let seen = std::mem::replace(&mut self.seen, now.clone());
+        let version = |it: &Metadata| (it.len(), it.ctime(), it.ctime_nsec());
+        let mut bytes = Vec::new();
+        let mut read = || self.file.rewind().and((&self.file).take(LARGEST_FILE).read_to_end(&mut bytes));
+        (now.dev(), now.ino()) != (seen.dev(), seen.ino())
+            || (version(&now) != version(&seen) && read().is_ok() && bytes != self.bytes)
+    }
 }
 
 struct FileLoader {

@@ -20,6 +20,7 @@ mod source;
 mod tables;
 #[cfg(test)]
 mod tests;
+mod typos;
 pub(crate) mod url_path;
 
 pub(crate) use device::DevicePattern;
@@ -34,3 +35,4 @@ pub(crate) use shipped::SHIPPED;
 use source::Source;
 pub use tables::Policy;
 pub(crate) use tables::{Checkpoints, Credential, DeviceGrant, Isolation, Limits, Network, Worker};
+pub(crate) use typos::{Typo, Typos};

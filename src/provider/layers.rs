@@ -11,7 +11,7 @@ use super::{Mode, Provider};
 use crate::root::{Lookup, PathError};
 use crate::sandbox::Plan;
 use crate::sandbox::testing::in_own_process;
-use crate::shell::{Command, ReadFrom};
+use crate::shell::{Command, Reading};
 
 struct TestRoot {
     setup: Setup,
@@ -63,20 +63,12 @@ async fn run(setup: Setup, text: String) -> String {
     let provider = Provider::start(setup, Mode::Check).unwrap();
     let sessions = provider.sessions().unwrap();
     let timeout = Duration::from_secs(60);
-    let lock =
-        sessions.for_command(None).unwrap().lock_shell(tokio::time::Instant::now() + timeout).await;
-    let command = Command {
-        text,
-        cwd: None,
-        stdin: None,
-        timeout: Some(timeout),
-        background: false,
-        pty: false,
-        disk_is_full: false,
-    };
+    let deadline = tokio::time::Instant::now() + timeout;
+    let lock = sessions.for_command(None).unwrap().lock_shell(deadline, false).await;
+    let command = Command { text, timeout: Some(timeout), ..Command::default() };
     let job = lock.unwrap().start(command).await.unwrap();
     job.wait_for_end().await;
-    let page = job.read(ReadFrom::BothEnds, 1 << 16).page;
+    let page = job.read_raw(Reading { cursor: None, both_ends: true, budget: 1 << 16 }).page;
     provider.shut_down().await;
     page.stdout + &page.stderr
 }

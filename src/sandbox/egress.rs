@@ -23,6 +23,18 @@ pub(crate) struct Egress {
     pub(crate) variables: Vec<(String, String)>,
     /// By their paths in a session.
     pub(crate) files: Vec<(&'static str, Vec<u8>)>,
+    pub(crate) taken_ports: Vec<TakenPort>,
+}
+
+/// A port of `network.publish` that something else has. Its text is for the user alone.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error(
+    "port {port} of network.publish is taken by {holder}, so it is not published from here; \
+     free it and start again, or choose another"
+)]
+pub(crate) struct TakenPort {
+    pub(crate) port: u16,
+    pub(super) holder: String,
 }
 
 impl Egress {

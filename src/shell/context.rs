@@ -1,6 +1,5 @@
 //! What all of a provider's sessions share: the launcher, the policy, the roots and the audit log.
 
-use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock};
@@ -16,6 +15,11 @@ use crate::root::{Lookup, Root};
 use crate::sandbox::{
     Finding, Launcher, LimitHits, Report, RunningCommand, SandboxError, SessionHandle,
 };
+
+/// Part of each id, so that one from before a restart names nothing after it.
+static RUN: LazyLock<String> = LazyLock::new(|| {
+    format!("{:06x}", getrandom::u32().unwrap_or_else(|_| std::process::id()) & 0xff_ffff)
+});
 
 pub(crate) struct ShellContext {
     pub(super) launcher: Arc<Launcher>,
@@ -50,11 +54,16 @@ impl ShellContext {
         self.last_number.fetch_add(1, Ordering::Relaxed) + 1
     }
 
-    /// The id of a session or job. It has a random part, so that an id from before a restart names
-    /// nothing after it.
+    /// The id of a session or job.
     pub(super) fn id(&self, kind: &str, number: u64) -> String {
-        static RUN: LazyLock<u64> = LazyLock::new(|| RandomState::new().hash_one(()) >> 40);
-        format!("{kind}-{:06x}-{number}", *RUN)
+        format!("{kind}-{}-{number}", *RUN)
+    }
+
+    /// Whether this has the form of an id, but not our random part.
+    pub(super) fn is_from_another_run(&self, kind: &str, id: &str) -> bool {
+        let [prefix, run, number] = id.splitn(3, '-').collect::<Vec<_>>()[..] else { return false };
+        let is_random = run.len() == RUN.len() && run.bytes().all(|it| it.is_ascii_hexdigit());
+        prefix == kind && is_random && run != *RUN && number.parse::<u64>().is_ok()
     }
 
     /// A `cwd` argument goes through `Root` like any other path, so it widens nothing.

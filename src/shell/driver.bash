@@ -77,5 +77,6 @@ __pg_save() {
 
 # Drops the running command and returns to the prompt, as Ctrl-C would.
 \builtin trap '[[ -z ${__pg_busy-} ]] || { \builtin trap - INT; \builtin kill -INT $$; }' "$__pg_interrupt"
-\builtin trap __pg_save EXIT
+# A shell that has stepped aside with its job must not overwrite the state of the one after it.
+\builtin trap '[[ -e $__pg_state.$$ ]] || __pg_save' EXIT
 \builtin unset HISTFILE MAILCHECK

@@ -37,4 +37,4 @@ __pg_save() {
     } >|"$__pg_state"
 }
 
-trap __pg_save EXIT
+trap '\command test -e "$__pg_state.$$" || __pg_save' EXIT

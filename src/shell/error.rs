@@ -11,12 +11,21 @@ pub(crate) enum ShellError {
     Sandbox(SandboxError),
     #[error(transparent)]
     Path(#[from] PathError),
-    #[error("Session {id:.64} not found. list_sessions names those that exist.")]
+    #[error(
+        "Session {id:.64} not found. list_sessions names those that exist; none outlasts a restart \
+         of the server."
+    )]
     UnknownSession { id: String },
     #[error(
         "Job {id:.64} not found; it may have expired. list_sessions names those that are kept."
     )]
     UnknownJob { id: String },
+    #[error(
+        "{kind} {id:.64} not found: the server has restarted since it gave out that id. Lost are \
+         its sessions' processes, output, directories, variables and /tmp. The files in the roots, \
+         HOME and checkpoints are kept. Start again what should be running."
+    )]
+    Restarted { kind: &'static str, id: String },
     #[error("limits.sessions allows {limit} sessions. End one with destroy_session.")]
     TooManySessions { limit: usize },
     #[error(
@@ -28,6 +37,14 @@ pub(crate) enum ShellError {
          read_job, end it with kill_job, or use another session."
     )]
     Busy { job: String },
+    #[error(
+        "The command did not start: job {job} holds this session's shell. It listens on port \
+         {port}, which no other session reaches. Pass `step_aside` to run beside it, or end it \
+         with kill_job."
+    )]
+    BusyServing { job: String, port: u16 },
+    #[error("`until` is neither \"exit\" nor a regular expression: {cause}")]
+    BadPattern { cause: String },
     #[error("The call was cancelled before its command started.")]
     Cancelled,
     #[error("`{argument}` holds a NUL character, which a shell can't take.")]

@@ -22,6 +22,12 @@ impl Input {
         Self { writer, is_terminal, held: 0 }
     }
 
+    /// Whether it is a terminal that is set up for a line editor, single keys or a password.
+    pub(super) fn reads_keys(&self) -> bool {
+        let usual = LocalModes::ICANON | LocalModes::ECHO;
+        self.is_terminal && tcgetattr(&self.writer).is_ok_and(|it| !it.local_modes.contains(usual))
+    }
+
     /// What to write for the job to get all of `text`, and a note if that took more than `text`.
     pub(super) fn encode(&mut self, text: &str, close: bool) -> (Vec<u8>, Option<String>) {
         if !self.is_terminal {

@@ -6,17 +6,16 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::io::AsyncWriteExt;
 use tokio::sync::watch;
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::ShellError;
 use super::input::Input;
 use super::output::{Output, OutputStream, Page};
 use super::output_pool::PooledOutput;
+use super::rendering::Renderer;
+use super::{Command, ShellError};
 use crate::sandbox::SessionHandle;
 
-/// A reader that has some output waits this long for more, so that it gets a whole answer.
-const QUIET_TIME: Duration = Duration::from_millis(250);
 const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_COMMAND_SHOWN: usize = 120;
 /// How much of each end of each stream is searched for errors.
@@ -31,16 +30,30 @@ pub(crate) struct Job {
     pub(super) sandbox: Arc<SessionHandle>,
     /// Asks the task that runs the job to end it.
     pub(super) stop: CancellationToken,
+    /// Asks it to leave the session's shell to the next command.
+    pub(super) step_aside: CancellationToken,
     pub(super) input: tokio::sync::Mutex<Option<Input>>,
-    output: Arc<PooledOutput>,
+    pub(super) output: Arc<PooledOutput>,
+    is_terminal: bool,
+    /// Whether reads give raw output unless they ask.
+    raw: bool,
+    /// As the last read left it.
+    renderer: Mutex<Option<Renderer>>,
     state: Mutex<JobState>,
     /// Changes with each output, and at the end.
-    activity: watch::Sender<()>,
+    pub(super) activity: watch::Sender<()>,
     ended: CancellationToken,
 }
 
+#[derive(Default)]
 struct JobState {
-    read_to: u64,
+    /// `None` until the call that started the job has returned.
+    read_to: Option<u64>,
+    has_returns: bool,
+    /// Output has come since the last input, and has left a line unfinished.
+    shows_prompt: bool,
+    /// A reply has said that it waits for input, and there has been no input or output since.
+    told_of_waiting: bool,
     cwd: String,
     notes: Vec<String>,
     had_undecodable: bool,
@@ -54,11 +67,13 @@ pub(crate) struct Exit {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) enum ReadFrom {
-    /// The start and the end of all output.
-    BothEnds,
-    /// From this cursor, or else from the end of the last read.
-    Cursor(Option<u64>),
+pub(crate) struct Reading {
+    /// Default: the end of the last read.
+    pub(crate) cursor: Option<u64>,
+    /// If not all fits, give the start and the end rather than one page.
+    pub(crate) both_ends: bool,
+    /// In bytes of JSON.
+    pub(crate) budget: usize,
 }
 
 pub(crate) struct JobStatus {
@@ -72,21 +87,24 @@ impl Job {
     pub(super) fn new(
         (id, number): (String, u64),
         session: &str,
-        command: &str,
+        command: &Command,
         sandbox: Arc<SessionHandle>,
         cwd: String,
         output: Arc<PooledOutput>,
     ) -> Self {
-        let state =
-            JobState { read_to: 0, cwd, notes: Vec::new(), had_undecodable: false, exit: None };
+        let state = JobState { cwd, ..JobState::default() };
         Self {
             id,
             session: session.to_owned(),
-            command: command.chars().take(MAX_COMMAND_SHOWN).collect(),
+            command: command.text.chars().take(MAX_COMMAND_SHOWN).collect(),
             number,
             sandbox,
             stop: CancellationToken::new(),
+            step_aside: CancellationToken::new(),
             input: tokio::sync::Mutex::new(None),
+            is_terminal: command.pty,
+            raw: command.raw,
+            renderer: Mutex::default(),
             output,
             state: Mutex::new(state),
             activity: watch::Sender::new(()),
@@ -102,6 +120,8 @@ impl Job {
             state.notes.push(note.into());
         }
         if !text.is_empty() {
+            state.has_returns = state.has_returns || text.contains('\r');
+            (state.shows_prompt, state.told_of_waiting) = (!text.ends_with(['\r', '\n']), false);
             self.activity.send_replace(());
         }
     }
@@ -148,39 +168,65 @@ impl Job {
         self.ended.cancelled().await;
     }
 
-    /// Returns at the end, at the deadline, or once unread output has stopped coming.
-    pub(crate) async fn wait_for_output(
-        &self,
-        cursor: Option<u64>,
-        deadline: Instant,
-        budget: usize,
-    ) {
-        let mut activity = self.activity.subscribe();
-        while !self.ended.is_cancelled() {
-            let unread = {
-                let state = self.state.lock();
-                self.output.read(Output::end).saturating_sub(cursor.unwrap_or(state.read_to))
-            };
-            let until =
-                if unread > 0 { deadline.min(Instant::now() + QUIET_TIME) } else { deadline };
-            if unread >= budget as u64
-                || Instant::now() >= until
-                || timeout_at(until, activity.changed()).await.is_err()
-            {
-                return;
-            }
-        }
+    pub(super) fn read_to(&self) -> u64 {
+        self.state.lock().read_to.unwrap_or(0)
     }
 
-    pub(crate) fn read(&self, reading: ReadFrom, budget: usize) -> JobStatus {
-        let mut state = self.state.lock();
-        let page = self.output.read(|output| match reading {
-            ReadFrom::BothEnds => output.summary(budget),
-            ReadFrom::Cursor(cursor) => output.page(cursor.unwrap_or(state.read_to), budget),
+    pub(super) fn has_been_read(&self) -> bool {
+        self.state.lock().read_to.is_some()
+    }
+
+    pub(super) fn shows_prompt(&self) -> bool {
+        self.state.lock().shows_prompt
+    }
+
+    pub(super) fn has_told_of_waiting(&self) -> bool {
+        self.state.lock().told_of_waiting
+    }
+
+    /// The next wait for input goes on until the job has done something.
+    pub(crate) fn tell_of_waiting(&self) {
+        self.state.lock().told_of_waiting = true;
+    }
+
+    /// Whether a read that asks for `raw`, or doesn't say, takes [`Self::read_rendered`].
+    pub(crate) fn needs_rendering(&self, raw: Option<bool>) -> bool {
+        !raw.unwrap_or(self.raw) && (self.is_terminal || self.state.lock().has_returns)
+    }
+
+    pub(crate) fn read_raw(&self, reading: Reading) -> JobStatus {
+        self.read(reading.cursor, |cursor| {
+            self.output.read(|output| match reading.both_ends {
+                true => output.summary(cursor, reading.budget),
+                false => output.page(cursor, reading.budget),
+            })
+        })
+    }
+
+    /// It can take seconds, so it belongs on another thread.
+    pub(crate) fn read_rendered(&self, reading: Reading) -> JobStatus {
+        let mut last = self.renderer.lock();
+        let status = self.read(reading.cursor, |cursor| {
+            let (output, end) = (&*self.output, self.output.read(Output::end));
+            let renderer = Renderer::at(cursor.min(end), last.take(), self.is_terminal, output);
+            match reading.both_ends {
+                true => last.insert(renderer).summary(output, end, reading.budget),
+                false => last.insert(renderer).page(output, end, reading.budget),
+            }
         });
-        state.read_to = page.cursor;
-        let (exit, notes) = (state.exit.map(|(exit, _)| exit), std::mem::take(&mut state.notes));
-        JobStatus { page, exit, cwd: state.cwd.clone(), notes }
+        if status.exit.is_some() && status.page.unread == 0 {
+            *last = None;
+        }
+        status
+    }
+
+    fn read(&self, cursor: Option<u64>, page: impl FnOnce(u64) -> Page) -> JobStatus {
+        // In this order: a reader that is told of the end has been offered all output before it.
+        let exit = self.exit();
+        let page = page(cursor.unwrap_or_else(|| self.read_to()));
+        let mut state = self.state.lock();
+        state.read_to = Some(page.cursor);
+        JobStatus { page, exit, cwd: state.cwd.clone(), notes: std::mem::take(&mut state.notes) }
     }
 
     pub(crate) async fn write(&self, text: &str, close: bool) -> Result<(), ShellError> {
@@ -189,6 +235,7 @@ impl Job {
         let input = slot.as_mut().filter(|_| !self.ended.is_cancelled()).ok_or_else(closed)?;
         let (bytes, note) = input.encode(text, close);
         self.note(note);
+        self.expect_answer(!bytes.is_empty());
         let mut rest = bytes.as_slice();
         match timeout(WRITE_TIMEOUT, input.writer.write_all_buf(&mut rest)).await {
             Ok(written) => written.map_err(|_| closed())?,
@@ -203,6 +250,12 @@ impl Job {
             *slot = None;
         }
         Ok(())
+    }
+
+    fn expect_answer(&self, has_input: bool) {
+        let mut state = self.state.lock();
+        state.shows_prompt &= !has_input;
+        state.told_of_waiting = false;
     }
 
     /// Ends the command, or what it left running, and returns when that is done.

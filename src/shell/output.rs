@@ -42,6 +42,10 @@ pub(crate) struct Page {
     pub(crate) skipped: Option<(u64, u64)>,
     /// Bytes after the cursor.
     pub(crate) unread: u64,
+    /// Bytes of a pipe that were left out because their line was drawn again.
+    pub(crate) redrawn: usize,
+    /// The row and column of the cursor, if a full-screen program has the terminal.
+    pub(crate) full_screen_cursor: Option<(u16, u16)>,
 }
 
 impl Output {
@@ -118,25 +122,37 @@ impl Output {
         page
     }
 
-    /// The start and the end of all that there is, in `budget` bytes of JSON.
-    pub(super) fn summary(&self, budget: usize) -> Page {
-        let whole = self.page(0, budget);
+    /// The cursor, stream and text of the next piece that is kept. At the end it has no text.
+    pub(super) fn chunk_at(&self, cursor: u64) -> (u64, OutputStream, String) {
+        let is_before = |chunk: &Chunk| chunk.end() <= cursor;
+        let in_head = self.head.get(self.head.partition_point(is_before));
+        let Some(chunk) = in_head.or_else(|| self.tail.get(self.tail.partition_point(is_before)))
+        else {
+            return (self.end, OutputStream::Stdout, String::new());
+        };
+        let offset = chunk.text.floor_char_boundary(cursor.saturating_sub(chunk.start) as usize);
+        (chunk.start + offset as u64, chunk.source, chunk.text[offset..].to_owned())
+    }
+
+    /// The start and the end of the text from `cursor` on, in `budget` bytes of JSON.
+    pub(super) fn summary(&self, cursor: u64, budget: usize) -> Page {
+        let whole = self.page(cursor, budget);
         if whole.unread == 0 && whole.dropped == 0 {
             return whole;
         }
-        let mut page = Page::default();
+        let mut page = Page { cursor, ..Page::default() };
         self.fill(&mut page, budget / 2, false);
         let (head_end, tail_start) = (page.cursor, self.start_of_last(budget / 2).max(page.cursor));
-        let gap = format!("\n[... {} bytes left out ...]\n", tail_start - head_end);
         let in_stderr = self
             .chunks()
             .find(|it| it.end() > tail_start)
             .is_some_and(|it| it.source == OutputStream::Stderr);
-        if in_stderr { &mut page.stderr } else { &mut page.stdout }.push_str(&gap);
+        if in_stderr { &mut page.stderr } else { &mut page.stdout }.push_str(&gap(tail_start - head_end));
         page.cursor = tail_start;
         self.fill(&mut page, usize::MAX, true);
         page.skipped = Some((tail_start - head_end, head_end));
-        page.dropped = self.end - self.chunks().map(|it| it.text.len() as u64).sum::<u64>();
+        let kept = self.chunks().map(|it| it.end().saturating_sub(it.start.max(cursor)));
+        page.dropped = self.end - cursor - kept.sum::<u64>();
         page
     }
 
@@ -209,8 +225,13 @@ impl Chunk {
     }
 }
 
+/// Stands for the middle of a summary.
+pub(super) fn gap(bytes: u64) -> String {
+    format!("\n[... {bytes} bytes left out ...]\n")
+}
+
 /// How many of `bytes` fit in `budget` once JSON has escaped them. It subtracts their size.
-fn count_within(bytes: impl Iterator<Item = u8>, budget: &mut usize) -> usize {
+pub(super) fn count_within(bytes: impl Iterator<Item = u8>, budget: &mut usize) -> usize {
     let pay = |byte: &u8| {
         let cost = match byte {
             b'\n' | b'\r' | b'\t' | b'"' | b'\\' => 2,
@@ -262,7 +283,7 @@ mod tests {
     fn a_summary_has_the_head_the_tail_and_the_count_between() {
         let mut output = Output::new(4000);
         (0..10_000).for_each(|line| output.push(OutputStream::Stdout, &format!("{line:04} ")));
-        let page = output.summary(20);
+        let page = output.summary(0, 20);
         assert_eq!(page.stdout, "0000 0001 \n[... 49980 bytes left out ...]\n9998 9999 ");
         assert_eq!((page.skipped, page.cursor), (Some((49_980, 10)), 50_000));
     }

@@ -125,11 +125,11 @@ mod tests {
                 output.push(OutputStream::Stdout, text);
                 assert!(pool.cost.load(Relaxed) <= 4 << 20);
             }
-            assert_eq!(output.read(|it| it.summary(100)).dropped, 0);
+            assert_eq!(output.read(|it| it.summary(0, 100)).dropped, 0);
             output.mark_ended();
             outputs.push(output);
         }
-        let oldest = outputs[0].read(|it| it.summary(100));
+        let oldest = outputs[0].read(|it| it.summary(0, 100));
         assert!(oldest.dropped > 0);
         assert!(oldest.stdout.starts_with("first") && oldest.stdout.ends_with("last"));
         drop(outputs);

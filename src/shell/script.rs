@@ -102,6 +102,17 @@ pub(super) fn may_end_shell(command: &str) -> bool {
         .any(|it| command.contains(it))
 }
 
+/// Whether a command is likely to leave its shell with another directory, variable or function.
+pub(super) fn may_change_state(command: &str) -> bool {
+    #[rustfmt::skip]
+    const BUILTINS: [&str; 14] = [
+        ".", "cd", "declare", "eval", "export", "for", "popd", "pushd", "read", "set", "shopt",
+        "source", "umask", "unset",
+    ];
+    let mut words = command.split(|it: char| it.is_whitespace() || ";&|".contains(it));
+    command.contains(['=', '(', '{']) || words.any(|word| BUILTINS.contains(&word))
+}
+
 fn quote(path: &Path) -> String {
     format!("'{}'", path.to_string_lossy().replace('\'', r"'\''"))
 }

@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::shell_process::ShellProcess;
-use super::{Job, ShellContext, ShellError};
+use super::{Job, ShellContext, ShellError, screen};
 use crate::sandbox::{CommandFiles, Launch, Program, SessionHandle, Stream};
 
 /// How long a destroyed session waits for its jobs' exits to be logged.
@@ -21,7 +21,6 @@ const EXIT_TIMEOUT: Duration = Duration::from_secs(3);
 /// Preparing a command makes init count every new child of the shell as that command's. Older
 /// preparations are redone, or `kill_job` would end what an earlier command has started since.
 const PREPARED_FOR: Duration = Duration::from_secs(1);
-const TERMINAL_SIZE: (u16, u16) = (40, 120);
 
 const NEW_SHELL: &str = "The shell ended, and a new one took over its directory, variables and \
     functions as they were last saved. Traps, open descriptors, the `jobs` list and any unsaved \
@@ -96,7 +95,7 @@ impl Session {
             environment: self.environment.clone(),
             directory: self.context.root.start_directory().to_owned(),
             streams: [Stream::Pipe; 3],
-            size: TERMINAL_SIZE,
+            size: screen::SIZE,
             disk_is_full: false,
         }
     }
@@ -175,6 +174,8 @@ pub(super) struct Foreground {
     had_a_shell: bool,
     /// A command has run since the shell's state was last saved.
     pub(super) is_unsaved: bool,
+    /// One of those commands is likely to have changed that state.
+    pub(super) has_changed: bool,
     /// For the next result.
     pub(super) notes: Vec<String>,
 }
@@ -217,12 +218,25 @@ impl Foreground {
 
     /// A shell that can't save itself is ended, and the next command gets another.
     pub(super) async fn save(&mut self, sandbox: &SessionHandle) {
+        self.has_changed = false;
         if std::mem::take(&mut self.is_unsaved)
             && let Some(shell) = &mut self.shell
             && !shell.call_driver(|script, nonce| script.save(nonce)).await
         {
             self.end_shell(sandbox).await;
         }
+    }
+
+    /// Leaves the shell to the job that runs in it. The next command gets a new one.
+    pub(super) async fn step_aside(&mut self, job: &Job) -> Option<ShellProcess> {
+        job.sandbox.step_aside().await;
+        self.had_a_shell = false;
+        self.notes.push(format!(
+            "{} listens on a port, so it goes on in the background. This shell has the directory, \
+             variables and functions that were saved before that job.",
+            job.id
+        ));
+        self.shell.take()
     }
 
     pub(super) async fn end_shell(&mut self, sandbox: &SessionHandle) {

@@ -73,7 +73,10 @@ impl Sessions {
 
     pub(crate) fn job(&self, id: &str) -> Result<Arc<Job>, ShellError> {
         let mut jobs = self.all().into_iter().flat_map(|session| session.jobs());
-        jobs.find(|job| job.id == id).ok_or_else(|| ShellError::UnknownJob { id: id.to_owned() })
+        jobs.find(|job| job.id == id).ok_or_else(|| match self.context.is_from_another_run("job", id) {
+            true => ShellError::Restarted { kind: "Job", id: id.to_owned() },
+            false => ShellError::UnknownJob { id: id.to_owned() },
+        })
     }
 
     pub(crate) fn has_running_job(&self) -> bool {
@@ -106,7 +109,10 @@ impl Sessions {
     fn find(&self, id: &str) -> Result<Arc<Session>, ShellError> {
         let table = self.table.lock();
         let found = table.iter().find(|it| it.id == id || it.name.as_deref() == Some(id));
-        found.cloned().ok_or_else(|| ShellError::UnknownSession { id: id.to_owned() })
+        found.cloned().ok_or_else(|| match self.context.is_from_another_run("session", id) {
+            true => ShellError::Restarted { kind: "Session", id: id.to_owned() },
+            false => ShellError::UnknownSession { id: id.to_owned() },
+        })
     }
 
     fn attach(&self, id: &str) -> Result<Arc<Session>, ShellError> {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use tokio::sync::OwnedMutexGuard;
-use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::input::Input;
@@ -16,7 +16,7 @@ use super::notes::{Audience, CommandResult};
 use super::output::OutputStream;
 use super::script::{self, Script};
 use super::session::{Foreground, Prepared};
-use super::shell_process::ShellStatus;
+use super::shell_process::{ShellProcess, ShellStatus};
 use super::streams::{self, Flush};
 use super::{Command, Job, Session, ShellError};
 use crate::audit::Event;
@@ -29,6 +29,8 @@ const KILLED: u8 = 137;
 const INTERRUPT_TIMEOUT: Duration = Duration::from_secs(2);
 /// A shell that has had no command for this long saves its state.
 const SAVE_WHEN_IDLE: Duration = Duration::from_millis(20);
+/// How often a call that waits for the shell looks at the job that has it.
+const HOLDER_INTERVAL: Duration = Duration::from_millis(100);
 
 /// The lock on a session's foreground shell. Its holder starts the next command.
 pub(crate) struct ShellLock {
@@ -42,7 +44,8 @@ struct RunningJob {
     job: Arc<Job>,
     command: String,
     started: SystemTime,
-    timeout: Option<Duration>,
+    deadline: Option<Instant>,
+    deadline_is_default: bool,
     directory: PathBuf,
     running: RunningCommand,
     hits_before: LimitHits,
@@ -57,22 +60,38 @@ impl Session {
     pub(crate) async fn lock_shell(
         self: Arc<Self>,
         deadline: Instant,
+        step_aside: bool,
     ) -> Result<ShellLock, ShellError> {
-        let holder = async {
-            sleep_until(deadline).await;
-            loop {
-                if let Some(job) = self.holder.lock().upgrade().filter(|job| job.exit().is_none()) {
-                    return job.id.clone();
-                }
-                sleep(Duration::from_millis(20)).await;
-            }
-        };
         let foreground = tokio::select! {
             biased;
             foreground = Arc::clone(&self.foreground).lock_owned() => foreground,
-            job = holder => return Err(ShellError::Busy { job }),
+            busy = self.watch_holder(deadline, step_aside) => return Err(busy),
         };
         Ok(ShellLock { session: self, foreground })
+    }
+
+    /// Has a server step aside, and gives up on any other job at the deadline. A job whose own
+    /// call still waits for it, such as a test suite with a server of its own, has until then.
+    async fn watch_holder(&self, deadline: Instant, step_aside: bool) -> ShellError {
+        loop {
+            let is_late = Instant::now() >= deadline;
+            let holder = self.holder.lock().upgrade();
+            if let Some(job) = holder
+                && job.exit().is_none()
+                && !job.step_aside.is_cancelled()
+                && (is_late || (step_aside && job.has_been_read()))
+            {
+                let ports = job.sandbox.observe(job.number).await.ports;
+                match ports.first() {
+                    Some(_) if step_aside => job.step_aside.cancel(),
+                    Some(&port) => return ShellError::BusyServing { job: job.id.clone(), port },
+                    None if is_late => return ShellError::Busy { job: job.id.clone() },
+                    None => {}
+                }
+            }
+            let next = Instant::now() + HOLDER_INTERVAL;
+            sleep_until(if is_late { next } else { next.min(deadline) }).await;
+        }
     }
 }
 
@@ -88,7 +107,10 @@ impl ShellLock {
         let in_copy = command.background || command.pty;
 
         let mut sandbox = self.foreground.ensure_shell(&session).await?;
-        if in_copy || script::may_end_shell(&command.text) || !sandbox.info.shell_is_bash {
+        // A shell can't save itself while a job runs in it, and the shell after it will need that.
+        let may_be_replaced = script::may_end_shell(&command.text)
+            || (command.may_step_aside && self.foreground.has_changed);
+        if in_copy || may_be_replaced || !sandbox.info.shell_is_bash {
             self.foreground.save(&sandbox).await;
             sandbox = self.foreground.ensure_shell(&session).await?;
         }
@@ -108,7 +130,7 @@ impl ShellLock {
         let handle = (context.id("job", number), number);
         let output = context.outputs.add();
         let job =
-            Arc::new(Job::new(handle, &session.id, &command.text, sandbox, cwd.clone(), output));
+            Arc::new(Job::new(handle, &session.id, &command, sandbox, cwd.clone(), output));
         job.note(self.foreground.notes.drain(..).chain(check.notes));
         if cwd == "/"
             && directory.is_none()
@@ -130,7 +152,8 @@ impl ShellLock {
             job: Arc::clone(&job),
             command: command.text[..command.text.floor_char_boundary(COMMAND_FOR_NOTES)].to_owned(),
             started: SystemTime::now(),
-            timeout: command.timeout,
+            deadline: command.timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
+            deadline_is_default: command.timeout_is_default,
             directory: directory.clone().unwrap_or_else(|| cwd.into()),
             running,
             hits_before: check.hits,
@@ -160,6 +183,7 @@ impl ShellLock {
         let shell = self.foreground.shell.as_mut().ok_or(ShellError::WontStart)?;
         run.pump([files.stdout, files.stderr])?;
         shell.send(|script, nonce| script.run(command, directory.as_deref(), nonce)).await;
+        self.foreground.has_changed |= script::may_change_state(&command.text);
         *self.session.holder.lock() = Arc::downgrade(&run.job);
         self.session.shell_taken.notify_waiters();
         tokio::spawn(self.wait_in_foreground(run));
@@ -170,21 +194,15 @@ impl ShellLock {
         let Self { session, mut foreground } = self;
         let job = Arc::clone(&run.job);
         let Some(shell) = &mut foreground.shell else { return };
-        let (outcome, timed_out) = tokio::select! {
-            outcome = shell.outcome() => (Some(outcome), false),
-            timed_out = run.until_stopped() => {
-                job.sandbox.kill(job.number).await;
-                shell.probe();
-                (timeout(INTERRUPT_TIMEOUT, shell.outcome()).await.ok(), timed_out)
+        let Some((outcome, timed_out)) =
+            job.step_aside.run_until_cancelled(run.follow(shell)).await
+        else {
+            let shell = foreground.step_aside(&job).await;
+            drop(foreground);
+            if let Some(shell) = shell {
+                run.wait_aside(shell).await;
             }
-        };
-        let status = match outcome {
-            Some(
-                ShellStatus::Done(status)
-                | ShellStatus::Exited(status)
-                | ShellStatus::Broken(status),
-            ) => status,
-            None => KILLED,
+            return;
         };
         foreground.is_unsaved = true;
         if !matches!(outcome, Some(ShellStatus::Done(_))) {
@@ -204,7 +222,7 @@ impl ShellLock {
         tokio::join!(
             biased;
             foreground.prepare_ahead(&session, &job.sandbox),
-            run.finish(status, timed_out, cwd),
+            run.finish(status_of(outcome), timed_out, cwd),
         );
         let next_command = timeout(SAVE_WHEN_IDLE, session.shell_taken.notified());
         drop(foreground);
@@ -257,6 +275,29 @@ impl RunningJob {
         self.finish(status, timed_out, None).await;
     }
 
+    /// The shell's report, unless it gave none after it was interrupted, and whether time ran out.
+    async fn follow(&self, shell: &mut ShellProcess) -> (Option<ShellStatus>, bool) {
+        tokio::select! {
+            outcome = shell.outcome() => (Some(outcome), false),
+            timed_out = self.until_stopped() => {
+                self.job.sandbox.kill(self.job.number).await;
+                shell.probe();
+                (timeout(INTERRUPT_TIMEOUT, shell.outcome()).await.ok(), timed_out)
+            }
+        }
+    }
+
+    /// From here on it is like a background job, and its shell ends with it.
+    async fn wait_aside(mut self, mut shell: ShellProcess) {
+        self.deadline = self.deadline.filter(|_| !self.deadline_is_default);
+        let (outcome, timed_out) = self.follow(&mut shell).await;
+        self.job.sandbox.kill_shell_of(self.job.number).await;
+        if outcome.is_none() {
+            self.job.sandbox.kill(self.job.number).await;
+        }
+        self.finish(status_of(outcome), timed_out, None).await;
+    }
+
     fn pump(&mut self, ends: impl IntoIterator<Item = OwnedFd>) -> std::io::Result<()> {
         for (source, end) in [OutputStream::Stdout, OutputStream::Stderr].into_iter().zip(ends) {
             self.flushes.push(streams::pump(Arc::downgrade(&self.job), source, end)?);
@@ -267,7 +308,13 @@ impl RunningJob {
     /// True for a time-out, false for a request.
     async fn until_stopped(&self) -> bool {
         let stopped = self.session.destroyed.run_until_cancelled(self.job.stop.cancelled());
-        timeout(self.timeout.unwrap_or(Duration::MAX), stopped).await.is_err()
+        match self.deadline {
+            Some(deadline) => timeout_at(deadline, stopped).await.is_err(),
+            None => {
+                stopped.await;
+                false
+            }
+        }
     }
 
     async fn finish(self, status: u8, timed_out: bool, cwd: Option<String>) {
@@ -314,4 +361,9 @@ impl RunningJob {
         job.finish(Exit { exit_code, timed_out }, cwd);
         drop(unfinished);
     }
+}
+
+fn status_of(outcome: Option<ShellStatus>) -> u8 {
+    use ShellStatus::{Broken, Done, Exited};
+    outcome.map_or(KILLED, |(Done(status) | Exited(status) | Broken(status))| status)
 }

@@ -37,7 +37,11 @@ impl Bench {
 
     /// The product, with the default policy and a state directory of this group's own.
     pub fn playground(&self) -> Command {
-        let mut command = program(&self.binary, &self.root);
+        self.other_playground(&self.binary)
+    }
+
+    pub fn other_playground(&self, binary: &Path) -> Command {
+        let mut command = program(binary, &self.root);
         for name in ["PLAYGROUND_POLICY", "PLAYGROUND_ROOT", "TRUMAN_PLAYGROUND_ROOT"] {
             command.env_remove(name);
         }

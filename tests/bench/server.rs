@@ -50,8 +50,12 @@ pub struct Reply {
 
 impl Server {
     pub fn start(command: &mut Command) -> Self {
+        Self::start_as("bench", command)
+    }
+
+    pub fn start_as(client: &str, command: &mut Command) -> Self {
         let mut server = Self { pipe: Pipe::open(command), last_id: 0 };
-        let client = json!({ "name": "bench", "version": "1" });
+        let client = json!({ "name": client, "version": "1" });
         server.request(
             "initialize",
             &json!({ "protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client }),

@@ -51,16 +51,33 @@ fn a_published_port_reaches_the_session_that_listens_and_no_other_port_does() {
     }
 }
 
+/// All that `playground ARGUMENTS` printed under the fixture's policy. It must succeed.
+fn printed(fixture: &Fixture, arguments: &[&str]) -> String {
+    let mut command = fixture.command();
+    command.arg("--policy").arg(fixture.base.join("policy.toml")).args(arguments);
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
+}
+
 #[test]
-fn a_port_that_is_taken_stops_the_start() {
-    let fixture = Fixture::new();
-    let taken = TcpListener::bind("127.0.0.1:0").unwrap();
-    let port = taken.local_addr().unwrap().port();
-    let policy = fixture.policy(&format!("network.publish = [{port}]"));
-    let output = fixture.command().arg("mcp").arg("--policy").arg(policy).output().unwrap();
-    assert!(!output.status.success());
-    assert_has(
-        String::from_utf8_lossy(&output.stderr),
-        format!("can't listen on 127.0.0.1:{port}"),
-    );
+fn a_port_that_is_taken_stops_nothing_and_its_holder_is_named() {
+    let fixture = Fixture::ordinary();
+    let [_, _, port, free] = free_ports();
+    let first = fixture.serve_with(&format!("network.publish = [{port}]"));
+    let holder = format!("port {port} of network.publish is taken by another playground");
+    for arguments in [&["mcp"][..], &["run", "--", "true"], &["policy", "check"]] {
+        let text = printed(&fixture, arguments);
+        assert_eq!(text.matches(&format!("{holder} (process {})", first.pid())).count(), 1, "{text}");
+    }
+
+    let mut second = fixture.serve_with(&format!("network.publish = [{port}, {free}]"));
+    let told = second.exec("true")["notes"].to_string();
+    assert_has(&told, format!("Port {port} was taken"));
+    assert!(!told.contains("process") && second.exec("true").get("notes").is_none(), "{told}");
+    assert!(TcpStream::connect(("127.0.0.1", free)).is_ok());
+
+    let (fixture, taken) = (Fixture::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+    fixture.policy(&format!("network.publish = [{}]", taken.local_addr().unwrap().port()));
+    assert_has(printed(&fixture, &["policy", "check"]), format!("(process {})", std::process::id()));
 }

@@ -6,12 +6,14 @@ use std::path::{Path, PathBuf};
 
 use cap_std::fs::MetadataExt;
 
+use crate::cli::ambient::is_installed;
 use crate::git::ambient::is_in_repository;
 use crate::git::layout::{ControlFile, DOT_GIT};
 use crate::git::tracked;
-use crate::policy::{DeviceGrant, Isolation, Policy, Rule, RuleKind};
+use crate::policy::{DeviceGrant, Isolation, Policy, Rule, RuleKind, Typo, Typos, Worker};
 use crate::root::{Entry, Flow, Kind, Lookup, Root};
 use crate::sandbox::CONFINE_GIT;
+use crate::sandbox::proxy::{TakenPort, taken_ports};
 
 const MOST_WARNINGS: usize = 100;
 const MOST_REPOSITORIES: usize = 100;
@@ -37,6 +39,12 @@ pub(super) enum Warning {
     GitHooks,
     #[error("{}", DeviceGrant(path))]
     Device { path: PathBuf },
+    #[error("{rule} matches nothing, but {path:?} is there; did you mean {meant:?}?")]
+    Typo { rule: Rule, meant: String, path: PathBuf },
+    #[error("tenant.worker names {file:?}, and this host has no such file")]
+    NoWorker { file: PathBuf },
+    #[error(transparent)]
+    Port(TakenPort),
     #[error("{path:?} was not checked: {cause}")]
     Unchecked { path: PathBuf, cause: io::Error },
     #[error("{count} more warnings are left out")]
@@ -44,7 +52,7 @@ pub(super) enum Warning {
 }
 
 pub(super) fn find(policy: &Policy, root: &Root) -> Vec<Warning> {
-    let mut warnings = Warnings { root, warnings: Vec::new(), left_out: 0 };
+    let mut warnings = Warnings { root, warnings: on_this_host(policy), left_out: 0 };
     let rules = &policy.files.rules;
     let can_protect = policy.shell.isolation == Isolation::Full && !policy.files.read_only;
     let tops = root.paths().filter(|it| is_in_repository(it));
@@ -61,8 +69,12 @@ pub(super) fn find(policy: &Policy, root: &Root) -> Vec<Warning> {
             warnings.warn(Warning::HostPath { rule });
         }
     }
+    let mut typos = Typos::new(rules);
     for dir in root.dirs().iter().filter(|_| !rules.is_empty()) {
         root.walk(dir).show_hidden().run_serial(|found| {
+            if let Ok(entry) = &found {
+                typos.see(entry.relative(), entry.kind == Kind::Folder);
+            }
             match found {
                 Ok(entry) if entry.name == DOT_GIT && repositories.len() < MOST_REPOSITORIES => {
                     repositories.insert(entry.parent.path().to_owned());
@@ -73,12 +85,29 @@ pub(super) fn find(policy: &Policy, root: &Root) -> Vec<Warning> {
             Flow::Continue
         });
     }
+    for Typo { rule, meant, path } in typos.found() {
+        warnings.warn(Warning::Typo { rule, meant, path });
+    }
     if rules.has(RuleKind::Hide) {
         repositories.iter().for_each(|folder| warnings.tracked(folder));
     }
     let Warnings { mut warnings, left_out: count, .. } = warnings;
     warnings.extend((count > 0).then_some(Warning::More { count }));
     warnings
+}
+
+/// Those that don't depend on the roots.
+pub(super) fn on_this_host(policy: &Policy) -> Vec<Warning> {
+    let file = match &policy.tenant.worker {
+        Some(Worker::Command(command)) => command.first().map(PathBuf::from),
+        Some(Worker::Url { token_file, .. }) => token_file.clone(),
+        None => None,
+    };
+    // Any other path starts at each tenant's own root.
+    let file = file.filter(|it| it.is_absolute() || it.components().count() == 1);
+    let missing = file.filter(|it| !is_installed(it)).map(|file| Warning::NoWorker { file });
+    let taken = taken_ports(&policy.network.publish).into_iter().map(Warning::Port);
+    missing.into_iter().chain(taken).collect()
 }
 
 struct Warnings<'a> {

@@ -10,16 +10,17 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::Instant;
 
 use super::arguments::NoArguments;
 use super::call::Call;
 use super::checkpoint_tools::CheckpointTools;
+use super::clients::ClientProfile;
 use super::reply::{Outcome, ToolError};
 use super::tool::Tool;
 use crate::audit::Event;
 use crate::files::Quota;
-use crate::shell::{Command, Job, ReadFrom, SessionOptions, Sessions, ShellError};
+use crate::shell::{Command, Job, JobStatus, Pattern, Reading, SessionOptions, Sessions, ShellError, Wait, Wake};
 
 const DEFAULT_TIMEOUT_MS: u64 = 300_000;
 /// Well under the 60 s after which clients give up on a call.
@@ -65,39 +66,60 @@ struct Exec {
     /// Give it a terminal
     #[serde(default)]
     pty: bool,
+    /// Return only at "exit", or when the output matches this regex
+    until: Option<String>,
+    /// true: bytes as written. false: as a terminal shows them
+    raw: Option<bool>,
+    /// Move a server that holds the shell to the background
+    step_aside: Option<bool>,
 }
 
 async fn exec(shell: Arc<ShellTools>, call: Call, asked: Exec) -> Outcome {
-    let Exec { command: text, session, cwd, stdin, timeout_ms, wait_ms, background, pty } = asked;
+    let Exec { command: text, session, cwd, stdin, timeout_ms, wait_ms, background, pty, .. } = asked;
+    let (until, is_known) = (parse_until(asked.until)?, is_known(&call));
+    let step_aside = asked.step_aside.unwrap_or(is_known);
     let refused = |error| shell.refused(error, cwd.as_deref().unwrap_or("exec"));
     let start_by = deadline(wait_ms, DEFAULT_WAIT_MS);
     let session = shell.sessions.for_command(session.as_deref()).map_err(refused)?;
-    let lock = call.cancellation().run_until_cancelled(session.lock_shell(start_by)).await;
+    let lock = session.lock_shell(start_by, step_aside);
+    let lock = call.cancellation().run_until_cancelled(lock).await;
     let lock = lock.unwrap_or(Err(ShellError::Cancelled)).map_err(refused)?;
     let checkpoint = shell.checkpoints.before_exec(&call).await?;
 
-    let timeout_ms = timeout_ms.or((!background).then_some(DEFAULT_TIMEOUT_MS));
-    let timeout = timeout_ms.filter(|ms| *ms > 0).map(Duration::from_millis);
+    let timeout = timeout_ms.or((!background).then_some(DEFAULT_TIMEOUT_MS));
     let excess = disk::excess(&call, &shell.quota).await.map(|(used, _)| used);
     let disk_is_full = excess.is_some();
-    let command = Command { text, cwd: cwd.clone(), stdin, timeout, background, pty, disk_is_full };
+    let command = Command {
+        text,
+        cwd: cwd.clone(),
+        stdin,
+        timeout: timeout.filter(|ms| *ms > 0).map(Duration::from_millis),
+        timeout_is_default: timeout_ms.is_none(),
+        background,
+        may_step_aside: step_aside,
+        raw: asked.raw.unwrap_or(!is_known),
+        pty,
+        disk_is_full,
+    };
     let job = lock.start(command).await.map_err(refused)?;
     disk::watch(&shell.quota, &shell.sessions.context.audit, &job, excess);
 
-    let reply_by = if background && wait_ms.is_none() { Instant::now() } else { start_by };
-    let waiting = timeout_at(reply_by, job.wait_for_end());
-    if call.cancellation().run_until_cancelled(waiting).await.is_none() {
+    let at_once = background && wait_ms.is_none() && until.is_none();
+    let input = background || pty;
+    let server = !input && step_aside && wait_ms.is_none();
+    let wait = until.unwrap_or_else(|| Wait { input, server, ..Wait::default() });
+    let waiting = follow(&job, wait, if at_once { Instant::now() } else { start_by });
+    let wake = call.cancellation().run_until_cancelled(waiting).await;
+    if wake.is_none() {
         job.kill().await;
     }
     disk::mention(&call, &shell.quota, &job, disk_is_full).await;
     if job.exit().is_none() {
         shell.mention_findings(&job).await;
     }
-    Ok(render::job(
-        &job,
-        job.read(ReadFrom::BothEnds, budget(&call)),
-        checkpoint.map(|it| it.to_string()),
-    ))
+    let reading = Reading { cursor: Some(0), both_ends: true, budget: budget(&call) };
+    let status = read(&call, &job, reading, None).await;
+    Ok(render::job(&job, status, wake.unwrap_or(Wake::End), checkpoint.map(|it| it.to_string())))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -105,13 +127,22 @@ struct ReadJob {
     job: String,
     /// Default: after the last read
     cursor: Option<u64>,
-    /// Default 10000
+    /// Default 10000, or 30000 with until
     wait_ms: Option<u64>,
+    /// Return only at "exit", or when new output matches this regex
+    until: Option<String>,
+    /// As for exec
+    raw: Option<bool>,
 }
 
 async fn read_job(shell: Arc<ShellTools>, call: Call, asked: ReadJob) -> Outcome {
-    let job = shell.sessions.job(&asked.job)?;
-    shell.read(&call, &job, asked.cursor, deadline(asked.wait_ms, DEFAULT_READ_WAIT_MS)).await
+    let ReadJob { job, cursor, wait_ms, until, raw } = asked;
+    let (job, until) = (shell.sessions.job(&job)?, parse_until(until)?);
+    let by = deadline(wait_ms, if until.is_some() { DEFAULT_WAIT_MS } else { DEFAULT_READ_WAIT_MS });
+    let (output, input) = (Some(budget(&call)), is_known(&call));
+    let both_ends = until.is_some();
+    let wait = until.unwrap_or_else(|| Wait { output, input, ..Wait::default() });
+    shell.answer(&call, &job, (Wait { cursor, ..wait }, by), both_ends, raw).await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -123,16 +154,24 @@ struct WriteJob {
     /// End its input
     #[serde(default)]
     close: bool,
-    /// Default 2000
+    /// Default 2000, or 30000 with until
     wait_ms: Option<u64>,
+    /// As for read_job
+    until: Option<String>,
 }
 
 async fn write_job(shell: Arc<ShellTools>, call: Call, asked: WriteJob) -> Outcome {
-    let job = shell.sessions.job(&asked.job)?;
+    let WriteJob { job, stdin, close, wait_ms, until } = asked;
+    let (job, until) = (shell.sessions.job(&job)?, parse_until(until)?);
     // The job may be a shell, and this its next command.
     job.note(shell.sessions.context.refresh_rules().await?.notes);
-    job.write(&asked.stdin, asked.close).await?;
-    shell.read(&call, &job, None, deadline(asked.wait_ms, DEFAULT_WRITE_WAIT_MS)).await
+    job.write(&stdin, close).await?;
+    let by = deadline(wait_ms, if until.is_some() { DEFAULT_WAIT_MS } else { DEFAULT_WRITE_WAIT_MS });
+    // A terminal echoes at once, so a pause in its output may come before the answer.
+    let output = (!job.needs_rendering(None)).then(|| budget(&call));
+    let both_ends = until.is_some();
+    let wait = until.unwrap_or_else(|| Wait { output, input: true, ..Wait::default() });
+    shell.answer(&call, &job, (wait, by), both_ends, None).await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -143,7 +182,7 @@ struct KillJob {
 async fn kill_job(shell: Arc<ShellTools>, call: Call, asked: KillJob) -> Outcome {
     let job = shell.sessions.job(&asked.job)?;
     job.kill().await;
-    shell.read(&call, &job, None, Instant::now()).await
+    shell.answer(&call, &job, (Wait::default(), Instant::now()), false, None).await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -181,15 +220,20 @@ async fn destroy_session(shell: Arc<ShellTools>, _: Call, asked: OneSession) -> 
 }
 
 impl ShellTools {
-    async fn read(&self, call: &Call, job: &Job, cursor: Option<u64>, by: Instant) -> Outcome {
-        let output = job.wait_for_output(cursor, by, budget(call));
+    async fn answer(
+        &self,
+        call: &Call,
+        job: &Arc<Job>,
+        (wait, by): (Wait, Instant),
+        both_ends: bool,
+        raw: Option<bool>,
+    ) -> Outcome {
+        let reading = Reading { cursor: wait.cursor, both_ends, budget: budget(call) };
         // Nobody will see the reply to a cancelled call, so it must not use up any output.
-        call.cancellation()
-            .run_until_cancelled(output)
-            .await
-            .ok_or(ToolError::new("Cancelled."))?;
+        let wake = call.cancellation().run_until_cancelled(follow(job, wait, by)).await;
+        let wake = wake.ok_or(ToolError::new("Cancelled."))?;
         self.mention_findings(job).await;
-        Ok(render::job(job, job.read(ReadFrom::Cursor(cursor), budget(call)), None))
+        Ok(render::job(job, read(call, job, reading, raw).await, wake, None))
     }
 
     /// What the guard has done while a job runs, or a process that it left.
@@ -205,6 +249,40 @@ impl ShellTools {
         }
         error.into()
     }
+}
+
+/// A model reads a known client's replies, and a program may depend on how another's come.
+fn is_known(call: &Call) -> bool {
+    *call.client() != ClientProfile::OTHER
+}
+
+fn parse_until(until: Option<String>) -> Result<Option<Wait>, ShellError> {
+    Ok(match until.as_deref() {
+        None | Some("") => None,
+        Some("exit") => Some(Wait::default()),
+        Some(pattern) => Some(Wait { pattern: Some(Pattern::new(pattern)?), ..Wait::default() }),
+    })
+}
+
+/// If time runs out on a job that waits for input, that is the reason to give.
+async fn follow(job: &Job, wait: Wait, by: Instant) -> Wake {
+    let has_time = by > Instant::now();
+    let mut wake = job.wait(wait, by).await;
+    if wake == Wake::Deadline && has_time && job.waits_for_input().await {
+        wake = Wake::Input;
+    }
+    if wake == Wake::Input {
+        job.tell_of_waiting();
+    }
+    wake
+}
+
+async fn read(call: &Call, job: &Arc<Job>, reading: Reading, raw: Option<bool>) -> JobStatus {
+    if !job.needs_rendering(raw) {
+        return job.read_raw(reading);
+    }
+    let job = Arc::clone(job);
+    call.blocking(move |_| job.read_rendered(reading)).await
 }
 
 /// For output in one reply, which holds it twice if it has a structured half.

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use crate::provider::reply::Reply;
-use crate::shell::{Job, JobStatus, Session, ShellContext};
+use crate::shell::{Job, JobStatus, Session, ShellContext, Wake};
 
 /// About what one job takes in a listing.
 const LISTED_JOB_BYTES: usize = 400;
 
-pub(super) fn job(job: &Job, status: JobStatus, checkpoint: Option<String>) -> Reply {
+pub(super) fn job(job: &Job, status: JobStatus, wake: Wake, checkpoint: Option<String>) -> Reply {
     let JobStatus { page, exit, cwd, mut notes } = status;
     if let Some((bytes, from)) = page.skipped {
         notes.push(format!("{bytes} bytes were left out of the middle; read_job with cursor {from} pages through them."));
@@ -22,6 +22,14 @@ pub(super) fn job(job: &Job, status: JobStatus, checkpoint: Option<String>) -> R
     if page.unread > 0 {
         notes.push(format!("{} more bytes follow; call read_job again.", page.unread));
     }
+    if page.redrawn > 0 {
+        notes.push(format!("{} bytes of redrawn lines are left out; `raw` keeps them.", page.redrawn));
+    }
+    if let Some((row, column)) = page.full_screen_cursor.filter(|_| exit.is_none()) {
+        let shown = if page.stdout.is_empty() { "is unchanged" } else { "is shown whole" };
+        notes.push(format!("The screen {shown}; its cursor is at row {row}, column {column}."));
+    }
+    let wake = if exit.is_some() { Wake::End } else { wake };
 
     let mut text = page.stdout.clone();
     if !page.stderr.is_empty() {
@@ -29,7 +37,14 @@ pub(super) fn job(job: &Job, status: JobStatus, checkpoint: Option<String>) -> R
     }
     let truncated = page.skipped.is_some() || page.dropped > 0 || page.unread > 0;
     let state = match exit {
-        None => "still running; follow it with read_job".to_owned(),
+        None => match wake {
+            Wake::Input => "still running; waits for input from write_job".to_owned(),
+            Wake::Match => "still running; `until` matched".to_owned(),
+            Wake::Server { port } => {
+                format!("still running; listens on port {port}, where your next command reaches it")
+            }
+            _ => "still running; follow it with read_job".to_owned(),
+        },
         Some(exit) if exit.timed_out => {
             format!("timed out and killed, exit code {}", exit.exit_code)
         }
@@ -50,6 +65,12 @@ pub(super) fn job(job: &Job, status: JobStatus, checkpoint: Option<String>) -> R
         "truncated": truncated,
         "cursor": page.cursor,
     });
+    match wake {
+        Wake::Input => result["waiting_for_input"] = true.into(),
+        Wake::Match => result["matched"] = true.into(),
+        Wake::Server { port } => result["port"] = port.into(),
+        _ => {}
+    }
     if !notes.is_empty() {
         result["notes"] = notes.into();
     }

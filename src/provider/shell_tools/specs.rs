@@ -7,14 +7,14 @@ pub(super) const EXEC: Spec = Spec {
     title: "Run a command",
     description: "Run a command in a persistent bash. Directory, variables and functions carry \
         over. Past wait_ms it goes on as a job. Background and pty jobs run in a copy of the \
-        shell and take input from write_job.",
+        shell, take input from write_job, and return when they wait for it.",
     effect: Effect::Destroys { idempotent: false },
 };
 
 pub(super) const READ_JOB: Spec = Spec {
     name: "read_job",
     title: "Read a job",
-    description: "Get a job's new output and status. Waits up to wait_ms for output or its end.",
+    description: "Get a job's new output and status. Waits up to wait_ms for output or its end. To wait for a job in one call, pass until.",
     effect: Effect::Reads,
 };
 

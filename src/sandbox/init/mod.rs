@@ -19,7 +19,7 @@ use self::monitor::Monitored;
 pub(super) use self::proxy_sockets::ProxySockets;
 use crate::sandbox::posix::control_files;
 use crate::sandbox::posix::processes::{self, ProcessId};
-use crate::sandbox::protocol::{Leftovers, Probe, ToInit};
+use crate::sandbox::protocol::{JobActivity, Leftovers, Probe, ToInit};
 use crate::sandbox::rpc::{self, Reply};
 use crate::sandbox::{
     INTERRUPT, Launch, Plan, Program, SandboxError, SessionInfo, Step, control_file, posix,
@@ -46,6 +46,8 @@ struct Init<'a> {
     leftovers: HashMap<ProcessId, u64>,
     /// Jobs that run apart from the shell.
     apart: BTreeMap<u64, Monitored>,
+    /// Earlier shells, by the job that stepped aside with each.
+    aside: BTreeMap<u64, Monitored>,
 }
 
 /// Init's whole life. If the set-up failed, the error answers the provider's first request.
@@ -71,8 +73,8 @@ pub(super) fn serve(
     let _ = setsid();
     // The kernel then reaps children and orphans by itself.
     posix::ignore_signals(&[Signal::CHILD]);
-    let (leftovers, apart) = Default::default();
-    let mut init = Init { plan, context, shell: None, current_job: 0, leftovers, apart };
+    let (leftovers, apart, aside) = Default::default();
+    let mut init = Init { plan, context, shell: None, current_job: 0, leftovers, apart, aside };
     loop {
         if let Some(proxy) = &context.proxy {
             proxy.serve_until_readable(channel);
@@ -112,6 +114,13 @@ impl Init<'_> {
             ToInit::KillAll => self.kill_all(),
             ToInit::HasProcesses { job } => {
                 return rpc::reply(!processes::trees(self.tops_of(job)).is_empty(), descriptors);
+            }
+            ToInit::Observe { job } => return rpc::reply(self.observe(job), descriptors),
+            ToInit::StepAside => self.step_aside(),
+            ToInit::KillShellOf { job } => {
+                if let Some(shell) = self.aside.get(&job).and_then(Monitored::program) {
+                    let _ = kill_process(shell, Signal::KILL);
+                }
             }
             ToInit::Leftovers => return self.describe_leftovers(),
             ToInit::KillShell => self.kill_shell(),
@@ -173,20 +182,30 @@ impl Init<'_> {
         [file(COMMAND), fifo(STDOUT), fifo(STDERR)].into_iter().chain(stdin).collect()
     }
 
-    /// The shell and its monitor adopt all orphans, so these are the tops of all that it started.
-    fn below_shell(&self) -> Vec<ProcessId> {
-        let Some(shell) = &self.shell else { return Vec::new() };
-        let below = |parent: ProcessId| {
-            let mut children = processes::children(parent.pid);
-            children.retain(|pid| *pid != shell.program.pid);
-            // Usually there are none, and then it is no matter who has the parent's number.
-            if children.is_empty() || parent.exists() { children } else { Vec::new() }
-        };
-        [shell.program, shell.monitor]
-            .into_iter()
-            .flat_map(below)
-            .filter_map(ProcessId::of)
-            .collect()
+    fn observe(&self, job: u64) -> JobActivity {
+        let all = processes::trees(self.tops_of(job));
+        let mut activity = JobActivity::default();
+        match self.apart.get(&job) {
+            Some(apart) => activity.input = processes::input_wait(&all, apart.input),
+            None => activity.ports = processes::listening_ports(&all),
+        }
+        JobActivity { is_busy: processes::is_busy(&all), ..activity }
+    }
+
+    fn step_aside(&mut self) {
+        self.aside.retain(|_, shell| shell.monitor.exists());
+        if let Some(shell) = self.shell.take() {
+            // The driver's exit trap looks for this, and then leaves the next shell's state alone.
+            let mark = format!("{}.{}", control_file::STATE, shell.program.pid);
+            let _ = control_files::new_file(&self.context.control.join(mark));
+            self.aside.insert(self.current_job, shell);
+        }
+    }
+
+    /// The shell in which a job runs, unless it has ended or runs apart.
+    fn shell_of(&self, job: u64) -> Option<&Monitored> {
+        let is_current = job == self.current_job && !self.apart.contains_key(&job);
+        self.aside.get(&job).or(self.shell.as_ref().filter(|_| is_current))
     }
 
     /// The tops of all trees of processes but the shell and the monitors. The order is upward, as
@@ -236,7 +255,7 @@ impl Init<'_> {
 
     fn note_leftovers(&mut self) {
         self.leftovers.retain(|process, _| process.exists());
-        for process in self.below_shell() {
+        for process in self.shell.iter().flat_map(below) {
             self.leftovers.entry(process).or_insert(self.current_job);
         }
     }
@@ -250,37 +269,27 @@ impl Init<'_> {
         }
         let left = self.leftovers.iter().filter(|(process, of)| **of == job && process.exists());
         let mut tops: Vec<Pid> = left.map(|(process, _)| process.pid).collect();
-        if job == self.current_job {
-            let new = self.below_shell().into_iter().filter(|it| !self.leftovers.contains_key(it));
-            tops.extend(new.map(|process| process.pid));
-        }
+        let new = self.shell_of(job).into_iter().flat_map(below);
+        tops.extend(new.filter(|it| !self.leftovers.contains_key(it)).map(|process| process.pid));
         tops
     }
 
     fn kill(&self, job: u64) {
-        if job == self.current_job && !self.apart.contains_key(&job) {
-            self.interrupt_shell();
-        }
+        self.shell_of(job).into_iter().for_each(interrupt);
         end(|| self.tops_of(job));
     }
 
-    /// Spares the shell, which has yet to report on its command, and is then left alone.
+    /// Spares the shells, which have yet to report on their commands, and are then left alone.
     fn kill_all(&mut self) {
-        self.interrupt_shell();
+        let shells = || self.shell.iter().chain(self.aside.values());
+        shells().for_each(interrupt);
         end(|| {
             let left = self.leftovers.keys().copied().filter(|it| it.exists());
             let apart = self.apart.keys().flat_map(|job| self.tops_of(*job));
-            left.chain(self.below_shell()).map(|it| it.pid).chain(apart).collect()
+            left.chain(shells().flat_map(below)).map(|it| it.pid).chain(apart).collect()
         });
         self.shell = None;
-    }
-
-    /// Comes first, so that the shell doesn't go on to its next command when this one dies.
-    fn interrupt_shell(&self) {
-        if let Some(shell) = self.shell.as_ref().and_then(Monitored::program) {
-            let _ = kill_process(shell, INTERRUPT);
-            let _ = kill_process(shell, Signal::CONT);
-        }
+        self.aside.clear();
     }
 
     fn kill_shell(&self) {
@@ -288,6 +297,25 @@ impl Init<'_> {
             let _ = kill_process(shell, Signal::KILL);
         }
         end(|| self.tops_of(self.current_job));
+    }
+}
+
+/// A shell and its monitor adopt all orphans, so these are the tops of all that it started.
+fn below(shell: &Monitored) -> Vec<ProcessId> {
+    let children = |parent: ProcessId| {
+        let mut children = processes::children(parent.pid);
+        children.retain(|pid| *pid != shell.program.pid);
+        // Usually there are none, and then it is no matter who has the parent's number.
+        if children.is_empty() || parent.exists() { children } else { Vec::new() }
+    };
+    [shell.program, shell.monitor].into_iter().flat_map(children).filter_map(ProcessId::of).collect()
+}
+
+/// Comes before a command is ended, so that the shell doesn't go on to its next one.
+fn interrupt(shell: &Monitored) {
+    if let Some(shell) = shell.program() {
+        let _ = kill_process(shell, INTERRUPT);
+        let _ = kill_process(shell, Signal::CONT);
     }
 }
 

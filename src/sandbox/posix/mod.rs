@@ -6,6 +6,7 @@ pub(crate) mod attributes;
 pub(super) mod control_files;
 pub(crate) mod lease;
 pub(crate) mod paths;
+pub(super) mod port_holders;
 #[cfg(any(target_os = "linux", target_os = "freebsd"))]
 pub(super) mod processes;
 pub(crate) mod rename;

@@ -1,13 +1,11 @@
 //! Starts the proxy as a process of its own, which can reach the network but not the roots.
 
-use std::io;
-use std::net::{Ipv4Addr, TcpListener};
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
-use std::time::{Duration, Instant};
 
 use rustls::pki_types::CertificateDer;
 
+use super::publish::{self, Published};
 use super::service::Service;
 use crate::audit::Log;
 use crate::egress::{CertificateAuthority, ambient, environment};
@@ -15,9 +13,6 @@ use crate::policy::Policy;
 use crate::sandbox;
 use crate::sandbox::{Egress, Role, SandboxError, Step, channel, confine_self};
 use crate::state::{State, StateError};
-
-/// The proxy of a server that has just ended may hold a published port a moment longer.
-const PORT_RELEASE_TIME: Duration = Duration::from_millis(500);
 
 /// The proxy's first message: its authority's certificate, once it is confined.
 type Ready = Result<Vec<u8>, SandboxError>;
@@ -28,13 +23,13 @@ pub(crate) fn start(policy: &Policy, state: &Path) -> Result<Option<Egress>, San
     if !policy.shell.enabled || (network.allow.is_empty() && network.publish.is_empty()) {
         return Ok(None);
     }
-    let published: Vec<_> =
-        network.publish.iter().copied().map(publish).collect::<Result<_, _>>()?;
+    let Published { listeners, marks, taken } = publish::open(&network.publish)?;
     let mut authorities = ambient::authorities();
 
     let (link, theirs) = channel::pair().step("make the proxy's channel")?;
     let others = [theirs.as_fd(), rustix::stdio::stderr()];
-    let keep: Vec<_> = published.iter().map(AsFd::as_fd).chain(others).collect();
+    let for_ports = listeners.iter().map(AsFd::as_fd).chain(marks.iter().map(AsFd::as_fd));
+    let keep: Vec<_> = for_ports.chain(others).collect();
     let proxy = sandbox::fork(&keep, || {
         sandbox::detach_from_client();
         let service = open_log(policy, state).and_then(|(audit, folder)| {
@@ -48,14 +43,14 @@ pub(crate) fn start(policy: &Policy, state: &Path) -> Result<Option<Egress>, San
         let sent = channel::send(&theirs, &ready, &[] as &[OwnedFd]);
         // The provider reports a failure to start.
         let Ok(service) = service else { return 1 };
-        let served = sent.and_then(|()| service.run(&theirs, &published));
+        let served = sent.and_then(|()| service.run(&theirs, &listeners));
         served
             .inspect_err(|error| tracing::error!("the proxy has stopped: {error}"))
             .is_err()
             .into()
     })
     .step("start the proxy")?;
-    drop((theirs, published));
+    drop((theirs, listeners, marks));
 
     let (ready, _): (Ready, _) = channel::receive(&link).step("start the proxy")?;
     let certificate = CertificateDer::from(ready?);
@@ -65,6 +60,7 @@ pub(crate) fn start(policy: &Policy, state: &Path) -> Result<Option<Egress>, San
     Ok(Some(Egress {
         proxy,
         link: link.into(),
+        taken_ports: taken,
         addresses: environment::listeners(network),
         variables: environment::variables(network),
         files: environment::files(&authorities),
@@ -81,23 +77,6 @@ pub(crate) fn confine_to_dialling(audit: Option<OwnedFd>) -> Result<(), SandboxE
         dials: true,
         ..Role::default()
     })
-}
-
-fn publish(port: u16) -> Result<TcpListener, SandboxError> {
-    let deadline = Instant::now() + PORT_RELEASE_TIME;
-    loop {
-        match TcpListener::bind((Ipv4Addr::LOCALHOST, port)) {
-            Err(error) if error.kind() == io::ErrorKind::AddrInUse && Instant::now() < deadline => {
-                std::thread::sleep(PORT_RELEASE_TIME / 50);
-            }
-            bound => {
-                let advised =
-                    bound.map_err(|cause| format!("{cause}. Free the port, or choose another"));
-                return advised
-                    .step(format_args!("listen on 127.0.0.1:{port} for network.publish"));
-            }
-        }
-    }
 }
 
 /// Opened afresh: a lock taken through a shared descriptor would not exclude the provider.

@@ -9,12 +9,14 @@ use std::ptr::null;
 use rustix::process::{Pid, set_reaper_status};
 
 use crate::sandbox::posix::check;
+use crate::sandbox::protocol::InputWait;
 
 pub(crate) struct ProcessStat {
     pub(crate) pid: Pid,
     pub(super) started: u64,
     parent: i32,
     pub(crate) is_dead: bool,
+    is_running: bool,
 }
 
 fn list(only: Option<Pid>) -> impl Iterator<Item = ProcessStat> {
@@ -25,7 +27,8 @@ fn list(only: Option<Pid>) -> impl Iterator<Item = ProcessStat> {
     found.into_iter().filter_map(move |raw| {
         let started = microseconds(raw.ki_start).abs_diff(boot);
         let pid = Pid::from_raw(raw.ki_pid)?;
-        Some(ProcessStat { pid, started, parent: raw.ki_ppid, is_dead: raw.ki_stat == libc::SZOMB })
+        let (is_dead, is_running) = (raw.ki_stat == libc::SZOMB, raw.ki_stat == libc::SRUN);
+        Some(ProcessStat { pid, started, parent: raw.ki_ppid, is_dead, is_running })
     })
 }
 
@@ -58,6 +61,20 @@ pub(crate) fn trees(mut tops: Vec<Pid>) -> Vec<ProcessStat> {
         tops.extend(children.map(|it| it.pid));
     }
     found
+}
+
+pub(crate) fn is_busy(processes: &[ProcessStat]) -> bool {
+    processes.iter().any(|it| it.is_running)
+}
+
+/// Only Linux shows the system call in which a process sleeps.
+pub(crate) fn input_wait(_: &[ProcessStat], _: (u64, u64)) -> InputWait {
+    InputWait::Unknown
+}
+
+/// Not looked for here, so no job steps aside.
+pub(crate) fn listening_ports(_: &[ProcessStat]) -> Vec<u16> {
+    Vec::new()
 }
 
 /// Makes this process the parent of every orphan below it, even after `exec`.

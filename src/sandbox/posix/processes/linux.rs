@@ -46,7 +46,7 @@ fn resident_pages_by_thread(pid: Pid) -> u64 {
 
 /// The folder of each thread.
 #[expect(clippy::disallowed_methods, reason = "it reads /proc")]
-fn threads(pid: Pid) -> Vec<PathBuf> {
+pub(super) fn threads(pid: Pid) -> Vec<PathBuf> {
     let tasks = PathBuf::from(format!("/proc/{pid}/task"));
     // It has a link for each thread, and two more. Listing it is slow, and every command asks.
     if fs::metadata(&tasks).is_ok_and(|it| it.nlink() == 3) {

@@ -4,6 +4,10 @@
 mod freebsd;
 #[cfg(target_os = "linux")]
 mod linux;
+#[cfg(target_os = "linux")]
+pub(super) mod ports;
+#[cfg(target_os = "linux")]
+mod waits;
 
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
@@ -12,8 +16,10 @@ use rustix::process::{Pid, Signal, kill_process};
 
 #[cfg(target_os = "freebsd")]
 pub(crate) use self::freebsd::{
-    ProcessStat, adopt_orphans, children, children_file, pidfd, stat, trees,
+    ProcessStat, adopt_orphans, children, children_file, input_wait, is_busy, listening_ports, pidfd, stat, trees,
 };
+#[cfg(target_os = "linux")]
+pub(crate) use self::waits::{input_wait, is_busy, listening_ports};
 #[cfg(target_os = "linux")]
 pub(crate) use self::linux::{
     ProcessStat, adopt_orphans, children, children_file, pidfd, stat, trees,
