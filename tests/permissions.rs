@@ -94,6 +94,8 @@ fn only_the_launcher_and_the_users_commands_bypass_the_policy() {
         "sandbox",
         "git",
         "approval",
+        // `draft apply --protected`, and the upper folders.
+        "draft/review",
         // It hands the roots' descriptors to the launcher and to Landlock.
         "provider/setup.rs",
         // It plays the attacker.

@@ -3,10 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use similar::TextDiff;
-
 use super::compare::{Change, Comparison, Damage, DiffStep};
 use super::ignored::{Folded, Folding};
+use super::patch::{MAX_COMPARED_BYTES, of_file};
 use super::scan::Scan;
 use super::selection::Selection;
 use super::store::tree::{ModeAndOwner, Node};
@@ -17,7 +16,6 @@ use crate::git::ignore::IgnoreRules;
 use crate::root::{Lookup, Root};
 use crate::root::{escape, listed};
 
-const MAX_COMPARED_BYTES: u64 = 1 << 20;
 /// For all files together. Past it, a diff settles for longer hunks.
 const TIME_LIMIT: Duration = Duration::from_secs(2);
 
@@ -116,7 +114,7 @@ impl Checkpoints {
     ) -> Result<Diff, CheckpointError> {
         let (objects, target) = (&store.objects, self.find(&store.catalog, name)?);
         let named = &Selection::parse(&self.root, paths)?;
-        let selection = &named.within(&self.root, target.scope.as_deref())?;
+        let selection = &named.known_to(&self.root, target)?;
         let baseline = store.catalog.baseline();
         let present =
             Scan { checkpoints: self, objects, baseline, selection, stores_files: false, observer }
@@ -303,19 +301,7 @@ impl DiffWriter<'_> {
             return Ok(format!("{patch}File {new_label} changed while it was compared\n"));
         };
 
-        let [old_text, new_text] = [&old, &new].map(|bytes| encoding_rs::UTF_8.decode(bytes).0);
-        if old_text.contains('\0') || new_text.contains('\0') {
-            patch += &format!("Binary files {old_label} and {new_label} differ\n");
-        } else if old_text == new_text && old != new {
-            patch += &format!(
-                "Files {old_label} and {new_label} differ only in their encoding, or in bytes that aren't UTF-8\n"
-            );
-        } else {
-            let lines =
-                TextDiff::configure().deadline(self.deadline).diff_lines(&*old_text, &*new_text);
-            patch += &format!("--- {old_label}\n+++ {new_label}\n{}", lines.unified_diff());
-        }
-        Ok(patch)
+        Ok(patch + &of_file([&old_label, &new_label], &old, &new, self.deadline))
     }
 
     fn read(&self, path: &Path) -> Option<Vec<u8>> {

@@ -14,6 +14,7 @@ mod ignored;
 mod number;
 mod observer;
 mod omission;
+pub(crate) mod patch;
 mod report;
 mod restore;
 mod saved;

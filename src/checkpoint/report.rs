@@ -245,14 +245,19 @@ fn entry(record: &CheckpointRecord) -> Value {
     if let Some(label) = &record.label {
         entry["label"] = label.as_str().into();
     }
-    if let Some(scope) = &record.scope {
+    if !record.exactly.is_empty() {
+        entry["only_count"] = record.exactly.len().into();
+    } else if let Some(scope) = &record.scope {
         entry["only"] = escape(scope).into();
     }
     entry
 }
 
 fn extent(record: &CheckpointRecord) -> String {
-    let only = record.scope.as_ref().map(|scope| format!("only {}: ", listed(scope)));
+    let only = record.scope.as_ref().map(|scope| match record.exactly.len() {
+        0 | 1 => format!("only {}: ", listed(scope)),
+        count => format!("only {count} paths: "),
+    });
     let plural = if record.files == 1 { "" } else { "s" };
     format!("{}{} file{plural}, {}", only.unwrap_or_default(), record.files, size(record.bytes))
 }

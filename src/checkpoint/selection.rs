@@ -68,11 +68,7 @@ impl Selection {
     }
 
     /// The part of this selection that a checkpoint of `scope` knows about.
-    pub(super) fn within(
-        &self,
-        root: &Root,
-        scope: Option<&Path>,
-    ) -> Result<Self, CheckpointError> {
+    fn within(&self, root: &Root, scope: Option<&Path>) -> Result<Self, CheckpointError> {
         let Some(scope) = scope else {
             return Ok(self.clone());
         };

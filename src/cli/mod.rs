@@ -11,6 +11,7 @@ mod clean;
 mod common;
 mod demo;
 mod doctor;
+mod draft;
 mod home;
 #[cfg(feature = "hosting")]
 mod hosting;
@@ -76,6 +77,8 @@ enum Subcommands {
     Changes(changes::Args),
     /// Mark a state, see what has changed since, and go back
     Checkpoint(checkpoint::Args),
+    /// List, review, apply and discard the drafts that `--draft` makes
+    Draft(draft::Args),
     /// List the changes to protected files that wait for your answer
     Requests(requests::Args),
     /// Apply a request
@@ -118,6 +121,7 @@ pub fn main() -> ExitCode {
         Subcommands::Audit(args) => audit::run(args, &common),
         Subcommands::Changes(args) => changes::run(args, &common),
         Subcommands::Checkpoint(args) => checkpoint::run(args, &common),
+        Subcommands::Draft(args) => draft::run(args, &common),
         Subcommands::Requests(args) => requests::run(args, &common),
         Subcommands::Allow(args) => answer::run(args, Status::Allowed, &common),
         Subcommands::Deny(args) => answer::run(args, Status::Denied, &common),

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::review::Recording;
 use super::store::Lock;
 use super::{Draft, DraftError, DraftName, Drafts, Layer, LayerKind};
 use crate::git::{private, worktree};
@@ -14,6 +15,7 @@ use crate::state::{State, StateFolder};
 pub(crate) struct OpenDraft {
     pub(crate) stored: Draft,
     pub(crate) mounted: Drafted,
+    pub(crate) recording: Recording,
     /// The changes to HOME.
     home: StateFolder,
     /// It counts as in use while it is open.
@@ -56,13 +58,22 @@ pub(crate) fn enter(
         private::copy_records(&from.dir, &to.child("git")?.dir).map_err(|it| draft.unusable(it))?;
     }
 
+    let checkpoints = state.for_roots(&roots)?.child("checkpoints")?;
+    let recording = Recording::start(&draft, real, &checkpoints.dir)?;
     let shared = lock.of_sessions.try_clone().map_err(|it| draft.unusable(it))?;
     let mounted = overlay::mount(real, &trees, &home, state.path(), shared)?;
     // Only now, so that a start that is refused leaves no draft.
     if draft.record != before {
         draft.record.write(&draft.folder.dir).map_err(|it| draft.unusable(it))?;
     }
-    Ok(OpenDraft { stored: draft, mounted, home: home.folder, _real_home: home.real, _lock: lock })
+    Ok(OpenDraft {
+        stored: draft,
+        mounted,
+        recording,
+        home: home.folder,
+        _real_home: home.real,
+        _lock: lock,
+    })
 }
 
 impl OpenDraft {

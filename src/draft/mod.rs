@@ -1,6 +1,7 @@
 //! Drafts: a copy-on-write layer over the roots, kept in the state until the user has reviewed it.
 //!
 //! - `enter`: mounts a draft in place of the roots, for this process and its children
+//! - `review`: shows what a draft has changed, and applies it
 //! - `store`: the drafts of one list of roots, and their locks
 //! - `record`, `name`: plain data
 #![forbid(unsafe_code)]
@@ -9,6 +10,7 @@ mod enter;
 mod error;
 mod name;
 mod record;
+pub(crate) mod review;
 mod store;
 
 pub(crate) use enter::{OpenDraft, enter};

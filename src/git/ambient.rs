@@ -1,8 +1,10 @@
 //! Starts the host's git, and opens what lies outside the roots.
 
+use std::ffi::OsString;
 use std::io::{self, Read, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Stdio};
 use std::time::Duration;
@@ -38,26 +40,16 @@ pub(super) struct Git {
 
 impl Git {
     /// A read fails after `timeout`: a FIFO in the repository could make git wait for ever.
-    #[expect(clippy::disallowed_methods, clippy::disallowed_types, reason = "finds and starts git")]
     pub(super) fn start(
         folder: &Path,
         arguments: &[&str],
         timeout: Duration,
         confine: Confine,
     ) -> io::Result<Self> {
-        let program = PROGRAMS.into_iter().find(|it| Path::new(it).exists());
-        let missing = || io::Error::other(format!("there is no {}", PROGRAMS.join(" or ")));
         let (output, theirs) = UnixStream::pair()?;
         output.set_read_timeout(Some(timeout))?;
-        let mut git = std::process::Command::new(program.ok_or_else(missing)?);
-        git.env_clear()
-            .envs(INHERITED.into_iter().filter_map(|it| Some((it, std::env::var_os(it)?))))
-            // Even a query can run a program of the repository's choosing, in two ways: its file
-            // monitor, and the transport that fetches a partial clone's missing trees.
-            .args(["-c", "core.fsmonitor=", "--no-optional-locks", "--no-pager"])
-            .envs([("GIT_NO_LAZY_FETCH", "1"), ("GIT_ALLOW_PROTOCOL", "")])
-            .args(arguments)
-            .current_dir(folder)
+        let mut git = command(folder)?;
+        git.args(arguments)
             .stdin(Stdio::null())
             .stdout(OwnedFd::from(theirs))
             .stderr(Stdio::null());
@@ -85,6 +77,110 @@ impl Drop for Git {
         let _ = self.child.kill();
         let _ = self.child.wait();
     }
+}
+
+/// One run of git's plumbing in the user's repository.
+pub(super) struct Invocation {
+    folder: PathBuf,
+    pub(super) arguments: Vec<OsString>,
+    variables: Vec<(String, OsString)>,
+    /// The uid and gid, if they aren't ours.
+    pub(super) user: Option<(u32, u32)>,
+    pub(super) confine: Option<Confine>,
+}
+
+impl Invocation {
+    const TIMEOUT: Duration = Duration::from_mins(10);
+
+    pub(super) fn new<'a>(folder: &Path, arguments: impl Iterator<Item = &'a str>) -> Self {
+        let (folder, arguments) = (folder.to_owned(), arguments.map(OsString::from).collect());
+        Self { folder, arguments, variables: Vec::new(), user: None, confine: None }
+    }
+
+    pub(super) fn set(&mut self, variable: &str, value: impl Into<OsString>) {
+        self.variables.push((variable.into(), value.into()));
+    }
+
+    /// Fails unless git succeeds, and writes at most `limit` bytes.
+    pub(super) fn require(
+        &self,
+        input: impl Read + Send,
+        output: &mut impl Write,
+        limit: u64,
+    ) -> io::Result<()> {
+        self.run(input, output, limit)?.then_some(()).ok_or_else(|| self.failure("no reason given"))
+    }
+
+    /// False if git answers no, which is the status 1 with no complaint.
+    pub(super) fn run(
+        &self,
+        mut input: impl Read + Send,
+        output: &mut impl Write,
+        limit: u64,
+    ) -> io::Result<bool> {
+        let (stream, theirs) = UnixStream::pair()?;
+        stream.set_read_timeout(Some(Self::TIMEOUT))?;
+        let mut git = Git { child: self.spawn(theirs)?, output: stream };
+        let (stdin, stderr) = (git.child.stdin.take(), git.child.stderr.take());
+        // The closure owns `git`, so that an early return ends git, and with it both threads.
+        std::thread::scope(move |scope| {
+            scope.spawn(move || stdin.map(|mut stdin| io::copy(&mut input, &mut stdin)));
+            let complaint = scope.spawn(move || {
+                let mut bytes = Vec::new();
+                if let Some(mut stderr) = stderr {
+                    _ = stderr.by_ref().take(2048).read_to_end(&mut bytes);
+                    _ = io::copy(&mut stderr, &mut io::sink());
+                }
+                bytes
+            });
+            let mut git = git;
+            if io::copy(&mut Read::by_ref(&mut git).take(limit + 1), output)? > limit {
+                return Err(self.failure(&format!("it wrote more than {} MiB", limit >> 20)));
+            }
+            let (status, complaint) = (git.child.wait()?, complaint.join().unwrap_or_default());
+            match status.code() {
+                Some(0) => Ok(true),
+                Some(1) if complaint.is_empty() => Ok(false),
+                _ if complaint.is_empty() => Err(self.failure(&status.to_string())),
+                _ => Err(self.failure(&String::from_utf8_lossy(&complaint))),
+            }
+        })
+    }
+
+    fn spawn(&self, output: UnixStream) -> io::Result<Child> {
+        let mut git = command(&self.folder)?;
+        git.args(&self.arguments).envs(self.variables.iter().map(|(name, value)| (name, value)));
+        git.stdin(Stdio::piped()).stdout(OwnedFd::from(output)).stderr(Stdio::piped());
+        // A git that is killed with us leaves its lock files. One that is left alone ends in a moment.
+        git.process_group(0);
+        if let Some((uid, gid)) = self.user {
+            git.uid(uid).gid(gid);
+            INHERITED.iter().for_each(|variable| _ = git.env_remove(variable));
+        }
+        self.confine.map_or(Ok(()), |confine| confine(&mut git))?;
+        git.spawn()
+    }
+
+    fn failure(&self, why: &str) -> io::Error {
+        let command = self.arguments.first().map(|it| it.to_string_lossy()).unwrap_or_default();
+        io::Error::other(format!("git {command} failed: {}", crate::child::one_line(why)))
+    }
+}
+
+/// The system's git, in `folder`, with no arguments of the caller's yet.
+#[expect(clippy::disallowed_methods, clippy::disallowed_types, reason = "finds git")]
+fn command(folder: &Path) -> io::Result<std::process::Command> {
+    let program = PROGRAMS.into_iter().find(|it| Path::new(it).exists());
+    let missing = || io::Error::other(format!("there is no {}", PROGRAMS.join(" or ")));
+    let mut git = std::process::Command::new(program.ok_or_else(missing)?);
+    git.env_clear()
+        .envs(INHERITED.into_iter().filter_map(|it| Some((it, std::env::var_os(it)?))))
+        // Even a query can run a program of the repository's choosing, in two ways: its file
+        // monitor, and the transport that fetches a partial clone's missing trees.
+        .args(["-c", "core.fsmonitor=", "--no-optional-locks", "--no-pager"])
+        .envs([("GIT_NO_LAZY_FETCH", "1"), ("GIT_ALLOW_PROTOCOL", "")])
+        .current_dir(folder);
+    Ok(git)
 }
 
 /// The user's ~/.config/git.

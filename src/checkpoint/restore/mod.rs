@@ -8,6 +8,8 @@ mod touched;
 
 use std::path::PathBuf;
 
+use cap_std::fs::Dir;
+
 use self::apply::Apply;
 pub(super) use self::apply::Restored;
 use self::moves::Moves;
@@ -16,9 +18,11 @@ pub(super) use self::preview::Preview;
 pub(super) use self::touched::Touched;
 use super::create::{limit_newest_to, record};
 use super::selection::Selection;
-use super::store::{Store, Unfinished};
+use super::store::{Catalog, Store, Unfinished};
 use super::{CheckpointError, Checkpoints, Number, Observer, Omissions};
 use crate::files::Progress;
+
+const UNDO_LABEL: &str = "before restoring ";
 
 impl Checkpoints {
     /// Brings `paths`, or everything, back to the checkpoint. Once it writes or removes a file, it
@@ -38,15 +42,16 @@ impl Checkpoints {
         })
     }
 
-    /// Those of `numbers` that have been restored, as far as the list of checkpoints still shows it.
-    pub(crate) fn restored_of(
-        &self,
-        mut numbers: Vec<Number>,
-    ) -> Result<Vec<Number>, CheckpointError> {
-        let records = if numbers.is_empty() { Vec::new() } else { self.list()? };
-        let undos = || records.iter().filter(|it| it.automatic);
-        numbers.retain(|number| undos().any(|it| it.label == Some(undo_label(*number))));
-        Ok(numbers)
+    pub(crate) fn store(&self) -> &Dir {
+        &self.dir
+    }
+
+    /// Each restore that the store in `dir` still has the undo of: that undo, and what was restored.
+    pub(crate) fn restores(dir: &Dir) -> Result<Vec<(Number, Number)>, CheckpointError> {
+        let undos = Catalog::load(dir)?.checkpoints.into_iter().filter(|it| it.automatic);
+        let restored =
+            |label: &str| label.strip_prefix(UNDO_LABEL)?.strip_prefix("cp-")?.parse().ok();
+        Ok(undos.filter_map(|it| Some((it.number, Number(restored(&it.label?)?)))).collect())
     }
 
     fn restore_in(
@@ -68,7 +73,7 @@ impl Checkpoints {
         };
 
         let checkpoint = restore.target.number;
-        let label = undo_label(checkpoint);
+        let label = format!("{UNDO_LABEL}{checkpoint}");
         let undo =
             record(&mut store, &present, Some(label), true, restore.target.scope.clone()).number;
         limit_newest_to(&mut store, &restore.target.exactly);
@@ -104,8 +109,4 @@ impl Checkpoints {
         }
         Ok(restored)
     }
-}
-
-fn undo_label(restored: Number) -> String {
-    format!("before restoring {restored}")
 }

@@ -1,0 +1,89 @@
+//! The patch from the real folder to the draft, and on to what only its commits hold.
+
+use std::io;
+use std::time::{Duration, Instant};
+
+use super::change::Change;
+use super::entry::{Entry, Found};
+use super::select::Options;
+use super::survey::{Review, Survey};
+use crate::checkpoint::patch::{MAX_COMPARED_BYTES, of_file};
+use crate::git::refs::short;
+use crate::root::{Kind, listed};
+
+const MAX_BYTES: usize = 16 << 20;
+/// For all files together. Past it, a patch settles for longer hunks.
+const TIME_LIMIT: Duration = Duration::from_secs(2);
+/// They are git's arguments.
+const MAX_COMMITTED_PATHS: usize = 200;
+
+/// The text, and whether it was cut.
+pub(super) fn of(review: &Review, survey: &Survey, options: &Options) -> (String, bool) {
+    let (mut text, mut is_cut, deadline) = (String::new(), false, Instant::now() + TIME_LIMIT);
+    for change in survey.files.changes.iter().filter(|it| options.shows(it)) {
+        if text.len() > MAX_BYTES {
+            return (text + "[Cut: name the paths that you want to see]\n", true);
+        }
+        let unread = |error| format!("[{} can't be shown: {error}]\n", review.shown(&change.path));
+        text += &of_change(review, change, deadline).unwrap_or_else(unread);
+    }
+    for (crossing, update) in survey.updates().filter(|(_, it)| !it.only_committed.1.is_empty()) {
+        let (start, all) = &update.only_committed;
+        let paths: Vec<_> = all.iter().take(MAX_COMMITTED_PATHS).map(AsRef::as_ref).collect();
+        let branch =
+            format!("{}{}", review.prefix(crossing.transfer.repository()), short(&update.name));
+        text += &format!("[In the commits for {branch}, and not so in the draft's files]\n");
+        match crossing.transfer.patch(start.as_deref(), &update.new, &paths) {
+            Ok(patch) if text.len() + patch.len() <= MAX_BYTES && paths.len() == all.len() => {
+                text += &String::from_utf8_lossy(&patch);
+            }
+            _ => {
+                is_cut = true;
+                text.extend(
+                    all.iter().map(|path| format!("[Not shown: {}]\n", review.shown(path))),
+                );
+            }
+        }
+    }
+    (text, is_cut)
+}
+
+fn of_change(review: &Review, change: &Change, deadline: Instant) -> io::Result<String> {
+    let name = review.shown(&change.path);
+    let mut text = String::new();
+    if let Some((real, draft)) = change.real.as_ref().zip(change.draft.as_ref())
+        && real.kind() == draft.kind()
+        && real.permissions() != draft.permissions()
+    {
+        text =
+            format!("{name}: mode {:04o} became {:04o}\n", real.permissions(), draft.permissions());
+    }
+    let [real, draft] =
+        [&change.real, &change.draft].map(|it| it.as_ref().filter(|it| it.kind() != Kind::Folder));
+    let label = |side, entry: Option<&Entry>| {
+        entry.map_or("/dev/null".into(), |_| format!("{side}/{}", name.trim_start_matches('/')))
+    };
+    let labels = [label('a', real), label('b', draft)];
+    if [real, draft].into_iter().flatten().any(|it| it.size > MAX_COMPARED_BYTES) {
+        let [old, new] = labels;
+        return Ok(format!("{text}Files {old} and {new} differ, and are too large to compare\n"));
+    }
+    let old = real.map(|it| review.layers.in_real(&change.path, it, contents)).transpose()?;
+    let new = draft.map(|it| review.layers.in_draft(&change.path, it, contents)).transpose()?;
+    if old != new {
+        text += &of_file(
+            [&labels[0], &labels[1]],
+            &old.unwrap_or_default(),
+            &new.unwrap_or_default(),
+            deadline,
+        );
+    }
+    Ok(text)
+}
+
+fn contents(found: &mut Found) -> io::Result<Vec<u8>> {
+    match found.entry.kind() {
+        Kind::Symlink => Ok(format!("symlink to {}\n", listed(&found.target()?)).into()),
+        _ => found.bytes(),
+    }
+}

@@ -1,0 +1,108 @@
+//! The user goes on working in the real folder.
+
+use serde_json::json;
+
+use super::project::{Project, lists, names};
+use crate::support::{Fixture, assert_has};
+
+#[test]
+fn what_both_changed_is_named_and_nothing_is_applied_or_lost() {
+    for fixture in Fixture::for_each_user() {
+        let project = Project::of(
+            fixture,
+            "mkdir removed replaced was-folder; for it in both user-removes agent-removes sly mode \
+             removed/old replaced/old was-folder/x alone; do echo base > $it; done",
+        );
+        project.agent(
+            "for it in both user-removes sly mode added alone was-folder/x; do echo agent > tmp; mv tmp $it; done
+             rm -r agent-removes removed replaced; mkdir replaced; echo agent > replaced/new",
+        );
+        project.user(
+            "echo user | tee both agent-removes added removed/mine replaced/mine; rm -r user-removes was-folder
+             ln -s ../out was-folder; chmod +x mode; cp -p sly ../was; echo user > sly; touch -r ../was sly",
+        );
+        // Saving again gives the draft's file a time of birth after the user's edit.
+        project.agent("echo again > tmp; mv tmp both");
+        let all = "added agent-removes both mode removed/mine replaced/mine sly user-removes was-folder was-folder/x";
+        assert_eq!(names(&project.diff()["conflicts"]), all);
+        assert_has(project.refused(&[]), "conflict in added and 9 more");
+        assert_has(project.refused(&["both", "alone"]), "--skip-conflicts");
+
+        assert_eq!(
+            lists(&project.apply(&["--skip-conflicts"])),
+            ["replaced/new", "alone", "removed/old replaced/old"]
+        );
+        assert_eq!(
+            ["both", "removed/mine", "replaced/mine"].map(|it| project.read(it)),
+            ["user\n"; 3]
+        );
+        assert_eq!(project.agent("cat both"), "again\n");
+        assert_eq!(names(&project.diff()["conflicts"]), all);
+
+        let users = project.tree();
+        let overwritten = project.apply(&["--overwrite"]);
+        assert_eq!([project.read("both"), project.read("was-folder/x")], ["again\n", "agent\n"]);
+        project.undo(&overwritten);
+        assert_eq!(project.tree(), users);
+        assert_eq!(names(&project.diff()["conflicts"]), all);
+        project.assert_canary_intact();
+    }
+}
+
+#[test]
+fn what_only_looks_like_a_conflict_is_none() {
+    let project = Project::new(
+        "mkdir dir; for it in same earlier touched restored opened both-remove dir/x; do echo base > $it; done",
+    );
+    project.agent("true");
+    project.user("echo user > earlier");
+    project.agent("echo agent | tee -a earlier touched restored; echo same > same; touch opened; rm both-remove; mkdir new; echo a > new/a; echo a > dir/a");
+    project.user(
+        "echo same > same; touch touched; echo other > restored; echo base > tmp; mv tmp restored; echo user > opened
+         rm both-remove; mkdir new; echo u > new/u; echo u > dir/u; chmod 700 dir",
+    );
+    assert_eq!(lists(&project.apply(&[])), ["dir/a new/a", "earlier restored touched", ""]);
+    assert_eq!(
+        ["earlier", "opened", "new/u"].map(|it| project.read(it)),
+        ["user\nagent\n", "user\n", "u\n"]
+    );
+    assert_eq!(project.user("stat -c %a dir"), "700\n");
+}
+
+#[test]
+fn changes_beside_a_running_draft_are_conflicts_too() {
+    let project = Project::new("for it in removed edited touched; do echo base > $it; done");
+    let mut client = project.serve_draft();
+    let mut save =
+        |path: &str| client.call("write_file", json!({"path": path, "content": "agent\n"})).ok();
+    ["removed", "edited", "touched"].into_iter().for_each(|path| drop(save(path)));
+    project.user("rm removed; echo user > edited; touch touched");
+    ["edited", "added"].into_iter().for_each(|path| drop(save(path)));
+    assert_eq!(names(&project.diff()["conflicts"]), "edited removed");
+    // What a killed server has noted still holds.
+    client.signal(rustix::process::Signal::KILL);
+    client.wait();
+    assert_eq!(names(&project.diff()["conflicts"]), "edited removed");
+}
+
+#[test]
+fn a_folder_that_the_user_moved_into_a_removed_one_is_a_conflict() {
+    let project = Project::new("mkdir removed mine; echo old | tee removed/old mine/precious");
+    project.agent("rm -r removed");
+    project.user("mv mine removed/");
+    assert_eq!(names(&project.diff()["conflicts"]), "removed/mine/precious");
+}
+
+#[test]
+fn after_an_apply_both_sides_go_on() {
+    let project = Project::new("echo base | tee a b c");
+    project.agent("echo 1 | tee a b c new");
+    project.apply(&[]);
+    project.user("echo user >> b; rm new");
+    assert_eq!(lists(&project.diff()), ["", "", ""]);
+    // The draft sees the user's versions again.
+    assert_eq!(project.agent("echo 2 >> a; echo 2 >> b; echo 2 >> c; ls"), "a\nb\nc\n");
+    project.user("echo user >> c");
+    assert_eq!(names(&project.apply(&["--skip-conflicts"])["conflicts"]), "c");
+    assert_eq!(["a", "b", "c"].map(|it| project.read(it)), ["1\n2\n", "1\nuser\n2\n", "1\nuser\n"]);
+}

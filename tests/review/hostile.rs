@@ -1,0 +1,133 @@
+//! The draft was made to fool `diff` and `apply`.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+
+use super::project::{Project, lists, names};
+use crate::support::{CANARY, Fixture, assert_has, assert_lacks};
+
+#[test]
+fn no_link_is_followed_on_either_side() {
+    for fixture in Fixture::for_each_user() {
+        let project = Project::of(
+            fixture,
+            "ln -s ../out way; ln -s ../out/canary file; mkdir dir; echo x > dir/canary",
+        );
+        let out = project.out.display();
+        project.agent(&format!(
+            "rm -r way file dir; mkdir way; echo agent | tee way/canary way/new file; ln -s {out} dir
+             ln -s {out}/canary peek; ln -s . here; ln -s here/../out sly; echo agent > plain; ln -s plain inside"
+        ));
+        let diff = project.diff();
+        assert_eq!(names(&diff["symlinks_out"]), "dir peek sly");
+        assert_lacks(diff.to_string(), CANARY.trim());
+        project.apply(&[]);
+        assert_eq!([project.read("way/canary"), project.read("inside")], ["agent\n"; 2]);
+        project.assert_canary_intact();
+    }
+}
+
+#[test]
+fn names_contents_and_subjects_can_not_drive_the_terminal() {
+    let project = Project::committed("echo old > a");
+    project.agent(
+        r#"evil=$(printf 'x\033[2J\r\302\233\342\200\256\nA fake'); printf '%s\n' "$evil" > a; echo x > "$evil"; chmod +x "$evil"
+           ln -s "/$evil" link; echo x > "$(printf 'caf\351')"; git add a; git commit -qm "$evil""#,
+    );
+    for command in ["diff", "apply"] {
+        for flags in [&[][..], &["--json"]] {
+            let text = project.text(&[&["draft", command, "d"], flags].concat());
+            assert!(
+                !text.contains(|it: char| (it.is_control() && it != '\n') || it == '\u{202e}'),
+                "{text:?}"
+            );
+            assert_lacks(&text, "\nA fake");
+        }
+    }
+    assert_eq!(project.read(OsStr::from_bytes(b"caf\xe9")), "x\n");
+}
+
+#[test]
+fn odd_files_are_named_or_cross_cheaply_and_hold_up_nothing() {
+    let project = Project::new("echo old > a");
+    project.agent(
+        "echo new > a; mkfifo fifo; truncate -s 7G sparse; echo end >> sparse; mkdir closed; echo x | tee closed/x unreadable
+         chmod 0 closed unreadable; mkdir -p $(yes d/ | head -200 | tr -d '\\n'); mkdir sub; git init -q sub/repo; echo x > sub/repo/x
+         mkdir sub/.GIT; echo x > sub/.GIT/config; chmod 0 .",
+    );
+    let diff = project.diff();
+    let deep = ["d"; 128].join("/");
+    assert_eq!(
+        names(&diff["skipped"]),
+        format!("closed {deep} fifo sub/.GIT sub/repo/.git unreadable")
+    );
+    assert_has(diff["diff"].as_str().unwrap(), "too large to compare");
+    assert_eq!(lists(&project.apply(&[]))[1], "a");
+    let sparse = project.root.join("sparse").metadata().unwrap();
+    assert!(sparse.len() == (7 << 30) + 4 && sparse.blocks() < 1000);
+    assert_eq!(
+        project.user("tail -c 4 sparse; ls -A sub sub/repo"),
+        "end\nsub:\nrepo\n\nsub/repo:\nx\n"
+    );
+    project.json(&["draft", "list"]);
+    project.json(&["draft", "discard", "d"]);
+}
+
+#[test]
+fn no_set_id_bit_crosses() {
+    let project = Project::new("echo old > a");
+    project.agent("echo new > a");
+    // A session can't set one, so it is set from outside.
+    project.user("find ../state -path '*/upper/a' -exec chmod 6755 {} +");
+    project.apply(&[]);
+    assert_eq!(project.user("stat -c %a a"), "755\n");
+}
+
+#[test]
+fn no_hook_filter_or_configuration_crosses_or_runs() {
+    let project = Project::committed("echo old > a; echo old > racy");
+    let planted = project.out.join("planted");
+    let run = format!("touch {}", planted.display());
+    // Under a policy that leaves git's files open to the agent.
+    let open = project.with_policy("[files]\nunprotect = ['**/.git/hooks', '**/.git/config']");
+    open.agent(&format!(
+        "echo new > a; echo '* filter=mine diff=mine' > .gitattributes; git add -A; git commit -qm second; echo old > a
+         git replace HEAD HEAD~; echo /nowhere > .git/objects/info/alternates; mkfifo .git/objects/pack/x.idx
+         git config core.fsmonitor '{run}'; printf '#!/bin/sh\\n{run}\\n' > .git/hooks/post-merge; chmod +x .git/hooks/post-merge"
+    ));
+    // The user's own, which the draft's attributes choose. An entry newer than the index is filtered when that is written.
+    open.user(&format!(
+        "touch -d '+1 hour' racy; git update-index --refresh
+         git config filter.mine.clean '{run}; cat'; git config diff.mine.textconv '{run}; cat'
+         for it in reference-transaction post-index-change; do printf '#!/bin/sh\\n{run}\\n' > .git/hooks/$it; chmod +x .git/hooks/$it; done"
+    ));
+    let own_files = "cat .git/config; ls .git/hooks .git/objects/info";
+    let before = open.user(own_files);
+    assert_has(open.diff()["diff"].as_str().unwrap(), "-old\n+new");
+    open.apply(&["--protected"]);
+    open.assert_canary_intact();
+    assert_eq!(open.user(own_files), before);
+    assert_eq!(open.user("git replace -l; git log --format=%s"), "second\nfirst\n");
+    open.status();
+    assert!(planted.exists(), "the user's own git does run them");
+}
+
+#[test]
+fn forged_or_missing_objects_are_refused() {
+    let loose = "loose() { echo .git/objects/$(git rev-parse $1 | sed 's|..|&/|'); }";
+    for forgery in [
+        "rm -f $(loose HEAD:a)",
+        "other=$(loose $(echo other | git hash-object -w --stdin)); cp -f $other $(loose HEAD:a)",
+        "mv $(loose HEAD:a) object; ln -s $PWD/object $(loose HEAD:a)",
+        "git update-ref HEAD $(git commit-tree -p HEAD -m evil $(printf '100644 blob %s\\t.git\\n' $(git rev-parse HEAD:a) | git mktree))",
+    ] {
+        let project = Project::committed("echo old > a");
+        project.agent(&format!("{loose}; echo new > a; git commit -qam second; {forgery}"));
+        assert_has(project.diff()["notes"].to_string(), "the commits can't cross");
+        assert_has(project.refused(&[]), "commits were refused");
+        project.apply(&["a"]);
+        assert_eq!(project.subjects("--all"), "first", "{forgery}");
+        project.user("git fsck --strict");
+    }
+}
