@@ -12,6 +12,7 @@ mod gateway {
     pub mod limits;
     pub mod oauth;
     pub mod operation;
+    pub mod people;
     pub mod protocol;
     pub mod supervisor;
     pub mod tenancy;

@@ -5,8 +5,10 @@ mod harness;
 mod support;
 
 mod tenants {
+    pub mod backup;
     pub mod formats;
     pub mod local;
+    pub mod operating;
 }
 mod tenant_suite;
 

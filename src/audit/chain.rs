@@ -12,8 +12,8 @@ use std::time::SystemTime;
 use blake3::Hash;
 use serde::{Deserialize, Serialize};
 
-use super::Event;
 use super::event::bounded;
+use super::{Caller, Event};
 
 const VERSION: u64 = 1;
 const HASH_KEY: &[u8] = b",\"hash\":\"";
@@ -39,6 +39,7 @@ impl Head {
 pub(crate) struct Origin<'a> {
     pub(super) tenant: Option<&'a str>,
     pub(super) root: Option<&'a str>,
+    pub(super) caller: Option<&'a Caller>,
 }
 
 /// A record that has no position in the chain yet. It is made before the log is locked.
@@ -52,6 +53,10 @@ impl UnsealedRecord {
             pid: u32,
             #[serde(skip_serializing_if = "Option::is_none")]
             tenant: Option<&'a str>,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            credential: Option<&'a str>,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            credential_id: Option<&'a str>,
             #[serde(flatten)]
             event: &'a Event<'a>,
             #[serde(skip_serializing_if = "Option::is_none")]
@@ -59,10 +64,13 @@ impl UnsealedRecord {
         }
         let now = SystemTime::now().max(SystemTime::UNIX_EPOCH);
         let (tenant, root) = (origin.tenant.map(bounded), origin.root.map(bounded));
+        let (credential, id) = origin.caller.map(|it| (bounded(&it.name), bounded(&it.id))).unzip();
         let fields = Fields {
             time: humantime::format_rfc3339_micros(now).to_string(),
             pid,
             tenant: tenant.as_deref(),
+            credential: credential.as_deref(),
+            credential_id: id.as_deref(),
             event,
             root: root.as_deref(),
         };

@@ -3,8 +3,8 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::Event;
 use super::chain::Origin;
+use super::{Caller, Event};
 
 /// Where events go.
 pub(super) trait Sink: Send + Sync {
@@ -41,10 +41,10 @@ impl Log {
 
     pub(crate) fn record(&self, event: Event<'_>) {
         if let Some(sink) = &self.sink {
-            sink.append(
-                Origin { tenant: self.tenant.as_deref(), root: self.root.as_deref() },
-                &event,
-            );
+            // A connection is the proxy's, and its `credential` is one of the policy's.
+            let caller = Caller::current().filter(|_| !matches!(event, Event::Connection { .. }));
+            let (tenant, root) = (self.tenant.as_deref(), self.root.as_deref());
+            sink.append(Origin { tenant, root, caller: caller.as_deref() }, &event);
         }
     }
 }

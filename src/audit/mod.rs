@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 mod ambient;
+mod caller;
 mod chain;
 mod event;
 mod log;
@@ -10,6 +11,7 @@ mod redact;
 mod roots;
 pub(crate) mod storage;
 
+pub(crate) use caller::Caller;
 pub(crate) use event::Event;
 pub(crate) use log::Log;
 pub(crate) use record::Record;

@@ -42,7 +42,8 @@ enum Action {
     #[command(after_help = "\
 Examples:
   playground audit show --event refusal --since 1h
-  playground audit show --tenant team-a --tool exec -n 20 --json")]
+  playground audit show --tenant team-a --tool exec -n 20 --json
+  playground audit show --all-tenants --credential alice")]
     Show(AuditFilter),
     /// Name the first altered record, or print the head hash to keep elsewhere
     #[command(after_help = "\
@@ -63,6 +64,12 @@ struct AuditFilter {
     /// Only records of servers that were granted this directory, or one above it
     #[arg(long, value_name = "DIR")]
     root: Option<PathBuf>,
+    /// Every tenant's own log too
+    #[arg(long, visible_alias = "all")]
+    all_tenants: bool,
+    /// Only what was done with the credential of this label or id
+    #[arg(long, value_name = "ID_OR_LABEL")]
+    credential: Option<String>,
     /// Only events of these kinds
     #[arg(long, value_name = "KIND", value_delimiter = ',', value_parser = EVENTS)]
     event: Vec<String>,
@@ -100,6 +107,10 @@ impl AuditFilter {
         let is = |field, wanted: &String| record.text(field) == Some(wanted);
         fields.iter().all(|(field, wanted)| wanted.as_ref().is_none_or(|it| is(field, it)))
             && (self.event.is_empty() || self.event.iter().any(|kind| is("event", kind)))
+            && self
+                .credential
+                .as_ref()
+                .is_none_or(|it| is("credential", it) || is("credential_id", it))
             && self.grep.as_ref().is_none_or(|text| record.mentions(text))
             && self.since.is_none_or(|since| record.time() >= Some(since))
             && self.until.is_none_or(|until| record.time() <= Some(until))
@@ -119,12 +130,23 @@ pub(super) fn run(Args { action, tenant }: Args, common: &Common) -> anyhow::Res
     let unreadable = || format!("can't read the audit log in {}", state.display());
     let mut chains = storage::chains(&state).with_context(unreadable)?;
     let wanted = tenant.clone().map(Owner::Tenant);
+    if let Some(name) = &tenant {
+        require_tenant(&state, name, &chains)?;
+    }
+    let covers_all = !matches!(&action, Action::Show(filter) if !filter.all_tenants);
+    for name in storage::tenants_elsewhere(&state).with_context(unreadable)? {
+        if tenant.as_ref().map_or(covers_all, |wanted| *wanted == name) {
+            say(format_args!(
+                "The provider of {} keeps its log on another machine. It is not read.",
+                shown(&name)
+            ));
+        }
+    }
     match action {
         Action::Show(filter) => {
             // The shared logs speak of every tenant; a tenant's own is read only on request.
-            chains.retain(|it| {
-                !matches!(it.owner, Owner::Tenant(_)) || wanted.as_ref() == Some(&it.owner)
-            });
+            let is_wanted = |owner: &Owner| wanted.as_ref().map_or(covers_all, |it| it == owner);
+            chains.retain(|it| !matches!(it.owner, Owner::Tenant(_)) || is_wanted(&it.owner));
             let folder = filter.root.as_deref().map(std::path::absolute).transpose()?;
             let folder = folder.map(|folder| RealPath::of(&folder).real);
             match show(&chains, &filter, folder.as_deref(), &tenant, common.json) {
@@ -148,6 +170,22 @@ pub(super) fn run(Args { action, tenant }: Args, common: &Common) -> anyhow::Res
             verify(&chains, head, common.json)
         }
     }
+}
+
+/// A tenant that has been destroyed is known for as long as a log speaks of it.
+fn require_tenant(state: &Path, name: &str, chains: &[Chain]) -> anyhow::Result<()> {
+    let owner = Owner::Tenant(name.to_owned());
+    if storage::is_tenant_here(state, name).is_some() || chains.iter().any(|it| it.owner == owner) {
+        return Ok(());
+    }
+    let shared = chains.iter().take_while(|it| !matches!(it.owner, Owner::Tenant(_))).count();
+    let mut records = storage::merge(&chains[..shared], None)?.map_while(Result::ok);
+    ensure!(
+        records.any(|record| record.text("tenant") == Some(name)),
+        "there is no tenant `{}`, and no record of one; `playground user list` shows those that exist",
+        name.escape_debug()
+    );
+    Ok(())
 }
 
 /// Gives the number of records that passed.
@@ -193,7 +231,7 @@ fn verify(chains: &[Chain], kept: Option<blake3::Hash>, json: bool) -> anyhow::R
         found |= matches!(verdict, Ok(Verdict::Intact { holds_kept: true, .. }));
         let (text, report) = describe(chain, verdict);
         if !json {
-            writeln!(out, "{}: {text}", chain.owner)?;
+            writeln!(out, "{}: {text}", chain.name())?;
         }
         reports.push(report);
     }
@@ -233,6 +271,6 @@ fn describe(chain: &Chain, verdict: io::Result<Verdict>) -> (String, Value) {
             (cause.clone(), json!({ "intact": false, "cause": cause }))
         }
     };
-    report["log"] = json!(chain.owner.to_string());
+    report["log"] = json!(chain.name());
     (text, report)
 }

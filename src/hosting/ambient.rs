@@ -7,19 +7,19 @@ use std::ffi::OsStr;
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Read};
 use std::os::fd::AsFd;
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Stdio};
-
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use cap_std::fs::Dir;
 use rusqlite::Connection;
 
 use crate::child::{one_line, output_within};
-use crate::sandbox::paths::short_path;
+use crate::sandbox::paths::{own_program, short_path};
 
 /// Opens a directory of the state, and first makes it, with mode 0700, if it is missing.
 #[expect(clippy::disallowed_methods, reason = "the operator names the state directory")]
@@ -49,6 +49,40 @@ pub(super) fn read_secret(path: &Path) -> io::Result<Vec<u8>> {
 #[expect(clippy::disallowed_methods, reason = "a policy's grant may be spelled through symlinks")]
 pub(super) fn contains(outer: &Path, inner: &Path) -> bool {
     outer.canonicalize().is_ok_and(|outer| inner.starts_with(outer))
+}
+
+/// Tells one version of a program's file from another.
+#[derive(Clone, Copy, PartialEq, serde::Serialize, serde::Deserialize)]
+pub(super) struct FileStamp {
+    pub(super) size: u64,
+    inode: u64,
+    modified: (i64, i64),
+}
+
+#[expect(clippy::disallowed_methods, reason = "it looks at playground's own file")]
+pub(super) fn stamp(program: &Path) -> Option<FileStamp> {
+    let found = fs::metadata(program).ok()?;
+    let modified = (found.mtime(), found.mtime_nsec());
+    Some(FileStamp { size: found.len(), inode: found.ino(), modified })
+}
+
+/// The file at the path that this process had when this was first called. After an upgrade that is
+/// the new version, so a tenant's next start gets it even from a supervisor that is older.
+pub(super) fn installed_program() -> io::Result<PathBuf> {
+    static PATH: LazyLock<Option<PathBuf>> = LazyLock::new(|| std::env::current_exe().ok());
+    PATH.clone().filter(|path| stamp(path).is_some()).map_or_else(own_program, Ok)
+}
+
+/// Opens the folder that a back-up is to be written in.
+#[expect(clippy::disallowed_methods, reason = "the operator names the file")]
+pub(super) fn open_dir(path: &Path) -> io::Result<Dir> {
+    Dir::open_ambient_dir(path, cap_std::ambient_authority())
+}
+
+/// Opens a back-up, which may be a pipe.
+#[expect(clippy::disallowed_methods, reason = "the operator names the file")]
+pub(super) fn open_archive(path: &Path) -> io::Result<File> {
+    File::open(path)
 }
 
 /// SQLite opens its files by path.
@@ -162,3 +196,7 @@ mod tests {
         assert_eq!(error.unwrap_err(), format!("sh failed: {}why", "x".repeat(4096 - 4)));
     }
 }
+//TEMP
+pub(crate) const FROM_GATEWAY: u8 = b'\t';
+pub(crate) const FROM_CLIENT: u8 = b' ';
+pub(crate) const ASK_FOR_SESSIONS: u8 = b'?';

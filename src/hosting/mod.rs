@@ -9,9 +9,11 @@
 //!
 //! - `gateway`: the process that faces the network. It authenticates, limits and relays MCP.
 //! - `oauth`: the authorization server, which runs in the gateway.
-//! - `http`: the listener, limits and refusals that those two share.
+//! - `bridge`: runs in a sandbox, in front of a worker that serves HTTP there.
+//! - `http`: the listener, limits, refusals and client that those share.
 //! - `supervisor`: the process that keeps root, and starts tenants' servers for the gateway.
 //! - `stdio`: one tenant for one client on standard input and output, with no gateway.
+//! - `backup`: the whole state as one archive, and back.
 //! - `backends`: the places where a tenant can run.
 //! - `tenants`: what is stored about a tenant, and how one is created and destroyed.
 //! - `ambient`: all that opens a path by name, or starts a program.
@@ -19,6 +21,8 @@
 
 mod ambient;
 pub(crate) mod backends;
+pub(crate) mod backup;
+pub(crate) mod bridge;
 pub(crate) mod gateway;
 mod http;
 mod oauth;

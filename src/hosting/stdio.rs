@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::hosting::ambient::FROM_CLIENT;
 use crate::hosting::backends::backend_of;
 use crate::hosting::tenants::database::DatabaseError;
 use crate::hosting::tenants::{
@@ -76,7 +77,11 @@ fn relay(tenant: &TenantConfig) -> Result<(), HostingError> {
     // The lines that make up the handshake, in the revisions that have one.
     let mut handshake: [Vec<u8>; 2] = Default::default();
     let mut link = ProviderLink::open(tenant, &handshake)?;
-    while let Some(line) = next_line(io::stdin().lock()).map_err(HostingError::Link)? {
+    while let Some(mut line) = next_line(io::stdin().lock()).map_err(HostingError::Link)? {
+        // A provider passes over a byte order mark only at the very start of a line.
+        if line.starts_with("\u{feff}".as_bytes()) {
+            line.drain(..3);
+        }
         let head = MessageHead::of(&line);
         while !link.send(&head, &line) {
             match ProviderLink::open(tenant, &handshake) {
@@ -111,8 +116,10 @@ impl MessageHead {
 
 impl ProviderLink {
     fn open(tenant: &TenantConfig, [hello, ready]: &[Vec<u8>; 2]) -> Result<Self, HostingError> {
+        tenant.dir.refuse_if_suspended()?;
         let mut stream = backend_of(&tenant.dir.name, &tenant.record)?.connect(tenant)?;
         let open = || {
+            stream.write_all(&[FROM_CLIENT])?;
             let mut input = BufReader::new(stream.try_clone()?);
             if !hello.is_empty() {
                 stream.write_all(hello)?;

@@ -15,6 +15,8 @@ mod activity;
 mod ambient;
 pub(crate) mod channel;
 mod client;
+#[cfg(any(target_os = "linux", target_os = "freebsd"))]
+mod descendants;
 mod drafted;
 mod egress;
 mod error;

@@ -51,7 +51,7 @@ fn health_is_open_and_metrics_are_on_their_own_listener_only() {
     ] {
         assert_eq!(gateway.metric(counted), 1, "{counted}");
     }
-    assert_lacks(gateway.metrics(), "some-name");
+    assert_eq!(gateway.metric("tenant_calls_total{tenant=\"some-name\"}"), 1);
     eventually("the unused link is closed", || gateway.metric("links") == 0);
 }
 

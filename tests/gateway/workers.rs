@@ -248,3 +248,23 @@ fn each_request_names_its_own_client_in_every_revision_and_after_a_restart() {
         }
     }
 }
+
+#[test]
+fn sighup_takes_up_a_new_bearer_and_drops_no_call_and_suspend_cuts_that_call_off() {
+    let (worker, hosting, gateway, token) = Worker::behind_a_gateway();
+    let caller = gateway.caller(&token, NEW);
+    let mut waiting = caller.begin("hang", json!({}));
+    eventually("the worker has the call", || !worker.received("hang").is_empty());
+
+    std::fs::write(hosting.fixture.base.join("bearer"), "rotated").unwrap();
+    gateway.signal(rustix::process::Signal::HUP);
+    eventually("the new bearer is used", || {
+        assert_eq!(caller.call("work", json!({})).ok(), "done");
+        let seen = worker.0.lock().unwrap();
+        seen.requests.last().unwrap().header("authorization") == Some("Bearer rotated")
+    });
+    assert_eq!(gateway.metric("requests"), 1);
+
+    hosting.run(&["user", "suspend", "a"]);
+    assert_has(waiting.read().unwrap().body, "the operator has suspended");
+}

@@ -40,9 +40,9 @@ systemctl stop playground-tenants
 [ -z "$(pgrep -x playground || true)$(pgrep -x sleep || true)" ]
 echo "ok      stopping the tenants' unit leaves no process"
 
-tar --numeric-owner -C /var/lib -cf /var/backups/playground.tar playground
+playground backup /var/backups/playground.tar
 mv /var/lib/playground /var/lib/playground.old
-tar --numeric-owner -C /var/lib -xf /var/backups/playground.tar
+playground restore /var/backups/playground.tar
 systemctl start playground
 wait_for_gateway
 # shellcheck disable=SC2016

@@ -75,6 +75,8 @@ fn a_tenant_that_cannot_start_tells_the_operator_and_recovers() {
     assert!(refusal.json()["error"].is_object(), "{refusal:?}");
     crate::support::assert_lacks(&refusal.body, "no-such-folder");
     assert_has(std::fs::read_to_string(&log).unwrap(), "no-such-folder");
+    assert_eq!(hosting.listed("a")["reason"], "start_failed");
+    assert_has(hosting.run(&["user", "show", "a"]), "no-such-folder");
 
     hosting.write_policy("a", "");
     assert_eq!(caller.sh("echo up"), "up\n");

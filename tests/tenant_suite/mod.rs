@@ -6,9 +6,11 @@
 //! - `SHARES_PILES: bool`.
 
 mod commands;
+mod control;
+mod http_worker;
 mod lifetime;
 mod operator;
 mod piles;
 mod sandbox;
 mod stdio;
-mod workers;
+pub mod workers;

@@ -103,6 +103,29 @@ fn the_shared_pile_is_for_those_whose_policy_grants_it() {
 
         let read = outsider.call("read_text_file", json!({ "path": SHARED }));
         assert_has(read.error(), "No such file or directory");
-        assert_eq!(outsider.sh("ls /pile; echo $SHARED_PILE"), "self.pile\n\n");
+        assert_eq!(outsider.sh("ls /pile; echo $SHARED_PILE"), "self.key\nself.pile\n\n");
+    }
+}
+
+#[test]
+fn each_tenant_has_a_key_of_its_own_that_lasts_as_long_as_its_pile() {
+    for hosting in Hosting::for_each_user() {
+        let named = "shell.env.GREETING = 'for ${PLAYGROUND_TENANT}'";
+        let (token, gateway) = (hosting.create("a", named), hosting.serve(&[]));
+        let caller = gateway.caller(&token, NEW);
+        let seen = caller.sh("echo $GREETING $PILE_KEY; stat -c %a $PILE_KEY");
+        assert_eq!(seen, "for a /pile/self.key\n600\n");
+        let key = caller.sh("cat $PILE_KEY");
+        assert!(key.len() == 64 && key.chars().all(|it| it.is_ascii_hexdigit()), "{key}");
+        caller.call("write_file", json!({ "path": "/pile/self.key", "content": "" })).error();
+        let result = caller.call("exec", json!({ "command": ": > $PILE_KEY" })).data();
+        assert_has(result["stderr"].to_string(), "Read-only file system");
+
+        let key_of_new = |name| (hosting.create(name, ""), hosting.inside(name, "cat $PILE_KEY")).1;
+        assert_ne!(key_of_new("b"), key);
+        hosting.run(&["user", "destroy", "a", "--yes"]);
+        assert_eq!(key_of_new("a"), key);
+        hosting.run(&["user", "destroy", "a", "--yes", "--purge"]);
+        assert_ne!(key_of_new("a"), key);
     }
 }

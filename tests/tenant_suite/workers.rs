@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::harness::{Caller, Hosting, NEW};
 use crate::support::{assert_has, eventually};
 
-fn policy(tables: &str) -> String {
+pub fn policy(tables: &str) -> String {
     let script = include_str!("worker.sh");
     format!("{tables}\ntenant.worker.command = ['bash', '-c', '''{script}''']")
 }
@@ -14,12 +14,12 @@ fn create(hosting: &Hosting, tables: &str) -> String {
     hosting.create("a", &policy(tables))
 }
 
-fn eval(caller: &Caller, script: &str) -> String {
+pub fn eval(caller: &Caller, script: &str) -> String {
     caller.call("eval", json!({ "script": script })).ok().trim_end().to_owned()
 }
 
 /// The error's text, if the call fails.
-fn failure(caller: &Caller, script: &str) -> Option<String> {
+pub fn failure(caller: &Caller, script: &str) -> Option<String> {
     let response = caller.tool("eval", json!({ "script": script })).send(caller.address).json();
     response.get("error").map(ToString::to_string)
 }
@@ -59,6 +59,13 @@ fn a_worker_that_keeps_crashing_rests_and_then_recovers() {
         failure(&caller, "true").unwrap().contains("Try again in")
     });
     assert!(starts(&hosting) < 2 + calls, "the last call started nothing");
+    let listed = hosting.listed("a");
+    assert_eq!([&listed["status"], &listed["reason"]], ["down", "crashed"]);
+    assert_has(
+        listed["cause"].to_string(),
+        "times in a row: exit status: 3, after: worker's own log",
+    );
+    assert_has(hosting.run(&["user", "logs", "a"]), "worker's own log");
 
     hosting.inside("a", "rm broken");
     eventually("it serves again", || failure(&caller, "true").is_none());

@@ -12,6 +12,8 @@ use super::reader::Lines;
 use crate::audit::{Record, ambient};
 
 const TENANTS: &str = "hosting/tenants";
+/// Holds `NAME.TIME` for each tenant that was destroyed with `--keep-audit`.
+const KEPT: &str = "hosting/kept-audit";
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Owner {
@@ -33,15 +35,59 @@ impl fmt::Display for Owner {
 pub(crate) struct Chain {
     pub(crate) owner: Owner,
     state: PathBuf,
+    /// Its folder in [`KEPT`], if its tenant has been destroyed.
+    kept_as: Option<String>,
+}
+
+/// Whether the tenant's provider keeps its log on this machine. `None` if there is no such tenant.
+pub(crate) fn is_tenant_here(state: &Path, name: &str) -> Option<bool> {
+    let tenants = ambient::open_dir(&state.join(TENANTS)).ok()?;
+    folders(&tenants).ok()?.iter().find(|it| *it == name)?;
+    Some(tenants.exists(Path::new(name).join("state")))
+}
+
+/// The tenants whose providers keep their logs on other machines.
+pub(crate) fn tenants_elsewhere(state: &Path) -> io::Result<Vec<String>> {
+    let mut names = folders_in(state, TENANTS)?;
+    names.retain(|name| is_tenant_here(state, name) == Some(false));
+    Ok(names)
+}
+
+fn folders_in(state: &Path, parent: &str) -> io::Result<Vec<String>> {
+    match ambient::open_dir(&state.join(parent)) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
+        parent => folders(&parent?),
+    }
+}
+
+fn folders(parent: &Dir) -> io::Result<Vec<String>> {
+    let mut names = Vec::new();
+    for entry in parent.entries()? {
+        let entry = entry?;
+        if entry.file_type()?.is_dir() {
+            names.extend(entry.file_name().into_string());
+        }
+    }
+    names.sort();
+    Ok(names)
 }
 
 impl Chain {
     fn relative_path(&self) -> PathBuf {
+        if let Some(folder) = &self.kept_as {
+            return Path::new(KEPT).join(folder);
+        }
         match &self.owner {
             Owner::Operator => "audit".into(),
             Owner::Gateway => "gateway/audit".into(),
             Owner::Tenant(name) => Path::new(TENANTS).join(name).join("state/audit"),
         }
+    }
+
+    /// Its owner, and whether that has been destroyed.
+    pub(crate) fn name(&self) -> String {
+        let destroyed = if self.kept_as.is_some() { " (destroyed)" } else { "" };
+        format!("{}{destroyed}", self.owner)
     }
 
     pub(crate) fn path(&self) -> PathBuf {
@@ -62,21 +108,13 @@ impl Chain {
 
 /// The chains that exist in the state directory `state`.
 pub(crate) fn chains(state: &Path) -> io::Result<Vec<Chain>> {
-    let mut owners = vec![Owner::Operator, Owner::Gateway];
-    match ambient::open_dir(&state.join(TENANTS)).and_then(|dir| dir.entries()) {
-        Ok(tenants) => {
-            for entry in tenants {
-                let entry = entry?;
-                if entry.file_type()?.is_dir() {
-                    owners.extend(entry.file_name().into_string().map(Owner::Tenant));
-                }
-            }
-        }
-        Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-        Err(error) => return Err(error),
-    }
-    owners.sort();
-    let chains = owners.into_iter().map(|owner| Chain { owner, state: state.to_owned() });
+    let tenants = folders_in(state, TENANTS)?.into_iter().map(Owner::Tenant);
+    let present = [Owner::Operator, Owner::Gateway].into_iter().chain(tenants).map(|it| (it, None));
+    let kept = folders_in(state, KEPT)?.into_iter().filter_map(|folder| {
+        Some((Owner::Tenant(folder.split_once('.')?.0.to_owned()), Some(folder)))
+    });
+    let chain = |(owner, kept_as)| Chain { owner, state: state.to_owned(), kept_as };
+    let chains = present.chain(kept).map(chain);
     let is_absent =
         |chain: &Chain| chain.open().is_err_and(|it| it.kind() == io::ErrorKind::NotFound);
     Ok(chains.filter(|chain| !is_absent(chain)).collect())

@@ -8,6 +8,6 @@ mod segments;
 mod tests;
 mod writer;
 
-pub(crate) use chains::{Chain, Owner, chains, merge};
+pub(crate) use chains::{Chain, Owner, chains, is_tenant_here, merge, tenants_elsewhere};
 pub(crate) use reader::{Verdict, verify};
 pub(crate) use writer::open;

@@ -20,7 +20,7 @@ pub(in crate::cli) fn clean_tenants(
         )
     }));
     if cleaned.expired > 0 {
-        lines.push(format!("Expired invites and OAuth tokens deleted: {}.", cleaned.expired));
+        lines.push(format!("Expired tokens and invites deleted: {}.", cleaned.expired));
     }
     Ok((json!(cleaned), lines, cleaned.failed))
 }

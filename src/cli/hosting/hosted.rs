@@ -6,8 +6,8 @@ use std::process::ExitCode;
 
 use crate::cli::{Common, runtime};
 use crate::hosting::backends::{local, remote};
-use crate::hosting::supervisor;
 use crate::hosting::tenants::{HostingDir, ProcessKind, TenantName};
+use crate::hosting::{bridge, supervisor};
 use crate::provider::{Mode, Provider, serve_socket};
 use crate::state::State;
 
@@ -28,6 +28,12 @@ enum HostedProcess {
     },
     Worker(SandboxedCommand),
     Attach(SandboxedCommand),
+    Bridge {
+        name: TenantName,
+        url: String,
+        #[arg(last = true)]
+        command: Vec<String>,
+    },
     Remote {
         request: String,
     },
@@ -52,13 +58,16 @@ pub(super) fn run(args: Args, common: &Common) -> anyhow::Result<ExitCode> {
     let register =
         |name, kind| anyhow::Ok(local::register(&hosting()?, &name, fallback.as_deref(), kind)?);
     let run_as = |kind, SandboxedCommand { name, command }| {
-        let (setup, _process_lock) = register(name, kind)?.enter()?;
+        let mut process = register(name, kind)?;
+        process.shows_own_program = command.first().is_some_and(|it| it == local::OWN_PROGRAM);
+        let (setup, _process_lock) = process.enter()?;
         crate::cli::run::in_sandbox(setup, command)
     };
     match args.process {
         HostedProcess::Supervisor => {
             let gateway = std::io::stdin().as_fd().try_clone_to_owned()?.into();
-            supervisor::serve(&gateway, &hosting()?, fallback.as_deref())?;
+            let usage = std::io::stdout().as_fd().try_clone_to_owned()?.into();
+            supervisor::serve(&gateway, usage, &hosting()?, fallback.as_deref())?;
             Ok(ExitCode::SUCCESS)
         }
         HostedProcess::Provider { name } => name.span().in_scope(|| {
@@ -69,6 +78,9 @@ pub(super) fn run(args: Args, common: &Common) -> anyhow::Result<ExitCode> {
         HostedProcess::Kubernetes(process) => super::pod::run(process, common),
         HostedProcess::Worker(run) => run_as(ProcessKind::Worker, run),
         HostedProcess::Attach(run) => run_as(ProcessKind::Attach, run),
+        HostedProcess::Bridge { name, url, command } => {
+            Ok(runtime::block_on(bridge::serve(&name, &url, &command))??.into())
+        }
         HostedProcess::Remote { request } => {
             Ok(remote::answer(&State::open(common.state().as_deref())?, &request)?)
         }

@@ -125,7 +125,7 @@ pub(super) fn run(args: Args, common: &Common) -> anyhow::Result<ExitCode> {
     outcome.map(|()| ExitCode::SUCCESS)
 }
 
-/// The first signal lets requests finish, and a second doesn't wait for them.
+/// The first signal lets requests finish, and a second doesn't wait for them. SIGHUP reloads.
 async fn serve(
     gateway: Arc<Gateway>,
     clients: TcpListener,
@@ -143,6 +143,12 @@ async fn serve(
         let _ = tokio::time::timeout(GRACE, signalled()).await;
         tracing::warn!("stopping with requests still under way; their commands go on");
     };
+    let (mut hangups, reloaded) = (signal(SignalKind::hangup())?, Arc::clone(&gateway));
+    tokio::spawn(async move {
+        while hangups.recv().await.is_some() {
+            reloaded.reload();
+        }
+    });
     announce();
     tokio::select! {
         served = gateway.serve(clients, scrapers, &stop) => Ok(served?),

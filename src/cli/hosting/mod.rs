@@ -1,5 +1,6 @@
 //! The commands of hosting, and its parts of `mcp` and `clean`.
 
+mod backup;
 mod clean;
 mod hosted;
 mod invite;
@@ -9,13 +10,16 @@ mod operator;
 mod placement;
 #[cfg(feature = "kubernetes")]
 mod pod;
+mod show;
 mod tables;
+mod token;
 mod user;
 
 use std::process::ExitCode;
 
 pub(super) use clean::clean_tenants;
 pub(super) use mcp::TenantFlags;
+pub(super) use operator::{enter_tenant, policy_of_tenant};
 
 use super::Common;
 
@@ -28,6 +32,10 @@ pub(super) enum HostingCommand {
     User(user::Args),
     /// Make a single-use invite for a browser connector
     Invite(invite::Args),
+    /// Save the whole state in one file, while the gateway runs
+    Backup(backup::BackupArgs),
+    /// Put a back-up into an empty state
+    Restore(backup::RestoreArgs),
     #[command(hide = true)]
     Hosted(hosted::Args),
 }
@@ -37,6 +45,8 @@ pub(super) fn run(command: HostingCommand, common: &Common) -> anyhow::Result<Ex
         HostingCommand::McpHttp(args) => mcp_http::run(args, common),
         HostingCommand::User(args) => user::run(args, common),
         HostingCommand::Invite(args) => invite::run(args, common),
+        HostingCommand::Backup(args) => backup::back_up(&args, common),
+        HostingCommand::Restore(args) => backup::restore(&args, common),
         HostingCommand::Hosted(args) => hosted::run(args, common),
     }
 }

@@ -11,7 +11,8 @@ use serde::Deserialize;
 use super::remote;
 use crate::hosting::ambient::{self, Program};
 use crate::hosting::tenants::{
-    Backend, HostingError, IoContext, LimaVm, PileAction, SshHost, TenantConfig, TenantDir,
+    Backend, Detail, HostingError, Inspection, IoContext, LimaVm, LogPart, LogPosition, PileAction,
+    SshHost, TenantConfig, TenantDir,
 };
 use crate::sandbox::hosting::is_root;
 
@@ -72,6 +73,7 @@ fn running(vm: &LimaVm) -> Result<Option<SshHost>, HostingError> {
 /// Starts the tenant's VM unless it runs. Each start brings the guest's playground up to date.
 fn started(vm: &LimaVm, dir: &TenantDir) -> Result<SshHost, HostingError> {
     let _lock = dir.lock()?;
+    dir.refuse_if_suspended()?;
     let gone = || HostingError::Gone(dir.name.clone());
     if let Some(host) = find(vm)?.ok_or_else(gone)?.into_running() {
         return Ok(host);
@@ -126,8 +128,30 @@ impl Backend for LimaVm {
         remote::attach(&started(self, &tenant.dir)?, tenant, command)
     }
 
-    fn is_live(&self, dir: &TenantDir) -> Result<bool, HostingError> {
-        running(self)?.map_or(Ok(false), |host| remote::is_live(&host, dir))
+    fn inspect(&self, dir: &TenantDir, detail: Detail) -> Result<Inspection, HostingError> {
+        running(self)?.map_or(Ok(Inspection::default()), |host| remote::inspect(&host, dir, detail))
+    }
+
+    fn read_log(&self, dir: &TenantDir, from: LogPosition) -> Result<LogPart, HostingError> {
+        let down = || HostingError::Unreachable {
+            place: self.instance.clone(),
+            cause: "the log is in the VM, which is stopped".to_owned(),
+        };
+        remote::read_log(&running(self)?.ok_or_else(down)?, dir, from)
+    }
+
+    fn stop(&self, dir: &TenantDir) -> Result<(), HostingError> {
+        running(self)?.map_or(Ok(()), |host| remote::stop(&host, dir))
+    }
+
+    fn suspend(&self, dir: &TenantDir) -> Result<(), HostingError> {
+        // A VM that is booting is waited for. No other boots after this.
+        let _lock = dir.lock()?;
+        running(self)?.map_or(Ok(()), |host| remote::suspend(&host, dir))
+    }
+
+    fn resume(&self, dir: &TenantDir) -> Result<(), HostingError> {
+        remote::resume(&started(self, dir)?, dir)
     }
 
     fn tidy(&self, dir: &TenantDir) -> Result<bool, HostingError> {

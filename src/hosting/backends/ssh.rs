@@ -7,7 +7,8 @@ use std::os::unix::net::UnixStream;
 use super::remote::{self, Transport};
 use crate::hosting::ambient::Program;
 use crate::hosting::tenants::{
-    Backend, HostingError, PileAction, SshHost, TenantConfig, TenantDir,
+    Backend, Detail, HostingError, Inspection, LogPart, LogPosition, PileAction, SshHost,
+    TenantConfig, TenantDir,
 };
 
 /// These come before the operator's configuration, and so win over it.
@@ -73,8 +74,24 @@ impl Backend for SshHost {
         remote::attach(self, tenant, command)
     }
 
-    fn is_live(&self, dir: &TenantDir) -> Result<bool, HostingError> {
-        remote::is_live(self, dir)
+    fn inspect(&self, dir: &TenantDir, detail: Detail) -> Result<Inspection, HostingError> {
+        remote::inspect(self, dir, detail)
+    }
+
+    fn read_log(&self, dir: &TenantDir, from: LogPosition) -> Result<LogPart, HostingError> {
+        remote::read_log(self, dir, from)
+    }
+
+    fn stop(&self, dir: &TenantDir) -> Result<(), HostingError> {
+        remote::stop(self, dir)
+    }
+
+    fn suspend(&self, dir: &TenantDir) -> Result<(), HostingError> {
+        remote::suspend(self, dir)
+    }
+
+    fn resume(&self, dir: &TenantDir) -> Result<(), HostingError> {
+        remote::resume(self, dir)
     }
 
     fn tidy(&self, dir: &TenantDir) -> Result<bool, HostingError> {

@@ -25,7 +25,7 @@ use super::tenant_table::TenantState;
 use crate::hosting::http::{
     ClientConnection, HttpRefusal, authorization, read_body, single_header,
 };
-use crate::hosting::tenants::database::Tenant;
+use crate::hosting::tenants::database::Identity;
 use crate::provider::jsonrpc;
 
 /// A body this small is read before a permit is taken, so that a tenant at its limit can still
@@ -71,16 +71,18 @@ pub(super) fn route(gateway: &Arc<Gateway>) -> MethodRouter {
     let transport = StreamableHttpService::new(relay, Arc::default(), config);
     let endpoint = Arc::new(McpEndpoint { gateway: Arc::clone(gateway), transport });
     any(async move |Extension(connection): Extension<ClientConnection>, request: Request| {
-        let caller = match endpoint.authenticate(request.headers()) {
-            Ok(Some(tenant)) => endpoint.gateway.tenants.entry(tenant),
+        let identity = match endpoint.authenticate(request.headers()) {
+            Ok(Some(identity)) => Arc::new(identity),
             Ok(None) => return endpoint.challenge(request.headers()),
             Err(refusal) => return refusal.into_response(),
         };
+        let caller = endpoint.gateway.tenants.entry(identity.tenant.clone());
         let claim = connection.claim(caller.tenant.id).map(Arc::new);
-        let serving = endpoint.serve(&caller, &connection, claim.as_ref().err(), request);
+        let serving =
+            endpoint.serve(&caller, &identity, &connection, claim.as_ref().err(), request);
         let outcome = serving.instrument(caller.span.clone()).await;
-        let response =
-            outcome.unwrap_or_else(|refusal| (Extension(caller), refusal).into_response());
+        let response = outcome
+            .unwrap_or_else(|refusal| (Extension((caller, identity)), refusal).into_response());
         // The claim goes with the response, so that it also lasts through a refusal's pause.
         (claim.ok().map(Extension), response).into_response()
     })
@@ -88,11 +90,11 @@ pub(super) fn route(gateway: &Arc<Gateway>) -> MethodRouter {
 
 impl McpEndpoint {
     /// Asks the database every time, so that a revocation holds from the next request on.
-    fn authenticate(&self, headers: &HeaderMap) -> Result<Option<Tenant>, HttpRefusal> {
+    fn authenticate(&self, headers: &HeaderMap) -> Result<Option<Identity>, HttpRefusal> {
         let Some(token) = authorization(headers, "Bearer") else { return Ok(None) };
         match (self.gateway.store.authenticate(token)?, &self.gateway.issuer) {
             (None, Some(issuer)) => Ok(issuer.authenticate(token)?),
-            (tenant, _) => Ok(tenant),
+            (identity, _) => Ok(identity),
         }
     }
 
@@ -115,11 +117,15 @@ impl McpEndpoint {
     async fn serve(
         &self,
         caller: &Arc<TenantState>,
+        identity: &Identity,
         connection: &ClientConnection,
         no_room: Option<&HttpRefusal>,
         request: Request,
     ) -> Result<Response, HttpRefusal> {
         let (tenants, (mut parts, body)) = (&self.gateway.tenants, request.into_parts());
+        if identity.tenant.suspended {
+            return Err(HttpRefusal::suspended());
+        }
         tenants.check_rate(caller)?;
         let (session, client) = session_of(caller, &parts.headers)?.unzip();
         if let (&Method::DELETE, Some(session)) = (&parts.method, session) {
@@ -135,8 +141,11 @@ impl McpEndpoint {
             HttpRefusal::new(StatusCode::PAYLOAD_TOO_LARGE, "body_too_large", cause.to_string())
         })?;
         // A client can hold its body back until its token has been revoked.
-        if self.authenticate(&parts.headers)?.is_none() {
+        let Some(identity) = self.authenticate(&parts.headers)? else {
             return Ok(self.challenge(&parts.headers));
+        };
+        if identity.tenant.suspended {
+            return Err(HttpRefusal::suspended());
         }
         let Envelope { id, method, params } = serde_json::from_slice(&body).unwrap_or_default();
         if method == "notifications/cancelled" && id.is_none() {
@@ -148,6 +157,7 @@ impl McpEndpoint {
                 is_urgent.then(|| caller.reserved_permit()).flatten().ok_or(refusal)
             })?);
         }
+        self.gateway.uses.note(&identity, method == "tools/call");
         let initialize = parse::<InitializeParams>(params.filter(|_| method == "initialize"));
         let cancelled = session.zip(id).map(|(session, id)| {
             let cancelled = CancellationToken::new();
@@ -157,6 +167,7 @@ impl McpEndpoint {
         let (peer, _held) = (connection.peer, (permit, connection.begin_request()));
         parts.extensions.insert(Arc::new(Admitted {
             caller: Arc::clone(caller),
+            identity,
             peer,
             cancelled,
             client: client.flatten(),

@@ -1,4 +1,4 @@
-//! Figures in Prometheus's text format. No label names a tenant or holds text from a client.
+//! Figures in Prometheus's text format. No label holds text from a client.
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};

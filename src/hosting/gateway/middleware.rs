@@ -12,6 +12,7 @@ use http::{HeaderValue, Method, StatusCode, header};
 use super::state::Gateway;
 use super::tenant_table::TenantState;
 use crate::hosting::http::{ClientConnection, HttpRefusal};
+use crate::hosting::tenants::database::Identity;
 
 /// Without a pause before each refusal, a client that retries in a loop would use a whole core.
 const REFUSAL_PAUSE: Duration = Duration::from_millis(50);
@@ -36,10 +37,16 @@ pub(super) async fn check_and_record(
     let refusal = response.extensions_mut().remove::<HttpRefusal>();
     gateway.metrics.count_response(response.status(), refusal.as_ref().map(|it| it.reason));
     if let Some(refusal) = refusal {
-        let caller = response.extensions_mut().remove::<Arc<TenantState>>();
+        let known = response.extensions_mut().remove::<(Arc<TenantState>, Arc<Identity>)>();
+        let (caller, identity) = known.unzip();
         if caller.as_ref().map_or(&gateway.anonymous_log_rate, |caller| &caller.log_rate).take() {
-            let tenant = caller.as_ref().map(|caller| &caller.tenant.name);
-            gateway.log.record(tenant, connection.peer, "request", refusal.reason, None);
+            gateway.log.record(
+                identity.as_deref(),
+                connection.peer,
+                "request",
+                refusal.reason,
+                None,
+            );
         }
         tokio::time::sleep(pause_before(response.status())).await;
     }

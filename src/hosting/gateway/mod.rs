@@ -12,8 +12,10 @@ mod routes;
 mod session;
 mod startup;
 mod state;
+mod tenant_metrics;
 mod tenant_table;
 mod upstream;
+mod uses;
 
 pub(crate) use super::http::{AllowedOrigins, PublicUrl, RequestLimits, SplitLimit, WebOrigin};
 pub(crate) use startup::open_and_confine;

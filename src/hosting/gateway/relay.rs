@@ -11,10 +11,11 @@ use std::time::{Duration, Instant};
 use futures_util::FutureExt;
 use rmcp::model::{
     CacheScope, CallToolRequestParams, CallToolResponse, CallToolResult, CompleteRequestParams,
-    CompleteResult, DiscoverResult, ErrorCode, ErrorData, GetPromptRequestParams,
+    CompleteResult, ContentBlock, DiscoverResult, ErrorCode, ErrorData, GetPromptRequestParams,
     GetPromptResponse, GetPromptResult, InitializeRequestParams, InitializeResult,
     ListPromptsResult, ListResourceTemplatesResult, ListResourcesResult, ListToolsResult,
     PaginatedRequestParams, ReadResourceRequestParams, ReadResourceResponse, ReadResourceResult,
+    Tool,
 };
 use rmcp::{RoleServer, ServerHandler};
 use serde::{Serialize, de::DeserializeOwned};
@@ -24,14 +25,19 @@ use tracing::Instrument;
 use super::client_info::ClientInfo;
 use super::state::Gateway;
 use super::tenant_table::{RequestPermit, TenantState};
-use super::upstream::{CallError, CallEvent, OpenError, Upstream};
+use super::upstream::{CallError, CallEvent, OpenError, ServerKind, Upstream};
 use crate::hosting::http::ActiveRequest;
 use crate::hosting::supervisor::LinkError;
+use crate::hosting::tenants::database::Identity;
 
 /// So that a worker that never answers doesn't keep its tenant's permits for ever.
 const CALL_TIME: Duration = Duration::from_secs(3600);
 const MAX_NAME_LOGGED: usize = 64;
 const MAX_CAUSE_LOGGED: usize = 1024;
+/// A worker chooses how long its list of tools goes on.
+const MOST_PAGES: usize = 64;
+/// How soon a call to a worker at a URL is cut off once its tenant is suspended.
+const LOOK_FOR_SUSPENSION: Duration = Duration::from_millis(200);
 const CANCELLED: ErrorCode = ErrorCode(-32800);
 
 type RequestContext = rmcp::service::RequestContext<RoleServer>;
@@ -43,6 +49,7 @@ pub(super) struct Relay(pub(super) Arc<Gateway>);
 /// Attached to a request on its way through rmcp. It holds the permit until the relay is done.
 pub(super) struct Admitted {
     pub(super) caller: Arc<TenantState>,
+    pub(super) identity: Identity,
     pub(super) peer: SocketAddr,
     /// Only for a request in a session.
     pub(super) cancelled: Option<CancellationToken>,
@@ -84,16 +91,25 @@ impl ServerHandler for Relay {
     }
 
     async fn list_tools(&self, page: Page, context: RequestContext) -> Reply<ListToolsResult> {
-        Ok(private!(self.forward::<ListToolsResult>("tools/list", &page, &context).await?))
+        let mut listed: ListToolsResult = self.forward("tools/list", &page, &context).await?;
+        if admitted(&context)?.identity.credential.read_only {
+            listed.tools.retain(only_reads);
+        }
+        Ok(private!(listed))
     }
 
     async fn call_tool(
         &self,
-        call: CallToolRequestParams,
+        mut call: CallToolRequestParams,
         context: RequestContext,
     ) -> Reply<CallToolResponse> {
         let admitted = admitted(&context)?;
-        let is_worker = self.link(admitted).await?.is_worker;
+        // A provider believes the credential that `_meta` names, so none may be the client's.
+        call.meta = None;
+        if admitted.identity.credential.read_only && !self.only_reads(&call.name, &context).await? {
+            return Ok(self.refuse_as_read_only(admitted, &call.name).into());
+        }
+        let is_worker = self.link(admitted).await?.kind != ServerKind::Provider;
         let mut record = is_worker.then(|| WorkerCall {
             gateway: &self.0,
             admitted,
@@ -165,9 +181,8 @@ struct WorkerCall<'a> {
 
 impl Drop for WorkerCall<'_> {
     fn drop(&mut self) {
-        let Admitted { caller, peer, .. } = self.admitted;
-        let (tenant, tool) = (Some(&caller.tenant.name), Some(self.tool.as_str()));
-        self.gateway.log.record(tenant, *peer, "worker_call", self.outcome, tool);
+        let (Admitted { identity, peer, .. }, tool) = (self.admitted, Some(self.tool.as_str()));
+        self.gateway.log.record(Some(identity), *peer, "worker_call", self.outcome, tool);
     }
 }
 
@@ -180,15 +195,49 @@ fn outcome_of(answer: &Reply<Result<CallToolResult, CallError>>) -> &'static str
         Ok(Err(CallError::Lost)) => "lost",
         Ok(Err(CallError::TimedOut)) => "timed_out",
         Ok(Err(CallError::Cancelled)) => "cancelled",
+        Ok(Err(CallError::Suspended)) => "suspended",
         Ok(Err(CallError::Undelivered)) | Err(_) => "undelivered",
     }
 }
 
+/// A tool that declares nothing counts as one that changes things.
+fn only_reads(tool: &Tool) -> bool {
+    tool.annotations.as_ref().is_some_and(|it| it.read_only_hint == Some(true))
+}
+
 impl Relay {
+    /// Asks the tenant's server each time, since a worker's tools can change without notice.
+    async fn only_reads(&self, name: &str, context: &RequestContext) -> Reply<bool> {
+        let mut cursor = None;
+        for _ in 0..MOST_PAGES {
+            let page = PaginatedRequestParams::default().with_cursor(cursor);
+            let listed: ListToolsResult = self.forward("tools/list", &page, context).await?;
+            match (listed.tools.iter().find(|tool| tool.name == name), listed.next_cursor) {
+                (None, Some(next)) => cursor = Some(next),
+                (tool, _) => return Ok(tool.is_some_and(only_reads)),
+            }
+        }
+        Ok(false)
+    }
+
+    fn refuse_as_read_only(&self, admitted: &Admitted, tool: &str) -> CallToolResult {
+        let (Admitted { caller, identity, peer, .. }, tool) =
+            (admitted, printable(tool, MAX_NAME_LOGGED));
+        if caller.log_rate.take() {
+            self.0.log.record(Some(identity), *peer, "request", "read_only", Some(&tool));
+        }
+        CallToolResult::error(vec![ContentBlock::text(format!(
+            "This credential is read-only, and {tool} is not among the tools that only read. \
+             Nothing was done. tools/list names those on offer."
+        ))])
+    }
+
     async fn link(&self, admitted: &Admitted) -> Reply<Arc<Upstream>> {
         // rmcp runs a handler in a task of its own, outside the endpoint's span.
         let caller = &admitted.caller;
-        let opening = caller.link(&self.0.supervisor, &self.0.store);
+        let reloads = self.0.reloads.load(Ordering::Relaxed);
+        let generation = admitted.identity.tenant.stops.saturating_add(reloads);
+        let opening = caller.link(&self.0.supervisor, &self.0.store, generation);
         opening.instrument(caller.span.clone()).await.map_err(|cause| {
             let _span = caller.span.enter();
             // A worker chooses this text, and a tenant can cause it at will: clean and limit it.
@@ -230,13 +279,11 @@ impl Relay {
         context: &RequestContext,
     ) -> Reply<Result<T, CallError>> {
         let (admitted, started) = (admitted(context)?, Instant::now());
-        // In a session, only `notifications/cancelled` cancels. Without one, hanging up does.
-        let cancelled = admitted.cancelled.as_ref().unwrap_or(&context.ct);
         let client = context.meta.client_info().map(|it| ClientInfo::new(&it.name, &it.version));
         let client = client.as_ref().or(admitted.client.as_ref());
         let attempt = async || -> Reply<Result<T, CallError>> {
             let link = self.link(admitted).await?;
-            Ok(exchange(&link, method, params, client, context, cancelled).await)
+            Ok(self.exchange(&link, admitted, method, params, client, context).await)
         };
         let attempts = async {
             match attempt().await? {
@@ -252,6 +299,68 @@ impl Relay {
         tracing::debug!(parent: &admitted.caller.span, ?took, "relayed {method}");
         outcome.unwrap_or(Ok(Err(CallError::Lost)))
     }
+
+    async fn exchange<T: DeserializeOwned>(
+        &self,
+        link: &Upstream,
+        admitted: &Admitted,
+        method: &str,
+        params: &impl Serialize,
+        client: Option<&ClientInfo>,
+        context: &RequestContext,
+    ) -> Result<T, CallError> {
+        // In a session, only `notifications/cancelled` cancels. Without one, hanging up does.
+        let cancelled = admitted.cancelled.as_ref().unwrap_or(&context.ct);
+        let token = context.meta.get_progress_token();
+        let caller =
+            (link.kind == ServerKind::Provider).then(|| admitted.identity.credential.caller());
+        // `suspend` ends any other server, and so its calls.
+        let is_outside = link.kind == ServerKind::Url;
+        let is_cut_off =
+            || is_outside && !admitted.caller.is_served(&self.0.store).unwrap_or(false);
+        let mut call = link.calls.begin();
+        let answered = async {
+            if is_cut_off() {
+                return None;
+            }
+            if let Err(error) =
+                call.send(method, params, token.is_some(), client, caller.as_deref()).await
+            {
+                return Some(Err(error));
+            }
+            loop {
+                match (call.next().await, &token) {
+                    _ if is_cut_off() => return None,
+                    (CallEvent::Done(answer), _) => return Some(answer),
+                    (CallEvent::Progress(mut progress), Some(token)) => {
+                        progress.progress_token = token.clone();
+                        context
+                            .ct
+                            .run_until_cancelled(context.peer.notify_progress(progress))
+                            .await;
+                    }
+                    (CallEvent::Progress(_), None) => {}
+                }
+            }
+        };
+        let cut_off = async {
+            while !is_cut_off() {
+                tokio::time::sleep(LOOK_FOR_SUSPENSION).await;
+            }
+        };
+        let failure = tokio::select! {
+            biased;
+            () = cancelled.cancelled() => CallError::Cancelled,
+            answer = answered => match answer {
+                Some(answer) => return answer,
+                None => CallError::Suspended,
+            },
+            () = cut_off, if is_outside => CallError::Suspended,
+            () = tokio::time::sleep(CALL_TIME) => CallError::TimedOut,
+        };
+        call.cancel().await;
+        Err(failure)
+    }
 }
 
 fn into_error(failure: CallError) -> ErrorData {
@@ -260,39 +369,6 @@ fn into_error(failure: CallError) -> ErrorData {
         CallError::Cancelled => ErrorData::new(CANCELLED, failure.to_string(), None),
         _ => ErrorData::internal_error(failure.to_string(), None),
     }
-}
-
-async fn exchange<T: DeserializeOwned>(
-    link: &Upstream,
-    method: &str,
-    params: &impl Serialize,
-    client: Option<&ClientInfo>,
-    context: &RequestContext,
-    cancelled: &CancellationToken,
-) -> Result<T, CallError> {
-    let token = context.meta.get_progress_token();
-    let mut call = link.calls.begin();
-    let answered = async {
-        call.send(method, params, token.is_some(), client).await?;
-        loop {
-            match (call.next().await, &token) {
-                (CallEvent::Done(answer), _) => return answer,
-                (CallEvent::Progress(mut progress), Some(token)) => {
-                    progress.progress_token = token.clone();
-                    context.ct.run_until_cancelled(context.peer.notify_progress(progress)).await;
-                }
-                (CallEvent::Progress(_), None) => {}
-            }
-        }
-    };
-    let failure = tokio::select! {
-        biased;
-        () = cancelled.cancelled() => CallError::Cancelled,
-        answer = answered => return answer,
-        () = tokio::time::sleep(CALL_TIME) => CallError::TimedOut,
-    };
-    call.cancel().await;
-    Err(failure)
 }
 
 fn printable(text: &str, most: usize) -> String {

@@ -39,9 +39,11 @@ impl Gateway {
             }
         };
         tokio::select! {
-            () = listener::serve(clients, self.routes(), Arc::clone(&self.connections), stop) => Ok(()),
-            _ = async { tokio::join!(metrics, self.tenants.sweep()) } => Ok(()),
+            () = listener::serve(clients, self.routes(), Arc::clone(&self.connections), stop) => {}
+            _ = async { tokio::join!(metrics, self.tenants.sweep(), self.uses.keep_writing(&self.store)) } => {}
         }
+        self.uses.write(&self.store).await;
+        Ok(())
     }
 
     fn routes(self: &Arc<Self>) -> Router {
@@ -63,13 +65,16 @@ impl Gateway {
     fn metrics_route(self: &Arc<Self>) -> Router {
         let gateway = Arc::clone(self);
         let format = [(header::CONTENT_TYPE, "text/plain; version=0.0.4")];
-        Router::new().route("/metrics", get(async move || (format, gateway.exposition())))
+        Router::new().route("/metrics", get(async move || (format, gateway.exposition().await)))
     }
 
-    fn exposition(&self) -> String {
+    async fn exposition(&self) -> String {
+        self.uses.write(&self.store).await;
+        let tenants = self.store.tenants().unwrap_or_default();
+        let usage = self.tenant_metrics.exposition(&tenants, &self.supervisor).await;
         let connections = self.connections.count();
         let (requests, links) = (self.tenants.requests_under_way(), self.tenants.open_links());
-        Exposition { metrics: &self.metrics, connections, requests, links }.to_string()
+        Exposition { metrics: &self.metrics, connections, requests, links }.to_string() + &usage
     }
 
     fn health(&self) -> (StatusCode, &'static str) {

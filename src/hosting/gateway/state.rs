@@ -1,11 +1,14 @@
 //! What all of the gateway's requests share.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 
 use super::metrics::Metrics;
 use super::startup::Handles;
+use super::tenant_metrics::TenantMetrics;
 use super::tenant_table::TenantTable;
+use super::uses::UseCounter;
+use crate::audit::Event;
 use crate::hosting::http::{
     AllowedOrigins, ConnectionTable, RequestLimits, RequestLog, TokenBucket,
 };
@@ -25,6 +28,10 @@ pub(crate) struct Gateway {
     pub(super) connections: Arc<ConnectionTable>,
     pub(super) tenants: Arc<TenantTable>,
     pub(super) metrics: Metrics,
+    pub(super) tenant_metrics: Arc<TenantMetrics>,
+    pub(super) uses: UseCounter,
+    /// How often it has had SIGHUP.
+    pub(super) reloads: AtomicI64,
     pub(super) log: RequestLog,
     /// Like each tenant's `log_rate`, for all requests without a valid token together.
     pub(super) anonymous_log_rate: TokenBucket,
@@ -53,8 +60,19 @@ impl Gateway {
             connections: ConnectionTable::new(limits.connections),
             tenants,
             metrics: Metrics::default(),
+            tenant_metrics: TenantMetrics::new(),
+            uses: UseCounter::default(),
+            reloads: AtomicI64::new(0),
             log,
             anonymous_log_rate: TokenBucket::for_logging(),
         })
+    }
+
+    /// Has each worker at a URL looked up afresh, with its bearer. All else that can change under a
+    /// running gateway is read whenever it is needed.
+    pub(crate) fn reload(&self) {
+        self.reloads.fetch_add(1, Ordering::Relaxed);
+        let event = Event::Gateway { action: "reload", outcome: "ok", detail: None, peer: None };
+        self.log.0.record(event);
     }
 }

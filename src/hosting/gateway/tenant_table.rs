@@ -2,16 +2,17 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::session::McpSessions;
-use super::upstream::{OpenError, Upstream};
+use super::upstream::{OpenError, ServerKind, Upstream};
 use crate::hosting::http::{HttpRefusal, RequestLimits, TokenBucket};
 use crate::hosting::supervisor::Supervisor;
-use crate::hosting::tenants::database::{Database, Tenant, TenantId};
+use crate::hosting::tenants::database::{Database, DatabaseError, Tenant, TenantId};
 
 const STATE_KEPT: Duration = Duration::from_secs(3600);
 /// How many urgent requests a tenant may have under way beyond all limits.
@@ -33,6 +34,8 @@ pub(super) struct TenantState {
     limiter: Limiter,
     reserve: Arc<Semaphore>,
     link: tokio::sync::Mutex<Option<Arc<Upstream>>>,
+    /// The `generation` in which the link was opened.
+    link_generation: AtomicI64,
     used: Mutex<Instant>,
 }
 
@@ -77,6 +80,7 @@ impl TenantTable {
                 limiter: Limiter::new(self.limits.rate.tenant, self.limits.concurrency.tenant),
                 reserve: Arc::new(Semaphore::new(RESERVE)),
                 link: tokio::sync::Mutex::default(),
+                link_generation: AtomicI64::new(0),
                 used: Mutex::new(Instant::now()),
             })
         }))
@@ -137,21 +141,35 @@ impl TenantState {
     }
 
     /// The tenant's one link. Calls that arrive while it is being opened wait for it.
+    ///
+    /// `generation` rises with each `user stop` and each reload. A link to a URL is then opened
+    /// afresh, by the present policy and bearer, while calls under way finish on the old one.
     pub(super) async fn link(
         &self,
         supervisor: &Arc<Supervisor>,
         store: &Database,
+        generation: i64,
     ) -> Result<Arc<Upstream>, OpenError> {
         let mut kept = self.link.lock().await;
-        if let Some(link) = kept.as_ref().filter(|link| link.is_open()) {
+        let is_old = self.link_generation.load(Ordering::Relaxed) < generation;
+        let is_good =
+            |link: &&Arc<Upstream>| link.is_open() && !(is_old && link.kind == ServerKind::Url);
+        if let Some(link) = kept.as_ref().filter(is_good) {
             return Ok(Arc::clone(link));
         }
         let link = Upstream::open(supervisor, &self.tenant.name).await?;
         // The supervisor goes by name, and the name may have passed to a new tenant meanwhile.
-        if store.tenant(&self.tenant.name)?.as_ref() != Some(&self.tenant) {
+        if !self.is_served(store)? {
             return Err(OpenError::Destroyed);
         }
+        self.link_generation.fetch_max(generation, Ordering::Relaxed);
         Ok(Arc::clone(kept.insert(Arc::new(link))))
+    }
+
+    /// False once it has been suspended or destroyed.
+    pub(super) fn is_served(&self, store: &Database) -> Result<bool, DatabaseError> {
+        let found = store.tenant(&self.tenant.name)?;
+        Ok(found.is_some_and(|it| it.id == self.tenant.id && !it.suspended))
     }
 }
 

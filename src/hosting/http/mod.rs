@@ -1,4 +1,5 @@
 //! What the gateway's routes and OAuth's share: the listener, limits, refusals and the audit log.
+//! Also the client for workers that serve HTTP.
 
 mod connections;
 mod limits;
@@ -7,6 +8,7 @@ mod origin;
 mod refusal;
 mod request;
 mod request_log;
+mod worker_client;
 
 pub(crate) use connections::{ActiveRequest, ClientConnection, ConnectionTable};
 pub(crate) use limits::TokenBucket;
@@ -16,3 +18,4 @@ pub(crate) use origin::{is_confidential, is_loopback};
 pub(crate) use refusal::HttpRefusal;
 pub(crate) use request::{authorization, read_body, single_header};
 pub(crate) use request_log::RequestLog;
+pub(crate) use worker_client::{MAX_MESSAGE, PostError, WorkerClient};

@@ -34,6 +34,12 @@ impl HttpRefusal {
         Self::new(StatusCode::TOO_MANY_REQUESTS, reason, message)
     }
 
+    /// Not 401, which would send an OAuth client to ask for a new invite.
+    pub(crate) fn suspended() -> Self {
+        let message = "The operator has suspended this playground. Its files are kept.";
+        Self::new(StatusCode::FORBIDDEN, "tenant_suspended", message)
+    }
+
     /// The cause is the operator's to read, not the client's.
     pub(crate) fn unavailable(cause: impl std::fmt::Display) -> Self {
         tracing::error!("a request could not be served: {cause}");

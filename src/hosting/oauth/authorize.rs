@@ -52,12 +52,12 @@ pub(super) async fn decide(
         }
         let invite = form.optional("invite")?.unwrap_or_default().to_owned();
         let answer = issuer.change(move |issuer| {
-            let Some((tenant, code)) = issuer.store.consent(&invite, &consent, now())? else {
+            let Some((identity, code)) = issuer.store.consent(&invite, &consent, now())? else {
                 let message = "This invite is mistyped, used or expired.";
                 let refusal = HttpRefusal::new(StatusCode::FORBIDDEN, "invalid_invite", message);
                 return Ok(refusal.with_body(page::consent(&consent, Some(message))));
             };
-            issuer.record(Some(&tenant.name), peer, "consent", &consent.client.id);
+            issuer.record(Some(&identity), peer, "consent", &consent.client.id);
             Ok(redirect(redirect_url, "code", code.expose()))
         });
         answer.await

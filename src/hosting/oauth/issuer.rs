@@ -10,8 +10,8 @@ use url::Url;
 use super::documents::Documents;
 use crate::egress::Fetcher;
 use crate::hosting::http::{HttpRefusal, PublicUrl, RequestLog, TokenBucket};
-use crate::hosting::tenants::database::{Database, DatabaseError, Tenant};
-use crate::hosting::tenants::{TenantName, now};
+use crate::hosting::tenants::database::{Database, DatabaseError, Identity, Tenant};
+use crate::hosting::tenants::now;
 
 pub(super) const RESOURCE_METADATA: &str = "/.well-known/oauth-protected-resource";
 pub(super) const AUTH_METHODS: [&str; 3] = ["none", "client_secret_basic", "client_secret_post"];
@@ -54,8 +54,8 @@ impl Issuer {
         }
     }
 
-    /// The tenant whose access token this is.
-    pub(crate) fn authenticate(&self, token: &str) -> Result<Option<Tenant>, DatabaseError> {
+    /// Whose access token this is.
+    pub(crate) fn authenticate(&self, token: &str) -> Result<Option<Identity>, DatabaseError> {
         self.store.authenticate_access(token, &self.resource, now())
     }
 
@@ -90,11 +90,11 @@ impl Issuer {
 
     pub(super) fn record(
         &self,
-        tenant: Option<&TenantName>,
+        identity: Option<&Identity>,
         peer: SocketAddr,
         action: &'static str,
         client: &str,
     ) {
-        self.log.record(tenant, peer, action, "ok", Some(client));
+        self.log.record(identity, peer, action, "ok", Some(client));
     }
 }

@@ -35,12 +35,16 @@ pub(super) async fn issue(
         || HttpRefusal::bad("invalid_grant", "The code or token is wrong, used or expired.");
     let grant = issuer.store.grant(&proof, &client, &issuer.resource, now());
     let grant = grant.map_err(HttpRefusal::from)?.ok_or_else(invalid)?;
-    (issuer.check_rate)(grant.tenant.clone())?;
+    // Not `invalid_grant`, at which a client throws away a token that will work again.
+    if grant.identity.tenant.suspended {
+        return Err(HttpRefusal::suspended().into());
+    }
+    (issuer.check_rate)(grant.identity.tenant.clone())?;
     // Closing this connection to make room would cost the client its only refresh token.
     let (peer, _active) = (connection.peer, connection.begin_request());
     let exchange = issuer.change(move |issuer| {
         let exchange = issuer.store.exchange(&grant, &proof, now())?;
-        let record = |action| issuer.record(Some(&grant.tenant.name), peer, action, &client);
+        let record = |action| issuer.record(Some(&grant.identity), peer, action, &client);
         match exchange {
             TokenExchange::Issued { is_repeat: false, .. } => record("token"),
             TokenExchange::Issued { is_repeat: true, .. } => record("token_on_reuse"),
@@ -74,7 +78,7 @@ pub(super) async fn revoke(
     let Some(grant) = grant else { return Ok(()) };
     let revoked = issuer.change(move |issuer| {
         issuer.store.revoke(&grant)?;
-        issuer.record(Some(&grant.tenant.name), peer, "revoke", &client);
+        issuer.record(Some(&grant.identity), peer, "revoke", &client);
         Ok(())
     });
     Ok(revoked.await?)

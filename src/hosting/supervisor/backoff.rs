@@ -19,6 +19,7 @@ const WORTH_WAITING: Duration = Duration::from_secs(1);
 struct Backoff {
     since: Instant,
     length: Duration,
+    crashes: u32,
 }
 
 /// At most one entry for each tenant that has run a worker.
@@ -27,12 +28,26 @@ pub(super) struct Backoffs(Mutex<HashMap<TenantName, Backoff>>);
 
 impl Backoffs {
     pub(super) fn on_exit(&self, name: &TenantName, exit: WorkerExit) {
+        let crashes = self.crashes(name, exit);
         let mut delays = self.0.lock();
         let last = delays.get(name).map(|delay| delay.length);
         match next_delay(last, exit) {
-            Some(length) => delays.insert(name.clone(), Backoff { since: Instant::now(), length }),
+            Some(length) => {
+                delays.insert(name.clone(), Backoff { since: Instant::now(), length, crashes })
+            }
             None => delays.remove(name),
         };
+    }
+
+    /// How many crashes in a row `exit` makes.
+    pub(super) fn crashes(&self, name: &TenantName, exit: WorkerExit) -> u32 {
+        match (exit, self.0.lock().get(name)) {
+            (WorkerExit::LinkClosed, _) => 0,
+            (WorkerExit::ByItself { lived }, Some(last)) if lived < HEALTHY_AFTER => {
+                last.crashes.saturating_add(1)
+            }
+            (WorkerExit::ByItself { .. }, _) => 1,
+        }
     }
 
     /// Returns when the worker may start, or at once with the time that is left.

@@ -1,6 +1,6 @@
 //! The gateway's end of the supervisor.
 
-use std::io::{self, Read, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::Shutdown;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
@@ -10,7 +10,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::wire::{SupervisorReply, receive_stream};
-use crate::hosting::tenants::{HostingDir, TenantName};
+use crate::hosting::tenants::{HostingDir, TenantName, Usage, lasting_name};
 
 /// Longer than a backend takes to give up. Only a VM's boot may go on, for a later call to find.
 const ANSWER_WAIT: Duration = Duration::from_secs(120);
@@ -51,19 +51,23 @@ pub(crate) enum LinkError {
 /// A running supervisor, which ends when this is dropped. Providers go on.
 pub(crate) struct Supervisor {
     requests: Mutex<UnixStream>,
+    usage: Mutex<BufReader<UnixStream>>,
 }
 
 impl Supervisor {
     /// Starts the supervisor. `policy` is for the tenants that have none of their own.
     pub(crate) fn start(hosting: &HostingDir, policy: Option<&str>) -> io::Result<Self> {
-        let (ours, theirs) = UnixStream::pair()?;
+        // For the operator's commands, which say whether such a tenant is up to date.
+        let noted = policy.map(lasting_name).transpose();
+        noted.and_then(|it| hosting.set_gateway_policy(it.as_deref())).map_err(io::Error::other)?;
+        let ((ours, theirs), (usage, its_usage)) = (UnixStream::pair()?, UnixStream::pair()?);
         ours.set_read_timeout(Some(ANSWER_WAIT))?;
         hosting.program(&std::env::current_exe()?, "supervisor", policy).spawn(
             OwnedFd::from(theirs).into(),
-            Stdio::null(),
+            OwnedFd::from(its_usage).into(),
             Stdio::inherit(),
         )?;
-        Ok(Self { requests: Mutex::new(ours) })
+        Ok(Self { requests: Mutex::new(ours), usage: Mutex::new(BufReader::new(usage)) })
     }
 
     /// Blocks while the tenant's server starts, if it is down.
@@ -85,6 +89,14 @@ impl Supervisor {
             }
             (SupervisorReply::Failed(cause), _) => Err(LinkError::Failed(cause)),
         }
+    }
+
+    /// Blocks while the tenant's files are measured. `None` if its backend doesn't say.
+    pub(crate) fn usage(&self, name: &TenantName) -> Option<Usage> {
+        let (mut socket, mut line) = (self.usage.lock(), String::new());
+        socket.get_mut().write_all(format!("{name}\n").as_bytes()).ok()?;
+        socket.by_ref().take(ANSWER_LIMIT).read_line(&mut line).ok()?;
+        serde_json::from_str(&line).ok()?
     }
 
     /// Gives the socket on which the answer will come.

@@ -10,15 +10,20 @@ use tokio::sync::Semaphore;
 
 use super::backoff::Backoffs;
 use super::wire::{SupervisorReply, send_stream};
-use super::worker::RunningWorker;
+use super::worker::{RunningWorker, WorkerExit};
 use crate::hosting::ambient;
 use crate::hosting::backends::backend_of;
+use crate::hosting::backends::local::OWN_PROGRAM;
 use crate::hosting::tenants::database::DatabaseError;
-use crate::hosting::tenants::{HostingDir, HostingError, IoContext, TenantConfig, TenantName};
+use crate::hosting::tenants::{
+    Detail, Ending, HostingDir, HostingError, IoContext, TenantConfig, TenantDir, TenantName, Usage,
+};
 use crate::policy::Worker;
 
 /// How many requests may wait for their answer at once.
 const MAX_PENDING: usize = 1024;
+/// It fits in a header, and in a socket that nobody reads yet.
+const LONGEST_BEARER: usize = 8000;
 
 struct SupervisorState<'a> {
     hosting: &'a HostingDir,
@@ -42,9 +47,15 @@ impl From<SupervisorReply> for LinkOutcome {
 /// Answers the gateway until it goes, and then waits for the workers to end.
 pub(crate) fn serve(
     gateway: &UnixStream,
+    usage: UnixStream,
     hosting: &HostingDir,
     fallback: Option<&str>,
 ) -> io::Result<()> {
+    // While the file is still where this process was started from.
+    ambient::installed_program()?;
+    let measured = hosting.clone();
+    // Not waited for: a measurement can take long, and changes nothing.
+    thread::Builder::new().spawn(move || serve_usage(&usage, &measured))?;
     let context = &SupervisorState { hosting, fallback, backoffs: Backoffs::default() };
     let pending = Semaphore::new(MAX_PENDING);
     let mut requests = BufReader::new(gateway);
@@ -67,7 +78,7 @@ pub(crate) fn serve(
                     send(reply, &answer, stream);
                     drop(permit);
                     if let Some(worker) = worker {
-                        worker.watch(|exit| context.backoffs.on_exit(&name, exit));
+                        worker.watch(|exit, account| context.on_exit(&name, exit, account));
                     }
                 });
                 if let Err(error) = started {
@@ -81,6 +92,19 @@ pub(crate) fn serve(
         let _ = gateway.shutdown(Shutdown::Both);
         ended
     })
+}
+
+/// Answers each name with one line.
+fn serve_usage(mut gateway: &UnixStream, hosting: &HostingDir) -> io::Result<()> {
+    let measure = |name: TenantName| -> Result<Option<Usage>, HostingError> {
+        let dir = TenantDir::new(hosting, &name);
+        Ok(backend_of(&name, &dir.kept_record()?)?.inspect(&dir, Detail::Usage)?.usage)
+    };
+    let mut requests = BufReader::new(gateway);
+    while let Some(name) = next_name(&mut requests)? {
+        writeln!(gateway, "{}", serde_json::json!(measure(name).unwrap_or_default()))?;
+    }
+    Ok(())
 }
 
 /// Anything but a name ends the supervisor: the gateway sends nothing else unless it is
@@ -110,8 +134,46 @@ impl SupervisorState<'_> {
             HostingError::Database(DatabaseError::Unknown(_)) => {
                 SupervisorReply::UnknownTenant.into()
             }
-            error => SupervisorReply::Failed(error.to_string()).into(),
+            HostingError::Suspended(_) => SupervisorReply::Failed(error.to_string()).into(),
+            error => {
+                let dir = TenantDir::new(self.hosting, name);
+                dir.note_ending(&Ending::StartFailed(error.to_string()));
+                SupervisorReply::Failed(error.to_string()).into()
+            }
         })
+    }
+
+    fn on_exit(&self, name: &TenantName, exit: WorkerExit, account: &str) {
+        let cause = match self.backoffs.crashes(name, exit) {
+            0 => return self.backoffs.on_exit(name, exit),
+            1 => format!("its worker has crashed: {account}"),
+            times => format!("its worker has crashed {times} times in a row: {account}"),
+        };
+        let is_crash = TenantDir::new(self.hosting, name).note_crash(cause);
+        self.backoffs.on_exit(name, if is_crash { exit } else { WorkerExit::LinkClosed });
+    }
+
+    /// `first_line` is put on the worker's input before all else.
+    fn start_worker(
+        &self,
+        tenant: &TenantConfig,
+        command: &[String],
+        first_line: Option<String>,
+    ) -> Result<LinkOutcome, HostingError> {
+        // After `user stop`, the operator expects a fresh start.
+        if tenant.dir.ending() != Some(Ending::Stopped)
+            && let Err(retry_after) = self.backoffs.wait(&tenant.dir.name)
+        {
+            return Ok(SupervisorReply::BackingOff { retry_after }.into());
+        }
+        tenant.dir.forget_ending();
+        let (mut stream, worker) = RunningWorker::start(tenant, command)?;
+        if let Some(line) = first_line {
+            // This can't fail while we hold the other end.
+            let _ = writeln!(stream, "{line}");
+        }
+        let answer = SupervisorReply::Worker { idle: tenant.policy.limits.idle };
+        Ok(LinkOutcome { answer, stream: Some(stream), worker: Some(worker) })
     }
 
     fn link(&self, name: &TenantName) -> Result<LinkOutcome, HostingError> {
@@ -119,29 +181,26 @@ impl SupervisorState<'_> {
         match &tenant.policy.tenant.worker {
             None => {
                 let stream = Some(backend_of(&tenant.dir.name, &tenant.record)?.connect(&tenant)?);
+                tenant.dir.forget_ending();
                 Ok(LinkOutcome { answer: SupervisorReply::Provider, stream, worker: None })
             }
             Some(Worker::Url { url, token_file }) => {
                 let bearer = token_file.as_deref().map(read_bearer).transpose()?;
+                tenant.dir.forget_ending();
                 Ok(SupervisorReply::Url { url: url.clone(), bearer }.into())
             }
-            Some(Worker::Command(command)) => {
-                if let Err(retry_after) = self.backoffs.wait(name) {
-                    return Ok(SupervisorReply::BackingOff { retry_after }.into());
-                }
-                let (stream, worker) = RunningWorker::start(&tenant, command)?;
-                let answer = SupervisorReply::Worker { idle: tenant.policy.limits.idle };
-                Ok(LinkOutcome { answer, stream: Some(stream), worker: Some(worker) })
-            }
+            Some(Worker::Command(command)) => self.start_worker(&tenant, command, None),
         }
     }
 }
 
-/// The bearer token that a worker at a URL expects.
+/// The bearer token that a worker expects.
 fn read_bearer(path: &Path) -> Result<String, HostingError> {
     let text = ambient::read_secret(path).context("read the worker's token_file", path)?;
     let bearer = encoding_rs::UTF_8.decode(&text).0.trim().to_owned();
-    if bearer.is_empty() || !bearer.bytes().all(|byte| byte.is_ascii_graphic()) {
+    if !(1..=LONGEST_BEARER).contains(&bearer.len())
+        || !bearer.bytes().all(|byte| byte.is_ascii_graphic())
+    {
         return Err(HostingError::BadBearer(path.to_owned()));
     }
     Ok(bearer)

@@ -11,11 +11,14 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
 
+use crate::child::one_line;
 use crate::hosting::backends::backend_of;
 use crate::hosting::tenants::{HostingError, TenantConfig};
 
 /// How much of one run's stderr is kept. The log is outside the tenant's quota.
 const LOG_LIMIT: usize = 1 << 20;
+/// How much of its end is quoted as the cause of a crash.
+const QUOTED: usize = 300;
 /// How long a worker has to end after its input has.
 const GRACE: Duration = Duration::from_secs(2);
 
@@ -35,6 +38,7 @@ pub(super) struct RunningWorker {
     stderr: PipeReader,
     log: File,
     logged: usize,
+    last_output: Vec<u8>,
 }
 
 impl RunningWorker {
@@ -50,13 +54,14 @@ impl RunningWorker {
             let (stderr, its_stderr) = io::pipe()?;
             let copy = || stdio.try_clone().map(OwnedFd::from).map(Stdio::from);
             let process = program.spawn(copy()?, copy()?, its_stderr.into())?;
-            Ok((link, Self { process, stdio, stderr, log, logged: 0 }))
+            Ok((link, Self { process, stdio, stderr, log, logged: 0, last_output: Vec::new() }))
         };
         start().map_err(|cause| tenant.did_not_start(cause))
     }
 
-    /// Returns when the worker is gone. `on_exit` is called before the gateway can ask again.
-    pub(super) fn watch(mut self, on_exit: impl FnOnce(WorkerExit)) {
+    /// Returns when the worker is gone. `on_exit` is called before the gateway can ask again,
+    /// also with its status and its last output.
+    pub(super) fn watch(mut self, on_exit: impl FnOnce(WorkerExit, &str)) {
         let started = Instant::now();
         let exit = match self.log_until_the_end() {
             Ok(true) => WorkerExit::LinkClosed,
@@ -64,10 +69,12 @@ impl RunningWorker {
         };
         // This changes nothing for one that has ended, and nothing can be done if it fails.
         let _ = self.process.kill();
-        if let Ok(status) = self.process.wait() {
-            let _ = writeln!(self.log, "playground: the worker ended ({status})");
+        let status = self.process.wait().map_or_else(|it| it.to_string(), |it| it.to_string());
+        let _ = writeln!(self.log, "playground: the worker ended ({status})");
+        match &*one_line(&String::from_utf8_lossy(&self.last_output)) {
+            "" => on_exit(exit, &status),
+            output => on_exit(exit, &format!("{status}, after: {output}")),
         }
-        on_exit(exit);
         let _ = self.stdio.shutdown(Shutdown::Both);
     }
 
@@ -101,6 +108,8 @@ impl RunningWorker {
         let length = self.stderr.read(&mut buffer)?;
         let kept = length.min(LOG_LIMIT - self.logged);
         self.logged += kept;
+        self.last_output.extend_from_slice(&buffer[..length]);
+        self.last_output.drain(..self.last_output.len().saturating_sub(QUOTED));
         // A full disk is no reason to end the worker.
         let _ = self.log.write_all(&buffer[..kept]);
         Ok(length > 0)

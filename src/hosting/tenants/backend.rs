@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::config::TenantConfig;
 use super::error::HostingError;
+use super::inspection::{Detail, Inspection, LogPart, LogPosition};
 use super::name::TenantName;
 use super::record::TenantRecord;
 use super::tenant_dir::TenantDir;
@@ -27,8 +28,20 @@ pub(crate) trait Backend {
     /// A program that runs `command`, or a shell if it is empty, in the tenant's sandbox.
     fn attach(&self, tenant: &TenantConfig, command: &[OsString]) -> Result<Program, HostingError>;
 
-    /// Whether anything runs for the tenant.
-    fn is_live(&self, dir: &TenantDir) -> Result<bool, HostingError>;
+    /// Starts nothing, and keeps nothing from going idle.
+    fn inspect(&self, dir: &TenantDir, detail: Detail) -> Result<Inspection, HostingError>;
+
+    /// What its providers have written to stderr after `from`.
+    fn read_log(&self, dir: &TenantDir, from: LogPosition) -> Result<LogPart, HostingError>;
+
+    /// Returns when all that ran for the tenant has ended.
+    fn stop(&self, dir: &TenantDir) -> Result<(), HostingError>;
+
+    /// As `stop`, once the record says so. A start that is under way must fail or be ended too.
+    fn suspend(&self, dir: &TenantDir) -> Result<(), HostingError>;
+
+    /// Undoes whatever `suspend` did to keep the tenant from starting.
+    fn resume(&self, dir: &TenantDir) -> Result<(), HostingError>;
 
     /// Removes what a killed process of the tenant left, and says whether there was any.
     fn tidy(&self, dir: &TenantDir) -> Result<bool, HostingError>;

@@ -34,6 +34,14 @@ pub(crate) enum HostingError {
     BadBearer(PathBuf),
     #[error("a process of tenant `{0}` won't end, or runs in another PID namespace; end it there")]
     StillRunning(TenantName),
+    #[error("tenant `{0}` is suspended; `playground user resume {0}` lets it back")]
+    Suspended(TenantName),
+    #[error("its credentials are refused now, but its processes may still run: {0}")]
+    HalfSuspended(Box<Self>),
+    #[error(
+        "{what} doesn't reach tenant `{name}`, whose files are on another machine; nothing was done"
+    )]
+    Elsewhere { name: TenantName, what: &'static str },
     #[error("hosting requires full isolation, and policy `{0}` sets isolation = \"landlock\"")]
     WeakIsolation(String),
     #[error("a tenant's root is always /playground: remove playground_root from policy `{0}`")]

@@ -5,9 +5,12 @@
 //!   tenants.db       the database
 //!   tenants/NAME/    one directory a tenant
 //!   piles/NAME.pile  outside that directory, because it outlives the tenant
+//!   piles/NAME.key   the private key that goes with the pile
+//!   kept-audit/      the audit logs of destroyed tenants
 //!   forgotten/       on a remote host: directories that made way for a new tenant of their name
 //!   shared.pile
 //!   last-uid
+//!   gateway-policy   the last gateway's --policy
 //!   site             the controller id
 //! ```
 //!
@@ -35,6 +38,7 @@ use crate::sandbox::hosting::is_root;
 const FIRST_UID: u32 = 0x7000_0000;
 /// The uid and gid that a gateway started as root takes. Every tenant's is above it.
 pub(crate) const GATEWAY_UID: u32 = FIRST_UID;
+const GATEWAY_POLICY: &str = "gateway-policy";
 
 /// Holds open directories that lead to every tenant's files: drop it before confining a process.
 #[derive(Clone, Debug)]
@@ -91,7 +95,7 @@ impl HostingDir {
     }
 
     /// The tenants that have a directory, whatever the database says.
-    pub(super) fn tenant_names(&self) -> Result<Vec<TenantName>, HostingError> {
+    pub(crate) fn tenant_names(&self) -> Result<Vec<TenantName>, HostingError> {
         self.tenants.attempt("list", |dir, _| {
             let mut names = Vec::new();
             for entry in dir.entries()? {
@@ -111,6 +115,20 @@ impl HostingDir {
             file.replace(|file| writeln!(file, "{id}"))?;
         }
         Ok(file.attempt("read", |dir, path| dir.read_to_string(path))?.trim().to_owned())
+    }
+
+    /// The policy of tenants that have none of their own, as the last gateway was given it.
+    pub(crate) fn gateway_policy(&self) -> Result<Option<String>, HostingError> {
+        self.path.join(GATEWAY_POLICY).if_present("read", |dir, path| dir.read_to_string(path))
+    }
+
+    pub(crate) fn set_gateway_policy(&self, policy: Option<&str>) -> Result<(), HostingError> {
+        let (_lock, file) = (self.path.lock()?, self.path.join(GATEWAY_POLICY));
+        match policy {
+            _ if self.gateway_policy()?.as_deref() == policy => Ok(()),
+            Some(policy) => file.replace(|file| file.write_all(policy.as_bytes())),
+            None => file.remove_file().map(drop),
+        }
     }
 
     /// A uid that no tenant here has had, if we are root and so can give one.

@@ -4,13 +4,13 @@
 //! tenant's record, never because the database, which the gateway can write, lacks a row.
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde::Serialize;
 
-use super::backend::{BackendFactory, PileAction};
-use super::config::{TenantConfig, hosting_policy};
-use super::database::{Database, DatabaseError, Tenant, TenantSecret, now};
+use super::backend::{Backend, BackendFactory, PileAction};
+use super::config::{TenantConfig, lasting_name};
+use super::database::{Database, DatabaseError, TenantSecret, now};
 use super::error::HostingError;
 use super::hosting_dir::{HostingDir, random_id};
 use super::name::TenantName;
@@ -26,14 +26,6 @@ pub(crate) struct Tenants {
     backend_of: BackendFactory,
 }
 
-pub(crate) struct TenantStatus {
-    pub(crate) tenant: Tenant,
-    /// Missing only if the folder was removed by hand.
-    pub(crate) record: Option<TenantRecord>,
-    /// Unknown if the backend can't be reached.
-    pub(crate) live: Option<bool>,
-}
-
 /// Where a new tenant is to run.
 #[derive(Clone)]
 pub(crate) struct Placement {
@@ -46,6 +38,7 @@ pub(crate) struct DestroyOptions {
     pub(crate) pile: PileAction,
     /// Whatever is on another machine stays there.
     pub(crate) forget: bool,
+    pub(crate) keep_audit: bool,
 }
 
 /// What `clean` found.
@@ -59,7 +52,7 @@ pub(crate) struct Cleaned {
     pub(crate) unlisted: Vec<TenantName>,
     /// What stood in the way, for each tenant that is left as it was.
     pub(crate) failed: Vec<String>,
-    /// How many invites and OAuth tokens had expired.
+    /// How many tokens and invites had expired.
     pub(crate) expired: usize,
 }
 
@@ -102,17 +95,14 @@ impl Tenants {
         Ok(self.store.add_tenant(name)?)
     }
 
-    pub(crate) fn list(&self) -> Result<Vec<TenantStatus>, HostingError> {
-        let status = |tenant: Tenant| {
-            let dir = TenantDir::new(&self.hosting, &tenant.name);
-            let record = dir.record()?;
-            let ask =
-                |record: &TenantRecord| (self.backend_of)(&tenant.name, record)?.is_live(&dir);
-            let live = record.as_ref().map_or(Ok(false), ask);
-            let live = live.inspect_err(|error| tracing::warn!("{}: {error}", tenant.name)).ok();
-            Ok(TenantStatus { tenant, record, live })
-        };
-        self.store.tenants()?.into_iter().map(status).collect()
+    /// The folder of a tenant that is not being destroyed, and the backend that runs it.
+    pub(super) fn find(
+        &self,
+        name: &TenantName,
+    ) -> Result<(TenantDir, Box<dyn Backend>), HostingError> {
+        let dir = TenantDir::new(&self.hosting, name);
+        let backend = (self.backend_of)(name, &dir.kept_record()?)?;
+        Ok((dir, backend))
     }
 
     pub(crate) fn attach(
@@ -137,16 +127,27 @@ impl Tenants {
         known.then_some(()).ok_or_else(|| DatabaseError::Unknown(name.clone()).into())
     }
 
+    /// Gives the place of the audit log, if one was kept.
     pub(crate) fn destroy(
         &self,
         name: &TenantName,
         how: DestroyOptions,
-    ) -> Result<(), HostingError> {
+    ) -> Result<Option<PathBuf>, HostingError> {
+        let dir = TenantDir::new(&self.hosting, name);
+        if how.keep_audit && dir.record()?.is_some_and(|it| it.backend != BackendKind::Local) {
+            return Err(HostingError::Elsewhere { name: name.clone(), what: "--keep-audit" });
+        }
         // Revoke at once: a command that waits for a slow remote host may hold the lock. Revoke
         // again under the lock, in case that command was a `create` of this name.
         self.store.remove_tenant(name)?;
         let lock = self.hosting.lock()?;
-        let dir = TenantDir::new(&self.hosting, name);
+        let mut kept_audit = None;
+        // Before the mark, after which `clean` would finish the job and keep nothing.
+        if how.keep_audit && dir.record()?.is_some() {
+            let record = dir.set_suspended(true)?;
+            (self.backend_of)(name, &record)?.suspend(&dir)?;
+            kept_audit = dir.keep_audit(&lock)?;
+        }
         let purge = how.pile == PileAction::Purge;
         dir.mark(if purge { Phase::Purging } else { Phase::Destroying }, &lock)?;
         self.store.remove_tenant(name)?;
@@ -157,7 +158,7 @@ impl Tenants {
             _ if purge => dir.pile().purge()?,
             _ => {}
         }
-        dir.remove(&lock)
+        dir.remove(&lock).map(|()| kept_audit)
     }
 
     /// Safe beside a running gateway: it touches nothing that is in use.
@@ -196,7 +197,7 @@ impl Tenants {
     /// Removes the folder if it is marked for that, and says whether it was.
     fn finish_destroying(&self, dir: &TenantDir, lock: &DirLock) -> Result<bool, HostingError> {
         match dir.record()? {
-            Some(TenantRecord { phase: Phase::Serving, .. }) => return Ok(false),
+            Some(record) if record.is_kept() => return Ok(false),
             Some(record) => {
                 self.store.remove_tenant(&dir.name)?;
                 let action = if record.phase == Phase::Purging {
@@ -212,15 +213,4 @@ impl Tenants {
         }
         dir.remove(lock).map(|()| true)
     }
-}
-
-/// Checks the policy, and gives a name that finds it again from any directory.
-fn lasting_name(chosen: &str) -> Result<String, HostingError> {
-    let is_shipped = hosting_policy(Some(chosen))?.sources().is_empty();
-    if is_shipped || Path::new(chosen).starts_with("~") {
-        return Ok(chosen.to_owned());
-    }
-    let absolute = std::path::absolute(chosen).ok();
-    let absolute = absolute.and_then(|path| path.into_os_string().into_string().ok());
-    absolute.ok_or_else(|| HostingError::PolicyPath(chosen.into()))
 }

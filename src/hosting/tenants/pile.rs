@@ -1,10 +1,11 @@
-//! Piles: append-only files that outlive their tenant.
+//! Piles: append-only files that outlive their tenant, each with a private key beside it.
 
 use std::fs::{File, Permissions};
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
+use super::database::DatabaseError;
 use super::error::{HostingError, IoContext};
 use super::hosting_dir::HostingDir;
 use super::name::TenantName;
@@ -108,6 +109,36 @@ impl Pile {
 
     pub(crate) fn purge(&self) -> Result<(), HostingError> {
         self.release()?;
+        self.key().remove_file()?;
         self.path.remove_file().map(drop)
+    }
+
+    pub(super) fn key(&self) -> StatePath {
+        self.parent.join(self.path.absolute.with_extension("key").file_name().unwrap_or_default())
+    }
+
+    /// The tenant's private key: 32 random bytes in hex, made when it is first needed.
+    pub(crate) fn read_key(&self) -> Result<String, HostingError> {
+        let file = self.key();
+        if !file.exists() {
+            let mut bytes = [0; 32];
+            getrandom::fill(&mut bytes).map_err(DatabaseError::Random)?;
+            self.adopt_key(&bytes.map(|byte| format!("{byte:02x}")).concat())?;
+        }
+        file.attempt("read", |dir, path| dir.read_to_string(path))
+    }
+
+    /// Does nothing if there is a key.
+    pub(crate) fn adopt_key(&self, key: &str) -> Result<(), HostingError> {
+        let (_lock, file) = (self.parent.lock()?, self.key());
+        if file.exists() { Ok(()) } else { file.replace(|file| file.write_all(key.as_bytes())) }
+    }
+
+    /// Makes the key unless it is there, and gives it to `uid`. Gives its path.
+    pub(crate) fn prepare_key(&self, uid: Option<u32>) -> Result<PathBuf, HostingError> {
+        self.read_key()?;
+        let file = self.key();
+        file.attempt("give the tenant's uid to", |dir, it| fchown(open_file(dir, it)?, uid, uid))?;
+        Ok(file.absolute)
     }
 }

@@ -7,8 +7,9 @@ use std::path::PathBuf;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
+use super::database::DatabaseError;
 use super::error::{HostingError, IoContext};
-use super::state_path::{DirLock, StatePath, sync_parent};
+use super::state_path::{DirLock, StatePath, private_file, sync_parent};
 use super::tenant_dir::TenantDir;
 use crate::sandbox::hosting::is_root;
 
@@ -55,6 +56,10 @@ impl TenantRecord {
         uid: None,
         phase: Phase::Serving,
     };
+
+    pub(crate) fn is_kept(&self) -> bool {
+        matches!(self.phase, Phase::Serving | Phase::Suspended)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -82,12 +87,13 @@ pub(crate) struct LimaVm {
     pub(crate) binary: PathBuf,
 }
 
-/// Whether the tenant is being destroyed. It is recorded before `destroy` touches anything, so
-/// that one that is cut short can be finished.
+/// Whether the tenant may run. It is recorded before `suspend` or `destroy` touches anything, so
+/// that nothing starts meanwhile, and a `destroy` that is cut short can be finished.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Phase {
     Serving,
+    Suspended,
     Destroying,
     Purging,
 }
@@ -124,19 +130,62 @@ impl TenantDir {
     }
 
     /// Does nothing to a tenant without a record.
-    pub(crate) fn mark(&self, phase: Phase, lock: &DirLock) -> Result<(), HostingError> {
-        self.record()?
-            .map_or(Ok(()), |record| self.write_record(&TenantRecord { phase, ..record }, lock))
+    pub(crate) fn mark(&self, phase: Phase, _: &DirLock) -> Result<(), HostingError> {
+        if self.record()?.is_none() {
+            return Ok(());
+        }
+        self.change_record(|record| record.phase = phase).map(drop)
+    }
+
+    /// Never brings back a tenant that is being destroyed.
+    pub(crate) fn set_suspended(&self, is: bool) -> Result<TenantRecord, HostingError> {
+        self.change_record(|record| {
+            if record.is_kept() {
+                record.phase = if is { Phase::Suspended } else { Phase::Serving };
+            }
+        })
+    }
+
+    pub(crate) fn refuse_if_suspended(&self) -> Result<(), HostingError> {
+        match self.record()?.map(|record| record.phase) {
+            Some(Phase::Suspended) => Err(HostingError::Suspended(self.name.clone())),
+            _ => Ok(()),
+        }
+    }
+
+    /// The record of a tenant that is not being destroyed.
+    pub(crate) fn kept_record(&self) -> Result<TenantRecord, HostingError> {
+        let record = self.record()?.filter(TenantRecord::is_kept);
+        record.ok_or_else(|| DatabaseError::Unknown(self.name.clone()).into())
+    }
+
+    /// It has a lock of its own, since the others are held while a remote host or a VM answers.
+    pub(super) fn change_record(
+        &self,
+        change: impl FnOnce(&mut TenantRecord),
+    ) -> Result<TenantRecord, HostingError> {
+        let unknown = || DatabaseError::Unknown(self.name.clone());
+        let lock = self.path.join("record.lock");
+        lock.if_present("create", |dir, it| dir.open_with(it, &private_file()))?
+            .ok_or_else(unknown)?;
+        let lock = lock.lock()?;
+        let mut record = self.record()?.ok_or_else(unknown)?;
+        change(&mut record);
+        self.write_record(&record, &lock).map(|()| record)
     }
 
     /// Keeps what a controller has sent, and gives the policy's path.
     pub(crate) fn write_settings(
         &self,
         policy: &str,
+        policy_digest: Option<String>,
         credentials: &BTreeMap<String, String>,
         _: &DirLock,
     ) -> Result<String, HostingError> {
-        self.write(CREDENTIALS, &versioned(Credentials { variables: credentials.clone() }))?;
+        self.write(
+            CREDENTIALS,
+            &versioned(Credentials { variables: credentials.clone(), policy_digest }),
+        )?;
         self.write("policy.toml", policy)?;
         let path = self.path.absolute.join("policy.toml");
         let text = path.to_str().ok_or_else(|| io::Error::other("its path is not UTF-8"));
@@ -146,6 +195,11 @@ impl TenantDir {
     /// The variables that a controller has sent for the tenant's proxy.
     pub(crate) fn credentials(&self) -> Result<BTreeMap<String, String>, HostingError> {
         Ok(read::<Credentials>(&self.path.join(CREDENTIALS))?.unwrap_or_default().variables)
+    }
+
+    /// The digest of the policy as its controller has it, before it was resolved for this host.
+    pub(super) fn sent_policy_digest(&self) -> Result<Option<String>, HostingError> {
+        Ok(read::<Credentials>(&self.path.join(CREDENTIALS))?.unwrap_or_default().policy_digest)
     }
 
     fn write(&self, name: &str, text: &str) -> Result<(), HostingError> {
@@ -162,6 +216,7 @@ impl TenantDir {
 #[derive(Default, Serialize, Deserialize)]
 struct Credentials {
     variables: BTreeMap<String, String>,
+    policy_digest: Option<String>,
 }
 
 fn versioned(rest: impl Serialize) -> String {

@@ -89,7 +89,7 @@ impl StatePath {
         fill: impl FnOnce(&mut File) -> io::Result<()>,
     ) -> Result<(), HostingError> {
         self.attempt("write", |dir, path| {
-            let temporary = path.with_extension("new");
+            let temporary = path.with_added_extension("new");
             let write = || {
                 let mut file = dir.open_with(&temporary, private_file().truncate(true))?.into_std();
                 fill(&mut file)?;

@@ -7,10 +7,10 @@
 //! log            its provider's or worker's stderr
 //! provider.sock
 //! KIND.lock      held by its running processes
+//! KIND.json, ended.json    what they started with, and how the last one ended
 //! policy.toml, credentials.json    on a remote host: what the controller has sent
 //! ```
 
-use std::fs::File;
 use std::io;
 use std::os::unix::fs::fchown;
 use std::os::unix::net::{UnixListener, UnixStream};
@@ -20,13 +20,13 @@ use super::error::HostingError;
 use super::hosting_dir::{HostingDir, random_id};
 use super::name::TenantName;
 use super::pile::Pile;
-use super::state_path::{DirLock, StatePath, open_file, private_file};
+use super::state_path::{DirLock, StatePath, open_file};
 use crate::hosting::ambient;
 use crate::state::remove_tree;
 
 const SOCKET: &str = "provider.sock";
 const ROOT: &str = "root";
-const PROVIDER_STATE: &str = "state";
+pub(super) const PROVIDER_STATE: &str = "state";
 
 /// It need not exist.
 #[derive(Clone, Debug)]
@@ -79,15 +79,6 @@ impl TenantDir {
         self.path.lock()
     }
 
-    /// Starts an empty log, and keeps the last one as `log.old`.
-    pub(crate) fn new_log(&self) -> Result<File, HostingError> {
-        let log = self.path.join("log");
-        log.if_present("create", |dir, path| dir.rename(path, dir, path.with_extension("old")))?;
-        log.attempt("create", |dir, path| {
-            Ok(dir.open_with(path, private_file().append(true))?.into_std())
-        })
-    }
-
     /// The caller is the one provider of this tenant, so a socket that is there is stale.
     pub(crate) fn listen(&self) -> Result<UnixListener, HostingError> {
         self.remove_socket()?;
@@ -127,9 +118,11 @@ impl TenantDir {
     pub(crate) fn set_aside(&self, _: &DirLock) -> Result<PathBuf, HostingError> {
         // The pile goes first: if we are killed between the two moves, the directory is still in
         // the way, and the next attempt finishes the job.
-        let pile = self.pile().path;
-        if pile.exists() {
-            pile.move_to(&self.path.join("self.pile"))?;
+        let pile = self.pile();
+        for (kept, name) in [(pile.key(), "self.key"), (pile.path, "self.pile")] {
+            if kept.exists() {
+                kept.move_to(&self.path.join(name))?;
+            }
         }
         let forgotten = self.hosting.path.join("forgotten");
         forgotten.create_dir()?;

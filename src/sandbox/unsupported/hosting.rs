@@ -4,6 +4,8 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use rustix::process::Pid;
+
 use super::refusal;
 use crate::policy::Policy;
 use crate::sandbox::posix::check;
@@ -46,4 +48,25 @@ pub(crate) fn set_append_flag(_: &File, wanted: bool) -> io::Result<()> {
 /// Nothing is made here that could outlive a process.
 pub(crate) fn remove_abandoned() -> usize {
     0
+}
+
+/// No tenant's files are here, so none has a mode to get past.
+pub(crate) fn override_own_modes() -> io::Result<()> {
+    Ok(())
+}
+
+/// No tenant's process runs here, so there is none to measure or to end.
+pub(crate) fn memory_and_cpu(_: Vec<Pid>) -> Option<(u64, f64)> {
+    None
+}
+
+#[derive(Default)]
+pub(crate) struct Descendants(());
+
+impl Descendants {
+    pub(crate) fn add(&mut self, _: Pid) {}
+
+    pub(crate) fn end(&self) -> bool {
+        true
+    }
 }

@@ -31,7 +31,8 @@ use self::process::{THIS_PROGRAM, runtime};
 use super::remote::{self, Transport};
 use crate::hosting::ambient::Program;
 use crate::hosting::tenants::{
-    Backend, HostingError, PileAction, TenantConfig, TenantDir, TenantName,
+    Backend, Detail, HostingError, Inspection, LogPart, LogPosition, PileAction, TenantConfig,
+    TenantDir, TenantName,
 };
 
 pub(super) struct Kubernetes;
@@ -63,9 +64,32 @@ impl Backend for Kubernetes {
         remote::attach(&RunningPod::of(tenant)?, tenant, command)
     }
 
-    fn is_live(&self, dir: &TenantDir) -> Result<bool, HostingError> {
+    /// The pod is not asked, since a link to it would keep it up.
+    fn inspect(&self, dir: &TenantDir, _: Detail) -> Result<Inspection, HostingError> {
         let job = in_cluster(async |it| it.get(ObjectKind::Job, &name_of(&dir.name)).await)?;
-        Ok(job.as_ref().is_some_and(wake::is_active))
+        Ok(Inspection {
+            is_live: job.as_ref().is_some_and(wake::is_active),
+            is_opaque: true,
+            ..Inspection::default()
+        })
+    }
+
+    fn read_log(&self, dir: &TenantDir, _: LogPosition) -> Result<LogPart, HostingError> {
+        Err(HostingError::Elsewhere { name: dir.name.clone(), what: "`user logs`" })
+    }
+
+    fn stop(&self, dir: &TenantDir) -> Result<(), HostingError> {
+        let _lock = dir.lock()?;
+        in_cluster(async |cluster| cluster.remove(ObjectKind::Job, &name_of(&dir.name)).await)
+    }
+
+    fn suspend(&self, dir: &TenantDir) -> Result<(), HostingError> {
+        // A pod is made only under the lock, after a look at the record.
+        self.stop(dir)
+    }
+
+    fn resume(&self, _: &TenantDir) -> Result<(), HostingError> {
+        Ok(())
     }
 
     /// The cluster removes what a pod leaves.
@@ -130,6 +154,7 @@ impl RunningPod {
         resources: PodResources,
     ) -> Result<Self, HostingError> {
         let (name, _lock) = (&tenant.dir.name, tenant.dir.lock()?);
+        tenant.dir.refuse_if_suspended()?;
         let (claim, (access, link)) = in_cluster(async |cluster| {
             let (template, claim) = claim::find(cluster, name).await?;
             // A new claim would pass the loss off as an empty root.

@@ -3,9 +3,11 @@
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 
+use crate::hosting::ambient::installed_program;
 use crate::hosting::tenants::database::DatabaseError;
 use crate::hosting::tenants::{
-    HostingDir, HostingError, Pile, ProcessKind, ProcessLock, TenantConfig, TenantDir, TenantName,
+    BackendKind, HostingDir, HostingError, Pile, ProcessKind, ProcessLock, TenantConfig, TenantDir,
+    TenantName,
 };
 use crate::policy::{Policy, RuleKind};
 use crate::provider::setup::{Setup, SetupError};
@@ -19,12 +21,17 @@ const ROOT: &str = "/playground";
 const PILES: &str = "/pile";
 const OWN_PILE: &str = "/pile/self.pile";
 const SHARED_PILE: &str = "/pile/shared.pile";
-const STATE: &str = "/playground-state";
+const KEY: &str = "/pile/self.key";
+pub(crate) const STATE: &str = "/playground-state";
+/// Where a session sees playground's own file, if it is to run it.
+pub(crate) const OWN_PROGRAM: &str = "/playground-program/playground";
 
 /// A process that is counted as the tenant's, and still has the operator's rights.
 pub(crate) struct TenantProcess {
     tenant: TenantConfig,
     process_lock: ProcessLock,
+    /// Whether its sessions get [`OWN_PROGRAM`].
+    pub(crate) shows_own_program: bool,
 }
 
 pub(crate) fn register(
@@ -38,7 +45,19 @@ pub(crate) fn register(
         return Err(DatabaseError::Unknown(name.clone()).into());
     }
     let process_lock = dir.register_process(kind)?;
-    Ok(TenantProcess { tenant: TenantConfig::load(hosting, name, fallback)?, process_lock })
+    let tenant = if kind == ProcessKind::Operator {
+        let record = dir.kept_record()?;
+        if record.backend != BackendKind::Local {
+            return Err(HostingError::Elsewhere { name: name.clone(), what: "--tenant" });
+        }
+        TenantConfig::of(dir, record, fallback)?
+    } else {
+        TenantConfig::load(hosting, name, fallback)?
+    };
+    if matches!(kind, ProcessKind::Provider | ProcessKind::Worker) {
+        tenant.dir.note_start(kind.as_str(), tenant.policy_digest()?);
+    }
+    Ok(TenantProcess { tenant, process_lock, shows_own_program: false })
 }
 
 impl TenantProcess {
@@ -49,13 +68,16 @@ impl TenantProcess {
     /// Enters the tenant's view, as the tenant. The process must have one thread, and must keep the
     /// lock until it ends.
     pub(crate) fn enter(self) -> Result<(Setup, ProcessLock), HostingError> {
-        let Self { tenant, process_lock } = self;
+        let Self { tenant, process_lock, shows_own_program } = self;
         let piles = prepare_piles(&tenant)?;
+        let program = shows_own_program.then(installed_program).transpose();
+        let program = program.map_err(|cause| tenant.did_not_start(cause))?;
         let TenantConfig { dir, record, mut policy, .. } = tenant;
         volume::attach(dir.hosting.state(), dir.name.as_str(), &dir.root())?;
 
         let mut mounts =
             vec![(dir.root(), Path::new(ROOT)), (dir.provider_state(), Path::new(STATE))];
+        mounts.extend(program.map(|program| (program, Path::new(OWN_PROGRAM))));
         let environment = &mut policy.shell.env;
         environment.insert("PLAYGROUND_TENANT".to_owned(), dir.name.to_string());
         // Git's last resort, so that a tenant can commit before it has set an identity.
@@ -68,6 +90,7 @@ impl TenantProcess {
         // Its descriptors lead to every tenant's files, whatever the view shows.
         drop(dir);
         TenantView { cover: &state, mounts, uid: record.uid }.enter(&policy)?;
+        policy.shell.read.extend(shows_own_program.then(|| OWN_PROGRAM.into()));
         Ok((open_inside(policy, &piles, &name)?, process_lock))
     }
 }
@@ -79,7 +102,10 @@ fn open_inside(
 ) -> Result<Setup, SetupError> {
     let mut root = Root::open(&[ROOT, PILES], &policy)?;
     for pile in piles {
-        root.restrict(pile.inside.into(), RuleKind::AppendOnly, "(the pile)");
+        match pile.inside {
+            KEY => root.restrict(KEY.into(), RuleKind::Protect, "(the pile's key)"),
+            pile => root.restrict(pile.into(), RuleKind::AppendOnly, "(the pile)"),
+        }
     }
     let state = State::open(Some(Path::new(STATE)))?;
     let mut setup = Setup::from_parts(policy, root, &state)?;
@@ -88,6 +114,7 @@ fn open_inside(
     Ok(setup)
 }
 
+/// A file in `/pile`.
 pub(super) struct GrantedPile {
     on_host: PathBuf,
     inside: &'static str,
@@ -97,8 +124,12 @@ pub(super) struct GrantedPile {
 pub(super) fn prepare_piles(tenant: &TenantConfig) -> Result<Vec<GrantedPile>, HostingError> {
     let settings = &tenant.policy.tenant;
     let own = tenant.dir.pile();
+    let key = own.prepare_key(tenant.record.uid)?;
     let on_host = own.prepare(settings.pile_seed.as_deref(), tenant.record.uid)?;
-    let mut piles = vec![GrantedPile { on_host, inside: OWN_PILE, variable: "PILE" }];
+    let mut piles = vec![
+        GrantedPile { on_host, inside: OWN_PILE, variable: "PILE" },
+        GrantedPile { on_host: key, inside: KEY, variable: "PILE_KEY" },
+    ];
     if settings.shared_pile {
         let on_host = Pile::shared(&tenant.dir.hosting).prepare(None, None)?;
         piles.push(GrantedPile { on_host, inside: SHARED_PILE, variable: "SHARED_PILE" });

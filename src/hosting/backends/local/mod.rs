@@ -2,18 +2,20 @@
 //! the tenant's folder, so it needs neither the gateway nor the supervisor that started it.
 
 mod enter;
+mod sessions;
 mod start;
 
 use std::ffi::OsString;
 use std::io;
 use std::os::unix::net::UnixStream;
 
-pub(crate) use enter::{TenantProcess, register};
+pub(crate) use enter::{OWN_PROGRAM, STATE, TenantProcess, register};
 pub(crate) use start::report_start;
 
 use crate::hosting::ambient::Program;
 use crate::hosting::tenants::{
-    Backend, HostingError, PileAction, ProcessKind, TenantConfig, TenantDir,
+    Backend, Detail, HostingError, Inspection, LogPart, LogPosition, PileAction, ProcessKind,
+    TenantConfig, TenantDir,
 };
 use crate::sandbox::hosting::remove_abandoned;
 use crate::sandbox::volume;
@@ -50,8 +52,33 @@ impl Backend for Local {
         Ok(start::program(tenant, ProcessKind::Attach)?.args(["--"]).args(command))
     }
 
-    fn is_live(&self, dir: &TenantDir) -> Result<bool, HostingError> {
-        dir.has_processes()
+    fn inspect(&self, dir: &TenantDir, detail: Detail) -> Result<Inspection, HostingError> {
+        let mut found = dir.inspect(detail)?;
+        if detail >= Detail::Sessions {
+            found.sessions = sessions::ask(dir);
+        }
+        Ok(found)
+    }
+
+    fn read_log(&self, dir: &TenantDir, from: LogPosition) -> Result<LogPart, HostingError> {
+        dir.read_log(from)
+    }
+
+    fn stop(&self, dir: &TenantDir) -> Result<(), HostingError> {
+        // A call that arrives meanwhile waits, and then starts a provider that is left alone.
+        let _lock = dir.lock()?;
+        dir.end_processes()?;
+        remove_abandoned();
+        Ok(())
+    }
+
+    fn suspend(&self, dir: &TenantDir) -> Result<(), HostingError> {
+        // Each process reads the record after it has registered.
+        self.stop(dir)
+    }
+
+    fn resume(&self, _: &TenantDir) -> Result<(), HostingError> {
+        Ok(())
     }
 
     fn tidy(&self, dir: &TenantDir) -> Result<bool, HostingError> {

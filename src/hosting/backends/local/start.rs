@@ -7,11 +7,10 @@ use std::process::{Child, Stdio};
 use std::thread;
 use std::time::Duration;
 
-use crate::hosting::ambient::Program;
-use crate::hosting::tenants::{HostingError, ProcessKind, TenantConfig, TenantName};
+use crate::hosting::ambient::{Program, installed_program};
+use crate::hosting::tenants::{HostingError, ProcessKind, TenantConfig, TenantDir};
 use crate::policy::Policy;
 use crate::sandbox::hosting::remove_abandoned;
-use crate::sandbox::paths::own_program;
 
 const START_WAIT: Duration = Duration::from_secs(30);
 const REPORT_LIMIT: u64 = 16 * 1024;
@@ -35,7 +34,7 @@ pub(super) fn start_provider(tenant: &TenantConfig) -> Result<(), HostingError> 
         if started.is_err() {
             provider.kill()?;
         }
-        reap(tenant.dir.name.clone(), provider)?;
+        reap(tenant.dir.clone(), provider, started.is_ok())?;
         started
     };
     start().map_err(|cause| tenant.did_not_start(cause))
@@ -65,12 +64,18 @@ fn await_report(reports: &UnixStream) -> io::Result<()> {
     }
 }
 
-fn reap(name: TenantName, mut provider: Child) -> io::Result<()> {
+fn reap(dir: TenantDir, mut provider: Child, has_started: bool) -> io::Result<()> {
     let span = tracing::Span::current();
     thread::Builder::new().spawn(move || {
-        let _span = span.entered();
+        let (_span, name) = (span.entered(), &dir.name);
         match provider.wait() {
-            Ok(status) if !status.success() => tracing::warn!("tenant {name}'s provider: {status}"),
+            Ok(status) if !status.success() => {
+                tracing::warn!("tenant {name}'s provider: {status}");
+                // By now its successor may run, whose end this is not.
+                if has_started && dir.connect().is_ok_and(|it| it.is_none()) {
+                    dir.note_crash(format!("its provider has crashed ({status})"));
+                }
+            }
             _ => tracing::debug!("tenant {name}'s provider has stopped"),
         }
         remove_abandoned();
@@ -80,7 +85,7 @@ fn reap(name: TenantName, mut provider: Child) -> io::Result<()> {
 
 pub(super) fn program(tenant: &TenantConfig, kind: ProcessKind) -> Result<Program, HostingError> {
     let name = tenant.dir.name.as_str();
-    let executable = own_program().map_err(|cause| tenant.did_not_start(cause))?;
+    let executable = installed_program().map_err(|cause| tenant.did_not_start(cause))?;
     Ok(tenant
         .dir
         .hosting

@@ -8,7 +8,10 @@ use super::transport::{RemoteCall, Transport, request_word};
 use super::wire::{RemoteOperation, RemoteSettings};
 use crate::child::one_line;
 use crate::hosting::ambient::Program;
-use crate::hosting::tenants::{FetchBounds, HostingError, PileAction, TenantConfig, TenantDir};
+use crate::hosting::tenants::{
+    Detail, FetchBounds, HostingError, Inspection, LogPart, LogPosition, PileAction, TenantConfig,
+    TenantDir,
+};
 
 pub(crate) fn provision(
     transport: &dyn Transport,
@@ -43,8 +46,32 @@ pub(crate) fn attach(
     run(transport, tenant, RemoteOperation::Attach(command.to_vec()), terminal)
 }
 
-pub(crate) fn is_live(transport: &dyn Transport, dir: &TenantDir) -> Result<bool, HostingError> {
-    RemoteCall::start(transport, dir, RemoteOperation::Status)?.reply()
+pub(crate) fn inspect(
+    transport: &dyn Transport,
+    dir: &TenantDir,
+    detail: Detail,
+) -> Result<Inspection, HostingError> {
+    RemoteCall::start(transport, dir, RemoteOperation::Inspect(detail))?.reply()
+}
+
+pub(crate) fn read_log(
+    transport: &dyn Transport,
+    dir: &TenantDir,
+    from: LogPosition,
+) -> Result<LogPart, HostingError> {
+    RemoteCall::start(transport, dir, RemoteOperation::Log(from))?.reply()
+}
+
+pub(crate) fn stop(transport: &dyn Transport, dir: &TenantDir) -> Result<(), HostingError> {
+    RemoteCall::start(transport, dir, RemoteOperation::Stop)?.reply()
+}
+
+pub(crate) fn suspend(transport: &dyn Transport, dir: &TenantDir) -> Result<(), HostingError> {
+    RemoteCall::start(transport, dir, RemoteOperation::Suspend)?.reply()
+}
+
+pub(crate) fn resume(transport: &dyn Transport, dir: &TenantDir) -> Result<(), HostingError> {
+    RemoteCall::start(transport, dir, RemoteOperation::Resume)?.reply()
 }
 
 pub(crate) fn tidy(transport: &dyn Transport, dir: &TenantDir) -> Result<bool, HostingError> {
@@ -110,7 +137,7 @@ fn install(
         pile.create(tenant.policy.tenant.pile_seed.as_deref())?;
     }
     let pile = pile.open()?;
-    let settings = RemoteSettings::of(&tenant.policy, pile.as_ref().map(io::Take::limit));
+    let settings = RemoteSettings::of(tenant, pile.as_ref().map(io::Take::limit))?;
 
     let mut call = RemoteCall::start(transport, &tenant.dir, operation)?;
     if let Some(place) = call.reply::<Option<String>>()? {

@@ -10,6 +10,8 @@ mod server;
 mod transport;
 mod wire;
 
-pub(super) use client::{attach, connect, destroy, is_live, provision, tidy, worker};
+pub(super) use client::{
+    attach, connect, destroy, inspect, provision, read_log, resume, stop, suspend, tidy, worker,
+};
 pub(crate) use server::answer;
 pub(super) use transport::Transport;

@@ -17,7 +17,8 @@ use crate::child::shell_status;
 use crate::hosting::ambient::Program;
 use crate::hosting::backends::local::Local;
 use crate::hosting::tenants::{
-    Backend, HostingDir, HostingError, Phase, PileAction, TenantConfig, TenantDir, TenantRecord,
+    Backend, Ending, HostingDir, HostingError, Inspection, LogPart, Phase, PileAction,
+    TenantConfig, TenantDir, TenantRecord,
 };
 use crate::sandbox::volume;
 use crate::state::State;
@@ -43,6 +44,13 @@ pub(crate) fn answer(state: &State, request: &str) -> Result<ExitCode, HostingEr
         }
         RemoteOperation::Status | RemoteOperation::Tidy if is_earlier_tenant => reply(false),
         RemoteOperation::Retire | RemoteOperation::Remove if is_earlier_tenant => reply(()),
+        RemoteOperation::Inspect(_) if is_earlier_tenant => reply(Inspection::default()),
+        RemoteOperation::Log(_) if is_earlier_tenant => reply(LogPart::default()),
+        RemoteOperation::Stop | RemoteOperation::Suspend | RemoteOperation::Resume
+            if is_earlier_tenant || !dir.exists() =>
+        {
+            reply(())
+        }
         RemoteOperation::Worker(command) => {
             return run_worker(Local.worker(&load()?, &command)?).map_err(HostingError::Link);
         }
@@ -55,7 +63,14 @@ pub(crate) fn answer(state: &State, request: &str) -> Result<ExitCode, HostingEr
             reply(())?;
             relay(link).map_err(HostingError::Link)
         }),
-        RemoteOperation::Status => Local.is_live(&dir).and_then(reply),
+        RemoteOperation::Status => dir.has_processes().and_then(reply),
+        RemoteOperation::Inspect(detail) => Local.inspect(&dir, detail).and_then(reply),
+        RemoteOperation::Log(from) => Local.read_log(&dir, from).and_then(reply),
+        RemoteOperation::Stop => stop(&dir).and_then(reply),
+        RemoteOperation::Suspend => {
+            set_suspended(&dir, true).and_then(|()| stop(&dir)).and_then(reply)
+        }
+        RemoteOperation::Resume => set_suspended(&dir, false).and_then(reply),
         RemoteOperation::Tidy => Local.tidy(&dir).and_then(reply),
         RemoteOperation::Retire => retire(&dir),
         RemoteOperation::Remove => remove(&dir).and_then(reply),
@@ -104,13 +119,20 @@ fn install(dir: &TenantDir, id: Option<&str>) -> Result<TenantConfig, HostingErr
         // A link waits only for its own tenant: removing another may take minutes.
         let gone = || HostingError::Gone(dir.name.clone());
         let lock = dir.exists().then(|| dir.lock()).ok_or_else(gone)??;
+        dir.refuse_if_suspended()?;
         let is_ours = |it: &TenantRecord| it.phase == Phase::Serving && it.id.as_deref() == id;
         let record = dir.record()?.filter(is_ours).ok_or_else(gone)?;
-        let policy = Some(dir.write_settings(&settings.policy, &settings.credentials, &lock)?);
+        let policy = Some(dir.write_settings(
+            &settings.policy,
+            settings.policy_digest,
+            &settings.credentials,
+            &lock,
+        )?);
         dir.write_record(&TenantRecord { policy, ..record }, &lock)?;
         dir.create_owned_dirs(record.uid)?;
     }
     let pile = dir.pile();
+    settings.key.iter().try_for_each(|key| pile.adopt_key(key))?;
     let wanted = settings.pile.filter(|_| pile.existing().is_none());
     reply(wanted.is_some())?;
     if let Some(length) = wanted {
@@ -123,14 +145,20 @@ fn mark(dir: &TenantDir, phase: Phase) -> Result<(), HostingError> {
     if dir.exists() { dir.mark(phase, &dir.lock()?) } else { Ok(()) }
 }
 
-/// Ends the tenant's processes for good.
 fn stop(dir: &TenantDir) -> Result<(), HostingError> {
-    mark(dir, Phase::Destroying)?;
-    Local.destroy(dir, PileAction::KEEP)
+    dir.note_ending(&Ending::Stopped);
+    Local.stop(dir)
+}
+
+/// Under the lock with which `install` rewrites the record.
+fn set_suspended(dir: &TenantDir, is: bool) -> Result<(), HostingError> {
+    let _lock = dir.lock()?;
+    dir.set_suspended(is).map(drop)
 }
 
 fn retire(dir: &TenantDir) -> Result<(), HostingError> {
-    stop(dir)?;
+    mark(dir, Phase::Destroying)?;
+    Local.destroy(dir, PileAction::KEEP)?;
     let pile = dir.pile().open()?;
     reply(pile.as_ref().map(io::Take::limit))?;
     pile.map_or(Ok(()), |pile| copy_unbuffered(pile, io::stdout()).map_err(HostingError::Link))

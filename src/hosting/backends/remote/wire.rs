@@ -9,13 +9,13 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::hosting::tenants::TenantName;
-use crate::policy::Policy;
+use crate::hosting::tenants::{Detail, HostingError, LogPosition, TenantConfig, TenantName};
 
 const VERSION: u32 = 1;
 /// Starts each reply. A login shell's start-up files may print anything before the first.
 const MARK: &str = "playground-remote ";
-const MAX_BEFORE_A_REPLY: u64 = 64 * 1024;
+/// With the reply itself, of which a part of a log is the longest.
+const MAX_BEFORE_A_REPLY: u64 = 2 << 20;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct RemoteRequest {
@@ -39,7 +39,14 @@ pub(super) enum RemoteOperation {
     Connect,
     Worker(Vec<String>),
     Attach(Vec<OsString>),
+    /// Whether it is live. A controller of the first release asks this.
     Status,
+    Inspect(Detail),
+    Log(LogPosition),
+    Stop,
+    /// Marks the record here too, so that a link that is already on its way starts nothing.
+    Suspend,
+    Resume,
     Tidy,
     /// Ends the tenant's processes for good, and hands back its pile.
     Retire,
@@ -54,6 +61,9 @@ pub(super) struct RemoteSettings {
     pub(super) credentials: BTreeMap<String, String>,
     /// The length of the pile on offer.
     pub(super) pile: Option<u64>,
+    /// The pile's key. The controller makes it, so it outlives the remote host's copy.
+    pub(super) key: Option<String>,
+    pub(super) policy_digest: Option<String>,
 }
 
 impl RemoteRequest {
@@ -79,19 +89,21 @@ impl RemoteRequest {
 
 impl RemoteSettings {
     /// Resolves what the policy takes from this machine: variables, the pile's seed and the worker.
-    pub(super) fn of(policy: &Policy, pile: Option<u64>) -> Self {
+    pub(super) fn of(tenant: &TenantConfig, pile: Option<u64>) -> Result<Self, HostingError> {
         let with_value = |name: String| std::env::var(&name).ok().map(|value| (name, value));
-        let mut policy = policy.clone();
+        let mut policy = tenant.policy.clone();
         for (name, value) in policy.shell.pass_env.drain(..).filter_map(with_value) {
             policy.shell.env.entry(name).or_insert(value);
         }
         (policy.tenant.pile_seed, policy.tenant.worker) = (None, None);
         let credentials = policy.network.credentials.iter().map(|it| it.env.clone());
-        Self {
+        Ok(Self {
             credentials: credentials.filter_map(with_value).collect(),
             policy: policy.to_toml(),
             pile,
-        }
+            key: Some(tenant.dir.pile().read_key()?),
+            policy_digest: Some(tenant.policy_digest()?),
+        })
     }
 }
 

@@ -15,11 +15,10 @@ use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
+use crate::audit::Caller;
 use crate::hosting::gateway::client_info::ClientInfo;
 use crate::provider::jsonrpc;
 
-/// The largest message that is taken from a tenant's server.
-pub(super) const MAX_MESSAGE: usize = 32 << 20;
 const OUTGOING_QUEUE: usize = 4;
 /// Progress that a slow client hasn't taken is dropped beyond this.
 const PROGRESS_QUEUE: usize = 16;
@@ -37,6 +36,8 @@ pub(crate) enum CallError {
     TimedOut,
     #[error("Cancelled.")]
     Cancelled,
+    #[error("the operator has suspended or removed this playground; the request may have run")]
+    Suspended,
     #[error("a message is not valid MCP: {0}")]
     Malformed(#[from] serde_json::Error),
 }
@@ -101,6 +102,8 @@ struct Meta<'a> {
         skip_serializing_if = "Option::is_none"
     )]
     client: Option<&'a ClientInfo>,
+    #[serde(rename = "playground/caller", skip_serializing_if = "Option::is_none")]
+    caller: Option<&'a Caller>,
 }
 
 #[derive(Deserialize)]
@@ -209,9 +212,14 @@ impl PendingCall {
         given: &impl Serialize,
         with_progress: bool,
         client: Option<&ClientInfo>,
+        caller: Option<&Caller>,
     ) -> Result<(), CallError> {
         let progress = with_progress.then_some(self.id);
-        let meta = (with_progress || client.is_some()).then_some(Meta { progress, client });
+        let meta = (with_progress || client.is_some() || caller.is_some()).then_some(Meta {
+            progress,
+            client,
+            caller,
+        });
         let request =
             OutgoingRequest { jsonrpc: "2.0", id: self.id, method, params: Params { given, meta } };
         let mut line = serde_json::to_vec(&request)?;

@@ -6,7 +6,8 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 use tokio::sync::mpsc;
 
-use super::calls::{MAX_MESSAGE, Outgoing, PendingCalls};
+use super::calls::{Outgoing, PendingCalls};
+use crate::hosting::http::MAX_MESSAGE;
 
 pub(super) async fn carry(
     mut stream: UnixStream,

@@ -7,7 +7,7 @@ mod calls;
 mod lines;
 mod url_worker;
 
-use std::io;
+use std::io::{self, Write};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,6 +18,8 @@ use tokio_util::sync::DropGuard;
 pub(super) use self::calls::{CallError, CallEvent, PendingCalls};
 
 use self::url_worker::UrlWorker;
+use crate::hosting::ambient::FROM_GATEWAY;
+use crate::hosting::http::WorkerClient;
 use crate::hosting::supervisor::{LinkError, Supervisor, TenantServer};
 use crate::hosting::tenants::TenantName;
 use crate::hosting::tenants::database::DatabaseError;
@@ -33,9 +35,16 @@ pub(super) struct Upstream {
     pub(super) server_info: InitializeResult,
     /// How long it is kept without a call.
     pub(super) linger: Duration,
-    /// Another server than our provider, which therefore keeps no audit log.
-    pub(super) is_worker: bool,
+    pub(super) kind: ServerKind,
     _close: DropGuard,
+}
+
+/// Only a provider keeps an audit log, and the operator can end all but a worker at a URL.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum ServerKind {
+    Provider,
+    Command,
+    Url,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -46,7 +55,7 @@ pub(super) enum OpenError {
     Io(#[from] io::Error),
     #[error(transparent)]
     Database(#[from] DatabaseError),
-    #[error("the tenant has been destroyed")]
+    #[error("the tenant has been suspended or destroyed")]
     Destroyed,
     #[error("a worker's URL must be http on a loopback address, and its token one line of ASCII")]
     BadWorker,
@@ -64,24 +73,28 @@ impl Upstream {
         let server = server.await.map_err(io::Error::from)??;
         let (calls, outgoing) = PendingCalls::new();
         let close = calls.closed.clone().drop_guard();
-        let (linger, is_worker) = match server {
-            TenantServer::Provider(stream) => {
+        let (linger, kind) = match server {
+            TenantServer::Provider(mut stream) => {
+                stream.write_all(&[FROM_GATEWAY])?;
                 tokio::spawn(lines::carry(adopt(stream)?, Arc::clone(&calls), outgoing));
-                (PROVIDER_LINGER, false)
+                (PROVIDER_LINGER, ServerKind::Provider)
             }
             TenantServer::Worker { stream, idle } => {
                 tokio::spawn(lines::carry(adopt(stream)?, Arc::clone(&calls), outgoing));
-                (idle, true)
+                (idle, ServerKind::Command)
             }
             TenantServer::Url { url, bearer } => {
-                let worker = UrlWorker::new(&url, bearer.as_deref(), tenant, Arc::clone(&calls));
-                tokio::spawn(worker.ok_or(OpenError::BadWorker)?.carry(outgoing));
-                (URL_LINGER, true)
+                let client = WorkerClient::new(&url, bearer.as_deref(), tenant)
+                    .ok_or(OpenError::BadWorker)?;
+                tokio::spawn(
+                    Arc::new(UrlWorker { client, calls: Arc::clone(&calls) }).carry(outgoing),
+                );
+                (URL_LINGER, ServerKind::Url)
             }
         };
         let server_info = tokio::time::timeout(HANDSHAKE_TIME, handshake(&calls)).await;
         let server_info = server_info.unwrap_or(Err(CallError::TimedOut))?;
-        Ok(Self { calls, server_info, linger, is_worker, _close: close })
+        Ok(Self { calls, server_info, linger, kind, _close: close })
     }
 
     pub(super) fn is_open(&self) -> bool {
@@ -102,7 +115,7 @@ async fn handshake(calls: &Arc<PendingCalls>) -> Result<InitializeResult, CallEr
         "clientInfo": { "name": "playground", "version": env!("CARGO_PKG_VERSION") },
     });
     let mut call = calls.begin();
-    call.send("initialize", &hello, false, None).await?;
+    call.send("initialize", &hello, false, None, None).await?;
     let mut server_info: InitializeResult = loop {
         if let CallEvent::Done(answer) = call.next().await {
             break answer?;

@@ -8,7 +8,7 @@ use rusqlite::{Connection, OptionalExtension, Transaction, params};
 use super::clients::OAuthClient;
 use crate::hosting::tenants::TenantSecret;
 use crate::hosting::tenants::database::{
-    Database, DatabaseError, SecretHash, Tenant, redeem_invite,
+    Credential, Database, DatabaseError, Identity, SecretHash, redeem_invite,
 };
 
 pub(super) const CODE_SECONDS: i64 = 300;
@@ -55,7 +55,7 @@ pub(crate) enum TokenExchange {
 /// A live grant, as found by one of its secrets.
 pub(crate) struct OAuthGrant {
     id: i64,
-    pub(crate) tenant: Tenant,
+    pub(crate) identity: Identity,
 }
 
 impl Database {
@@ -65,18 +65,20 @@ impl Database {
         invite: &str,
         consent: &Consent,
         now: i64,
-    ) -> Result<Option<(Tenant, TenantSecret)>, DatabaseError> {
+    ) -> Result<Option<(Identity, TenantSecret)>, DatabaseError> {
         let Consent { client, redirect_uri, challenge, resource } = consent;
         self.write(|transaction| {
-            let Some(tenant) = redeem_invite(transaction, invite, now)? else { return Ok(None) };
+            let Some(identity) = redeem_invite(transaction, invite, now)? else { return Ok(None) };
+            let Credential { id, label, read_only, own_shell } = &identity.credential;
             let code = TenantSecret::mint("pgc_")?;
             transaction.execute("DELETE FROM oauth_grants WHERE expires <= ?", [now])?;
             transaction.execute(
                 "INSERT INTO oauth_grants (tenant, client, client_name, redirect_uri, challenge,
-                                           resource, code_hash, created, expires)
-                 VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                                           resource, code_hash, created, expires,
+                                           credential, label, read_only, own_shell)
+                 VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                 params![
-                    tenant.id,
+                    identity.tenant.id,
                     client.id,
                     client.name,
                     redirect_uri,
@@ -84,10 +86,14 @@ impl Database {
                     resource,
                     code.hash(),
                     now,
-                    now + CODE_SECONDS
+                    now + CODE_SECONDS,
+                    id,
+                    label,
+                    read_only,
+                    own_shell
                 ],
             )?;
-            Ok(Some((tenant, code)))
+            Ok(Some((identity, code)))
         })
     }
 
@@ -179,19 +185,19 @@ impl Database {
         self.write(|transaction| Ok(delete(transaction, grant).map(drop)?))
     }
 
-    /// The tenant whose access token this is, if it was issued for `resource`.
+    /// Whose access token this is, if it was issued for `resource`.
     pub(crate) fn authenticate_access(
         &self,
         token: &str,
         resource: &str,
         now: i64,
-    ) -> Result<Option<Tenant>, DatabaseError> {
+    ) -> Result<Option<Identity>, DatabaseError> {
         let condition = "resource = ?
                          AND id = (SELECT grant_id FROM oauth_access WHERE hash = ? AND expires > ?)";
         let hash = SecretHash::of(token);
         let grant =
             self.read(|connection| find(connection, condition, params![resource, hash, now]))?;
-        Ok(grant.map(|grant| grant.tenant))
+        Ok(grant.map(|grant| grant.identity))
     }
 }
 
@@ -235,12 +241,13 @@ fn find(
     values: impl rusqlite::Params,
 ) -> Result<Option<OAuthGrant>, DatabaseError> {
     let mut query = connection.prepare_cached(&format!(
-        "SELECT tenants.*, found.id AS grant_id
-         FROM (SELECT id, tenant FROM oauth_grants WHERE {condition}) AS found
-         JOIN tenants ON tenants.id = found.tenant"
+        "SELECT tenants.*, found.id AS grant_id, {columns}
+         FROM (SELECT id, tenant, {columns} FROM oauth_grants WHERE {condition}) AS found
+         JOIN tenants ON tenants.id = found.tenant",
+        columns = Credential::COLUMNS
     ))?;
     let grant = |row: &rusqlite::Row| {
-        Ok(OAuthGrant { id: row.get("grant_id")?, tenant: Tenant::from_row(row)? })
+        Ok(OAuthGrant { id: row.get("grant_id")?, identity: Identity::from_row(row)? })
     };
     Ok(query.query_row(values, grant).optional()?)
 }

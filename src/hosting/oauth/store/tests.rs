@@ -8,7 +8,7 @@ use super::grants::{
     ACCESS_SECONDS, CODE_SECONDS, Consent, GRACE_SECONDS, Proof, REFRESH_SECONDS, TOKENS_KEPT,
     TokenExchange,
 };
-use crate::hosting::tenants::database::{Database, SecretHash, migrate};
+use crate::hosting::tenants::database::{Credential, Database, SecretHash, migrate};
 
 const RESOURCE: &str = "https://example.com/mcp";
 
@@ -25,7 +25,7 @@ fn consented(folder: &TempDir) -> (Database, Proof) {
     let connect = || Connection::open(folder.path().join("tenants.db")).unwrap();
     let (store, name) = (Database::new(connect(), connect()).unwrap(), "a".parse().unwrap());
     store.add_tenant(&name).unwrap();
-    let invite = store.invite(&name, 10).unwrap();
+    let invite = store.invite(&name, 10, &Credential::new(None, false).unwrap()).unwrap();
     let consent = Consent {
         client: client("app"),
         redirect_uri: "https://a/".into(),

@@ -1,41 +1,67 @@
 //! Bearer tokens and invites, and the list of all that lets a client in as a tenant.
 
-use rusqlite::{OptionalExtension, Transaction, params};
+use rusqlite::{OptionalExtension, Row, Transaction, params};
 
+use super::credential::Credential;
 use super::secret::{SecretHash, TenantSecret};
 use super::store::{Database, DatabaseError};
 use super::tenants::{Tenant, issue_token};
 use super::time::now;
 use crate::hosting::tenants::name::TenantName;
 
+const TABLES: [&str; 3] = ["tokens", "invites", "oauth_grants"];
+
+/// Whom a secret stands for. The tenant may be suspended.
+pub(crate) struct Identity {
+    pub(crate) tenant: Tenant,
+    pub(crate) credential: Credential,
+}
+
+impl Identity {
+    /// Reads a row that starts with `tenants.*`, and has a credential's columns.
+    pub(crate) fn from_row(row: &Row) -> rusqlite::Result<Self> {
+        Ok(Self { tenant: Tenant::from_row(row)?, credential: Credential::from_row(row)? })
+    }
+}
+
 /// A token, invite or OAuth grant, described without its secret.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct TenantCredential {
     pub(crate) tenant: TenantName,
-    pub(crate) kind: CredentialKind,
+    pub(crate) credential: Credential,
+    /// `token`, `invite` or `oauth`.
+    pub(crate) kind: String,
+    /// Of a grant: whatever its client called itself.
+    pub(crate) client: Option<String>,
     pub(crate) created: i64,
     pub(crate) expires: Option<i64>,
-}
-
-#[derive(Debug, PartialEq, Eq)]
-pub(crate) enum CredentialKind {
-    Token,
-    Invite,
-    /// `client` is whatever the client called itself.
-    Grant {
-        client: String,
-    },
+    pub(crate) last_used: Option<i64>,
 }
 
 impl Database {
-    /// The tenant whose bearer token this is.
-    pub(crate) fn authenticate(&self, token: &str) -> Result<Option<Tenant>, DatabaseError> {
+    /// Whose bearer token this is.
+    pub(crate) fn authenticate(&self, token: &str) -> Result<Option<Identity>, DatabaseError> {
         let hash = SecretHash::of(token);
         self.read(|connection| {
             let mut query = connection.prepare_cached(
-                "SELECT tenants.* FROM tokens JOIN tenants ON tenants.id = tenant WHERE hash = ?",
+                "SELECT tenants.*, credential, label, read_only, own_shell
+                 FROM tokens JOIN tenants ON tenants.id = tenant
+                 WHERE hash IN (?, ?) AND (expires IS NULL OR expires > ?)",
             )?;
-            Ok(query.query_row([hash], Tenant::from_row).optional()?)
+            let values = params![hash, hash.of_limited_token(), now()];
+            Ok(query.query_row(values, Identity::from_row).optional()?)
+        })
+    }
+
+    /// One more bearer token for the tenant.
+    pub(crate) fn add_token(
+        &self,
+        name: &TenantName,
+        expires: Option<i64>,
+        credential: &Credential,
+    ) -> Result<TenantSecret, DatabaseError> {
+        self.write(|transaction| {
+            issue_token(transaction, Tenant::by_name(transaction, name)?.id, expires, credential)
         })
     }
 
@@ -44,25 +70,65 @@ impl Database {
         &self,
         name: &TenantName,
         expires: i64,
+        Credential { id, label, read_only, own_shell }: &Credential,
     ) -> Result<TenantSecret, DatabaseError> {
         let invite = TenantSecret::mint("pgi_")?;
         self.write(|transaction| {
+            let tenant = Tenant::by_name(transaction, name)?.id;
             transaction.execute(
-                "INSERT INTO invites (hash, tenant, created, expires) VALUES (?, ?, ?, ?)",
-                params![invite.hash(), Tenant::by_name(transaction, name)?.id, now(), expires],
+                "INSERT INTO invites (hash, tenant, created, expires,
+                                      credential, label, read_only, own_shell)
+                 VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                params![invite.hash(), tenant, now(), expires, id, label, read_only, own_shell],
             )?;
             Ok(invite)
         })
     }
 
-    /// Revokes the tenant's token, invites and OAuth grants, and gives a new token.
+    /// Revokes the tenant's tokens, invites and OAuth grants, and gives a new token.
     pub(crate) fn reset_token(&self, name: &TenantName) -> Result<TenantSecret, DatabaseError> {
         self.write(|transaction| {
             let id = Tenant::by_name(transaction, name)?.id;
-            transaction.execute("DELETE FROM tokens WHERE tenant = ?", [id])?;
-            transaction.execute("DELETE FROM invites WHERE tenant = ?", [id])?;
-            transaction.execute("DELETE FROM oauth_grants WHERE tenant = ?", [id])?;
-            issue_token(transaction, id)
+            for table in TABLES {
+                transaction.execute(&format!("DELETE FROM {table} WHERE tenant = ?"), [id])?;
+            }
+            issue_token(transaction, id, None, &Credential::first()?)
+        })
+    }
+
+    /// Revokes the credential with this id, or else the only valid one with this label.
+    pub(crate) fn revoke_credential(
+        &self,
+        name: &TenantName,
+        wanted: &str,
+    ) -> Result<Credential, DatabaseError> {
+        self.write(|transaction| {
+            let (tenant, mut found) = (Tenant::by_name(transaction, name)?.id, Vec::new());
+            for table in TABLES {
+                let mut query = transaction.prepare(&format!(
+                    "SELECT {} FROM {table} WHERE tenant = ?1
+                     AND (credential = ?2 OR (label = ?2 AND (expires IS NULL OR expires > ?3)))",
+                    Credential::COLUMNS
+                ))?;
+                for row in query.query_map(params![tenant, wanted, now()], Credential::from_row)? {
+                    found.push((table, row?));
+                }
+            }
+            if found.iter().any(|(_, it)| it.id == wanted) {
+                found.retain(|(_, it)| it.id == wanted);
+            }
+            match &found[..] {
+                [] => Err(DatabaseError::UnknownCredential(name.clone(), wanted.to_owned())),
+                [(table, only)] => {
+                    let delete = format!("DELETE FROM {table} WHERE tenant = ? AND credential = ?");
+                    transaction.execute(&delete, params![tenant, only.id])?;
+                    Ok(only.clone())
+                }
+                several => {
+                    let ids = several.iter().map(|(_, it)| it.id.clone()).collect();
+                    Err(DatabaseError::AmbiguousLabel(wanted.to_owned(), ids))
+                }
+            }
         })
     }
 
@@ -76,24 +142,27 @@ impl Database {
             if let Some(name) = name {
                 Tenant::by_name(connection, name)?;
             }
-            let mut query = connection.prepare(
-                "SELECT name, client, valid.created, expires FROM (
-                     SELECT tenant, NULL AS client, created, NULL AS expires FROM tokens
-                     UNION ALL SELECT tenant, NULL, created, expires FROM invites WHERE expires > ?2
-                     UNION ALL SELECT tenant, client_name, created, expires FROM oauth_grants
-                         WHERE family_hash IS NOT NULL AND expires > ?2
+            let mut query = connection.prepare(&format!(
+                "SELECT name, valid.* FROM (
+                     SELECT 'token' AS kind, NULL AS client, last_used, {shared} FROM tokens
+                     UNION ALL SELECT 'invite', NULL, NULL, {shared} FROM invites
+                     UNION ALL SELECT 'oauth', client_name, last_used, {shared} FROM oauth_grants
+                         WHERE family_hash IS NOT NULL
                  ) AS valid JOIN tenants ON tenants.id = tenant
-                 WHERE ?1 IS NULL OR name = ?1
-                 ORDER BY name, expires",
-            )?;
+                 WHERE (?1 IS NULL OR name = ?1) AND (expires IS NULL OR expires > ?2)
+                 ORDER BY name, expires, own_shell, valid.created",
+                shared = format!("tenant, created, expires, {}", Credential::COLUMNS)
+            ))?;
             let rows = query.query_map(params![name, now], |row| {
-                let expires = row.get(3)?;
-                let kind = match (row.get(1)?, expires) {
-                    (Some(client), _) => CredentialKind::Grant { client },
-                    (None, Some(_)) => CredentialKind::Invite,
-                    (None, None) => CredentialKind::Token,
-                };
-                Ok(TenantCredential { tenant: row.get(0)?, kind, created: row.get(2)?, expires })
+                Ok(TenantCredential {
+                    tenant: row.get("name")?,
+                    credential: Credential::from_row(row)?,
+                    kind: row.get("kind")?,
+                    client: row.get("client")?,
+                    created: row.get("created")?,
+                    expires: row.get("expires")?,
+                    last_used: row.get("last_used")?,
+                })
             })?;
             Ok(rows.collect::<Result<_, _>>()?)
         })
@@ -102,25 +171,33 @@ impl Database {
     /// Deletes what had expired at `now`, and counts it.
     pub(crate) fn prune(&self, now: i64) -> Result<usize, DatabaseError> {
         self.write(|transaction| {
-            Ok(transaction.execute("DELETE FROM invites WHERE expires <= ?", [now])?
-                + transaction.execute("DELETE FROM oauth_access WHERE expires <= ?", [now])?
-                + transaction.execute("DELETE FROM oauth_grants WHERE expires <= ?", [now])?)
+            ["oauth_access"].iter().chain(&TABLES).try_fold(0, |count, table| {
+                let delete = format!("DELETE FROM {table} WHERE expires <= ?");
+                Ok(count + transaction.execute(&delete, [now])?)
+            })
         })
     }
 }
 
-/// Spends an invite. It is spent only if the caller's transaction commits.
+/// Spends an invite, unless its tenant is suspended. It is spent only if the caller's transaction
+/// commits.
 pub(crate) fn redeem_invite(
     transaction: &Transaction,
     invite: &str,
     now: i64,
-) -> Result<Option<Tenant>, DatabaseError> {
-    let id = transaction
+) -> Result<Option<Identity>, DatabaseError> {
+    let hash = SecretHash::of(invite.trim());
+    let found = transaction
         .query_row(
-            "DELETE FROM invites WHERE hash = ? AND expires > ? RETURNING tenant",
-            params![SecretHash::of(invite.trim()), now],
-            |row| row.get(0),
+            "SELECT tenants.*, credential, label, read_only, own_shell
+             FROM invites JOIN tenants ON tenants.id = tenant
+             WHERE hash = ? AND expires > ? AND NOT suspended",
+            params![hash, now],
+            Identity::from_row,
         )
         .optional()?;
-    Ok(id.map(|id| Tenant::by_id(transaction, id)).transpose()?)
+    if found.is_some() {
+        transaction.execute("DELETE FROM invites WHERE hash = ?", [hash])?;
+    }
+    Ok(found)
 }

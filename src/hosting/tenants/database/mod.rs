@@ -2,6 +2,7 @@
 //!
 //! The gateway can write it, so nothing in it says how a tenant is run.
 
+mod credential;
 mod credentials;
 mod secret;
 mod store;
@@ -9,11 +10,14 @@ mod tenants;
 #[cfg(test)]
 mod tests;
 mod time;
+mod usage;
 
-pub(crate) use credentials::{CredentialKind, TenantCredential, redeem_invite};
+pub(crate) use credential::{Credential, Label};
+pub(crate) use credentials::{Identity, TenantCredential, redeem_invite};
 pub(crate) use secret::{SecretHash, TenantSecret};
 #[cfg(test)]
 pub(crate) use store::migrate;
 pub(crate) use store::{Database, DatabaseError};
 pub(crate) use tenants::{Tenant, TenantId};
 pub(crate) use time::{now, timestamp};
+pub(crate) use usage::Uses;

@@ -36,6 +36,12 @@ impl SecretHash {
     pub(crate) fn of(secret: &str) -> Self {
         Self(Sha256::digest(secret).into())
     }
+
+    /// How a token that is read-only or expires is stored. A gateway of the first release, which
+    /// may still run after an upgrade, would ignore those limits. It never finds this form.
+    pub(super) fn of_limited_token(self) -> Vec<u8> {
+        [&self.0[..], &[1]].concat()
+    }
 }
 
 impl ToSql for SecretHash {

@@ -1,5 +1,6 @@
 //! The database: its settings, its migrations and its transactions.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,7 +11,11 @@ use rusqlite::{Connection, Transaction, TransactionBehavior};
 use crate::hosting::tenants::name::TenantName;
 
 /// Each entry takes the format up one version. A released entry is never edited.
-const MIGRATIONS: &[&str] = &[include_str!("migrations/1.sql"), include_str!("migrations/2.sql")];
+const MIGRATIONS: &[&str] = &[
+    include_str!("migrations/1.sql"),
+    include_str!("migrations/2.sql"),
+    include_str!("migrations/3.sql"),
+];
 
 /// How long a write waits for another process's transaction.
 const BUSY_WAIT: Duration = Duration::from_secs(20);
@@ -31,6 +36,10 @@ pub(crate) enum DatabaseError {
     Exists(TenantName),
     #[error("there is no tenant `{0}`; `playground user list` shows those that exist")]
     Unknown(TenantName),
+    #[error("tenant `{0}` has no credential {1:?}; `playground user token list {0}` shows them")]
+    UnknownCredential(TenantName, String),
+    #[error("several credentials have the label {0:?}; revoke one by its id: {1:?}")]
+    AmbiguousLabel(String, Vec<String>),
 }
 
 impl From<rusqlite::Error> for DatabaseError {
@@ -66,6 +75,13 @@ impl Database {
         query: impl FnOnce(&Connection) -> Result<T, DatabaseError>,
     ) -> Result<T, DatabaseError> {
         query(&self.reader.lock())
+    }
+
+    /// Writes the database, as it is at one moment, to the empty file at `path`.
+    pub(in crate::hosting) fn copy_to(&self, path: &Path) -> Result<(), DatabaseError> {
+        let path = path.as_os_str().as_encoded_bytes();
+        self.writer.lock().execute("VACUUM INTO CAST(? AS TEXT)", [path])?;
+        Ok(())
     }
 
     /// Runs `change` in one transaction: on disk when this returns `Ok`, else undone.

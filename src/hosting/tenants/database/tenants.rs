@@ -3,6 +3,7 @@
 use rusqlite::types::{Assign, FromSql, FromSqlResult, ToSql, ValueRef};
 use rusqlite::{Connection, OptionalExtension, Row, Transaction, params};
 
+use super::credential::Credential;
 use super::secret::TenantSecret;
 use super::store::{Database, DatabaseError};
 use super::time::now;
@@ -29,18 +30,26 @@ pub(crate) struct Tenant {
     pub(crate) id: TenantId,
     pub(crate) name: TenantName,
     pub(crate) created: i64,
+    /// Its credentials are refused.
+    pub(crate) suspended: bool,
+    /// How often the operator has stopped it.
+    pub(crate) stops: i64,
+    pub(crate) calls: i64,
+    pub(crate) last_used: Option<i64>,
 }
 
 impl Tenant {
     /// Reads a row that starts with `tenants.*`.
     pub(crate) fn from_row(row: &Row) -> rusqlite::Result<Self> {
-        Ok(Self { id: row.get(0)?, name: row.get(1)?, created: row.get(2)? })
-    }
-
-    pub(super) fn by_id(connection: &Connection, id: TenantId) -> rusqlite::Result<Self> {
-        connection
-            .prepare_cached("SELECT * FROM tenants WHERE id = ?")?
-            .query_row([id], Self::from_row)
+        Ok(Self {
+            id: row.get(0)?,
+            name: row.get(1)?,
+            created: row.get(2)?,
+            suspended: row.get(3)?,
+            stops: row.get(4)?,
+            calls: row.get(5)?,
+            last_used: row.get(6)?,
+        })
     }
 
     pub(super) fn by_name(
@@ -68,7 +77,7 @@ impl Database {
                 params![name, now()],
                 |row| row.get(0),
             )?;
-            issue_token(transaction, id)
+            issue_token(transaction, id, None, &Credential::first()?)
         })
     }
 
@@ -84,6 +93,17 @@ impl Database {
         })
     }
 
+    /// Does nothing to a tenant that isn't there.
+    pub(crate) fn set_suspended(&self, name: &TenantName, is: bool) -> Result<(), DatabaseError> {
+        let update = "UPDATE tenants SET suspended = ? WHERE name = ?";
+        self.write(|transaction| Ok(transaction.execute(update, params![is, name]).map(drop)?))
+    }
+
+    pub(crate) fn count_stop(&self, name: &TenantName) -> Result<(), DatabaseError> {
+        let update = "UPDATE tenants SET stops = stops + 1 WHERE name = ?";
+        self.write(|transaction| Ok(transaction.execute(update, [name]).map(drop)?))
+    }
+
     /// Removes a tenant, if it is there, with every secret that stood for it.
     pub(crate) fn remove_tenant(&self, name: &TenantName) -> Result<(), DatabaseError> {
         self.write(|transaction| {
@@ -95,12 +115,17 @@ impl Database {
 
 pub(super) fn issue_token(
     transaction: &Transaction,
-    id: TenantId,
+    tenant: TenantId,
+    expires: Option<i64>,
+    Credential { id, label, read_only, own_shell }: &Credential,
 ) -> Result<TenantSecret, DatabaseError> {
     let token = TenantSecret::mint("pg_")?;
+    let (plain, limited) = (token.hash(), token.hash().of_limited_token());
+    let hash: &dyn ToSql = if *read_only || expires.is_some() { &limited } else { &plain };
     transaction.execute(
-        "INSERT INTO tokens (hash, tenant, created) VALUES (?, ?, ?)",
-        params![token.hash(), id, now()],
+        "INSERT INTO tokens (hash, tenant, created, expires, credential, label, read_only, own_shell)
+         VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+        params![hash, tenant, now(), expires, id, label, read_only, own_shell],
     )?;
     Ok(token)
 }

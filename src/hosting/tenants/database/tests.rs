@@ -17,12 +17,12 @@ fn name(text: &str) -> TenantName {
 }
 
 fn owner(store: &Database, token: &TenantSecret) -> Option<TenantName> {
-    store.authenticate(token.expose()).unwrap().map(|tenant| tenant.name)
+    store.authenticate(token.expose()).unwrap().map(|found| found.tenant.name)
 }
 
 fn redeem(store: &Database, invite: &TenantSecret, at: i64) -> Option<TenantName> {
     let tenant = store.write(|transaction| redeem_invite(transaction, invite.expose(), at));
-    tenant.unwrap().map(|tenant| tenant.name)
+    tenant.unwrap().map(|found| found.tenant.name)
 }
 
 #[test]
@@ -31,7 +31,7 @@ fn a_reset_counts_at_once_in_another_handle_and_spares_other_tenants() {
     let (command, gateway) = (open(&folder).unwrap(), open(&folder).unwrap());
     let old = command.add_tenant(&name("a")).unwrap();
     let other = command.add_tenant(&name("b")).unwrap();
-    let invite = command.invite(&name("a"), 100).unwrap();
+    let invite = command.invite(&name("a"), 100, &Credential::new(None, false).unwrap()).unwrap();
     assert_eq!(owner(&gateway, &old), Some(name("a")));
 
     let new = command.reset_token(&name("a")).unwrap();
@@ -60,14 +60,14 @@ fn an_invite_works_once_until_it_expires_and_is_no_token() {
     let folder = TempDir::new().unwrap();
     let store = open(&folder).unwrap();
     let token = store.add_tenant(&name("a")).unwrap();
-    let invite = store.invite(&name("a"), 100).unwrap();
+    let invite = store.invite(&name("a"), 100, &Credential::new(None, false).unwrap()).unwrap();
     assert_eq!(owner(&store, &invite), None);
     assert_eq!(redeem(&store, &token, 0), None);
     assert_eq!(redeem(&store, &invite, 100), None);
     assert_eq!(redeem(&store, &invite, 99), Some(name("a")));
     assert_eq!(redeem(&store, &invite, 99), None);
 
-    store.invite(&name("a"), 100).unwrap();
+    store.invite(&name("a"), 100, &Credential::new(None, false).unwrap()).unwrap();
     assert_eq!(store.prune(99).unwrap(), 0);
     assert_eq!(store.prune(100).unwrap(), 1);
 }

@@ -8,6 +8,7 @@ use std::io;
 use std::os::fd::AsFd;
 
 pub(crate) use super::cleanup::remove_abandoned;
+pub(crate) use crate::sandbox::descendants::Descendants;
 pub(crate) use crate::sandbox::posix::is_root;
 pub(crate) use view::TenantView;
 
@@ -27,4 +28,14 @@ pub(crate) fn set_append_flag(file: &File, wanted: bool) -> io::Result<()> {
         sys::set_file_flags(file.as_fd(), flags ^ APPEND)?;
     }
     Ok(())
+}
+
+/// Only root has tenants here, and no mode stops it.
+pub(crate) fn override_own_modes() -> io::Result<()> {
+    Ok(())
+}
+
+/// They are not measured here.
+pub(crate) fn memory_and_cpu(_: Vec<rustix::process::Pid>) -> Option<(u64, f64)> {
+    None
 }

@@ -7,13 +7,16 @@ use std::fs::File;
 use std::io;
 
 use rustix::fs::{IFlags, ioctl_getflags, ioctl_setflags};
-use rustix::process::{DumpableBehavior, set_dumpable_behavior};
+use rustix::param::{clock_ticks_per_second, page_size};
+use rustix::process::{DumpableBehavior, Pid, getegid, geteuid, set_dumpable_behavior};
 
+pub(crate) use crate::sandbox::descendants::Descendants;
 pub(crate) use crate::sandbox::posix::is_root;
 pub(crate) use cgroups::remove_abandoned;
 pub(crate) use view::TenantView;
 
 use super::identity;
+use crate::sandbox::posix::processes;
 use crate::sandbox::{SandboxError, Step, User};
 
 /// Gives up root for good, for a uid and the gid of the same number. Call it before the second
@@ -34,4 +37,23 @@ pub(crate) fn set_append_flag(file: &File, wanted: bool) -> io::Result<()> {
         ioctl_setflags(file, flags)?;
     }
     Ok(())
+}
+
+/// Lets an ordinary user read and write its own files whatever their modes, as root can, without
+/// changing a mode. Call it before the second thread.
+pub(crate) fn override_own_modes() -> io::Result<()> {
+    let (uid, gid) = (geteuid().as_raw(), getegid().as_raw());
+    if is_root() {
+        Ok(())
+    } else {
+        identity::enter_own_namespace(User { uid, gid, from_root: false })
+    }
+}
+
+/// The resident bytes and the processor seconds of these processes and all below them.
+pub(crate) fn memory_and_cpu(tops: Vec<Pid>) -> Option<(u64, f64)> {
+    let all = processes::trees(tops);
+    let pages: u64 = all.iter().map(|it| it.resident_pages).sum();
+    let ticks: u64 = all.iter().map(|it| it.cpu_ticks).sum();
+    Some((pages * page_size() as u64, ticks as f64 / clock_ticks_per_second() as f64))
 }
