@@ -45,10 +45,22 @@ pub fn guard(bench: &Bench) -> Vec<Row> {
 
 /// A clean debug build of the crate memchr, or of ten copies of it.
 pub fn build(bench: &Bench) -> Vec<Row> {
+    write_workspace(&bench.root, bench.scale);
+    // Only the side outside would inherit this variable from whoever runs the benchmark.
+    let command = "rm -rf target && CARGO_INCREMENTAL=0 cargo build -q --offline --target-dir target \
+                   2>/dev/null && ls target/debug/*.rlib | wc -l";
+    let rounds = 30_usize.div_ceil(bench.scale);
+    let times =
+        inside_and_outside(bench, &bench.root, (rounds, 1), command, &format!("{}\n", bench.scale));
+    vec![Row::timed("`cargo build` of a crate", OUTSIDE, times).at_most(1.03)]
+}
+
+/// A workspace of copies of the crate memchr.
+pub fn write_workspace(top: &Path, copies: usize) {
     let (source, mut members) = (source_of("memchr"), Vec::new());
-    for name in (0..bench.scale).map(|number| format!("copy{number}")) {
-        let member = bench.root.join(&name);
-        fs::create_dir(&member).unwrap();
+    for name in (0..copies).map(|number| format!("copy{number}")) {
+        let member = top.join(&name);
+        fs::create_dir_all(&member).unwrap();
         time(program("cp", &member).arg("-R").arg(source.join("src")).arg("."));
         let features = "[features]\ndefault = [\"std\", \"alloc\"]\nstd = []\nalloc = []";
         fs::write(
@@ -59,17 +71,10 @@ pub fn build(bench: &Bench) -> Vec<Row> {
         members.push(name);
     }
     fs::write(
-        bench.root.join("Cargo.toml"),
+        top.join("Cargo.toml"),
         format!("[workspace]\nresolver = \"2\"\nmembers = {members:?}\n"),
     )
     .unwrap();
-    // Only the side outside would inherit this variable from whoever runs the benchmark.
-    let command = "rm -rf target && CARGO_INCREMENTAL=0 cargo build -q --offline --target-dir target \
-                   2>/dev/null && ls target/debug/*.rlib | wc -l";
-    let rounds = 30_usize.div_ceil(bench.scale);
-    let times =
-        inside_and_outside(bench, &bench.root, (rounds, 1), command, &format!("{}\n", bench.scale));
-    vec![Row::timed("`cargo build` of a crate", OUTSIDE, times).at_most(1.03)]
 }
 
 pub fn repository(bench: &Bench) -> Vec<Row> {
