@@ -187,7 +187,11 @@ impl Asker {
     }
 
     /// Makes a request for what the file tool `tool` would have written.
-    pub(crate) fn ask_for_change(&self, change: &Change, tool: &str) -> Result<Request, QueueError> {
+    pub(crate) fn ask_for_change(
+        &self,
+        change: &Change,
+        tool: &str,
+    ) -> Result<Request, QueueError> {
         let details = Details::new(&self.queue().roots, tool, None, Wanted::Change(change.clone()));
         let request = self.queue().add(&details, |it| it.status != Status::Allowed)?;
         if request.status == Status::Waiting {
@@ -206,7 +210,8 @@ impl Asker {
         }
         let mut new = self.queue().list()?;
         new.retain(|it| it.kind == RequestKind::Change && it.status == Status::Waiting);
-        let known = std::mem::replace(&mut asked.known_changes, new.iter().map(|it| it.id).collect());
+        let known =
+            std::mem::replace(&mut asked.known_changes, new.iter().map(|it| it.id).collect());
         new.retain(|it| !known.contains(&it.id) && asked.find(it.id).is_none());
         if new.len() > MAX_PLANTED_SHOWN {
             return Ok(Vec::new());
@@ -215,7 +220,8 @@ impl Asker {
         for request in new {
             let details = self.queue().details(&request)?;
             // A linked worktree's repository is out of this process's reach.
-            if let Some(change) = details.change().filter(|it| self.inputs.root.contains(&it.path)) {
+            if let Some(change) = details.change().filter(|it| self.inputs.root.contains(&it.path))
+            {
                 self.follow(&mut asked, request, &details)?;
                 offered.push((request, change.clone()));
             }
@@ -252,7 +258,8 @@ impl Asker {
 
     /// What the agent is told of a request that waits.
     pub(crate) fn how_to_allow(&self, id: RequestId) -> String {
-        let (allow, watch) = (self.queue().allow_command(id), self.queue().command("requests --watch"));
+        let (allow, watch) =
+            (self.queue().allow_command(id), self.queue().command("requests --watch"));
         if self.inputs.only_command.is_none() {
             return format!("It waits as request {id}. The user can allow it with `{allow}`");
         }
@@ -353,7 +360,12 @@ impl Asker {
     }
 
     /// It fails if the request no longer waits, so the first answer counts.
-    fn carry_out(&self, asked: &mut Asked, request: Request, state: Status) -> Result<(), QueueError> {
+    fn carry_out(
+        &self,
+        asked: &mut Asked,
+        request: Request,
+        state: Status,
+    ) -> Result<(), QueueError> {
         let (queue, roots) = (self.queue(), self.inputs.root.dirs());
         let wanted = queue.details(&request)?.wanted;
         match &wanted {

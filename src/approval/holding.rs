@@ -9,9 +9,9 @@ use std::time::Instant;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use super::link::{HOLD_TIME, ToProvider, ToProxy};
 use super::asker::{Asker, Standing};
-use super::{ QueueError, RequestId, Status};
+use super::link::{HOLD_TIME, ToProvider, ToProxy};
+use super::{QueueError, RequestId, Status};
 use crate::policy::hosts::Target;
 
 const LONGEST_LINE: u64 = 1024;

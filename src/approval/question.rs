@@ -64,5 +64,7 @@ pub(super) fn for_a_dialog(details: &Details) -> Option<String> {
     // Some clients render Markdown. Nothing in the text can close a longer fence.
     let longest_run = agents.split(|it| it != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(longest_run.max(2) + 1);
-    Some(format!("{question}\n\nThe agent's own text, which may mislead:\n{fence}\n{agents}{fence}"))
+    Some(format!(
+        "{question}\n\nThe agent's own text, which may mislead:\n{fence}\n{agents}{fence}"
+    ))
 }

@@ -107,7 +107,8 @@ impl Queue {
 
     /// The folders in which whoever asks has to write.
     pub(crate) fn descriptors(&self) -> [BorrowedFd<'_>; 3] {
-        [self.folder(RequestKind::Change), &self.shared, &self.watchers.0].map(|it| it.dir().as_fd())
+        [self.folder(RequestKind::Change), &self.shared, &self.watchers.0]
+            .map(|it| it.dir().as_fd())
     }
 
     /// Whether the user has just allowed exactly this change.
@@ -227,7 +228,9 @@ impl Queue {
     pub(crate) fn list(&self) -> io::Result<Vec<Request>> {
         let list = |folder| {
             let names = disk::names(folder)?;
-            io::Result::Ok(Vec::from_iter(names.iter().filter_map(|it| Request::from_file_name(it))))
+            io::Result::Ok(Vec::from_iter(
+                names.iter().filter_map(|it| Request::from_file_name(it)),
+            ))
         };
         let mut all = list(&self.shared)?;
         if let Some(own) = &self.own_changes {

@@ -166,7 +166,7 @@ fn give(scope: &Scope, answer: &HostAnswer, roots: &[PathBuf]) -> anyhow::Result
     let id = answer.give(&scope.state, roots)?;
     let (action, subject) = (state.action(), &format!("{id} {host}"));
     audit.record(Event::Change { action, subject, rule: always.then_some("always") });
-    let verb = if *state == Status::Allowed { "Allowed" } else { "Denied" };
+    let verb = if answer.state == Status::Allowed { "Allowed" } else { "Denied" };
     let lasting = match always {
         true => "under any policy whose network.ask covers it. `grants --revoke` takes that back",
         false => "while the playground that runs there lasts",

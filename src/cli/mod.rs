@@ -12,6 +12,7 @@ mod common;
 mod demo;
 mod doctor;
 mod draft;
+mod grants;
 mod home;
 #[cfg(feature = "hosting")]
 mod hosting;
@@ -20,10 +21,13 @@ mod mcp;
 mod patch;
 mod policy;
 mod probes;
+mod request_text;
 mod requests;
 mod roots;
 mod run;
 mod runtime;
+mod scope;
+mod watch;
 
 use std::io;
 use std::process::ExitCode;
@@ -91,6 +95,8 @@ Examples:
 Examples:
   playground deny 3fa94c01b7")]
     Deny(answer::Args),
+    /// List and take back lasting answers
+    Grants(grants::Args),
     /// List, carry over and remove the sessions' HOMEs
     Home(home::Args),
     #[cfg(feature = "hosting")]
@@ -125,6 +131,7 @@ pub fn main() -> ExitCode {
         Subcommands::Requests(args) => requests::run(args, &common),
         Subcommands::Allow(args) => answer::run(args, Status::Allowed, &common),
         Subcommands::Deny(args) => answer::run(args, Status::Denied, &common),
+        Subcommands::Grants(args) => grants::run(args, &common),
         Subcommands::Home(args) => home::run(args, &common),
         #[cfg(feature = "hosting")]
         Subcommands::Hosting(command) => hosting::run(command, &common),

@@ -25,7 +25,11 @@ pub(super) fn write(out: &mut impl Write, stored: &Stored) -> io::Result<()> {
     details.change().map_or(Ok(()), |it| patch::write_escaped(out, &visible_lines(&it.diff())))
 }
 
-pub(super) fn write_commands(out: &mut impl Write, scope: &Scope, stored: &Stored) -> io::Result<()> {
+pub(super) fn write_commands(
+    out: &mut impl Write,
+    scope: &Scope,
+    stored: &Stored,
+) -> io::Result<()> {
     let id = stored.request.id;
     let [allow, deny] = ["allow", "deny"].map(|verb| scope.command(format_args!("{verb} {id}")));
     match stored.details.wanted {

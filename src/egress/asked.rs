@@ -31,7 +31,8 @@ impl AskedHosts {
         // Most policies ask for nothing, and the channel is allocated whole.
         let backlog = if ceiling.is_empty() { 1 } else { BACKLOG };
         let (questions, to_send) = mpsc::channel(backlog);
-        let (answers, unanswered) = (watch::Sender::new(Vec::new()), broadcast::Sender::new(backlog));
+        let (answers, unanswered) =
+            (watch::Sender::new(Vec::new()), broadcast::Sender::new(backlog));
         Self { ceiling, answers, unanswered, questions, to_send: Mutex::new(to_send) }
     }
 
@@ -50,7 +51,9 @@ impl AskedHosts {
             while let Some(line) = lines.next_line().await? {
                 match serde_json::from_str(&line)? {
                     ToProxy::Answers(answers) => drop(self.answers.send_replace(answers)),
-                    ToProxy::Unanswered { target, why } => drop(self.unanswered.send((target, why))),
+                    ToProxy::Unanswered { target, why } => {
+                        drop(self.unanswered.send((target, why)))
+                    }
                 }
             }
             io::Result::Ok(())

@@ -51,8 +51,12 @@ impl Proxy {
             async move {
                 let full = ProxyError::from(Refusal::TooManyConnections(MAX_CONNECTIONS));
                 match (direct?, &permit) {
-                    (None, Ok(_)) => handler.unless_revoked(handler.serve_proxy(undelayed(client)?)).await,
-                    (Some(target), Ok(_)) => handler.unless_revoked(handler.serve_direct(client, target)).await,
+                    (None, Ok(_)) => {
+                        handler.unless_revoked(handler.serve_proxy(undelayed(client)?)).await
+                    }
+                    (Some(target), Ok(_)) => {
+                        handler.unless_revoked(handler.serve_direct(client, target)).await
+                    }
                     (Some(target), Err(_)) => handler.reset(client, &target, &full),
                     (None, Err(_)) => {
                         handler.reporter.failed("", &full);

@@ -59,7 +59,8 @@ impl PolicyFile {
         let seen = std::mem::replace(&mut self.seen, now.clone());
         let version = |it: &Metadata| (it.len(), it.ctime(), it.ctime_nsec());
         let mut bytes = Vec::new();
-        let mut read = || self.file.rewind().and((&self.file).take(LARGEST_FILE).read_to_end(&mut bytes));
+        let mut read =
+            || self.file.rewind().and((&self.file).take(LARGEST_FILE).read_to_end(&mut bytes));
         (now.dev(), now.ino()) != (seen.dev(), seen.ino())
             || (version(&now) != version(&seen) && read().is_ok() && bytes != self.bytes)
     }

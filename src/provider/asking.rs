@@ -56,7 +56,9 @@ async fn request_access(asker: Arc<Asker>, call: Call, asked: Access) -> Outcome
     };
     let network = &asker.policy().network;
     match egress::admission(&network.allow, &network.ask, &target) {
-        Ok(Admission::Allowed) => return reply("The policy opens it".into(), None, Status::Allowed),
+        Ok(Admission::Allowed) => {
+            return reply("The policy opens it".into(), None, Status::Allowed);
+        }
         Ok(Admission::Asked(_)) => {}
         Err(refusal) => return Err(ToolError::new(format!("It can't be asked for: {refusal}."))),
     }
@@ -152,7 +154,9 @@ pub(super) async fn mention(call: &Call, job: &Job, deadline: Instant) {
         let standing = wait(asker, call, left, || asker.standing_of_change(request, &change)).await;
         let (id, path) = (request.id, shown(&change.path));
         job.note(match standing.map(|it| it.status) {
-            Ok(Status::Allowed) => Some(format!("The user has allowed request {id}: {path} is in place.")),
+            Ok(Status::Allowed) => {
+                Some(format!("The user has allowed request {id}: {path} is in place."))
+            }
             Ok(Status::Denied) => Some(format!("The user has denied request {id}, for {path}.")),
             _ => None,
         });

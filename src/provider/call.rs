@@ -7,9 +7,12 @@ use std::time::Duration;
 use rmcp::model::{ProgressNotificationParam, ProgressToken};
 use rmcp::service::RequestContext;
 use rmcp::{Peer, RoleServer};
+use tokio::sync::watch;
+use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use super::clients::ClientProfile;
+use crate::approval::Asker;
 use crate::policy::Limits;
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
@@ -19,6 +22,9 @@ pub(crate) struct Call {
     reply_limit: usize,
     cancellation: CancellationToken,
     listener: Option<(Peer<RoleServer>, ProgressToken)>,
+    asker: Option<Arc<Asker>>,
+    /// True while the client has a dialog open in place of this call.
+    is_suspended: Option<watch::Receiver<bool>>,
 }
 
 /// Cancellation and progress, for the part of a call that runs on another thread.
@@ -34,14 +40,59 @@ impl Call {
         let client = client.unwrap_or(&ClientProfile::OTHER);
         let token = context.meta.get_progress_token();
         let listener = token.map(|token| (context.peer, token));
-        Self { client, reply_limit: client.reply_limit(limits), cancellation: context.ct, listener }
+        let reply_limit = client.reply_limit(limits);
+        Self {
+            client,
+            reply_limit,
+            cancellation: context.ct,
+            listener,
+            ..Self::unconnected(limits)
+        }
     }
 
     /// A call that came over no connection.
     pub(super) fn unconnected(limits: &Limits) -> Self {
         let client = &ClientProfile::OTHER;
         let cancellation = CancellationToken::new();
-        Self { client, reply_limit: client.reply_limit(limits), cancellation, listener: None }
+        Self {
+            client,
+            reply_limit: client.reply_limit(limits),
+            cancellation,
+            listener: None,
+            asker: None,
+            is_suspended: None,
+        }
+    }
+
+    pub(super) fn asking(
+        self,
+        asker: Option<Arc<Asker>>,
+        is_suspended: Option<watch::Receiver<bool>>,
+    ) -> Self {
+        Self { asker, is_suspended, ..self }
+    }
+
+    /// Only under a policy that asks.
+    pub(super) fn asker(&self) -> Option<&Arc<Asker>> {
+        self.asker.as_ref()
+    }
+
+    /// Waits for `work` until `deadline`, and past it while the call is suspended for a dialog.
+    pub(super) async fn until<T>(
+        &self,
+        deadline: Instant,
+        work: impl Future<Output = T>,
+    ) -> Option<T> {
+        let mut work = std::pin::pin!(work);
+        if let Ok(done) = timeout_at(deadline, &mut work).await {
+            return Some(done);
+        }
+        let mut is_suspended = self.is_suspended.clone()?;
+        tokio::select! {
+            biased;
+            done = work => Some(done),
+            _ = is_suspended.wait_for(|it| !it) => None,
+        }
     }
 
     pub(crate) fn client(&self) -> &'static ClientProfile {

@@ -23,14 +23,25 @@ pub(crate) struct ClientProfile {
 
 /// docs/clients.md says what each was seen to do, and tests/clients/agents.rs runs them.
 static KNOWN: [ClientProfile; 2] = [
-    ClientProfile { name: "claude-code", shown: Some(48_000), structured: false, answers_by_itself: false },
+    ClientProfile {
+        name: "claude-code",
+        shown: Some(48_000),
+        structured: false,
+        answers_by_itself: false,
+    },
     // It cuts at 40,000, and a model's code may first JSON-escape the text.
-    ClientProfile { name: "codex-mcp-client", shown: Some(36_000), structured: false, answers_by_itself: true },
+    ClientProfile {
+        name: "codex-mcp-client",
+        shown: Some(36_000),
+        structured: false,
+        answers_by_itself: true,
+    },
 ];
 
 impl ClientProfile {
     /// Any client that isn't in the table. Programs parse these replies, so they must not change.
-    pub(super) const OTHER: Self = Self { name: "", shown: None, structured: true, answers_by_itself: false };
+    pub(super) const OTHER: Self =
+        Self { name: "", shown: None, structured: true, answers_by_itself: false };
 
     pub(crate) fn named(name: &str) -> Option<&'static Self> {
         KNOWN.iter().find(|client| client.name == name)

@@ -70,8 +70,8 @@ impl Dialogs {
     ) -> Result<CallToolResponse, ErrorData> {
         let version = context.protocol_version().unwrap_or(ProtocolVersion::V_2024_11_05);
         let offered = context.client_capabilities().and_then(|it| it.elicitation);
-        let has_dialog =
-            version >= ProtocolVersion::V_2025_06_18 && offered.is_some_and(|it| it.supports_form());
+        let has_dialog = version >= ProtocolVersion::V_2025_06_18
+            && offered.is_some_and(|it| it.supports_form());
         self.asker.set_has_dialog(has_dialog);
         let client = context.client_info().and_then(|info| ClientProfile::named(&info.name));
         let client = client.unwrap_or(&ClientProfile::OTHER);
@@ -85,7 +85,8 @@ impl Dialogs {
         let call = match request.request_state.take() {
             Some(state) => self.resume(&state, &request, client)?,
             None => {
-                let (cancellation, is_suspended) = (CancellationToken::new(), watch::Sender::new(false));
+                let (cancellation, is_suspended) =
+                    (CancellationToken::new(), watch::Sender::new(false));
                 // rmcp fires a request's own token when it has been answered.
                 let mut context = context;
                 context.ct = cancellation.clone();
@@ -108,7 +109,8 @@ impl Dialogs {
             ErrorData::invalid_params(message, None)
         })?;
         for asked in call.asked.drain(..) {
-            let result = request.input_responses.as_ref().and_then(|it| it.get(&asked.id.to_string()));
+            let result =
+                request.input_responses.as_ref().and_then(|it| it.get(&asked.id.to_string()));
             self.asker.close_question(asked, answer_in(result.unwrap_or(&Value::Null), client));
         }
         call.is_suspended.send_replace(false);
@@ -182,7 +184,8 @@ async fn send_questions(asker: Arc<Asker>, peer: Peer<RoleServer>, client: &'sta
 
 async fn send(asker: &Asker, peer: &Peer<RoleServer>, question: &Question) -> Option<Value> {
     let request = ServerRequest::CustomRequest(CustomRequest::new(METHOD, Some(form(question))));
-    let mut sent = peer.send_cancellable_request(request, PeerRequestOptions::no_options()).await.ok()?;
+    let mut sent =
+        peer.send_cancellable_request(request, PeerRequestOptions::no_options()).await.ok()?;
     tokio::select! {
         result = &mut sent.rx => serde_json::to_value(result.ok()?.ok()?).ok(),
         () = asker.until_settled(question.request) => {

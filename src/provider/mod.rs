@@ -2,10 +2,12 @@
 #![forbid(unsafe_code)]
 
 mod arguments;
+mod asking;
 mod call;
 mod checkpoint_tools;
 mod clients;
 mod connection;
+mod dialog;
 mod file_tools;
 mod frames;
 pub(crate) mod jsonrpc;

@@ -50,6 +50,10 @@ impl ToolError {
     pub(crate) fn new(message: impl Into<String>) -> Self {
         Self { message: message.into() }
     }
+
+    pub(super) fn followed_by(self, advice: &str) -> Self {
+        Self::new(format!("{} {advice}", self.message))
+    }
 }
 
 impl<E: std::error::Error> From<E> for ToolError {

@@ -6,17 +6,19 @@ use std::time::Instant;
 
 use futures_util::FutureExt;
 use rmcp::model::{
-    CacheScope, CallToolRequestParams, CallToolResponse, ErrorData, Implementation, JsonObject,
-    ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig,
+    CacheScope, CallToolRequestParams, CallToolResponse, CallToolResult, ErrorData, Implementation,
+    JsonObject, ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig,
 };
 use rmcp::service::RequestContext;
 use rmcp::{RoleServer, ServerHandler};
 use tracing::Instrument;
 
 use super::call::Call;
+use super::dialog::Dialogs;
 use super::reply::{self, Outcome, ToolError};
 use super::tool::Tool;
 use super::watch::Watch;
+use crate::approval::Asker;
 use crate::audit::{Event, Log};
 use crate::policy::Limits;
 
@@ -37,6 +39,8 @@ pub(crate) struct Server {
     limits: Arc<Limits>,
     audit: Log,
     watch: Option<Arc<Watch>>,
+    asker: Option<Arc<Asker>>,
+    dialogs: Option<Arc<Dialogs>>,
 }
 
 impl Server {
@@ -46,7 +50,20 @@ impl Server {
         audit: Log,
         watch: Option<Arc<Watch>>,
     ) -> Self {
-        Self { tools: tools.into(), limits: limits.into(), audit, watch }
+        Self {
+            tools: tools.into(),
+            limits: limits.into(),
+            audit,
+            watch,
+            asker: None,
+            dialogs: None,
+        }
+    }
+
+    /// A tenant's client isn't the operator, so it gets no dialog.
+    pub(super) fn asking(self, asker: Option<Arc<Asker>>, is_tenant: bool) -> Self {
+        let dialogs = asker.clone().filter(|_| !is_tenant).map(Dialogs::new);
+        Self { asker, dialogs, ..self }
     }
 
     fn tool(&self, name: &str) -> Result<&Tool, ErrorData> {
@@ -99,12 +116,30 @@ impl ServerHandler for Server {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
+        let Some(dialogs) = &self.dialogs else {
+            return self.run(request, context, None).await.map(Into::into);
+        };
+        let server = self.clone();
+        let run = |request, context, is_suspended| async move {
+            server.run(request, context, is_suspended).await
+        };
+        dialogs.around(request, context, run).await
+    }
+}
+
+impl Server {
+    async fn run(
+        &self,
+        request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+        is_suspended: Option<tokio::sync::watch::Receiver<bool>>,
+    ) -> Result<CallToolResult, ErrorData> {
         let tool = self.tool(&request.name)?;
         let arguments = request.arguments.unwrap_or_default();
         let (paths, start) = (paths_among(tool, &arguments), Instant::now());
         // The id and the paths are the agent's. `?` escapes their line breaks and control characters.
         let span = tracing::info_span!("call", tool = %tool.spec.name, id = ?format!("{:.64}", context.id.to_string()));
-        let call = Call::new(context, &self.limits);
+        let call = Call::new(context, &self.limits).asking(self.asker.clone(), is_suspended);
         let client = call.client();
         let dry_run = arguments.get("dryRun").is_some_and(|it| it == true) && tool.takes("dryRun");
         let cancellation = call.cancellation().clone();
@@ -122,7 +157,7 @@ impl ServerHandler for Server {
             ok,
             micros,
         });
-        Ok(reply::into_result(outcome, client, &self.limits).into())
+        Ok(reply::into_result(outcome, client, &self.limits))
     }
 }
 

@@ -112,11 +112,16 @@ impl Provider {
 
         // 1. Fork the proxy. Its copy of our environment is to be the only one with the credentials.
         let asks_for_hosts = has_shell && !setup.policy.network.ask.is_empty();
-        let pair = asks_for_hosts.then(UnixStream::pair).transpose().step("make the proxy's channel")?;
+        let pair =
+            asks_for_hosts.then(UnixStream::pair).transpose().step("make the proxy's channel")?;
         let (to_proxy, to_provider) = pair.map(|(ours, theirs)| (ours, theirs.into())).unzip();
-        let egress =
-            if has_shell { proxy::start(&setup.policy, &setup.state_path, to_provider) } else { Ok(None) };
-        let only_command = (!has_tools).then(|| command.join(" ".as_ref()).to_string_lossy().into_owned());
+        let egress = if has_shell {
+            proxy::start(&setup.policy, &setup.state_path, to_provider)
+        } else {
+            Ok(None)
+        };
+        let only_command =
+            (!has_tools).then(|| command.join(" ".as_ref()).to_string_lossy().into_owned());
 
         // 2. Overwrite them here. Every session descends from a fork of this process, and
         //    /proc/PID/environ shows the memory that `execve` filled, even after `unsetenv`.
@@ -138,10 +143,7 @@ impl Provider {
                 let git_records = &crate::root::Folder::new(dir, path);
                 // It closes every other descriptor, so that no session inherits the state's.
                 let mut keep: Vec<_> = setup.root_descriptors().collect();
-                keep.extend([
-                    setup.home.dir.as_fd(),
-                    git_records.dir().as_fd(),
-                ]);
+                keep.extend([setup.home.dir.as_fd(), git_records.dir().as_fd()]);
                 keep.extend(setup.requests.descriptors());
                 keep.extend(link.as_ref().map(AsFd::as_fd));
                 keep.extend(setup.logins.as_ref().map(|it| it.dir.as_fd()));
@@ -221,7 +223,8 @@ impl Provider {
             }
         }
         Ok(Self {
-            server: Server::new(tools, policy.limits.clone(), audit, watch.clone()).asking(asker, is_tenant),
+            server: Server::new(tools, policy.limits.clone(), audit, watch.clone())
+                .asking(asker, is_tenant),
             watch,
             quota,
             shell,
@@ -315,7 +318,11 @@ impl Setup {
         self.requests.name_tenant(name);
     }
 
-    fn asker(&self, proxy: Option<UnixStream>, only_command: Option<String>) -> Option<Result<Arc<Asker>, QueueError>> {
+    fn asker(
+        &self,
+        proxy: Option<UnixStream>,
+        only_command: Option<String>,
+    ) -> Option<Result<Arc<Asker>, QueueError>> {
         Some(Asker::new(AskerInputs {
             answers: self.answers.clone()?,
             queue: self.requests.clone(),

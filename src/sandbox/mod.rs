@@ -75,7 +75,8 @@ pub(crate) use platform::{HAS_SANDBOX, PROGRAMS, Role, User, user_for};
 pub(crate) use posix::terminals::open_here as open_terminal;
 pub(crate) use posix::{attributes, detach_from_client, fork, lease, paths, rename, trim_heap};
 pub(crate) use protocol::{
-    Finding, INTERRUPT, Launch, LimitHits, Program, Report, SessionInfo, Stream, control_file,
+    Finding, INTERRUPT, InputWait, Launch, LimitHits, Program, Report, SessionInfo, Stream,
+    control_file,
 };
 pub(crate) use rpc::polled_socket;
 pub(crate) use system::{confine_self, hosting};

@@ -133,6 +133,16 @@ pub(super) enum ToInit {
     HasProcesses {
         job: u64,
     },
+    /// Answered with [`JobActivity`].
+    Observe {
+        job: u64,
+    },
+    /// Leaves the shell to its current job. The next one that is launched takes its place.
+    StepAside,
+    /// Ends the shell with which a job stepped aside.
+    KillShellOf {
+        job: u64,
+    },
     /// Answered with [`Leftovers`].
     Leftovers,
     KillShell,
@@ -140,6 +150,27 @@ pub(super) enum ToInit {
         job: u64,
         signal: i32,
     },
+}
+
+/// What a job's processes are doing. It only ever decides when a call returns.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct JobActivity {
+    pub(crate) is_busy: bool,
+    pub(crate) input: InputWait,
+    /// The TCP ports on which they listen.
+    pub(crate) ports: Vec<u16>,
+}
+
+/// Whether a job waits for its standard input.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(crate) enum InputWait {
+    #[default]
+    No,
+    Only,
+    /// It also waits for a timer or a socket.
+    AmongOthers,
+    /// The system doesn't say.
+    Unknown,
 }
 
 /// Whether a session has processes beside its shell.

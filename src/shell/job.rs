@@ -131,6 +131,10 @@ impl Job {
         self.state.lock().notes.extend(notes);
     }
 
+    pub(crate) fn note_refused_connections(&self) {
+        self.note(self.sandbox.network_notes());
+    }
+
     pub(super) fn finish(&self, exit: Exit, cwd: Option<String>) {
         let mut state = self.state.lock();
         state.exit = Some((exit, Instant::now()));

@@ -31,6 +31,6 @@ pub(crate) use error::ShellError;
 pub(crate) use job::{Job, JobStatus, Reading};
 pub(crate) use notes::Audience;
 pub(crate) use pattern::Pattern;
-pub(crate) use wait::{Wait, Wake};
 pub(crate) use session::Session;
 pub(crate) use sessions::{SessionOptions, Sessions};
+pub(crate) use wait::{Wait, Wake};

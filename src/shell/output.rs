@@ -147,7 +147,8 @@ impl Output {
             .chunks()
             .find(|it| it.end() > tail_start)
             .is_some_and(|it| it.source == OutputStream::Stderr);
-        if in_stderr { &mut page.stderr } else { &mut page.stdout }.push_str(&gap(tail_start - head_end));
+        if in_stderr { &mut page.stderr } else { &mut page.stdout }
+            .push_str(&gap(tail_start - head_end));
         page.cursor = tail_start;
         self.fill(&mut page, usize::MAX, true);
         page.skipped = Some((tail_start - head_end, head_end));

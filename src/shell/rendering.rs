@@ -151,7 +151,9 @@ impl Streams {
         let mut room = usize::MAX;
         match self {
             Self::Terminal(screen) => count_within(screen.new_lines().bytes(), &mut room),
-            Self::Pipes(pipes) => count_within(pipes.iter().flat_map(|it| it.text.bytes()), &mut room),
+            Self::Pipes(pipes) => {
+                count_within(pipes.iter().flat_map(|it| it.text.bytes()), &mut room)
+            }
         };
         usize::MAX - room
     }
@@ -159,7 +161,8 @@ impl Streams {
     fn take(&mut self, page: &mut Page) {
         match self {
             Self::Terminal(screen) => {
-                (page.stdout, page.full_screen_cursor) = (screen.take(), screen.full_screen_cursor());
+                (page.stdout, page.full_screen_cursor) =
+                    (screen.take(), screen.full_screen_cursor());
             }
             Self::Pipes(pipes) => {
                 let [(stdout, some), (stderr, more)] = pipes.each_mut().map(Redraws::take);

@@ -73,9 +73,11 @@ impl Sessions {
 
     pub(crate) fn job(&self, id: &str) -> Result<Arc<Job>, ShellError> {
         let mut jobs = self.all().into_iter().flat_map(|session| session.jobs());
-        jobs.find(|job| job.id == id).ok_or_else(|| match self.context.is_from_another_run("job", id) {
-            true => ShellError::Restarted { kind: "Job", id: id.to_owned() },
-            false => ShellError::UnknownJob { id: id.to_owned() },
+        jobs.find(|job| job.id == id).ok_or_else(|| {
+            match self.context.is_from_another_run("job", id) {
+                true => ShellError::Restarted { kind: "Job", id: id.to_owned() },
+                false => ShellError::UnknownJob { id: id.to_owned() },
+            }
         })
     }
 

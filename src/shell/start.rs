@@ -129,8 +129,7 @@ impl ShellLock {
             self.foreground.shell.as_ref().map(|shell| shell.directory.clone()).unwrap_or_default();
         let handle = (context.id("job", number), number);
         let output = context.outputs.add();
-        let job =
-            Arc::new(Job::new(handle, &session.id, &command, sandbox, cwd.clone(), output));
+        let job = Arc::new(Job::new(handle, &session.id, &command, sandbox, cwd.clone(), output));
         job.note(self.foreground.notes.drain(..).chain(check.notes));
         if cwd == "/"
             && directory.is_none()
@@ -344,7 +343,7 @@ impl RunningJob {
             output: &job.output_for_notes(),
             disk_was_full,
         };
-        job.note(job.sandbox.network_notes());
+        job.note_refused_connections();
         job.note(
             session
                 .context

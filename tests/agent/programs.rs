@@ -43,8 +43,8 @@ const LAYOUTS: [(&str, &str); 10] = [
     ),
     (
         "nowhere",
-        r#"package .claude/local/node_modules; link ../@a/claude/cli.js .claude/local/node_modules/.bin/claude
-           put .claude/local/claude "#!/bin/bash\nexec \"$PWD/.claude/local/node_modules/.bin/claude\" --settings $PWD/.claude.json""#,
+        r##"package .claude/local/node_modules; link ../@a/claude/cli.js .claude/local/node_modules/.bin/claude
+           put .claude/local/claude "#!/bin/bash\nexec \"$PWD/.claude/local/node_modules/.bin/claude\" --settings $PWD/.claude.json""##,
     ),
     (
         "brew/bin",

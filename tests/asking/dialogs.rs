@@ -22,8 +22,10 @@ struct WithDialog {
 
 impl WithDialog {
     fn start(fixture: &Fixture, revision: &str, name: &str) -> Self {
-        let mut client = Client::spawn(&mut Origin::start(&fixture.base).chained_server(fixture, ASK));
-        let (info, offers) = (json!({ "name": name, "version": "1" }), json!({ "elicitation": {} }));
+        let mut client =
+            Client::spawn(&mut Origin::start(&fixture.base).chained_server(fixture, ASK));
+        let (info, offers) =
+            (json!({ "name": name, "version": "1" }), json!({ "elicitation": {} }));
         let meta = (revision == NEWEST).then(|| {
             json!({
                 "io.modelcontextprotocol/protocolVersion": revision,
@@ -32,7 +34,8 @@ impl WithDialog {
             })
         });
         if meta.is_none() {
-            let hello = json!({ "protocolVersion": revision, "capabilities": offers, "clientInfo": info });
+            let hello =
+                json!({ "protocolVersion": revision, "capabilities": offers, "clientInfo": info });
             client.request("initialize", hello);
             client.notify("notifications/initialized", json!({}));
         }
@@ -54,7 +57,8 @@ impl WithDialog {
                 user()
             };
             if message["method"] == "elicitation/create" {
-                let reply = json!({ "jsonrpc": "2.0", "id": message["id"], "result": answer(&message) });
+                let reply =
+                    json!({ "jsonrpc": "2.0", "id": message["id"], "result": answer(&message) });
                 self.client.send_line(reply.to_string());
             } else if let Some(questions) = message["result"]["inputRequests"].as_object() {
                 let answers = questions.iter().map(|(key, it)| (key.clone(), answer(it)));
@@ -90,7 +94,10 @@ fn the_dialog_answers_for_a_host_on_every_revision_and_the_command_runs_once() {
         assert_has(client.exec(&command, accept), "hello\nhello\n[exit code 0");
         assert_eq!(fixture.read("count"), "run\n");
         assert_has(&client.questions[0], "connect to a.test:80?");
-        assert_has(&client.questions[0], "The agent's own text, which may mislead:\n```\nduring: echo run");
+        assert_has(
+            &client.questions[0],
+            "The agent's own text, which may mislead:\n```\nduring: echo run",
+        );
         assert_has(client.exec(&plain("a.test"), unasked), "hello");
 
         assert_has(client.exec(&plain("c.test"), || json!({ "action": "decline" })), "has denied");
@@ -99,7 +106,8 @@ fn the_dialog_answers_for_a_host_on_every_revision_and_the_command_runs_once() {
         assert_has(client.exec(&twice, || json!({ "action": "cancel" })), "It waits as request");
         assert_eq!(client.questions.len(), 4);
         let ahead = json!({ "host": "d.test:80", "reason": "``` docs" });
-        let asked = client.call("request_access", ahead, || json!({ "action": "accept", "content": {} }));
+        let asked =
+            client.call("request_access", ahead, || json!({ "action": "accept", "content": {} }));
         assert_eq!(asked.data()["state"], "allowed");
         assert_eq!(logged(&fixture)[..2], ["request a.test:80", "request_allowed a.test:80"]);
 
@@ -175,7 +183,10 @@ fn only_a_question_that_was_put_can_be_answered() {
     let mut params = json!({ "name": "exec", "arguments": { "command": "touch ran" } });
     (params["_meta"], params["inputResponses"]) = (client.meta.clone().unwrap(), answers);
     params["requestState"] = "0".repeat(32).into();
-    assert_has(client.client.request("tools/call", params.clone()).to_string(), "requestState is unknown");
+    assert_has(
+        client.client.request("tools/call", params.clone()).to_string(),
+        "requestState is unknown",
+    );
     assert!(!fixture.root.join("ran").exists());
     params.as_object_mut().unwrap().remove("requestState");
     client.client.request("tools/call", params);

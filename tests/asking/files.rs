@@ -19,9 +19,24 @@ fn each_tool_that_writes_leaves_a_request_and_allow_applies_exactly_its_bytes() 
     let edits = json!([{ "oldText": "two", "newText": "né" }]);
     let cases: [(_, _, _, &[u8]); 4] = [
         ("write_file", json!({ "path": ".claude/x/y", "content": "new" }), ".claude/x/y", b"new"),
-        ("edit_file", json!({ "path": ".vscode/a.json", "edits": edits }), ".vscode/a.json", "one\r\nné\r\n".as_bytes()),
-        ("append_file", json!({ "path": ".vscode/b.json", "content": "two" }), ".vscode/b.json", b"one\ntwo"),
-        ("copy_file", json!({ "source": "source", "destination": ".mcp.json" }), ".mcp.json", b"\xff\x00"),
+        (
+            "edit_file",
+            json!({ "path": ".vscode/a.json", "edits": edits }),
+            ".vscode/a.json",
+            "one\r\nné\r\n".as_bytes(),
+        ),
+        (
+            "append_file",
+            json!({ "path": ".vscode/b.json", "content": "two" }),
+            ".vscode/b.json",
+            b"one\ntwo",
+        ),
+        (
+            "copy_file",
+            json!({ "source": "source", "destination": ".mcp.json" }),
+            ".mcp.json",
+            b"\xff\x00",
+        ),
     ];
     for (tool, arguments, path, expected) in cases {
         let before = fs::read(fixture.root.join(path)).ok();
@@ -68,7 +83,8 @@ fn what_is_hidden_append_only_or_outside_and_a_removal_can_not_be_asked_for() {
     for path in [".vscode/secret", ".vscode/log", ".mcp.json", "free"] {
         fixture.write(path, "old");
     }
-    std::os::unix::fs::symlink(fixture.out.join("canary"), fixture.root.join(".vscode/link")).unwrap();
+    std::os::unix::fs::symlink(fixture.out.join("canary"), fixture.root.join(".vscode/link"))
+        .unwrap();
     let rules = "files.hide = ['secret']\nfiles.append_only = ['log']";
     let mut client = fixture.serve_with(&format!("{ASK}\n{rules}"));
     for (tool, arguments, refusal) in [
@@ -78,7 +94,11 @@ fn what_is_hidden_append_only_or_outside_and_a_removal_can_not_be_asked_for() {
         ("write_file", json!({ "path": "../out/.mcp.json", "content": "" }), "No such file"),
         ("write_file", json!({ "path": ".vscode/log", "content": "" }), "protected"),
         ("write_file", json!({ "path": ".mcp.json", "content": "x".repeat(2 << 20) }), "1 MiB"),
-        ("copy_file", json!({ "source": ".vscode/secret", "destination": ".zed/x" }), "No such file"),
+        (
+            "copy_file",
+            json!({ "source": ".vscode/secret", "destination": ".zed/x" }),
+            "No such file",
+        ),
         ("move_file", json!({ "source": "free", "destination": ".vscode/x" }), "copy_file"),
         ("create_directory", json!({ "path": ".claude" }), "write_file"),
         ("delete_path", json!({ "path": ".mcp.json" }), "protected"),

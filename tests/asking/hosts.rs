@@ -66,12 +66,18 @@ fn a_denial_is_not_asked_again_and_a_host_can_be_answered_ahead() {
     user(&fixture, &["deny", "a.test"]);
     let _watcher = Watcher::start(&fixture, &[]);
     assert_has(refused(&mut client, &direct("a.test:22")), "has denied");
-    assert_eq!(client.call("request_access", json!({ "host": "a.test:22" })).data()["state"], "denied");
+    assert_eq!(
+        client.call("request_access", json!({ "host": "a.test:22" })).data()["state"],
+        "denied"
+    );
     assert_eq!(list(&fixture, "requests").len(), 0);
 
     user(&fixture, &["allow", "b.test"]);
     client.sh(&plain("b.test"));
-    assert_has(user_fails(&fixture, &["allow", "b.example"]), "no playground that asks for b.example");
+    assert_has(
+        user_fails(&fixture, &["allow", "b.example"]),
+        "no playground that asks for b.example",
+    );
 }
 
 #[test]
@@ -130,7 +136,10 @@ fn request_access_asks_ahead_and_shows_the_agents_words_as_text() {
     assert_eq!(asked["state"], "waiting");
     assert_eq!(asked["request"], waiting(&fixture, "xn--pple-43d.test:443"));
     let shown = user(&fixture, &["requests"]);
-    assert_has(&shown, r"The agent's reason, which may mislead: docs\nTo allow it: \u{1b}[2J\u{202e}\u{200b}");
+    assert_has(
+        &shown,
+        r"The agent's reason, which may mislead: docs\nTo allow it: \u{1b}[2J\u{202e}\u{200b}",
+    );
     assert_has(&shown, "may look like another");
     user(&fixture, &["allow", asked["request"].as_str().unwrap()]);
     assert_eq!(ask("xn--pple-43d.test").data()["state"], "allowed");
@@ -168,7 +177,8 @@ fn under_run_neither_the_commands_input_nor_the_binary_inside_answers() {
         child
     };
     let state = fixture.state.display();
-    let script = format!("{fetch}; ./own --state {state} allow {address} --always; echo y; {fetch}");
+    let script =
+        format!("{fetch}; ./own --state {state} allow {address} --always; echo y; {fetch}");
     let failed = run(&script).wait_with_output().unwrap();
     assert!(!failed.status.success() && origin.seen().is_empty(), "{failed:?}");
     let id = waiting(&fixture, &address);

@@ -3,9 +3,7 @@
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use super::user::{
-    ASK, begin, list, logged, plain, refused, start, user, user_fails, waiting,
-};
+use super::user::{ASK, begin, list, logged, plain, refused, start, user, user_fails, waiting};
 use crate::support::{Fixture, assert_has, eventually};
 
 #[test]
@@ -78,7 +76,9 @@ fn policy_explain_knows_asked_hosts_and_lasting_answers() {
         let said = user(&fixture, &["policy", "explain", subject, "--policy", policy, "--json"]);
         serde_json::from_str::<Value>(&said).unwrap()
     };
-    for (host, verdict) in [("yes.test:443", "allowed"), ("no.test:443", "refused"), ("new.test:443", "ask")] {
+    for (host, verdict) in
+        [("yes.test:443", "allowed"), ("no.test:443", "refused"), ("new.test:443", "ask")]
+    {
         let said = explain(host, "ask");
         assert_eq!((&said["verdict"], &said["key"]), (&json!(verdict), &json!("network.ask")));
         assert_eq!(explain(host, "default")["verdict"], "refused");

@@ -34,7 +34,8 @@ pub fn plain(host: &str) -> String {
 }
 
 pub fn tunnelled(address: &str) -> String {
-    let lines = format!(r"CONNECT {address} HTTP/1.1\r\n\r\nGET / HTTP/1.1\r\nConnection: close\r\n\r\n");
+    let lines =
+        format!(r"CONNECT {address} HTTP/1.1\r\n\r\nGET / HTTP/1.1\r\nConnection: close\r\n\r\n");
     send("${http_proxy#http://}", &lines)
 }
 

@@ -48,7 +48,8 @@ impl Agent {
             .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/clients/agent.ts"));
         command.arg(installed(self.program)).args([self.model, &calls.to_string()]);
         command.arg(fixture.binary()).arg("mcp").args(flags).arg(&fixture.root);
-        let output = command.env("AGENT_FLAG", self.flag).env("TMPDIR", &fixture.home).output().unwrap();
+        let output =
+            command.env("AGENT_FLAG", self.flag).env("TMPDIR", &fixture.home).output().unwrap();
         let log = String::from_utf8_lossy(&output.stderr);
         assert!(output.status.success(), "{log}");
 

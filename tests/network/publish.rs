@@ -68,7 +68,11 @@ fn a_port_that_is_taken_stops_nothing_and_its_holder_is_named() {
     let holder = format!("port {port} of network.publish is taken by another playground");
     for arguments in [&["mcp"][..], &["run", "--", "true"], &["policy", "check"]] {
         let text = printed(&fixture, arguments);
-        assert_eq!(text.matches(&format!("{holder} (process {})", first.pid())).count(), 1, "{text}");
+        assert_eq!(
+            text.matches(&format!("{holder} (process {})", first.pid())).count(),
+            1,
+            "{text}"
+        );
     }
 
     let mut second = fixture.serve_with(&format!("network.publish = [{port}, {free}]"));
@@ -79,5 +83,8 @@ fn a_port_that_is_taken_stops_nothing_and_its_holder_is_named() {
 
     let (fixture, taken) = (Fixture::new(), TcpListener::bind("127.0.0.1:0").unwrap());
     fixture.policy(&format!("network.publish = [{}]", taken.local_addr().unwrap().port()));
-    assert_has(printed(&fixture, &["policy", "check"]), format!("(process {})", std::process::id()));
+    assert_has(
+        printed(&fixture, &["policy", "check"]),
+        format!("(process {})", std::process::id()),
+    );
 }

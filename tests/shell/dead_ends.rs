@@ -5,7 +5,8 @@ use serde_json::json;
 use crate::support::{Fixture, assert_has, assert_lacks};
 use crate::{Sleeper, job_of, known_client};
 
-const SERVE: &str = "git daemon --verbose --export-all --base-path=. --listen=127.0.0.1 --port=9418";
+const SERVE: &str =
+    "git daemon --verbose --export-all --base-path=. --listen=127.0.0.1 --port=9418";
 const FETCH: &str = "git ls-remote git://127.0.0.1/ && echo reached";
 
 #[test]
@@ -14,12 +15,15 @@ fn a_server_in_the_foreground_steps_aside_for_a_known_client() {
         fixture.write("sub/file", "");
         let (mut client, earlier) = (known_client(&fixture), Sleeper::new());
         // Sent together, so that the shell is never idle between them.
-        let setting = format!("{earlier} & cd sub; git init -q; word=kept; greet() {{ echo $word; }}");
+        let setting =
+            format!("{earlier} & cd sub; git init -q; word=kept; greet() {{ echo $word; }}");
         client.begin("exec", json!({ "command": setting }));
         let command = format!("word=own; trap 'exit 7' VTALRM; {SERVE}; echo never");
-        let server = job_of(&client.call("exec", json!({ "command": command, "until": "Ready" })).ok());
+        let server =
+            job_of(&client.call("exec", json!({ "command": command, "until": "Ready" })).ok());
 
-        let next = client.call("exec", json!({ "command": format!("{FETCH}; greet; ls; word=new") })).ok();
+        let next =
+            client.call("exec", json!({ "command": format!("{FETCH}; greet; ls; word=new") })).ok();
         assert!(next.starts_with("reached\nkept\nfile\n[exit code 0"), "{next}");
         assert_has(next, format!("{server} listens on a port"));
 
@@ -27,7 +31,8 @@ fn a_server_in_the_foreground_steps_aside_for_a_known_client() {
         assert_has(&killed, "Request upload-pack");
         assert_has(&killed, "exit code 7");
         assert!(earlier.is_running());
-        let after = json!({ "command": format!("greet; {FETCH}"), "background": true, "until": "exit" });
+        let after =
+            json!({ "command": format!("greet; {FETCH}"), "background": true, "until": "exit" });
         let after = client.call("exec", after).ok();
         assert!(after.starts_with("new\n[stderr]"), "{after}");
     }
@@ -52,7 +57,9 @@ fn another_client_is_told_how_to_ask_and_a_time_out_still_holds() {
     let fixture = Fixture::new();
     fixture.git(&["init", "-q"]);
     let mut client = fixture.serve();
-    let server = client.call("exec", json!({ "command": SERVE, "until": "Ready", "timeout_ms": 4000 })).data();
+    let server = client
+        .call("exec", json!({ "command": SERVE, "until": "Ready", "timeout_ms": 4000 }))
+        .data();
     let refusal = client.call("exec", json!({ "command": FETCH, "wait_ms": 0 })).error();
     assert_has(&refusal, "port 9418");
     assert_has(&refusal, "`step_aside`");

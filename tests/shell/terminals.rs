@@ -49,7 +49,8 @@ fn each_read_gives_what_is_new_and_a_full_screen_whole() {
     let command = r"stty -echo; printf 'one\n10%%'; read; printf '\r90%%'; read; printf ' ok\n'
         printf '\e[?1049h\e[Htitle\e[3;3Hfirst'; read; printf '\e[3;3Hlater'; read; read
         printf '\e[?1049lbye\n'";
-    let first = client.call("exec", json!({ "command": command, "pty": true, "raw": false })).data();
+    let first =
+        client.call("exec", json!({ "command": command, "pty": true, "raw": false })).data();
     assert_eq!(first["stdout"], "one\n10%");
     let enter = json!({ "job": first["job"], "stdin": "\n", "wait_ms": 50_000 });
     let replies = [(); 5].map(|()| client.call("write_job", enter.clone()).data());
@@ -72,7 +73,8 @@ fn long_rendered_output_keeps_both_ends_and_can_be_paged_whole() {
 
     let (mut whole, mut cursor) = (String::new(), json!(0));
     while cursor != result["cursor"] {
-        let page = client.call("read_job", json!({ "job": result["job"], "cursor": cursor })).data();
+        let page =
+            client.call("read_job", json!({ "job": result["job"], "cursor": cursor })).data();
         whole += page["stdout"].as_str().unwrap();
         cursor = page["cursor"].clone();
     }
@@ -85,7 +87,8 @@ fn hostile_output_is_bounded() {
     let mut random = fastrand::Rng::with_seed(17);
     let pieces = "\x1b[ \x1b \x1b] ; ? 0 1 119 120 1049 6 @ A B H J K L M P S T X h l r c 8 \r \n \t \x08 漢 \u{301} \u{fe0f} ❤ x";
     let pieces: Vec<&str> = pieces.split(' ').collect();
-    fixture.write("noise", (0..30_000).map(|_| *random.choice(&pieces).unwrap()).collect::<String>());
+    fixture
+        .write("noise", (0..30_000).map(|_| *random.choice(&pieces).unwrap()).collect::<String>());
     let mut client = fixture.serve_with("[limits]\nreply = \"64KiB\"");
     for command in [
         "cat noise",
@@ -109,7 +112,8 @@ fn a_progress_bar_on_a_pipe_is_given_once_and_data_is_left_alone() {
     assert_eq!(fixture.serve().exec(command)["stderr"].as_str().unwrap().len(), 54_001);
 
     let text = known_client(&fixture).call("exec", json!({ "command": command })).ok();
-    let expected = format!("start\na\tb\r\nc\rd\n\x1b[31me\r\x1b[m\n[stderr]\n{:50}\n[exit code 0", 1000);
+    let expected =
+        format!("start\na\tb\r\nc\rd\n\x1b[31me\r\x1b[m\n[stderr]\n{:50}\n[exit code 0", 1000);
     assert!(text.starts_with(&expected) && text.len() < 400, "{text:?}");
     assert_has(text, "`raw` keeps them");
 }

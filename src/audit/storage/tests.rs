@@ -58,7 +58,7 @@ impl Fixture {
 
 fn call(writer: &Writer, times: usize, paths: &[&str]) {
     let event = Event::Call { tool: "read_file", paths, dry_run: false, ok: true, micros: 1 };
-    (0..times).for_each(|_| writer.append(None, &event));
+    (0..times).for_each(|_| writer.append(Default::default(), &event));
 }
 
 #[test]

@@ -41,8 +41,9 @@ pub(super) fn explain(
 ) -> anyhow::Result<String> {
     let path = Path::new(subject);
     let asked = Asked::parse(subject.to_str().unwrap_or_default(), method)?;
-    let of_host =
-        |target: &Target, policy| under_rules(of_host(target, policy, answers), target, &asked, policy);
+    let of_host = |target: &Target, policy| {
+        under_rules(of_host(target, policy, answers), target, &asked, policy)
+    };
     let explanation = match (as_host(asked.address), root) {
         (None, root) => of_path(path, policy, &root?)?,
         (Some(target), Ok(root)) if !subject.as_encoded_bytes().contains(&b':') => {
@@ -149,7 +150,10 @@ fn of_path(asked: &Path, policy: &Policy, root: &Root) -> anyhow::Result<Explana
     Ok(match root.rule(&path, is_dir) {
         Some(rule) if policy.files.ask && root.is_only_protected(&path) => {
             let ruled = ruled(&path, &rule, policy);
-            Explanation { effect: ruled.effect + " A file tool that writes it asks you (files.ask).", ..ruled }
+            Explanation {
+                effect: ruled.effect + " A file tool that writes it asks you (files.ask).",
+                ..ruled
+            }
         }
         Some(rule) if rule.kind == RuleKind::Hide || !root.is_read_only() => {
             ruled(&path, &rule, policy)

@@ -96,11 +96,17 @@ pub(super) fn run(Args { action, root: dirs }: Args, common: &Common) -> anyhow:
 }
 
 /// Oldest first. Under a policy that asks for no host, none counts.
-fn lasting_answers(policy: &Policy, dirs: &[PathBuf], common: &Common) -> anyhow::Result<Vec<Answer>> {
+fn lasting_answers(
+    policy: &Policy,
+    dirs: &[PathBuf],
+    common: &Common,
+) -> anyhow::Result<Vec<Answer>> {
     if policy.network.ask.is_empty() {
         return Ok(Vec::new());
     }
-    let Ok(root) = crate::root::open(&common.find_roots(dirs)?, policy) else { return Ok(Vec::new()) };
+    let Ok(root) = crate::root::open(&common.find_roots(dirs)?, policy) else {
+        return Ok(Vec::new());
+    };
     let roots: Vec<PathBuf> = root.granted().map(Into::into).collect();
     let answers = AnswerFile::open(&State::open(common.state().as_deref())?, &roots)?.answers()?;
     Ok(answers.into_iter().filter(Answer::is_lasting).collect())

@@ -9,8 +9,8 @@ use serde::Deserialize;
 
 use super::super::call::Call;
 use super::super::reply::{Outcome, Reply, ToolError};
-use super::{FileRunner, protected};
 use super::reading::OnePath;
+use super::{FileRunner, protected};
 use crate::files::{Edit, Proposal};
 
 #[derive(Deserialize, JsonSchema)]
@@ -54,7 +54,9 @@ impl Contents {
 
 pub(super) async fn write(runner: Arc<FileRunner>, call: Call, asked: WholeFile) -> Outcome {
     let (parents, (path, bytes)) = (asked.parents, asked.contents.decode()?);
-    if let Some(outcome) = protected::ask(&runner, &call, &path, || Proposal::Write(bytes.clone())).await {
+    if let Some(outcome) =
+        protected::ask(&runner, &call, &path, || Proposal::Write(bytes.clone())).await
+    {
         return outcome;
     }
     let written = runner.change(&call, [path], move |files, [path], it| {
@@ -68,7 +70,9 @@ pub(super) async fn write(runner: Arc<FileRunner>, call: Call, asked: WholeFile)
 
 pub(super) async fn append(runner: Arc<FileRunner>, call: Call, asked: Contents) -> Outcome {
     let (path, bytes) = asked.decode()?;
-    if let Some(outcome) = protected::ask(&runner, &call, &path, || Proposal::Append(bytes.clone())).await {
+    if let Some(outcome) =
+        protected::ask(&runner, &call, &path, || Proposal::Append(bytes.clone())).await
+    {
         return outcome;
     }
     let written =
@@ -88,7 +92,10 @@ pub(super) struct Edits {
 
 pub(super) async fn edit(runner: Arc<FileRunner>, call: Call, asked: Edits) -> Outcome {
     let Edits { path, edits, dry_run } = asked;
-    if !dry_run && let Some(outcome) = protected::ask(&runner, &call, &path, || Proposal::Edit(edits.clone())).await {
+    if !dry_run
+        && let Some(outcome) =
+            protected::ask(&runner, &call, &path, || Proposal::Edit(edits.clone())).await
+    {
         return outcome;
     }
     let edited = runner

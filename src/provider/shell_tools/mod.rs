@@ -20,7 +20,9 @@ use super::reply::{Outcome, ToolError};
 use super::tool::Tool;
 use crate::audit::Event;
 use crate::files::Quota;
-use crate::shell::{Command, Job, JobStatus, Pattern, Reading, SessionOptions, Sessions, ShellError, Wait, Wake};
+use crate::shell::{
+    Command, Job, JobStatus, Pattern, Reading, SessionOptions, Sessions, ShellError, Wait, Wake,
+};
 
 const DEFAULT_TIMEOUT_MS: u64 = 300_000;
 /// Well under the 60 s after which clients give up on a call.
@@ -75,7 +77,8 @@ struct Exec {
 }
 
 async fn exec(shell: Arc<ShellTools>, call: Call, asked: Exec) -> Outcome {
-    let Exec { command: text, session, cwd, stdin, timeout_ms, wait_ms, background, pty, .. } = asked;
+    let Exec { command: text, session, cwd, stdin, timeout_ms, wait_ms, background, pty, .. } =
+        asked;
     let (until, is_known) = (parse_until(asked.until)?, is_known(&call));
     let step_aside = asked.step_aside.unwrap_or(is_known);
     let refused = |error| shell.refused(error, cwd.as_deref().unwrap_or("exec"));
@@ -138,7 +141,8 @@ struct ReadJob {
 async fn read_job(shell: Arc<ShellTools>, call: Call, asked: ReadJob) -> Outcome {
     let ReadJob { job, cursor, wait_ms, until, raw } = asked;
     let (job, until) = (shell.sessions.job(&job)?, parse_until(until)?);
-    let by = deadline(wait_ms, if until.is_some() { DEFAULT_WAIT_MS } else { DEFAULT_READ_WAIT_MS });
+    let by =
+        deadline(wait_ms, if until.is_some() { DEFAULT_WAIT_MS } else { DEFAULT_READ_WAIT_MS });
     let (output, input) = (Some(budget(&call)), is_known(&call));
     let both_ends = until.is_some();
     let wait = until.unwrap_or_else(|| Wait { output, input, ..Wait::default() });
@@ -166,7 +170,8 @@ async fn write_job(shell: Arc<ShellTools>, call: Call, asked: WriteJob) -> Outco
     // The job may be a shell, and this its next command.
     job.note(shell.sessions.context.refresh_rules().await?.notes);
     job.write(&stdin, close).await?;
-    let by = deadline(wait_ms, if until.is_some() { DEFAULT_WAIT_MS } else { DEFAULT_WRITE_WAIT_MS });
+    let by =
+        deadline(wait_ms, if until.is_some() { DEFAULT_WAIT_MS } else { DEFAULT_WRITE_WAIT_MS });
     // A terminal echoes at once, so a pause in its output may come before the answer.
     let output = (!job.needs_rendering(None)).then(|| budget(&call));
     let both_ends = until.is_some();

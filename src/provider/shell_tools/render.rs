@@ -23,7 +23,10 @@ pub(super) fn job(job: &Job, status: JobStatus, wake: Wake, checkpoint: Option<S
         notes.push(format!("{} more bytes follow; call read_job again.", page.unread));
     }
     if page.redrawn > 0 {
-        notes.push(format!("{} bytes of redrawn lines are left out; `raw` keeps them.", page.redrawn));
+        notes.push(format!(
+            "{} bytes of redrawn lines are left out; `raw` keeps them.",
+            page.redrawn
+        ));
     }
     if let Some((row, column)) = page.full_screen_cursor.filter(|_| exit.is_none()) {
         let shown = if page.stdout.is_empty() { "is unchanged" } else { "is shown whole" };

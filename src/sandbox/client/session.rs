@@ -11,7 +11,7 @@ use tokio::sync::Mutex;
 use tokio::time::timeout;
 
 use crate::sandbox::egress::Notices;
-use crate::sandbox::protocol::{Leftovers, Probe, STOPPED, ToInit};
+use crate::sandbox::protocol::{JobActivity, Leftovers, Probe, STOPPED, ToInit};
 use crate::sandbox::rpc::{RpcClient, polled_socket};
 use crate::sandbox::{Launch, SandboxError, SessionInfo, Step};
 
@@ -116,6 +116,19 @@ impl SessionHandle {
 
     pub(crate) async fn has_processes(&self, job: u64) -> bool {
         matches!(self.rpc.ask(&ToInit::HasProcesses { job }).await, Ok((true, _)))
+    }
+
+    pub(crate) async fn observe(&self, job: u64) -> JobActivity {
+        let answer = timeout(INIT_TIMEOUT, self.rpc.ask(&ToInit::Observe { job })).await;
+        answer.ok().and_then(Result::ok).map(|(activity, _)| activity).unwrap_or_default()
+    }
+
+    pub(crate) async fn step_aside(&self) {
+        self.tell(ToInit::StepAside).await;
+    }
+
+    pub(crate) async fn kill_shell_of(&self, job: u64) {
+        self.tell(ToInit::KillShellOf { job }).await;
     }
 
     pub(crate) async fn kill_shell(&self) {

@@ -308,7 +308,11 @@ fn below(shell: &Monitored) -> Vec<ProcessId> {
         // Usually there are none, and then it is no matter who has the parent's number.
         if children.is_empty() || parent.exists() { children } else { Vec::new() }
     };
-    [shell.program, shell.monitor].into_iter().flat_map(children).filter_map(ProcessId::of).collect()
+    [shell.program, shell.monitor]
+        .into_iter()
+        .flat_map(children)
+        .filter_map(ProcessId::of)
+        .collect()
 }
 
 /// Comes before a command is ended, so that the shell doesn't go on to its next one.

@@ -3,8 +3,10 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 
@@ -22,6 +24,8 @@ use crate::sandbox::{Launch, Plan, Program, Stream, posix};
 pub(super) struct Monitored {
     pub(super) monitor: ProcessId,
     pub(super) program: ProcessId,
+    /// The device and inode of its standard input.
+    pub(super) input: (u64, u64),
 }
 
 impl Monitored {
@@ -39,6 +43,7 @@ pub(super) fn launch(
     scripts: &[OwnedFd],
 ) -> io::Result<(Monitored, Vec<OwnedFd>)> {
     let (mut outer, inner) = make_streams(terminals, launch)?;
+    let input = File::from(inner[0].try_clone()?).metadata().map(|it| (it.dev(), it.ino()))?;
     let (mut status, status_writer) = UnixStream::pair()?;
     let passed: Vec<BorrowedFd> = inner.iter().chain(scripts).map(AsFd::as_fd).collect();
     // The kernel drops Ctrl-Z for a session's leader, so for `playground run` the monitor leads.
@@ -62,7 +67,7 @@ pub(super) fn launch(
     // One that has already ended is given a start time that no process has.
     let id = |pid| ProcessId::of(pid).unwrap_or(ProcessId { pid, started: u64::MAX });
     outer.push(status.into());
-    Ok((Monitored { monitor: id(monitor), program: id(program) }, outer))
+    Ok((Monitored { monitor: id(monitor), program: id(program), input }, outer))
 }
 
 /// Writes the program's process number, or a negative error number; later its exit status. With a

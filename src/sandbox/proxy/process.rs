@@ -18,9 +18,14 @@ use crate::state::{State, StateError};
 type Ready = Result<Vec<u8>, SandboxError>;
 
 /// Forks the proxy, if the policy needs one, so call it before the first thread.
-pub(crate) fn start(policy: &Policy, state: &Path) -> Result<Option<Egress>, SandboxError> {
+pub(crate) fn start(
+    policy: &Policy,
+    state: &Path,
+    provider: Option<OwnedFd>,
+) -> Result<Option<Egress>, SandboxError> {
     let network = &policy.network;
-    if !policy.shell.enabled || (network.allow.is_empty() && network.publish.is_empty()) {
+    let is_closed = network.allow.is_empty() && network.ask.is_empty();
+    if !policy.shell.enabled || (is_closed && network.publish.is_empty()) {
         return Ok(None);
     }
     let Published { listeners, marks, taken } = publish::open(&network.publish)?;
@@ -29,7 +34,7 @@ pub(crate) fn start(policy: &Policy, state: &Path) -> Result<Option<Egress>, San
     let (link, theirs) = channel::pair().step("make the proxy's channel")?;
     let others = [theirs.as_fd(), rustix::stdio::stderr()];
     let for_ports = listeners.iter().map(AsFd::as_fd).chain(marks.iter().map(AsFd::as_fd));
-    let keep: Vec<_> = for_ports.chain(others).collect();
+    let keep: Vec<_> = for_ports.chain(others).chain(provider.as_ref().map(AsFd::as_fd)).collect();
     let proxy = sandbox::fork(&keep, || {
         sandbox::detach_from_client();
         let service = open_log(policy, state).and_then(|(audit, folder)| {
@@ -43,14 +48,14 @@ pub(crate) fn start(policy: &Policy, state: &Path) -> Result<Option<Egress>, San
         let sent = channel::send(&theirs, &ready, &[] as &[OwnedFd]);
         // The provider reports a failure to start.
         let Ok(service) = service else { return 1 };
-        let served = sent.and_then(|()| service.run(&theirs, &listeners));
+        let served = sent.and_then(|()| service.run(&theirs, provider.as_ref(), &listeners));
         served
             .inspect_err(|error| tracing::error!("the proxy has stopped: {error}"))
             .is_err()
             .into()
     })
     .step("start the proxy")?;
-    drop((theirs, listeners, marks));
+    drop((theirs, provider, listeners, marks));
 
     let (ready, _): (Ready, _) = channel::receive(&link).step("start the proxy")?;
     let certificate = CertificateDer::from(ready?);

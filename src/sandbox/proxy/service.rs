@@ -44,7 +44,12 @@ impl Service {
     }
 
     /// Returns when nobody is left who could open a session.
-    pub(super) fn run(self, sessions: &OwnedFd, provider: Option<&OwnedFd>, published: &[TcpListener]) -> io::Result<()> {
+    pub(super) fn run(
+        self,
+        sessions: &OwnedFd,
+        provider: Option<&OwnedFd>,
+        published: &[TcpListener],
+    ) -> io::Result<()> {
         let runtime = tokio::runtime::Builder::new_current_thread()
             .max_blocking_threads(RESOLVER_THREADS)
             .enable_all()

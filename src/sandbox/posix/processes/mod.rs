@@ -16,14 +16,15 @@ use rustix::process::{Pid, Signal, kill_process};
 
 #[cfg(target_os = "freebsd")]
 pub(crate) use self::freebsd::{
-    ProcessStat, adopt_orphans, children, children_file, input_wait, is_busy, listening_ports, pidfd, stat, trees,
+    ProcessStat, adopt_orphans, children, children_file, input_wait, is_busy, listening_ports,
+    pidfd, stat, trees,
 };
-#[cfg(target_os = "linux")]
-pub(crate) use self::waits::{input_wait, is_busy, listening_ports};
 #[cfg(target_os = "linux")]
 pub(crate) use self::linux::{
     ProcessStat, adopt_orphans, children, children_file, pidfd, stat, trees,
 };
+#[cfg(target_os = "linux")]
+pub(crate) use self::waits::{input_wait, is_busy, listening_ports};
 
 /// Time to remove a lock file, not to finish the work.
 const GRACE: Duration = Duration::from_millis(300);

@@ -46,7 +46,9 @@ pub(crate) fn input_wait(processes: &[ProcessStat], input: (u64, u64)) -> InputW
             continue;
         };
         on_more |= has_time_limit;
-        for file in watched.iter().filter_map(|fd| fs::metadata(thread.join(format!("fd/{fd}"))).ok()) {
+        for file in
+            watched.iter().filter_map(|fd| fs::metadata(thread.join(format!("fd/{fd}"))).ok())
+        {
             on_input |= (file.dev(), file.ino()) == input || file.rdev() == OWN_TERMINAL;
             on_more |= file.file_type().is_socket();
         }
@@ -93,7 +95,13 @@ fn sleep(thread: &Path) -> io::Result<Sleep> {
     let is_pointer = |at: usize| argument[at] != 0;
     let is_milliseconds = |at: usize| argument[at] as c_int >= 0;
     let (watched, has_time_limit) = match call {
-        libc::SYS_read | libc::SYS_readv | libc::SYS_splice | libc::SYS_recvfrom | libc::SYS_recvmsg | libc::SYS_accept | libc::SYS_accept4
+        libc::SYS_read
+        | libc::SYS_readv
+        | libc::SYS_splice
+        | libc::SYS_recvfrom
+        | libc::SYS_recvmsg
+        | libc::SYS_accept
+        | libc::SYS_accept4
         | libc::SYS_connect => (vec![argument[0]], false),
         libc::SYS_nanosleep | libc::SYS_clock_nanosleep => (Vec::new(), true),
         libc::SYS_pselect6 => (selected(thread, argument)?, is_pointer(4)),
