@@ -14,6 +14,7 @@ use crate::sandbox::ambient;
 
 /// A wrapper is a few lines. Of a longer script, only this much is searched for paths.
 const SCRIPT_START: u64 = 16 << 10;
+const ELF: &[u8] = b"\x7fELF";
 /// Wrappers and interpreters, for all programs together.
 const MAX_PROGRAMS: usize = 64;
 /// How a wrapper spells its own folder. The first is npm's and pnpm's.
@@ -64,8 +65,7 @@ impl Search<'_> {
         let is_executable = ambient::metadata(&real).filter(|it| it.is_file())?.mode() & 0o111 != 0;
         let start = ambient::read_start(&real, SCRIPT_START).unwrap_or_default();
         // Some filesystems mark every file executable, and a wrapper may name a file of settings.
-        let is_program =
-            is_executable && (start.starts_with(b"#!") || start.starts_with(b"\x7fELF"));
+        let is_program = is_executable && (start.starts_with(b"#!") || start.starts_with(ELF));
         let packages = real.ancestors().filter(|it| it.ends_with("node_modules")).last();
         if !is_program && packages.is_none() {
             return None;
@@ -108,8 +108,14 @@ impl Search<'_> {
                 let is_its = entry.file_name().as_encoded_bytes().starts_with(&start);
                 match entry.file_type() {
                     Ok(kind) if !is_its || kind.is_symlink() => {}
-                    // Beside a lone program, as in a folder of downloads, only other programs.
-                    _ if place == folder => drop(self.offer(&entry.path())),
+                    // Beside it only compiled helpers: a script such as `claude-work` may set a key.
+                    _ if place == folder => {
+                        if ambient::read_start(&entry.path(), ELF.len() as u64).as_deref()
+                            == Some(ELF)
+                        {
+                            self.offer(&entry.path());
+                        }
+                    }
                     _ => self.offer_folder(&entry.path()),
                 }
             }
@@ -130,6 +136,10 @@ impl Search<'_> {
         }
         for line in rest.lines().filter(|line| !line.trim_start().starts_with('#')) {
             let words = words_of(line);
+            // Only the line that hands over. Another may load a script that sets keys.
+            if !words.iter().any(|it| ["exec", "$@", "${@}"].contains(&it.as_str())) {
+                continue;
+            }
             for word in words.iter().filter(|it| it.contains('/')) {
                 for own in spelled.parent().into_iter().chain([folder]) {
                     self.offer_word(word, own);
