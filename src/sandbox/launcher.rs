@@ -15,6 +15,7 @@ use serde_json::Value;
 
 use super::activity::Activity;
 use super::guard::Guard;
+use super::plan::Logins;
 use super::posix::{detach_from_client, processes};
 use super::protocol::{Checked, Moment, Probe, ToLauncher, read_short};
 use super::rpc::{self, Reply};
@@ -34,6 +35,7 @@ struct LauncherState<'p> {
     listen_from: Instant,
     /// Absent until its first scan has succeeded, and where there are no mounts.
     guard: Option<Guard>,
+    logins: Option<Logins<'p>>,
     sessions: BTreeMap<u64, Pid>,
     last_session: u64,
     /// What the provider was last told. Absent once it has been notified that it must ask again.
@@ -94,6 +96,7 @@ pub(super) fn serve(
 impl<'p> LauncherState<'p> {
     fn new(plan: &'p Plan, activity: BorrowedFd<'p>) -> Result<Self, SandboxError> {
         let resources = Resources::set_up(plan)?;
+        plan.give_home_its_files();
         let (guard, sessions, last_session, reported_hits) = Default::default();
         let (activity, listen_from) = (Activity::new(activity), Instant::now());
         Ok(Self {
@@ -102,6 +105,7 @@ impl<'p> LauncherState<'p> {
             activity,
             listen_from,
             guard,
+            logins: Logins::start(plan),
             sessions,
             last_session,
             reported_hits,
@@ -139,6 +143,9 @@ impl<'p> LauncherState<'p> {
             guard.update(self.plan, mounts, &mut self.activity, Some(moment))?;
             report = guard.take_report();
         }
+        if let Some(logins) = &mut self.logins {
+            report.notes.extend(logins.update());
+        }
         self.resources.report_limits(&mut report);
         Ok(report)
     }
@@ -154,7 +161,8 @@ impl<'p> LauncherState<'p> {
         report.notes.extend(self.resources.host_notes());
         self.reported_hits = Some(report.hits);
         let all = || {
-            let mut all = counters.ok()?;
+            // No probe shows that another project has changed the login.
+            let mut all = counters.ok().filter(|_| self.logins.is_none())?;
             for events in self.resources.host_events()? {
                 all.push((Probe::Readable, events.try_clone_to_owned().ok()?));
             }
@@ -207,8 +215,10 @@ impl<'p> LauncherState<'p> {
 
             let next_update = self.guard.as_ref().and_then(|it| it.deadline(self.plan, is_live));
             let next_follow = is_live.then(|| self.follow_during_command(channel)).flatten();
+            let next_look = self.logins.as_mut().filter(|_| is_live).map(Logins::look);
             let (now, is_listening) = (Instant::now(), self.listen_from <= Instant::now());
-            let deadlines = [next_update, next_follow, (!is_listening).then_some(self.listen_from)];
+            let deadlines =
+                [next_update, next_follow, next_look, (!is_listening).then_some(self.listen_from)];
             let pauses =
                 deadlines.into_iter().flatten().map(|it| it.saturating_duration_since(now));
             let pause = pauses.chain(next_sample).min().and_then(|it| it.try_into().ok());

@@ -22,7 +22,7 @@ const RECORD: &str = ".playground-logins.json";
 const VERSION: u32 = 1;
 const MAX_LOGIN: u64 = 1 << 20;
 /// A file of which only some keys are shared has a program's other state too.
-const MAX_JSON: u64 = 16 << 20;
+const MAX_JSON: u64 = 4 << 20;
 /// How often the files are looked at while anything runs.
 const INTERVAL: Duration = Duration::from_millis(100);
 /// A change is copied once it has stood for one interval, so that no half-written file is. A file
@@ -59,15 +59,16 @@ impl<'p> Logins<'p> {
         let (seen, copied, looks_since_change, problems, notes) = Default::default();
         let mut logins =
             Self { plan, shared, seen, copied, looks_since_change, next_look, problems, notes };
-        logins.copy(true);
+        logins.copy();
         Some(logins)
     }
 
-    /// For between commands, and for the end.
-    pub(in crate::sandbox) fn update(&mut self) {
+    /// For between commands, and for the end. Gives the notes since the last call.
+    pub(in crate::sandbox) fn update(&mut self) -> Vec<String> {
         if self.copied != Some(self.stamps()) {
-            self.copy(false);
+            self.copy();
         }
+        std::mem::take(&mut self.notes)
     }
 
     /// For while anything runs. Says when to call it again.
@@ -78,16 +79,12 @@ impl<'p> Logins<'p> {
             if self.copied.as_ref() != Some(&self.seen) {
                 self.looks_since_change += 1;
                 if before == self.seen || self.looks_since_change >= MAX_LOOKS {
-                    self.copy(false);
+                    self.copy();
                 }
             }
             self.next_look = Instant::now() + INTERVAL;
         }
         self.next_look
-    }
-
-    pub(in crate::sandbox) fn take_notes(&mut self) -> Vec<String> {
-        std::mem::take(&mut self.notes)
     }
 
     fn stamps(&self) -> Vec<Stamp> {
@@ -100,16 +97,16 @@ impl<'p> Logins<'p> {
         [&self.plan.home_dir, &self.shared.dir].map(|home| HomeFile { home, path })
     }
 
-    fn copy(&mut self, is_start: bool) {
+    fn copy(&mut self) {
         self.looks_since_change = 0;
-        let failures = self.copy_all(is_start).unwrap_or_else(|cause| {
+        let failures = self.copy_all().unwrap_or_else(|cause| {
             vec![format!("The login can't be shared with other projects: {cause}.")]
         });
         self.notes.extend(failures.into_iter().filter(|it| self.problems.insert(it.clone())));
     }
 
     /// Gives a note for each file that can't be copied.
-    fn copy_all(&mut self, is_start: bool) -> io::Result<Vec<String>> {
+    fn copy_all(&mut self) -> io::Result<Vec<String>> {
         let _lock = self.lock()?;
         self.copied = Some(self.stamps());
         let shared = self.shared.path.file_name().unwrap_or_default().to_string_lossy().into();
@@ -122,7 +119,7 @@ impl<'p> Logins<'p> {
 
         let (mut record, mut failures) = (before.clone(), Vec::new());
         for file in &self.plan.policy.shell.login_files {
-            match self.copy_one(&file.path, &file.keys, before.files.get(&file.path), is_start) {
+            match self.copy_one(&file.path, &file.keys, before.files.get(&file.path)) {
                 Ok(Some(hash)) => drop(record.files.insert(file.path.clone(), hash)),
                 Ok(None) => drop(record.files.remove(&file.path)),
                 Err(cause) => failures.push(format!(
@@ -143,14 +140,13 @@ impl<'p> Logins<'p> {
         path: &Path,
         keys: &[String],
         agreed: Option<&String>,
-        is_start: bool,
     ) -> io::Result<Option<String>> {
         let ([own, shared], user) = (self.sides(path), self.plan.user);
         let hash =
             |it: &Option<Vec<u8>>| it.as_ref().map(|it| blake3::hash(it).to_hex().to_string());
         let theirs = shared.read(MAX_LOGIN)?;
         let has_news = hash(&theirs).as_ref() != agreed;
-        let mut document = json!({});
+        let (mut document, read_at) = (json!({}), own.stamp());
         let ours = match keys.is_empty() {
             // What can't be read is no logout. A newer login replaces it.
             true => own
@@ -177,13 +173,16 @@ impl<'p> Logins<'p> {
         } else if keys.is_empty() {
             // Also if both have changed: a refresh has spent the token that this side started from.
             own.write(user, theirs.as_deref()).map(|()| hash(&theirs))
-        } else if is_start {
-            let part = theirs.as_deref().map_or(Ok(json!({})), parse)?;
-            let merged = serde_json::to_vec_pretty(&with_keys(document, &part, keys))?;
-            own.write(user, Some(&merged)).map(|()| hash(&theirs))
         } else {
-            // The program rewrites this file as it runs, and would lose whatever we replaced.
-            Ok(agreed.cloned())
+            let merged =
+                with_keys(document, &theirs.as_deref().map_or(Ok(json!({})), parse)?, keys);
+            // A program takes an empty file for a damaged login, and a missing one for none.
+            let merged = (merged != json!({})).then(|| format!("{merged:#}").into_bytes());
+            if own.stamp() != read_at {
+                // The program has saved its other keys meanwhile. The next look tries again.
+                return Ok(agreed.cloned());
+            }
+            own.write(user, merged.as_deref()).map(|()| hash(&theirs))
         }
     }
 
