@@ -7,8 +7,10 @@ mod clients {
     pub mod asking;
     pub mod differences;
     pub mod drop_in;
+    pub mod inside;
     pub mod official;
 }
+mod pty;
 mod support;
 
 use std::path::{Path, PathBuf};

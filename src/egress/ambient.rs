@@ -28,7 +28,7 @@ pub(crate) fn proxy(
     authorities: &[CertificateDer<'static>],
     authority: CertificateAuthority,
 ) -> Result<Proxy, SecretError> {
-    let secret = |Credential { host, env }: &Credential| {
+    let secret = |Credential { host, env, .. }: &Credential| {
         let value = std::env::var_os(env).unwrap_or_default();
         Secret::new(host.clone(), env, value.as_encoded_bytes())
     };

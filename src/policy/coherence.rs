@@ -110,6 +110,9 @@ fn variable_twice(policy: &Policy) -> Option<Problem> {
         if shell.env.contains_key(name) {
             return Some(twice(name, "network.credentials", "shell.env"));
         }
+        if policy.network.credentials.iter().any(|it| it.url_env.as_ref() == Some(name)) {
+            return Some(twice(name, "env", "url_env"));
+        }
     }
     let name = shell.pass_env.iter().find(|n| shell.env.contains_key(*n))?;
     Some(twice(name, "shell.pass_env", "shell.env"))
@@ -128,7 +131,7 @@ fn rule_without_host(network: &Network) -> Option<Problem> {
     Some(Problem::RuleUnreachable { host: host.to_string() })
 }
 
-fn loopback_conflict(network: &Network) -> Option<Problem> {
+pub(super) fn loopback_conflict(network: &Network) -> Option<Problem> {
     let loopback = network.reachable().filter_map(HostPattern::loopback);
     let ports: Vec<u16> = loopback.map(|address| address.port()).collect();
     if let Some(&port) = network.publish.iter().find(|port| ports.contains(port)) {

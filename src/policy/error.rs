@@ -89,6 +89,8 @@ pub(crate) enum Problem {
     VariableTwice { name: String, key: &'static str, other: &'static str },
     #[error("the credential for {host:?} has no effect; add that host to `network.allow`")]
     CredentialUnreachable { host: String },
+    #[error("{name} must be an http or https URL with no login in it; correct it, or unset it")]
+    BaseUrl { name: String },
     #[error("the rule for {host:?} has no effect; add that host to `network.allow`")]
     RuleUnreachable { host: String },
     #[error(

@@ -22,6 +22,7 @@ mod tables;
 mod tests;
 mod typos;
 pub(crate) mod url_path;
+mod variables;
 
 pub(crate) use device::DevicePattern;
 pub(crate) use error::Location;

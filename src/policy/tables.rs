@@ -200,6 +200,18 @@ impl Network {
 pub(crate) struct Credential {
     pub(crate) host: HostPattern,
     pub(crate) env: String,
+    /// Without a value it is left out, and the server still starts.
+    pub(crate) optional: bool,
+    /// A variable with a base URL. If that is set, its host takes the place of `host`.
+    pub(crate) url_env: Option<String>,
+}
+
+impl Credential {
+    /// The server's variables that it reads.
+    #[cfg_attr(not(feature = "hosting"), expect(dead_code))]
+    pub(crate) fn variables(&self) -> impl Iterator<Item = &String> {
+        [&self.env].into_iter().chain(&self.url_env)
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -292,6 +292,7 @@ impl Setup {
         state: &State,
         home: StateFolder,
     ) -> Result<Self, SetupError> {
+        let policy = policy.with_variables(Egress::has_credential)?;
         let paths: Vec<PathBuf> = root.granted().map(Path::to_owned).collect();
         policy.shell.ungranted().for_each(|path| tracing::warn!("{}", DeviceGrant(path)));
         let asks = policy.files.ask || !policy.network.ask.is_empty();

@@ -38,6 +38,11 @@ pub(crate) struct TakenPort {
 }
 
 impl Egress {
+    /// It leaves no copy for [`Self::erase_credential`] to miss.
+    pub(crate) fn has_credential(variable: &str) -> bool {
+        super::posix::has_variable(variable)
+    }
+
     /// Takes a credential out of this process's environment and memory.
     pub(crate) fn erase_credential(variable: &str) -> std::io::Result<()> {
         super::posix::erase_variable(variable)

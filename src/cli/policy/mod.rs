@@ -84,7 +84,7 @@ pub(super) fn run(Args { action, root: dirs }: Args, common: &Common) -> anyhow:
         Action::Show if common.json => format!("{:#}\n", with_context(&chosen(None)?, &dirs)?),
         Action::Show => chosen(None)?.to_toml(),
         Action::Explain { subject, method } => {
-            let policy = chosen(None)?;
+            let policy = chosen(None)?.with_variables(crate::sandbox::Egress::has_credential)?;
             let root = open_root(&policy, &dirs, common);
             let answers = lasting_answers(&policy, &dirs, common)?;
             explain::explain(&subject, method.as_deref(), &policy, root, &answers, common.json)?

@@ -29,20 +29,38 @@ impl Item for HostPattern {
 impl Item for Credential {
     fn read(written: Written<'_>) -> Result<Self, PolicyError> {
         const EXPECTED: &str = "a list of { host = \"...\", env = \"...\" }";
-        match written.fields(["host", "env"], EXPECTED)? {
-            [Some(host), Some(env)] => Ok(Self { host: Item::read(host)?, env: Item::read(env)? }),
+        match written.fields(["host", "env", "optional", "url_env"], EXPECTED)? {
+            [Some(host), Some(env), optional, url_env] => Ok(Self {
+                host: Item::read(host)?,
+                env: Item::read(env)?,
+                optional: optional.map_or(Ok(false), Item::read)?,
+                url_env: url_env.map(Item::read).transpose()?,
+            }),
             _ => Err(written.invalid(EXPECTED)),
         }
     }
 
     fn show(&self) -> Value {
-        json!({ "host": self.host.to_string(), "env": self.env })
+        // A policy's identity is made of this, so a key that isn't used must not appear.
+        let mut shown = json!({ "host": self.host.to_string(), "env": self.env });
+        if self.optional {
+            shown["optional"] = json!(true);
+        }
+        if let Some(name) = &self.url_env {
+            shown["url_env"] = json!(name);
+        }
+        shown
     }
 
     fn schema() -> Value {
         json!({
             "type": "object",
-            "properties": { "host": HostPattern::schema(), "env": String::schema() },
+            "properties": {
+                "host": HostPattern::schema(),
+                "env": String::schema(),
+                "optional": { "type": "boolean" },
+                "url_env": String::schema(),
+            },
             "required": ["host", "env"],
             "additionalProperties": false,
         })

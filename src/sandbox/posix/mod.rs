@@ -155,6 +155,16 @@ fn drop_stderr_unless_in(keep: &[BorrowedFd]) -> io::Result<()> {
     Ok(())
 }
 
+/// Whether a variable has more than space in it. Unlike `std::env`, it makes no copy of the value.
+pub(crate) fn has_variable(name: &str) -> bool {
+    let Ok(terminated) = CString::new(name) else { return false };
+    // SAFETY: the environment's strings are terminated, and are changed only with a single thread.
+    unsafe {
+        let value = libc::getenv(terminated.as_ptr());
+        !value.is_null() && !std::ffi::CStr::from_ptr(value).to_bytes().trim_ascii().is_empty()
+    }
+}
+
 /// Removes a variable and overwrites its value, which would stay in memory, in /proc and in forks.
 pub(crate) fn erase_variable(name: &str) -> io::Result<()> {
     require_one_thread()?;

@@ -116,7 +116,7 @@ fn is_needed(variable: &str, policy: &Policy) -> bool {
         ["_HOME", "ROOT", "_DIR", "_PREFIX", "_ENV", "_VERSION", "_TOOLCHAIN"];
     OURS.contains(&variable)
         || policy.shell.pass_env.iter().any(|name| name == variable)
-        || policy.network.credentials.iter().any(|credential| credential.env == variable)
+        || policy.network.credentials.iter().flat_map(|it| it.variables()).any(|it| it == variable)
         || (!policy.network.is_closed() && PROXIES.contains(&&*variable.to_lowercase()))
         || (policy.shell.toolchains && TOOLCHAIN_ENDINGS.iter().any(|it| variable.ends_with(it)))
 }

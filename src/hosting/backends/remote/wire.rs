@@ -96,7 +96,7 @@ impl RemoteSettings {
             policy.shell.env.entry(name).or_insert(value);
         }
         (policy.tenant.pile_seed, policy.tenant.worker) = (None, None);
-        let credentials = policy.network.credentials.iter().map(|it| it.env.clone());
+        let credentials = policy.network.credentials.iter().flat_map(|it| it.variables()).cloned();
         Ok(Self {
             credentials: credentials.filter_map(with_value).collect(),
             policy: policy.to_toml(),
