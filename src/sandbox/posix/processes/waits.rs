@@ -63,12 +63,11 @@ pub(crate) fn input_wait(processes: &[ProcessStat], input: (u64, u64)) -> InputW
 
 /// The TCP ports on which these processes listen.
 pub(crate) fn listening_ports(processes: &[ProcessStat]) -> Vec<u16> {
-    let mut listeners = ports::listeners();
-    if !listeners.is_empty() {
-        let held: HashSet<u64> = processes.iter().flat_map(|it| ports::sockets(it.pid)).collect();
-        listeners.retain(|it| held.contains(&it.inode));
-    }
-    let mut ports: Vec<u16> = listeners.iter().map(|it| it.port).collect();
+    let held: HashSet<u64> = processes.iter().flat_map(|it| ports::sockets(it.pid)).collect();
+    // To list them, the kernel goes through a table of the whole host's connections.
+    let listeners = if held.is_empty() { Vec::new() } else { ports::listeners() };
+    let own = listeners.iter().filter(|it| held.contains(&it.inode));
+    let mut ports: Vec<u16> = own.map(|it| it.port).collect();
     ports.sort_unstable();
     ports.dedup();
     ports.truncate(MOST_PORTS);
