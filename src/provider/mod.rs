@@ -15,6 +15,7 @@ pub(crate) mod jsonrpc;
 #[allow(clippy::disallowed_methods, clippy::disallowed_types)]
 mod layers;
 mod misspelling;
+mod notices;
 mod path_locks;
 mod reply;
 mod running;

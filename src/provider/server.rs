@@ -14,7 +14,9 @@ use rmcp::{RoleServer, ServerHandler};
 use tracing::Instrument;
 
 use super::call::Call;
+use super::clients::ClientProfile;
 use super::dialog::Dialogs;
+use super::notices::Notices;
 use super::reply::{self, Outcome, ToolError};
 use super::tool::Tool;
 use super::watch::Watch;
@@ -39,6 +41,7 @@ pub(crate) struct Server {
     limits: Arc<Limits>,
     audit: Log,
     watch: Option<Arc<Watch>>,
+    notices: Arc<Notices>,
     asker: Option<Arc<Asker>>,
     dialogs: Option<Arc<Dialogs>>,
 }
@@ -49,12 +52,14 @@ impl Server {
         limits: Limits,
         audit: Log,
         watch: Option<Arc<Watch>>,
+        notices: Notices,
     ) -> Self {
         Self {
             tools: tools.into(),
             limits: limits.into(),
             audit,
             watch,
+            notices: notices.into(),
             asker: None,
             dialogs: None,
         }
@@ -145,7 +150,9 @@ impl Server {
         let cancellation = call.cancellation().clone();
         let running = run_catching_panics(tool, call, arguments).instrument(span.clone());
         let outcome = match &self.watch {
-            Some(watch) => watch.around(tool.spec, &paths, dry_run, cancellation, running).await,
+            Some(watch) => {
+                watch.around(tool.spec, &paths, dry_run, cancellation.clone(), running).await
+            }
             None => running.await,
         };
         let (ok, micros) = (outcome.is_ok(), start.elapsed().as_micros() as u64);
@@ -157,13 +164,19 @@ impl Server {
             ok,
             micros,
         });
-        Ok(reply::into_result(outcome, client, &self.limits))
+        let mut result = reply::into_result(outcome, client, &self.limits);
+        self.notices.look_at_policy();
+        // A program may parse another client's replies, and only a command's has a place for notes.
+        let has_a_place = *client != ClientProfile::OTHER || tool.spec.name == "exec";
+        if has_a_place && !cancellation.is_cancelled() {
+            self.notices.add_to(&mut result);
+        }
+        Ok(result)
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::super::clients::ClientProfile;
     use super::super::reply::Reply;
     use super::super::tool::{Effect, Spec};
     use super::*;

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use super::asking;
 use super::checkpoint_tools::{self, CheckpointTools};
 use super::file_tools;
+use super::notices::Notices;
 use super::path_locks::PathLocks;
 use super::running::Provider;
 use super::server::Server;
@@ -20,6 +21,7 @@ use crate::audit::{Event, Log};
 use crate::draft::{self, DraftError, DraftName, OpenDraft};
 use crate::files::{Files, Quota};
 use crate::git::notes::GitNotes;
+use crate::policy::ambient::PolicyFile;
 use crate::policy::{DeviceGrant, Policy, PolicyError};
 use crate::root::BypassPolicy;
 use crate::root::Root;
@@ -120,6 +122,11 @@ impl Provider {
         } else {
             Ok(None)
         };
+        let taken_ports = match &egress {
+            // `policy check` has them among its warnings.
+            Ok(Some(egress)) if logged_as.is_some() => egress.taken_ports.clone(),
+            _ => Vec::new(),
+        };
         let only_command =
             (!has_tools).then(|| command.join(" ".as_ref()).to_string_lossy().into_owned());
 
@@ -177,6 +184,8 @@ impl Provider {
         }
         let git = GitNotes::new(&setup.root);
         let asker = logged_as.and_then(|_| setup.asker(to_proxy, only_command)).transpose()?;
+        let policy_files = if has_tools { PolicyFile::open_all(&setup.policy) } else { Vec::new() };
+        let notices = Notices::new(policy_files, &taken_ports);
         if has_tools {
             setup.restrict_to_roots()?;
         }
@@ -223,7 +232,7 @@ impl Provider {
             }
         }
         Ok(Self {
-            server: Server::new(tools, policy.limits.clone(), audit, watch.clone())
+            server: Server::new(tools, policy.limits.clone(), audit, watch.clone(), notices)
                 .asking(asker, is_tenant),
             watch,
             quota,

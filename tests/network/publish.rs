@@ -77,7 +77,7 @@ fn a_port_that_is_taken_stops_nothing_and_its_holder_is_named() {
 
     let mut second = fixture.serve_with(&format!("network.publish = [{port}, {free}]"));
     let told = second.exec("true")["notes"].to_string();
-    assert_has(&told, format!("Port {port} was taken"));
+    assert_has(&told, format!("taken on the host: port {port}."));
     assert!(!told.contains("process") && second.exec("true").get("notes").is_none(), "{told}");
     assert!(TcpStream::connect(("127.0.0.1", free)).is_ok());
 

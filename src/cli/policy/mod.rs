@@ -164,7 +164,9 @@ fn try_out(policy: Policy, dirs: &[PathBuf], common: &Common) -> anyhow::Result<
     let root = match open_root(&policy, dirs, common) {
         // The file may be meant for another directory, or another machine.
         Err(error) if dirs.is_empty() => {
-            return Ok(vec![format!("it was not tried on this host (pass --root DIR): {error}")]);
+            let untried = format!("it was not tried on this host (pass --root DIR): {error}");
+            let warnings = warnings::on_this_host(&policy);
+            return Ok(warnings.iter().map(ToString::to_string).chain([untried]).collect());
         }
         root => root?,
     };
