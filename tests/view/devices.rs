@@ -9,12 +9,13 @@ use crate::support::{Fixture, ORDINARY_USER, assert_has, cannot_run, is_root};
 const HOST: &str = r#"
 mkdir -p ../dev && mount -t tmpfs -o mode=755 none ../dev && cd ../dev
 node() { mknod -m "$2" "$1" "${3:-c}" "${4:-1}" "${5:-5}"; }
-mkdir dri pts shm by-id
+mkdir dri pts shm by-id input
 node null 666 c 1 3; node zero 666; node full 666 c 1 7; node random 666 c 1 8
 node urandom 666 c 1 9; node tty 666 c 5 0
 node open 666 c 1 9; node other 666; node grouped 660 c 1 9; chgrp 777 grouped; node roots 600
 node nvidia0 666; node nvidiactl 666; node dri/renderD128 666; node shm/planted 666
 node ttyUSB0 666; node ttyS9 666; node nvme0 666; node userfaultfd 666
+node input/event0 666; node watchdog 666; node nvidia-admin 600
 node nvidia-disk 666 b 240 0; node nvidia-mem 000 c 1 1; node nvidia-terminal 000 c 4 63
 ln -s ../open by-id/link; ln -s shm/planted nvidia-link
 cd ../root && mount --move ../dev /dev
@@ -93,7 +94,8 @@ fn a_gpu_brings_its_entries_of_sys_and_a_wildcard_brings_nothing_dangerous() {
         return;
     }
     for as_root in [true, false] {
-        let devices = "devices = ['/dev/nvi*', '/dev/dri', '/dev/tty*', '/dev/nvm*', '/dev/user*']";
+        let devices = "devices = ['/dev/nvi*', '/dev/dri', '/dev/tty*', '/dev/nvm*', '/dev/user*',
+                                  '/dev/input', '/dev/wat*']";
         // To `find`, a mount point has the type of what lies beneath.
         let script = "find /dev -path /dev/pts -prune -o -type f -print | sort | grep -vE 'null|zero|full|random'
              cat /sys/dev/char/1:5/device/vendor /sys/module/nvidia/initstate; ls /sys/devices/pci";
@@ -101,6 +103,17 @@ fn a_gpu_brings_its_entries_of_sys_and_a_wildcard_brings_nothing_dangerous() {
         assert_eq!(stdout(run(as_root, devices, script)), expected);
     }
     assert_eq!(stdout(run(false, "devices = ['/dev/ttyUSB*']", "ls /dev/tty?*")), "/dev/ttyUSB0");
+    let named = run(true, "devices = ['/dev/nvidia-admin']", "head -c 3 /dev/nvidia-admin | wc -c");
+    assert_eq!(stdout(named), "3");
+}
+
+#[test]
+fn check_warns_of_a_wildcard_that_passes_nothing() {
+    let fixture = Fixture::new();
+    let policy = fixture.policy("[shell]\ndevices = ['/dev/absent*', '/dev/zer*']");
+    let said = stdout(fixture.command().args(["policy", "check"]).arg(policy).output().unwrap());
+    assert_has(&said, "\"/dev/absent*\" of shell.devices passes nothing");
+    assert_eq!(said.matches("warning").count(), 1, "{said}");
 }
 
 #[test]
@@ -112,6 +125,7 @@ fn a_device_that_can_not_be_passed_stops_the_shell_with_the_cause() {
         (true, "devices = ['/dev/nvidia-disk']", "it is a disk"),
         (true, "devices = ['/dev/nvidia-mem']", "the kernel's memory"),
         (true, "devices = ['/dev/ttyS9']", "it is a terminal"),
+        (true, "devices = ['/dev/input/event0']", "the host's keys"),
         (true, "devices = ['/dev/nvidia-link']", "what a session has of its own"),
         (true, "devices = ['/dev/missing']", "no such device"),
         (true, "devices = ['/dev/*']", "three characters or more before a wildcard"),

@@ -12,8 +12,8 @@ use crate::git::layout::{ControlFile, DOT_GIT};
 use crate::git::tracked;
 use crate::policy::{DeviceGrant, Isolation, Policy, Rule, RuleKind, Typo, Typos, Worker};
 use crate::root::{Entry, Flow, Kind, Lookup, Root};
-use crate::sandbox::CONFINE_GIT;
 use crate::sandbox::proxy::{TakenPort, taken_ports};
+use crate::sandbox::{CONFINE_GIT, Device};
 
 const MOST_WARNINGS: usize = 100;
 const MOST_REPOSITORIES: usize = 100;
@@ -39,6 +39,8 @@ pub(super) enum Warning {
     GitHooks,
     #[error("{}", DeviceGrant(path))]
     Device { path: PathBuf },
+    #[error("{pattern:?} of shell.devices passes nothing on this host")]
+    NoDevice { pattern: String },
     #[error("{rule} matches nothing, but {path:?} is there; did you mean {meant:?}?")]
     Typo { rule: Rule, meant: String, path: PathBuf },
     #[error("tenant.worker names {file:?}, and this host has no such file")]
@@ -64,6 +66,11 @@ pub(super) fn find(policy: &Policy, root: &Root) -> Vec<Warning> {
         warnings.warn(Warning::GitHooks);
     }
     policy.shell.ungranted().for_each(|path| warnings.warn(Warning::Device { path: path.into() }));
+    for pattern in &policy.shell.devices {
+        if Device::find(pattern).is_ok_and(|found| found.is_empty()) {
+            warnings.warn(Warning::NoDevice { pattern: pattern.as_str().to_owned() });
+        }
+    }
     for (path, rule) in rules.literals() {
         if rule.pattern.starts_with('/') && root.contains(&Path::new("/").join(path)) {
             warnings.warn(Warning::HostPath { rule });

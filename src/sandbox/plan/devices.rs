@@ -17,10 +17,12 @@ const OWN: [&str; 4] = ["/dev/shm", "/dev/mqueue", "/dev/pts", "/dev/ptmx"];
 
 /// Each would undo the sandbox. By the start of a path, as many have no fixed number.
 #[rustfmt::skip]
-const NEVER: [(&str, &[&str]); 4] = [
-    ("it is a terminal", &["tty", "console", "vcs", "hvc", "pty", "uinput", "uhid"]),
+const NEVER: [(&str, &[&str]); 6] = [
+    ("it is a terminal", &["tty", "console", "vcs", "hvc", "pty"]),
+    ("it reads or types the host's keys", &["input/", "uinput", "uhid"]),
+    ("it resets the machine, or changes its firmware's settings", &["watchdog", "nvram", "ipmi"]),
     ("it gives the kernel's memory or log", &["mem", "kmem", "port", "kmsg", "snapshot", "cpu/"]),
-    ("it leads to a disk", &["nvme", "ng", "bsg/", "mtd", "dax", "ubi", "mapper/", "loop", "btrfs", "zfs"]),
+    ("it leads to a disk", &["nvme", "ng", "bsg/", "mtd", "dax", "ubi", "mapper/", "loop", "btrfs", "zfs", "ublk", "raw/", "mmcblk"]),
     ("it gives what seccomp refuses", &["userfaultfd"]),
 ];
 /// By Linux's major number, whatever the name: terminals, screens and SCSI.
@@ -74,7 +76,8 @@ impl Device {
         Ok(device)
     }
 
-    /// What a wildcard or a folder brings that is no device for a session is left out.
+    /// What a wildcard or a folder brings that is no device for a session is left out. So is what
+    /// the host keeps for root, which a root server would otherwise pass unasked.
     pub(crate) fn find(pattern: &DevicePattern) -> Result<Vec<Self>, &'static str> {
         let spelled = Path::new(pattern.as_str());
         if !pattern.has_wildcard() && !ambient::is_folder(spelled) {
@@ -87,7 +90,13 @@ impl Device {
             paths = paths.iter().flat_map(within).filter(fits).take(MAX_DEVICES).collect();
         }
         let all = paths.iter().flat_map(within).chain(paths.iter().cloned());
-        Ok(all.filter_map(|path| Self::at(&path, pattern).ok()).take(MAX_DEVICES).collect())
+        let devices = all.filter_map(|path| Self::at(&path, pattern).ok());
+        Ok(devices.filter(|it| !it.is_for_root_alone()).take(MAX_DEVICES).collect())
+    }
+
+    /// In an ordinary user's namespace, root's files have no owner to tell them by.
+    fn is_for_root_alone(&self) -> bool {
+        self.found.mode() & 0o066 == 0 && (self.found.uid() == 0 || !ambient::can_read(&self.real))
     }
 
     pub(crate) fn is_open_to_all(&self) -> bool {
