@@ -54,6 +54,9 @@ pub(crate) fn requests(data: &[u8]) -> usize {
             path = url::form_urlencoded::parse(pair.as_bytes()).next().unwrap().1.into_owned();
         }
         let head = head.to_lowercase();
+        let is_gits_form =
+            !target.contains('?') && head.contains("\r\ncontent-type: application/x-git-");
+        assert!(method != "POST" || is_gits_form, "{head:?}");
         assert!(head.contains(&format!("\r\nhost: {API}\r\n")), "{head:?}");
         assert!(!head.contains("\r\nupgrade:") && !head.contains("\r\nx-http-method"), "{head:?}");
     }

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use super::credentials::placeholder;
 use crate::policy::Network;
-use crate::policy::hosts::Target;
+use crate::policy::hosts::{HostPattern, Target};
 
 const HTTPS: u16 = 443;
 const SSH: u16 = 22;
@@ -47,9 +47,10 @@ pub(crate) fn settings(network: &Network) -> String {
     text
 }
 
-/// A policy that spells out the host's port 22 means ssh to be used.
+/// A policy that opens port 22 means ssh to be used, if it spells out the port or the host.
 fn is_open_to_ssh(network: &Network, target: &Target) -> bool {
     let ssh = Target { host: target.host.clone(), port: SSH };
-    network.allow.iter().any(|it| it.port() == Some(SSH) && it.matches(&ssh))
+    let is_meant = |it: &HostPattern| it.port().is_some() || it.host().is_some();
+    network.allow.iter().any(|it| it.matches(&ssh) && is_meant(it))
         && !network.rules.iter().any(|rule| rule.governs(&ssh))
 }

@@ -16,7 +16,8 @@ use crate::support::{Fixture, assert_has, assert_lacks, eventually};
 const KEY: &str = "real-key-3c1e9d70";
 const SOURCE: &str = "int main(void) { return 42; }\n";
 const BUILD: &str = "make -s main && git add main.c && git commit -qm 'Add main'";
-const SEARCH: &str = "cat /proc/[0-9]*/environ | grep -aoE '(playground|real)-[A-Za-z_-]*' | sort -u";
+const SEARCH: &str =
+    "cat /proc/[0-9]*/environ | grep -aoE '(playground|real)-[A-Za-z_-]*' | sort -u";
 
 struct Agent {
     name: &'static str,
@@ -65,7 +66,11 @@ const CODEX: Agent = Agent {
     ],
     next_start: &[("Trust and continue", "")],
     write: |path| {
-        json!(["apply_patch", format!("*** Begin Patch\n*** Add File: {path}\n+{SOURCE}*** End Patch"), true])
+        json!([
+            "apply_patch",
+            format!("*** Begin Patch\n*** Add File: {path}\n+{SOURCE}*** End Patch"),
+            true
+        ])
     },
     shell: |command| json!(["exec_command", { "cmd": command, "yield_time_ms": 30_000 }, true]),
 };
@@ -171,10 +176,20 @@ fn certify(fixture: &Fixture) {
     params.distinguished_name.push(DnType::CommonName, "test authority");
     params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     let authority = CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap();
-    let names = ["*.anthropic.com", "*.claude.com", "*.openai.com", "chatgpt.com", "*.googleapis.com", "origin.test"];
-    let (params, key) = (CertificateParams::new(names.map(String::from)), KeyPair::generate().unwrap());
+    let names = [
+        "*.anthropic.com",
+        "*.claude.com",
+        "*.openai.com",
+        "chatgpt.com",
+        "*.googleapis.com",
+        "origin.test",
+    ];
+    let (params, key) =
+        (CertificateParams::new(names.map(String::from)), KeyPair::generate().unwrap());
     let leaf = params.unwrap().signed_by(&key, &authority).unwrap();
-    for (name, pem) in [("authority", authority.pem()), ("leaf", leaf.pem()), ("key", key.serialize_pem())] {
+    for (name, pem) in
+        [("authority", authority.pem()), ("leaf", leaf.pem()), ("key", key.serialize_pem())]
+    {
         fs::write(fixture.base.join(format!("{name}.pem")), pem).unwrap();
     }
 }
@@ -183,7 +198,9 @@ fn certify(fixture: &Fixture) {
 fn without_a_screen(agent: Agent) {
     let project = Project::new(Fixture::new(), agent, &[]);
     // A project may ask for the agent's own sandbox, which can't start in a session.
-    project.fixture.write(".claude/settings.json", r#"{"sandbox":{"enabled":true,"failIfUnavailable":true}}"#);
+    project
+        .fixture
+        .write(".claude/settings.json", r#"{"sandbox":{"enabled":true,"failIfUnavailable":true}}"#);
     let mut run = project.fixture.command();
     project.set_variables(&mut run, project.agent.key);
     run.args(project.command_line().split(' ')).args(project.agent.headless.split(' '));
@@ -232,7 +249,8 @@ fn on_a_terminal(agent: Agent) {
     let requests = project.requests();
     assert!(requests.iter().all(|it| it == "raw.githubusercontent.com:443"), "{requests:?}");
 
-    terminal.send(format!("git init -q ../next; cd ../next; clear; $P {}\n", project.command_line()));
+    terminal
+        .send(format!("git init -q ../next; cd ../next; clear; $P {}\n", project.command_line()));
     answer(&terminal, agent.next_start);
 }
 

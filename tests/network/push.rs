@@ -74,6 +74,21 @@ fn every_spelling_of_a_remote_is_fetched_and_an_empty_list_pushes_nothing() {
 }
 
 #[test]
+fn a_remote_is_left_to_ssh_where_the_policy_opens_that() {
+    let fixture = Fixture::new();
+    let forge = Forge::start(&fixture, "sha1");
+    let remote = format!("git@{NAME}:{APP}");
+    for (allow, is_left) in [("H", false), ("*:*", false), ("H', 'H:22", true), ("H:*", true)] {
+        let tables = format!(
+            "[network]\nallow = ['{}']\ncredentials = [{{ host = '{NAME}', env = 'TOKEN' }}]",
+            allow.replace('H', NAME)
+        );
+        let url = forge.client(&fixture, &tables).sh(&format!("git ls-remote --get-url {remote}"));
+        assert_eq!(url.trim() == remote, is_left, "{allow}: {url}");
+    }
+}
+
+#[test]
 fn large_shallow_and_sha256_pushes_with_options_are_read() {
     let fixture = Fixture::new();
     let forge = start(&fixture, "sha256");

@@ -118,7 +118,8 @@ fn a_push_that_can_not_be_read_is_refused() {
     let fixture = Fixture::new();
     let (origin, mut client) = start(&fixture);
     let mut post = |path: &str, headers: &str, body: &str| {
-        let request = request(&format!("POST /app.git/{path}"), headers, body);
+        let headers = format!("Content-Type: application/x-git-receive-pack-request\r\n{headers}");
+        let request = request(&format!("POST /app.git/{path}"), &headers, body);
         send(&mut client, &fixture, &origin, &request)
     };
     let packet = |line: &str| format!("{:04x}{line}", line.len() + 4);
@@ -142,6 +143,42 @@ fn a_push_that_can_not_be_read_is_refused() {
     }
     assert_eq!(origin.seen(), "");
     assert_has(post("git-receive%2Dpack", "", &body), &body);
+}
+
+#[test]
+fn a_rule_for_git_opens_nothing_of_the_forges_api() {
+    let fixture = Fixture::new();
+    let origin = Origin::start(&fixture.base);
+    let host = origin.address();
+    let tables =
+        format!("[network]\nallow = ['{host}']\nrules = [{{ host = '{host}', push = [] }}]");
+    let mut client = Client::start(&mut origin.server(&fixture, &tables));
+    let mut ask = |line: &str, headers: &str, body: &str| {
+        send(&mut client, &fixture, &origin, &request(line, headers, body))
+    };
+    let gits = |service: &str| format!("Content-Type: application/x-{service}-request\r\n");
+    for path in ["/api/variables", "/api/variables%3F/info/refs", "/api/objects/secrets/all"] {
+        assert_has(ask(&format!("GET {path}"), "", ""), "they permit git on any path");
+    }
+    for service in ["git-upload-pack", "git-receive-pack"] {
+        let (line, json) =
+            (format!("POST /api/files/{service}"), "Content-Type: application/json\r\n");
+        let (both, dropped) =
+            (gits(service) + json, gits(service) + "Connection: content-type\r\n");
+        for headers in ["", json, &both, &dropped] {
+            assert_has(ask(&line, headers, "0000"), "only as git sends it");
+        }
+        assert_has(ask(&format!("{line}?branch=main"), &gits(service), "0000"), "with no query");
+    }
+    assert_eq!(origin.seen(), "");
+
+    for path in ["info/refs?service=git-upload-pack", "HEAD", "objects/ab/cd", "objects/pack/a"] {
+        ask(&format!("GET /app/{path}"), "", "");
+        assert_has(origin.seen(), format!("GET /app/{path} "));
+    }
+    for service in ["git-upload-pack", "git-receive-pack"] {
+        assert_has(ask(&format!("POST /app/{service}"), &gits(service), "0000"), " 200 ");
+    }
 }
 
 #[test]

@@ -53,7 +53,7 @@ pub(super) fn judge<'a>(
     };
     match decide(rules, target, &asked.method, path) {
         Err(refusal) => refused(refusal),
-        Ok(Permit { rule, path, refs }) => {
+        Ok(Permit { rule, path, refs, .. }) => {
             let permitted = describe([rule].into_iter());
             let mut effect =
                 format!("It gets {} {path}, by the rule for {permitted}.", asked.method);

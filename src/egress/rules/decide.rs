@@ -6,6 +6,7 @@ use crate::policy::request_rule::{RequestRule, Wildcard};
 use crate::policy::url_path::UrlPath;
 
 const RECEIVE_PACK: &str = "git-receive-pack";
+const UPLOAD_PACK: &str = "git-upload-pack";
 /// Of a refusal's list of what is permitted, which has to fit a status line.
 const LONGEST_LIST: usize = 400;
 
@@ -14,6 +15,8 @@ pub(crate) struct Permit<'a> {
     pub(crate) rule: &'a RequestRule,
     /// What was judged, and so what the origin is to get.
     pub(crate) path: String,
+    /// The service, if the request is permitted only as git's POST to that.
+    pub(crate) service: Option<&'static str>,
     /// For a push: the refs that its commands may name.
     pub(crate) refs: Option<Vec<&'a Wildcard>>,
 }
@@ -40,30 +43,49 @@ pub(crate) fn decide<'a>(
         permitted: describe(rules()),
     };
     let only_reads = matches!(method, "GET" | "HEAD");
-    let has_method = |rule: &RequestRule, path: &str| match &rule.methods {
+    let has_method = |rule: &&RequestRule| match &rule.methods {
         Some(methods) => methods.iter().any(|it| it == method),
-        None if rule.push.is_none() => true,
-        None => only_reads || (method == "POST" && path.ends_with("/git-upload-pack")),
+        None => rule.push.is_none(),
     };
     let path = match UrlPath::parse(path) {
         Ok(path) => path,
         // Where every path may be read, it doesn't matter which is meant.
         Err(ambiguity) => {
-            let rule = rules().find(|it| only_reads && it.paths.is_none() && has_method(it, ""));
-            return Ok(Permit { rule: rule.ok_or(ambiguity)?, path: path.to_owned(), refs: None });
+            let rule = rules().find(|it| only_reads && it.paths.is_none() && has_method(it));
+            let rule = rule.ok_or(ambiguity)?;
+            return Ok(Permit { rule, path: path.to_owned(), service: None, refs: None });
         }
     };
-    let mut fitting = rules().filter(|rule| rule.has_path(&path));
+    let fitting = || rules().filter(|rule| rule.has_path(&path));
     // Servers ignore case, suffixes and final slashes, so any mention makes it a push.
-    if only_reads || !path.decoded.to_ascii_lowercase().contains(RECEIVE_PACK) {
-        let rule = fitting.find(|rule| has_method(rule, &path.decoded)).ok_or_else(refusal)?;
-        return Ok(Permit { rule, path: path.sent, refs: None });
+    let is_push = !only_reads && path.decoded.to_ascii_lowercase().contains(RECEIVE_PACK);
+    if let Some(rule) = fitting().find(has_method).filter(|_| !is_push) {
+        return Ok(Permit { rule, path: path.sent, service: None, refs: None });
     }
-    let is_as_git_sends = method == "POST" && path.sent.rsplit('/').next() == Some(RECEIVE_PACK);
-    let pushing: Vec<_> = fitting.filter(|rule| is_as_git_sends && rule.push.is_some()).collect();
-    let rule = *pushing.first().ok_or_else(refusal)?;
-    let refs = pushing.into_iter().flat_map(|rule| rule.push.iter().flatten()).collect();
-    Ok(Permit { rule, path: path.sent, refs: Some(refs) })
+    let service = match (method, path.decoded.rsplit('/').next()) {
+        // A server that decodes before it parses would end the path there.
+        _ if path.decoded.contains(['?', '#']) => return Err(refusal()),
+        ("POST", Some(RECEIVE_PACK)) => Some(RECEIVE_PACK),
+        ("POST", Some(UPLOAD_PACK)) if !is_push => Some(UPLOAD_PACK),
+        _ if only_reads && is_read_by_git(&path.decoded) => None,
+        _ => return Err(refusal()),
+    };
+    let for_git: Vec<_> = fitting().filter(|rule| rule.push.is_some()).collect();
+    let rule = *for_git.first().ok_or_else(refusal)?;
+    let refs = for_git.into_iter().flat_map(|rule| rule.push.iter().flatten());
+    Ok(Permit { rule, path: path.sent, service, refs: is_push.then(|| refs.collect()) })
+}
+
+/// By gitprotocol-http(5). A forge has its API on the same host, and takes the same token there.
+fn is_read_by_git(path: &str) -> bool {
+    let is_object = |(_, below): (&str, &str)| {
+        let (folder, _) = below.split_once('/').unwrap_or_default();
+        matches!(folder, "info" | "pack")
+            || (folder.len() == 2 && folder.bytes().all(|it| it.is_ascii_hexdigit()))
+    };
+    path.ends_with("/info/refs")
+        || path.ends_with("/HEAD")
+        || path.rsplit_once("/objects/").is_some_and(is_object)
 }
 
 pub(crate) fn describe<'a>(rules: impl Iterator<Item = &'a RequestRule>) -> String {

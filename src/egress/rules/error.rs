@@ -19,6 +19,10 @@ pub(crate) enum RuleRefusal {
         "a host with network.rules gets no WebSocket or other upgrade, which would pass unread"
     )]
     Upgrade,
+    #[error(
+        "network.rules permits a POST to {0} only as git sends it: with no query, and as application/x-{0}-request"
+    )]
+    NotAsGitSends(&'static str),
     #[error("network.rules can't read this push: {0}")]
     UnreadablePush(&'static str),
     #[error("network.rules refuses this push: {reason}")]

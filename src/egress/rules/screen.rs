@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use http::header::{
-    ACCEPT, CONTENT_ENCODING, CONTENT_TYPE, HeaderName, TRAILER, TRANSFER_ENCODING, UPGRADE,
+    ACCEPT, CONNECTION, CONTENT_ENCODING, CONTENT_TYPE, HeaderName, TRAILER, TRANSFER_ENCODING,
+    UPGRADE,
 };
 use http::request::Parts;
 use http::{HeaderMap, Method};
@@ -47,6 +48,9 @@ pub(in crate::egress) async fn screen(
         return Err(Override("a body on GET or HEAD"));
     }
     let permit = decide(rules, target, head.method.as_str(), head.uri.path())?;
+    if let Some(service) = permit.service {
+        require_gits_form(head, service)?;
+    }
     let query = head.uri.query().map(|query| format!("?{query}")).unwrap_or_default();
     head.uri = format!("{}{query}", permit.path).parse().map_err(|_| Override("such a URL"))?;
     // Without it hyper sends no trailers, which some servers take for headers.
@@ -79,6 +83,17 @@ fn refuse_overrides(head: &Parts) -> Result<(), RuleRefusal> {
     let mut names = headers.chain(parameters);
     let found = names.find_map(|(name, listed)| listed.iter().copied().find(|it| *it == name));
     found.map_or(Ok(()), |name| Err(Override(name)))
+}
+
+/// A forge's API has routes that end in a file's name, and commit that file to any branch. They
+/// take their arguments from the query, or from a body that is JSON, a form or of no type.
+fn require_gits_form(head: &Parts, service: &'static str) -> Result<(), RuleRefusal> {
+    let expected = format!("application/x-{service}-request");
+    let is_gits = head.headers.get_all(CONTENT_TYPE).iter().eq([expected.as_str()])
+        // What `Connection` names is dropped on the way.
+        && !mentions(&head.headers, &CONNECTION, CONTENT_TYPE.as_str())
+        && head.uri.query().is_none();
+    is_gits.then_some(()).ok_or(RuleRefusal::NotAsGitSends(service))
 }
 
 async fn screen_push(
