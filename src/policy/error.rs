@@ -76,8 +76,8 @@ pub(crate) enum Problem {
     Unanchored { key: &'static str, missing: &'static str },
     #[error("`sandbox_root` is another name for `playground_root`, and they differ; keep one")]
     TwoRoots,
-    #[error("`files.unprotect` lifts an inherited pattern, and {pattern:?} is none{}", nearest.as_ref().map_or_else(String::new, |nearest| format!("; the nearest is {nearest:?}")))]
-    NotProtected { pattern: String, nearest: Option<String> },
+    #[error("`{key}` lifts an inherited pattern, and {pattern:?} is none{}", nearest.as_ref().map_or_else(String::new, |nearest| format!("; the nearest is {nearest:?}")))]
+    NotInherited { key: &'static str, pattern: String, nearest: Option<String> },
     #[error("`{key}` has no effect, because {because}; remove one of them")]
     NoEffect { key: &'static str, because: &'static str },
     #[error(
@@ -126,7 +126,9 @@ pub(crate) enum PatternError {
         "begins with `~`, but patterns are relative to each root; write `\\~` for the character"
     )]
     Home,
-    #[error("begins with `!`; negation isn't supported (`files.unprotect` lifts a protection)")]
+    #[error(
+        "begins with `!`; negation isn't supported (`files.unhide` and `files.unprotect` lift an inherited pattern)"
+    )]
     Negation,
     #[error("begins with `#`, which makes it a comment; write `\\#`")]
     Comment,

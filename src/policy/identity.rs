@@ -62,7 +62,8 @@ impl Identity {
                 }
                 "shell.read" => are_among(self, earlier, &[key, "shell.write"]),
                 // Their defaults grant the least.
-                "files.unprotect"
+                "files.unhide"
+                | "files.unprotect"
                 | "shell.isolation"
                 | "shell.write"
                 | "shell.devices"
@@ -84,8 +85,11 @@ impl Identity {
     }
 
     pub(crate) fn hides_more_than(&self, earlier: &Self) -> bool {
-        let hidden = earlier.entries("files.hide");
-        self.entries("files.hide").iter().any(|pattern| !hidden.contains(pattern))
+        let has_more = |one: &Self, other: &Self, key| {
+            let others = other.entries(key);
+            one.entries(key).iter().any(|pattern| !others.contains(pattern))
+        };
+        has_more(self, earlier, "files.hide") || has_more(earlier, self, "files.unhide")
     }
 
     fn entries(&self, key: &str) -> Vec<Value> {

@@ -5,7 +5,7 @@ use std::path::Path;
 use toml::de::DeTable;
 
 use super::setting::{Setting, Written, unknown};
-use super::{Policy, PolicyError, Problem, Source};
+use super::{Policy, PolicyError, Problem, RuleKind, Source};
 
 pub(super) struct Key {
     /// `table.key`
@@ -26,7 +26,11 @@ const fn key(
 pub(super) const VERSION: &str = "version";
 pub(super) const EXTENDS: &str = "extends";
 pub(super) const SANDBOX_ROOT: &str = "sandbox_root";
+pub(super) const UNHIDE: &str = "files.unhide";
 pub(super) const UNPROTECT: &str = "files.unprotect";
+/// In this order, since a pattern that is no longer hidden may be protected again.
+pub(super) const LIFTS: [(&str, RuleKind); 2] =
+    [(UNHIDE, RuleKind::Hide), (UNPROTECT, RuleKind::Protect)];
 
 pub(super) const PLAYGROUND_ROOT: &str = "playground_root";
 
@@ -92,7 +96,7 @@ pub(super) fn find(name: &str) -> Option<&'static Key> {
 
 /// Everything that may be written to the left of `=`, or between brackets.
 pub(super) fn valid_names() -> impl Iterator<Item = &'static str> {
-    let steering = [VERSION, EXTENDS, SANDBOX_ROOT, UNPROTECT];
+    let steering = [VERSION, EXTENDS, SANDBOX_ROOT, UNHIDE, UNPROTECT];
     KEYS.iter().map(|key| key.name).chain(steering).chain(TABLES)
 }
 

@@ -1,14 +1,14 @@
 //! Merges a policy into what it extends.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use toml::de::DeTable;
 
 use super::coherence::{self, Changes};
 use super::error::nearest;
 use super::first_release;
-use super::keys::{self, EXTENDS, PLAYGROUND_ROOT, SANDBOX_ROOT, UNPROTECT, flatten};
-use super::pattern::Pattern;
+use super::keys::{self, EXTENDS, LIFTS, PLAYGROUND_ROOT, SANDBOX_ROOT, flatten};
+use super::pattern::{Pattern, names};
 use super::setting::{Item, Written};
 use super::source::{Loader, NoFiles};
 use super::{Policy, PolicyError, Problem, Source};
@@ -80,10 +80,11 @@ fn merge(
     policy.sources.extend(source.file.iter().map(|file| file.spelled.clone()));
 
     let mut changes = Changes::new();
-    if let Some(unprotect) = find(UNPROTECT)
-        && lift(&mut policy.files.rules.protect.0, unprotect)?
-    {
-        changes.insert(UNPROTECT, unprotect.location());
+    for (key, kind) in LIFTS {
+        let Some(written) = find(key) else { continue };
+        let patterns = to_lift(policy.files.rules.list(kind), written)?;
+        policy.files.rules.lift(kind, &patterns);
+        changes.extend((!patterns.is_empty()).then(|| (key, written.location())));
     }
     if let (Some(root), Some(alias)) = (find(PLAYGROUND_ROOT), find(SANDBOX_ROOT))
         && PathBuf::read(root)? != PathBuf::read(alias)?
@@ -118,21 +119,24 @@ fn parent(extends: Written<'_>, loader: &dyn Loader) -> Result<Source, PolicyErr
     }
 }
 
-/// Takes the patterns of `unprotect` out of `inherited`, and says whether there were any.
-fn lift(inherited: &mut Vec<Pattern>, unprotect: Written<'_>) -> Result<bool, PolicyError> {
+/// The patterns of `unhide` or `unprotect`, each of which has to be among `inherited`.
+fn to_lift(inherited: &[Pattern], written: Written<'_>) -> Result<Vec<Pattern>, PolicyError> {
     let mut lifted = Vec::new();
-    for entry in unprotect.items()? {
+    for entry in written.items()? {
         let pattern = Pattern::read(entry)?;
         if !inherited.contains(&pattern) {
+            // A user may name a file, where the pattern that covers it is meant.
+            let path: Vec<_> = names(Path::new(&*pattern.text)).collect();
+            let covering = inherited.iter().find(|it| it.covers(&path, true));
             let spellings = inherited.iter().map(|inherited| &*inherited.text);
-            return Err(entry.error(Problem::NotProtected {
-                nearest: nearest(&pattern.text, spellings).map(str::to_owned),
+            let meant = covering.map(|it| &*it.text).or_else(|| nearest(&pattern.text, spellings));
+            return Err(entry.error(Problem::NotInherited {
+                key: written.key,
+                nearest: meant.map(str::to_owned),
                 pattern: pattern.text.to_string(),
             }));
         }
-        lifted.extend(pattern.respellings());
         lifted.push(pattern);
     }
-    inherited.retain(|pattern| !lifted.contains(pattern));
-    Ok(!lifted.is_empty())
+    Ok(lifted)
 }

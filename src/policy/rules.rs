@@ -55,6 +55,8 @@ pub(crate) struct Rules {
     pub(super) protect: Patterns,
     pub(super) append_only: Patterns,
     pub(super) ignores_case: bool,
+    /// What `hide` has taken over from the other lists, for `files.unhide` to give back.
+    pub(super) under_hide: Vec<(RuleKind, Pattern)>,
 }
 
 impl Rules {
@@ -62,7 +64,7 @@ impl Rules {
     pub(crate) fn ignoring_case(&self) -> Self {
         let [hide, protect, append_only] = [&self.hide, &self.protect, &self.append_only]
             .map(|list| Patterns(list.0.iter().map(Pattern::ignoring_case).collect()));
-        Self { hide, protect, append_only, ignores_case: true }
+        Self { hide, protect, append_only, ignores_case: true, under_hide: Vec::new() }
     }
 
     pub(crate) fn ignores_case(&self) -> bool {
@@ -144,9 +146,35 @@ impl Rules {
 
     /// Forgets inherited patterns that a stricter list has taken over.
     pub(super) fn drop_shadowed(&mut self) {
-        let Self { hide, protect, append_only, .. } = self;
-        protect.0.retain(|pattern| !hide.0.contains(pattern));
-        append_only.0.retain(|pattern| !hide.0.contains(pattern) && !protect.0.contains(pattern));
+        let Self { hide, protect, append_only, under_hide, .. } = self;
+        for (kind, list) in
+            [(RuleKind::Protect, &mut *protect), (RuleKind::AppendOnly, append_only)]
+        {
+            let hidden = list.0.extract_if(.., |pattern| hide.0.contains(pattern));
+            under_hide.extend(hidden.map(|pattern| (kind, pattern)));
+        }
+        append_only.0.retain(|pattern| !protect.0.contains(pattern));
+    }
+
+    /// Takes `patterns` out of one list. What is no longer hidden gets the rule that it had before.
+    pub(super) fn lift(&mut self, kind: RuleKind, patterns: &[Pattern]) {
+        let spellings: Vec<_> =
+            patterns.iter().flat_map(Pattern::respellings).chain(patterns.to_vec()).collect();
+        self.list(kind).retain(|pattern| !spellings.contains(pattern));
+        let is_back = |it: &mut (_, Pattern)| kind == RuleKind::Hide && spellings.contains(&it.1);
+        for (kind, pattern) in self.under_hide.extract_if(.., is_back).collect::<Vec<_>>() {
+            if !self.list(kind).contains(&pattern) {
+                self.list(kind).push(pattern);
+            }
+        }
+    }
+
+    pub(super) fn list(&mut self, kind: RuleKind) -> &mut Vec<Pattern> {
+        match kind {
+            RuleKind::Hide => &mut self.hide.0,
+            RuleKind::Protect => &mut self.protect.0,
+            RuleKind::AppendOnly => &mut self.append_only.0,
+        }
     }
 
     fn lists(&self) -> impl Iterator<Item = (RuleKind, &Patterns)> {

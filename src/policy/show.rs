@@ -67,8 +67,11 @@ impl Policy {
         }
         top[SANDBOX_ROOT] = top[PLAYGROUND_ROOT].clone();
         let files = &mut top["files"]["properties"];
-        files["unprotect"] = files["protect"].clone();
-        files["unprotect"]["description"] = json!("Inherited patterns to take out of protect.");
+        for (lifting, list) in [("unhide", "hide"), ("unprotect", "protect")] {
+            files[lifting] = files[list].clone();
+            files[lifting]["description"] =
+                json!(format!("Inherited patterns to take out of {list}."));
+        }
         schema
     }
 }

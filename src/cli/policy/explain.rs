@@ -173,6 +173,11 @@ fn of_path(asked: &Path, policy: &Policy, root: &Root) -> anyhow::Result<Explana
 
 fn ruled(path: &Path, rule: &Rule, policy: &Policy) -> Explanation {
     let (verdict, effect) = match rule.kind {
+        // The policy's own files and the state are hidden by no pattern.
+        RuleKind::Hide if policy.files.rules.origin(rule).is_some() => (
+            "hidden",
+            "The file tools say `No such file or directory`; the shell can't read or change it. `files.unhide` lifts an inherited pattern.",
+        ),
         RuleKind::Hide => (
             "hidden",
             "The file tools say `No such file or directory`; the shell can't read or change it.",
@@ -212,7 +217,15 @@ fn outside(path: &Path, policy: &Policy) -> Explanation {
             "it is absent in the shell, unless it is part of the system or a toolchain",
         ),
     };
-    let effect = format!("The file tools say `No such file or directory`; {in_shell}.");
+    let effect = match key {
+        Some(_) => format!("The file tools can only read it, by its absolute path; {in_shell}."),
+        None if !shell.enabled => {
+            format!("The file tools say `No such file or directory`; {in_shell}.")
+        }
+        None => format!(
+            "The file tools say `No such file or directory`, unless it is in a package store; {in_shell}."
+        ),
+    };
     Explanation { key, pattern, ..Explanation::path(path, "outside_playground", &effect) }
 }
 

@@ -9,7 +9,7 @@ use serde_json::Value;
 use toml::de::DeTable;
 
 use super::Identity;
-use super::keys::{self, KEYS, PLAYGROUND_ROOT, SANDBOX_ROOT, UNPROTECT, flatten};
+use super::keys::{self, KEYS, LIFTS, PLAYGROUND_ROOT, SANDBOX_ROOT, flatten};
 use super::pattern::Pattern;
 use super::setting::Item;
 use super::source::Loader;
@@ -30,6 +30,9 @@ const FIRST_RELEASES: [(&str, &[&str]); 9] = [
     ("tenant", &[include_str!("tenant.toml")]),
 ];
 
+/// By key, what a policy unhides or unprotects that only a later release hides or protects.
+type Lifted = BTreeMap<&'static str, Vec<Value>>;
+
 /// `chain` has been found valid, and has each source after the one that it extends.
 pub(super) fn identity(chain: &[Source], loader: &dyn Loader) -> Result<Identity, PolicyError> {
     let (mut policy, lifted) = as_first_released(chain, loader)?;
@@ -41,7 +44,7 @@ pub(super) fn identity(chain: &[Source], loader: &dyn Loader) -> Result<Identity
             settings.insert(key.name.to_owned(), value);
         }
     }
-    settings.extend((!lifted.is_empty()).then(|| (UNPROTECT.to_owned(), lifted.into())));
+    settings.extend(lifted.into_iter().map(|(key, patterns)| (key.to_owned(), patterns.into())));
     Ok(Identity(settings))
 }
 
@@ -59,19 +62,18 @@ pub(super) fn drop_later_conflicts<'a>(
     Ok(())
 }
 
-/// The policy, and what it unprotects that only a later release protects.
 fn as_first_released<'a>(
     chain: impl IntoIterator<Item = &'a Source>,
     loader: &dyn Loader,
-) -> Result<(Policy, Vec<Value>), PolicyError> {
-    let (mut policy, mut lifted) = (Policy::blank(), Vec::new());
+) -> Result<(Policy, Lifted), PolicyError> {
+    let (mut policy, mut lifted) = (Policy::blank(), Lifted::new());
     for source in chain {
         let first = FIRST_RELEASES.iter().find(|(name, _)| source.is_shipped_as(name));
         let Some((_, texts)) = first else {
             apply(&mut policy, &mut lifted, source, loader)?;
             continue;
         };
-        (policy, lifted) = (Policy::blank(), Vec::new());
+        (policy, lifted) = (Policy::blank(), Lifted::new());
         for text in *texts {
             apply(&mut policy, &mut lifted, &Source::inline(text), loader)?;
         }
@@ -79,23 +81,26 @@ fn as_first_released<'a>(
     Ok((policy, lifted))
 }
 
-/// Merges one source. `lifted` gets what it unprotects that only a later release protects.
+/// Merges one source.
 fn apply(
     policy: &mut Policy,
-    lifted: &mut Vec<Value>,
+    lifted: &mut Lifted,
     source: &Source,
     loader: &dyn Loader,
 ) -> Result<(), PolicyError> {
     let (document, _) = DeTable::parse_recoverable(&source.text);
     let settings = flatten(document.get_ref(), source, loader.home())?;
-    if let Some(unprotect) = settings.iter().find(|written| written.key == UNPROTECT) {
-        let (protect, mut spellings) = (&mut policy.files.rules.protect.0, Vec::new());
-        for entry in unprotect.items()? {
+    for (key, kind) in LIFTS {
+        let Some(written) = settings.iter().find(|written| written.key == key) else { continue };
+        let (rules, mut patterns) = (&mut policy.files.rules, Vec::new());
+        for entry in written.items()? {
             let pattern = Pattern::read(entry)?;
-            lifted.extend((!protect.contains(&pattern)).then(|| pattern.show()));
-            spellings.extend(pattern.respellings().into_iter().chain([pattern]));
+            if !rules.list(kind).contains(&pattern) {
+                lifted.entry(key).or_default().push(pattern.show());
+            }
+            patterns.push(pattern);
         }
-        protect.retain(|pattern| !spellings.contains(pattern));
+        rules.lift(kind, &patterns);
     }
     for written in settings {
         let name = if written.key == SANDBOX_ROOT { PLAYGROUND_ROOT } else { written.key };

@@ -31,6 +31,22 @@ fn a_change_to_a_shipped_policy_changes_no_identity() {
 }
 
 #[test]
+fn unhide_gives_the_identity_of_a_policy_that_never_hid() {
+    let source = |own: &str| Source::inline(&format!("version = 1\n{own}"));
+    let of = |chain: &[Source]| super::identity(chain, &NoFiles).unwrap();
+    let default = || Source::shipped("default").unwrap();
+    let hiding = source("files.hide = ['/.vscode', 'cl\u{e9}']");
+    let undone = [default(), hiding, source("files.unhide = ['cl\u{e9}']")];
+    assert_eq!(of(&undone), identity("extends = 'default'\nfiles.hide = ['/.vscode']"));
+
+    // Only a later release of `default` hides it.
+    let (plain, lifted) = (of(&[default()]), of(&[default(), source("files.unhide = ['new']")]));
+    assert_eq!(lifted.grants_more_than(&plain), Some("files.unhide"));
+    assert_eq!(plain.grants_more_than(&lifted), None);
+    assert!(plain.hides_more_than(&lifted) && !lifted.hides_more_than(&plain));
+}
+
+#[test]
 fn each_key_grants_more_in_one_direction() {
     let credential = "network.allow = ['a.test']\n\
                       network.credentials = [{ host = 'a.test', env = 'K' }]";
@@ -41,6 +57,7 @@ fn each_key_grants_more_in_one_direction() {
         ("files.append_only = ['a']", "", "files.append_only"),
         ("files.read_only = true", "files.protect = ['a']", "files.read_only"),
         ("extends = 'strict'", "extends = 'default'", "files.hide"),
+        ("extends = 'strict'", "extends = 'strict'\nfiles.unhide = ['.env']", "files.hide"),
         ("shell.enabled = false", "", "shell.enabled"),
         ("shell.toolchains = false", "", "shell.toolchains"),
         ("", "shell.isolation = 'landlock'", "shell.isolation"),

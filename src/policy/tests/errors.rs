@@ -77,6 +77,8 @@ fn a_setting_without_effect_is_an_error() {
         ("shell.enabled = false\nlimits.memory = '1GiB'", "`shell.enabled` is false"),
         ("extends = 'read-only'\nfiles.append_only = ['log']", "`files.read_only` is true"),
         ("extends = 'default'\nfiles.unprotect = ['.git/config']", "\"**/.git/config\""),
+        ("extends = 'strict'\nfiles.unhide = ['tests/tls.key']", "the nearest is \"*.key\""),
+        ("files = { hide = ['x'], unhide = ['x'] }", "`files.unhide` lifts an inherited"),
         ("files.hide = ['x']\nfiles.protect = ['**/x']", "`files.hide` has it too"),
         ("network.credentials = [{ host = 'a.org', env = 'A' }]", "add that host"),
         ("network.allow = ['localhost:80']", "127.0.0.1:PORT"),
