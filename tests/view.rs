@@ -7,6 +7,7 @@ mod support;
 mod view {
     pub mod changes;
     pub mod devices;
+    pub mod reading;
     pub mod settings;
     pub mod stores;
 }

@@ -19,6 +19,8 @@ pub(crate) struct Caller {
     pub(crate) id: String,
     /// Otherwise it has the tenant's default shell.
     pub(crate) own_shell: bool,
+    #[serde(default)]
+    pub(crate) read_only: bool,
 }
 
 impl Caller {

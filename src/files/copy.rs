@@ -17,7 +17,7 @@ impl Files {
         destination: &Path,
         progress: &Progress,
     ) -> Result<String, FileError> {
-        let (file, metadata) = self.root.resolve(source, Lookup::Target)?.open_file()?;
+        let (file, metadata) = self.resolve(source, Lookup::Target, progress)?.open_file()?;
         let to = self.free_name(destination, Kind::File)?;
         self.admit_length(metadata.len())?;
         self.quota.admit(allocated(&metadata), progress)?;

@@ -29,6 +29,8 @@ pub(crate) enum FileError {
     ReadOnlyFile { path: PathBuf, mode: u32 },
     #[error("{} belongs to another user or group, and would lose its owner if replaced: {cause}", path.display())]
     ForeignOwner { path: PathBuf, cause: io::Error },
+    #[error("{} is outside the allowed directories, so file tools can only read it. Use exec, or copy_file it into one", .0.display())]
+    OnlyReadable(PathBuf),
     #[error("Destination already exists: {}", .0.display())]
     Exists(PathBuf),
     #[error("{} is, or holds, a playground root, and has to stay", .0.display())]
@@ -94,6 +96,7 @@ impl FileError {
                 None => return,
             },
             Self::RuleBeneath { path, rule, .. } => ("rule_beneath", &**path, Some(&*rule.pattern)),
+            Self::OnlyReadable(path) => ("outside_playground", &**path, None),
             Self::LinkOverRules(path) => ("rule_beneath", &**path, None),
             Self::FileSize { .. } => ("limit", Path::new("file size"), Some("limits.file_size")),
             Self::Quota { .. } => ("limit", Path::new("disk use"), Some("limits.disk")),

@@ -7,7 +7,7 @@ use std::time::UNIX_EPOCH;
 use cap_std::fs::MetadataExt;
 
 use super::text::{LAST_SECOND, add_notice, shown, timestamp};
-use super::{FileError, Files};
+use super::{FileError, Files, Progress};
 use crate::root::Lookup;
 use crate::root::listed;
 
@@ -16,8 +16,8 @@ const MONTHS: [&str; 12] =
     ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
 
 impl Files {
-    pub(crate) fn info(&self, path: &Path) -> Result<String, FileError> {
-        let place = self.root.resolve(path, Lookup::Target)?;
+    pub(crate) fn info(&self, path: &Path, progress: &Progress) -> Result<String, FileError> {
+        let place = self.resolve(path, Lookup::Target, progress)?;
         let metadata = place.existing()?;
         Ok(format!(
             "size: {}\ncreated: {}\nmodified: {}\naccessed: {}\n\

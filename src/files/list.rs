@@ -56,7 +56,7 @@ impl Files {
         after: Option<&str>,
         progress: &Progress,
     ) -> Result<String, FileError> {
-        let place = self.root.resolve(path, Lookup::Target)?;
+        let place = self.resolve(path, Lookup::Target, progress)?;
         let after = after.map(unescape);
         let mut first = First::new(self.room / SHORTEST_LINE);
         self.each_visible(&place, progress, |_, name, kind| {
@@ -85,7 +85,7 @@ impl Files {
         after: Option<&str>,
         progress: &Progress,
     ) -> Result<String, FileError> {
-        let place = self.root.resolve(path, Lookup::Target)?;
+        let place = self.resolve(path, Lookup::Target, progress)?;
         let rank = |name: &OsStr, bytes: u64| match order {
             Order::Name => (Reverse(0), name.to_string_lossy().to_lowercase(), name.to_owned()),
             Order::Size => (Reverse(bytes), String::new(), name.to_owned()),

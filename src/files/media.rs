@@ -25,7 +25,7 @@ impl Files {
         offset: Option<u64>,
         progress: &Progress,
     ) -> Result<Media, FileError> {
-        let place = self.root.resolve(path, Lookup::Target)?;
+        let place = self.resolve(path, Lookup::Target, progress)?;
         let (file, metadata) = place.open_file()?;
         let file_size = metadata.len();
         let mut head = vec![0; file_size.min(SIGNATURE_BYTES) as usize];

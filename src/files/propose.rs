@@ -59,7 +59,7 @@ impl Files {
             }
             Proposal::CopyOf(_) if before.is_some() => return Err(FileError::Exists(asked.into())),
             Proposal::CopyOf(source) => {
-                let source = self.root.resolve(source, Lookup::Target)?;
+                let source = self.resolve(source, Lookup::Target, progress)?;
                 executable = source.open_file()?.1.mode() & 0o100 != 0;
                 let copy = Content::read(source.parent(), source.name());
                 match copy.map_err(|it| source.error(it))? {

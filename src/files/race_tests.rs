@@ -185,7 +185,7 @@ fn read_media() {
 
 #[test]
 fn info() {
-    race(TreeUse::Reads, |files, _| files.info(path("top/d/f")));
+    race(TreeUse::Reads, |files, _| files.info(path("top/d/f"), &Progress::unwatched()));
 }
 
 #[test]
@@ -267,7 +267,7 @@ fn delete_a_file() {
 fn delete_a_tree() {
     race(TreeUse::DeletesAll, |files, it| {
         // Deleting the tree is right in either state, so the state is asked for separately.
-        let state = files.info(path("top/d/f"));
+        let state = files.info(path("top/d/f"), &Progress::unwatched());
         _ = delete(files, "top", it);
         state
     });

@@ -99,7 +99,7 @@ impl Files {
         room: usize,
         progress: &Progress,
     ) -> Result<String, FileError> {
-        let place = self.root.resolve(path, Lookup::Target)?;
+        let place = self.resolve(path, Lookup::Target, progress)?;
         let (file, metadata) = place.open_file()?;
         let source = TextFile { place: &place, file, bytes: metadata.len(), room };
         let mut excerpt = match lines {

@@ -30,7 +30,7 @@ impl Files {
         progress: &Progress,
     ) -> Result<String, FileError> {
         let (wanted, exclude) = (globs::compile(&[pattern])?, globs::compile(exclude)?);
-        let top = self.root.resolve(path, Lookup::Target)?;
+        let top = self.resolve(path, Lookup::Target, progress)?;
         let start = top.open_folder()?;
         let spelled = top.path().join(pattern);
         let bytes_found = AtomicUsize::new(0);

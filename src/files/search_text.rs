@@ -108,7 +108,7 @@ impl Files {
             found: Vec::new(),
             unsearched: Unsearched::default(),
         };
-        let place = self.root.resolve(&query.path, Lookup::Target)?;
+        let place = self.resolve(&query.path, Lookup::Target, progress)?;
         let workers = if place.existing()?.is_dir() {
             let start = place.open_folder()?;
             let ignored = (!query.include_ignored).then(|| git::ignore::filter(&self.root, &start));

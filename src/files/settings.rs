@@ -1,19 +1,27 @@
 //! What every file operation works with: the roots, and the limits that the policy sets.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use super::{FileError, Progress, Quota};
 use crate::policy::Policy;
-use crate::root::Root;
+use crate::root::{Readable, Root};
 
 /// The part of each reply that is kept free for the notice of what was cut.
 pub(super) const NOTICE_BYTES: usize = 512;
 /// Part of a picture is of no use, and most screenshots are larger than a reply of text.
 const WHOLE_MEDIA_FACTOR: u64 = 16;
 
+/// What the shell can read beyond the roots.
+pub(crate) trait SessionFiles: Send + Sync {
+    /// It waits for other processes, and so does every use of the answer.
+    fn find(&self, asked: &Path) -> Option<Readable>;
+}
+
 #[derive(Clone)]
 pub(crate) struct Files {
     pub(super) root: Arc<Root>,
+    pub(super) sessions: Option<Arc<dyn SessionFiles>>,
     pub(super) quota: Arc<Quota>,
     pub(super) sync: bool,
     max_file_size: u64,
@@ -29,6 +37,7 @@ impl Files {
         let room = reply.saturating_sub(NOTICE_BYTES);
         Self {
             root,
+            sessions: None,
             quota,
             sync: policy.files.sync,
             max_file_size: policy.limits.file_size,
@@ -40,6 +49,10 @@ impl Files {
     /// The same files, for a caller that takes `bytes` of text in a reply.
     pub(crate) fn with_reply_limit(&self, bytes: usize) -> Self {
         Self { room: bytes.saturating_sub(NOTICE_BYTES), ..self.clone() }
+    }
+
+    pub(crate) fn with_sessions(self, sessions: Option<Arc<dyn SessionFiles>>) -> Self {
+        Self { sessions, ..self }
     }
 
     pub(crate) fn root(&self) -> &Root {

@@ -38,7 +38,7 @@ impl Files {
         // A plain name is excluded at any depth.
         let anywhere = |it: &String| if it.contains('*') { it.clone() } else { format!("**/{it}") };
         let exclude = globs::compile(&exclude.iter().map(anywhere).collect::<Vec<_>>())?;
-        let top = self.root.resolve(path, Lookup::Target)?;
+        let top = self.resolve(path, Lookup::Target, progress)?;
         let mut ignored = self.rules_for_folding(&top, folds);
         let mut nodes = vec![TreeNode::new(Value::Null, true)];
         let mut unread = VecDeque::from([(0, PathBuf::new(), 0)]);
@@ -54,7 +54,7 @@ impl Files {
                 self.each_visible(&top, progress, keep)?;
             } else {
                 let path = top.path().join(&relative);
-                let place = self.root.resolve(Path::new(&*escape(&path)), Lookup::Entry);
+                let place = self.resolve(Path::new(&*escape(&path)), Lookup::Entry, progress);
                 if let (Some(rules), Ok(place)) = (&mut ignored, &place)
                     && rules.outermost(&path, true).is_some()
                 {

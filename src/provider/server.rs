@@ -31,7 +31,7 @@ A refusal names its rule, which only the operator can change.";
 
 const SHELL_INSTRUCTIONS: &str = " \
 The shell (exec) sees the same files at the same paths, and also the system's programs, read-only, \
-and its own HOME and /tmp. It reaches only the hosts that the operator has allowed, by default \
+and its own HOME and /tmp, which the file tools can read. It reaches only the hosts that the operator has allowed, by default \
 none. It keeps its directory, variables and functions between calls. A command that outlasts \
 wait_ms goes on as a job: follow it with read_job.";
 

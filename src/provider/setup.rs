@@ -29,7 +29,7 @@ use crate::root::RootError;
 use crate::sandbox;
 use crate::sandbox::{Drafted, Egress, Fix, HAS_SANDBOX, Launcher, Role, SandboxError, Step};
 use crate::sandbox::{Plan, PlanInputs, proxy};
-use crate::shell::{Sessions, ShellContext};
+use crate::shell::{SessionReader, Sessions, ShellContext};
 use crate::state::homes;
 use crate::state::homes::HomeError;
 use crate::state::{State, StateError, StateFolder};
@@ -216,7 +216,9 @@ impl Provider {
         let mut tools = Vec::new();
         if has_tools {
             let (locks, store) = (Arc::new(PathLocks::new()), folder.child("checkpoints")?.dir);
-            let files = Files::new(root.clone(), quota.clone(), &policy);
+            let reader = shell.as_ref().filter(|_| HAS_SANDBOX);
+            let reader = reader.map(|(sessions, _)| Arc::new(SessionReader(sessions.clone())) as _);
+            let files = Files::new(root.clone(), quota.clone(), &policy).with_sessions(reader);
             tools = file_tools::tools(files, locks.clone(), audit.clone());
             let checkpoints =
                 Arc::new(CheckpointTools::new(root, store, &policy, locks, audit.clone()));

@@ -2,12 +2,13 @@
 
 use std::ffi::{OsStr, OsString};
 use std::io;
+use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt};
-use cap_std::fs::{Dir, File, Metadata, OpenOptions, OpenOptionsExt};
+use cap_std::fs::{Dir, File, Metadata, MetadataExt, OpenOptions, OpenOptionsExt};
 use rustix::fs::{FileType, OFlags, StatVfs};
 
 use super::ReadOnly;
@@ -15,7 +16,13 @@ use super::ReadOnly;
 /// An open directory and its true path. No method follows a symlink, and none that is visible
 /// outside this module changes anything.
 #[derive(Clone, Debug)]
-pub(crate) struct Folder(Arc<(Dir, PathBuf)>);
+pub(crate) struct Folder(Arc<(Dir, PathBuf, Option<Arc<dyn Opener>>)>);
+
+/// Another process, which opens what lies in a folder that this one may only look at.
+pub(crate) trait Opener: std::fmt::Debug + Send + Sync {
+    /// Opens a true path for reading, and follows no link.
+    fn open(&self, path: &Path) -> io::Result<OwnedFd>;
+}
 
 /// What a name in a folder stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,7 +52,16 @@ impl Kind {
 
 impl Folder {
     pub(crate) fn new(dir: Dir, true_path: PathBuf) -> Self {
-        Self(Arc::new((dir, true_path)))
+        Self(Arc::new((dir, true_path, None)))
+    }
+
+    /// A folder that `opener` has opened, and in which it opens all else.
+    pub(super) fn opened_by(opener: &Arc<dyn Opener>, dir: OwnedFd, true_path: PathBuf) -> Self {
+        Self(Arc::new((dir.into(), true_path, Some(Arc::clone(opener)))))
+    }
+
+    fn opener(&self) -> Option<&Arc<dyn Opener>> {
+        self.0.2.as_ref()
     }
 
     pub(super) fn handle(&self) -> &Dir {
@@ -84,8 +100,11 @@ impl Folder {
     }
 
     pub(crate) fn open_folder(&self, name: &OsStr) -> io::Result<Self> {
-        let dir = self.handle().open_dir_nofollow(name)?;
-        Ok(Self::new(dir, self.path().join(name)))
+        let path = self.path().join(name);
+        Ok(match self.opener() {
+            Some(opener) => Self::opened_by(opener, opener.open(&path)?, path),
+            None => Self::new(self.handle().open_dir_nofollow(name)?, path),
+        })
     }
 
     /// Opens the folder that has this true path, if it is this one or lies below it.
@@ -96,7 +115,10 @@ impl Folder {
 
     /// Opens a regular file for reading.
     pub(crate) fn open_file(&self, name: &OsStr) -> io::Result<(ReadOnly, Metadata)> {
-        let (file, metadata) = self.open_file_with(name, OpenOptions::new().read(true))?;
+        let (file, metadata) = match self.opener() {
+            Some(opener) => regular(opener.open(&self.path().join(name))?.into())?,
+            None => self.open_file_with(name, OpenOptions::new().read(true))?,
+        };
         Ok((ReadOnly::new(file.into_std()), metadata))
     }
 
@@ -110,15 +132,20 @@ impl Folder {
         // Opening a FIFO would otherwise wait for its other end.
         let flags = OFlags::NONBLOCK | OFlags::NOCTTY;
         options.follow(FollowSymlinks::No).custom_flags(flags.bits().cast_signed());
-        let file = self.handle().open_with(name, options)?;
-        let metadata = file.metadata()?;
-        require_file(&metadata)?;
-        Ok((file, metadata))
+        regular(self.handle().open_with(name, options)?)
     }
 
     /// A descriptor that can be read or synced. On Linux a `Dir`'s own is `O_PATH`, and can't.
     pub(super) fn reopen(&self) -> io::Result<File> {
-        self.handle().open(".")
+        match self.opener() {
+            Some(opener) => opener.open(self.path()).map(File::from),
+            None => self.handle().open("."),
+        }
+    }
+
+    /// In a session, a credential keeps its name under a mount with mode 0.
+    fn is_masked(&self, name: &OsStr) -> bool {
+        self.opener().is_some() && self.metadata(name).is_ok_and(|it| it.mode() & 0o777 == 0)
     }
 
     /// Whether a name here also opens under another case. An empty folder can't tell.
@@ -137,6 +164,11 @@ impl Folder {
     pub(crate) fn entries(&self) -> io::Result<Entries> {
         Ok(Entries { stream: rustix::fs::Dir::new(self.reopen()?)?, folder: self.clone() })
     }
+}
+
+fn regular(file: File) -> io::Result<(File, Metadata)> {
+    let metadata = file.metadata()?;
+    require_file(&metadata).map(|()| (file, metadata))
 }
 
 pub(super) fn require_file(metadata: &Metadata) -> io::Result<()> {
@@ -165,7 +197,7 @@ impl Iterator for Entries {
                 Err(error) => return Some(Err(error.into())),
             };
             let name = OsStr::from_bytes(entry.file_name().to_bytes());
-            if name == "." || name == ".." {
+            if name == "." || name == ".." || self.folder.is_masked(name) {
                 continue;
             }
             let kind = match entry.file_type() {

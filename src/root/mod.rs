@@ -26,7 +26,7 @@ mod writable;
 pub(crate) use self::ambient::BypassPolicy;
 pub use self::error::PathError;
 pub(crate) use self::escape::{escape, listed, unescape, without_controls};
-pub(crate) use self::folder::{Folder, Kind};
+pub(crate) use self::folder::{Folder, Kind, Opener};
 pub use self::open::RootError;
 pub(crate) use self::open::{conceal, is_preset, open, refuse_links_in, writable_grants};
 pub(crate) use self::read_only::ReadOnly;

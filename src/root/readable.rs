@@ -2,15 +2,18 @@
 
 use std::ffi::{OsStr, OsString};
 use std::io;
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use cap_std::fs::Metadata;
 use rustix::io::Errno;
 
 use super::folder::require_file;
-use super::{Folder, Kind, PathError, ReadOnly};
+use super::{Folder, Kind, Opener, PathError, ReadOnly};
 
-/// One name in an open folder, which need not exist yet. It is neither outside nor hidden.
+/// One name in an open folder, which need not exist yet. It is not hidden, and lies in the roots
+/// unless a session has found it.
 #[derive(Debug)]
 pub(crate) struct Readable {
     pub(super) parent: Folder,
@@ -24,6 +27,19 @@ pub(crate) struct Readable {
 }
 
 impl Readable {
+    /// The true `path`, which `opener` has found in `parent` for the path that was `asked`.
+    pub(crate) fn found_by(
+        opener: &Arc<dyn Opener>,
+        parent: OwnedFd,
+        path: PathBuf,
+        asked: &Path,
+    ) -> Option<Self> {
+        let parent = Folder::opened_by(opener, parent, path.parent()?.to_owned());
+        let (name, asked) = (path.file_name()?.to_owned(), asked.to_owned());
+        let metadata = Some(parent.metadata(&name).ok()?);
+        Some(Self { parent, name, path, asked, metadata, folder_only: false })
+    }
+
     pub(crate) fn parent(&self) -> &Folder {
         &self.parent
     }

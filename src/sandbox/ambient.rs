@@ -104,3 +104,10 @@ pub(super) fn write_made_file(path: &Path, contents: &[u8]) -> io::Result<()> {
     let mut options = std::fs::OpenOptions::new();
     options.write(true).create(true).truncate(true).mode(mode).open(path)?.write_all(contents)
 }
+
+/// The top of this process's filesystem.
+#[cfg(any(target_os = "linux", target_os = "freebsd"))]
+#[expect(clippy::disallowed_methods, reason = "init has no more access than a command")]
+pub(super) fn open_top() -> io::Result<cap_std::fs::Dir> {
+    cap_std::fs::Dir::open_ambient_dir("/", cap_std::ambient_authority())
+}

@@ -1,5 +1,6 @@
 //! What a provider may ask of the launcher and of a session's init, and what they answer.
 
+use std::ffi::OsString;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::PathBuf;
@@ -145,6 +146,14 @@ pub(super) enum ToInit {
     },
     /// Answered with [`Leftovers`].
     Leftovers,
+    /// If the file tools may read there: answered with the real path, and its folder's descriptor.
+    Find {
+        path: OsString,
+    },
+    /// Opens such a real path for reading. Answered with its descriptor, or an error's number.
+    Open {
+        path: OsString,
+    },
     KillShell,
     Signal {
         job: u64,

@@ -27,6 +27,7 @@ pub(crate) struct Job {
     /// The start of the command, to know it by.
     pub(crate) command: String,
     pub(super) number: u64,
+    pub(super) started: Instant,
     pub(super) sandbox: Arc<SessionHandle>,
     /// Asks the task that runs the job to end it.
     pub(super) stop: CancellationToken,
@@ -99,6 +100,7 @@ impl Job {
             command: command.text.chars().take(MAX_COMMAND_SHOWN).collect(),
             number,
             sandbox,
+            started: Instant::now(),
             stop: CancellationToken::new(),
             step_aside: CancellationToken::new(),
             input: tokio::sync::Mutex::new(None),

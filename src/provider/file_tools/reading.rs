@@ -180,7 +180,7 @@ pub(super) struct OnePath {
 }
 
 pub(super) async fn info(runner: Arc<FileRunner>, call: Call, asked: OnePath) -> Outcome {
-    runner.quick(&call, move |files, _| files.info(&asked.path)).await.map(Reply::text)
+    runner.quick(&call, move |files, it| files.info(&asked.path, it)).await.map(Reply::text)
 }
 
 pub(super) async fn allowed_directories(

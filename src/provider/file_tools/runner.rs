@@ -9,7 +9,7 @@ use tokio::sync::Semaphore;
 use super::super::call::Call;
 use super::super::path_locks::PathLocks;
 use super::super::reply::ToolError;
-use crate::audit::Log;
+use crate::audit::{Caller, Log};
 use crate::files::{FileError, Files, Progress};
 
 /// The units of work (entries, or KiB) that may hold up the provider's thread: a few milliseconds.
@@ -38,7 +38,7 @@ impl FileRunner {
     ) -> Result<T, ToolError> {
         let spent = AtomicU64::new(0);
         let is_short = |units| spent.fetch_add(units, Ordering::Relaxed) + units <= INLINE_UNITS;
-        let files = self.files.with_reply_limit(call.reply_limit());
+        let files = self.files_for(call);
         match operation(&files, &Progress::new(&is_short).without_waiting()) {
             Err(FileError::Cancelled) => {}
             result => return self.settle(result),
@@ -54,7 +54,7 @@ impl FileRunner {
     ) -> Result<T, ToolError> {
         let permit = call.cancellation().run_until_cancelled(self.long_operations.acquire());
         let _permit = permit.await.ok_or(FileError::Cancelled)?;
-        let files = self.files.with_reply_limit(call.reply_limit());
+        let files = self.files_for(call);
         let result = call.blocking(move |work| {
             let go_on = |units| work.step(units);
             operation(&files, &Progress::new(&go_on))
@@ -91,10 +91,22 @@ impl FileRunner {
         call: &Call,
         operation: impl Fn(&Files, &Progress) -> Result<T, FileError> + Send + 'static,
     ) -> Result<T, ToolError> {
+        let operation = move |files: &Files, progress: &Progress| {
+            operation(files, progress).map_err(|error| files.explain_unwritable(error, progress))
+        };
         if self.files.syncs() {
             self.long(call, operation).await
         } else {
             self.quick(call, operation).await
+        }
+    }
+
+    /// A read-only credential has no shell, and so gets nothing through one.
+    fn files_for(&self, call: &Call) -> Files {
+        let files = self.files.with_reply_limit(call.reply_limit());
+        match Caller::current().is_some_and(|it| it.read_only) {
+            true => files.with_sessions(None),
+            false => files,
         }
     }
 

@@ -117,6 +117,11 @@ impl Launcher {
         Ok(state.take_report())
     }
 
+    /// As [`Self::check`], but leaves the findings for the next report.
+    pub(crate) async fn update_masks(&self) -> Result<(), SandboxError> {
+        self.settle(&mut *self.state.lock().await, Moment::BetweenCommands).await.map(drop)
+    }
+
     /// Returns when [`Self::check`] may have a finding. Safe to cancel.
     pub(crate) async fn wait_for_findings(&self) -> std::io::Result<()> {
         let socket = polled_socket(self.activity.try_clone()?)?;

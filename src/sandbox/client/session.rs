@@ -1,7 +1,10 @@
 //! The provider's handle on one session's init.
 
+use std::ffi::OsString;
 use std::fs::File;
+use std::io;
 use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rustix::process::Signal;
@@ -103,6 +106,22 @@ impl SessionHandle {
             stderr: next()?,
             stdin: with_stdin.then(next).transpose()?.map(File::from),
         })
+    }
+
+    /// Where `path` leads in the session, and the folder that it is in, if the file tools may read it.
+    pub(crate) async fn find(&self, path: &Path) -> Option<(PathBuf, OwnedFd)> {
+        let request = ToInit::Find { path: path.into() };
+        let (real, mut parent) = self.rpc.ask::<Option<OsString>>(&request).await.ok()?;
+        real.map(PathBuf::from).zip(parent.pop())
+    }
+
+    /// Has init open a real path for reading.
+    pub(crate) async fn open(&self, path: &Path) -> io::Result<OwnedFd> {
+        let request = ToInit::Open { path: path.into() };
+        let (error, mut file) =
+            self.rpc.ask::<Option<i32>>(&request).await.map_err(io::Error::other)?;
+        let unknown = || io::Error::other("The session could not open it");
+        file.pop().ok_or_else(|| error.map_or_else(unknown, io::Error::from_raw_os_error))
     }
 
     pub(crate) async fn kill(&self, job: u64) {

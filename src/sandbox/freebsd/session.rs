@@ -18,7 +18,7 @@ use super::sys::jail::{Jail, join_login_class, raise_loopback};
 use super::sys::mount::mount;
 use super::view::View;
 use super::{cleanup, mounts, sys};
-use crate::sandbox::init::{self, InitContext, ProxySockets};
+use crate::sandbox::init::{self, InitContext, OwnFolders, ProxySockets};
 use crate::sandbox::posix::{close_inherited, fork, lower_rlimit, processes};
 use crate::sandbox::{Plan, SandboxError, Step};
 
@@ -105,7 +105,13 @@ impl JailSetup<'_> {
         // Commands run as the same user, and must not reach init's memory or its channel.
         sys::forbid_tracing().step("forbid tracing")?;
         let (control, environment) = (self.control.clone(), plan.view().environment.clone());
-        Ok(InitContext { control, environment, proxy, terminals: None })
+        Ok(InitContext {
+            control,
+            own: OwnFolders::in_a_view(),
+            environment,
+            proxy,
+            terminals: None,
+        })
     }
 
     fn remove(&self) {

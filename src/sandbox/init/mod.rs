@@ -3,6 +3,7 @@
 
 mod monitor;
 mod proxy_sockets;
+mod reading;
 
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsString;
@@ -17,6 +18,7 @@ use serde_json::Value;
 
 use self::monitor::Monitored;
 pub(super) use self::proxy_sockets::ProxySockets;
+pub(super) use self::reading::OwnFolders;
 use crate::sandbox::posix::control_files;
 use crate::sandbox::posix::processes::{self, ProcessId};
 use crate::sandbox::protocol::{JobActivity, Leftovers, Probe, ToInit};
@@ -30,6 +32,7 @@ const MAX_STATE: u64 = 16 << 20;
 /// What the session's set-up hands over to init.
 pub(crate) struct InitContext {
     pub(crate) control: PathBuf,
+    pub(crate) own: OwnFolders,
     pub(crate) environment: BTreeMap<OsString, OsString>,
     pub(crate) proxy: Option<ProxySockets>,
     /// Where to ask for terminals, if the session has none of its own.
@@ -123,6 +126,14 @@ impl Init<'_> {
                 }
             }
             ToInit::Leftovers => return self.describe_leftovers(),
+            ToInit::Find { path } => {
+                let (real, parent) = self.context.own.find(self.plan, path.as_ref()).unzip();
+                return rpc::reply(real.map(PathBuf::into_os_string), Vec::from_iter(parent));
+            }
+            ToInit::Open { path } => match self.context.own.open(self.plan, path.as_ref()) {
+                Ok(file) => descriptors.push(file),
+                Err(error) => return rpc::reply(error.raw_os_error(), descriptors),
+            },
             ToInit::KillShell => self.kill_shell(),
             ToInit::Signal { job, signal } => {
                 let program = self.apart.get(&job).and_then(Monitored::program);

@@ -21,7 +21,7 @@ use super::shared_mounts::SharedMounts;
 use super::{identity, mounts, sys, tproxy, view};
 use crate::git::private::COPIES;
 use crate::policy::Isolation;
-use crate::sandbox::init::{self, InitContext, ProxySockets};
+use crate::sandbox::init::{self, InitContext, OwnFolders, ProxySockets};
 use crate::sandbox::{Access, Fix, HOME, Plan, SandboxError, Step, channel};
 
 /// Where a session's files come from.
@@ -140,7 +140,8 @@ fn set_up(
             #[cfg(test)]
             leak::attach(leak);
             let (control, environment) = (view::CONTROL.into(), host.environment.clone());
-            (ruleset, InitContext { control, environment, proxy, terminals: None })
+            let own = OwnFolders::in_a_view();
+            (ruleset, InitContext { control, own, environment, proxy, terminals: None })
         }
         Filesystem::Host(folder) => {
             let SessionFolder { tmp, control, home, files, .. } = folder;
@@ -150,10 +151,9 @@ fn set_up(
             let named_devices = plan.devices();
             own.extend(named_devices.iter().map(|device| (device.real.as_path(), Allow::Use)));
             let (control, environment) = (control.clone(), folder.environment(plan));
-            (
-                ruleset(plan, &own)?,
-                InitContext { control, environment, proxy: None, terminals: None },
-            )
+            let ruleset = ruleset(plan, &own)?;
+            let own = OwnFolders { home: home.clone(), temporary: vec![tmp.clone()] };
+            (ruleset, InitContext { control, own, environment, proxy: None, terminals: None })
         }
     };
 

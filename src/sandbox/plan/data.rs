@@ -85,6 +85,8 @@ pub(crate) struct HostView {
     pub(crate) links: BTreeMap<PathBuf, PathBuf>,
     /// Paths under a grant whose contents stay out of reach.
     pub(crate) covered: Vec<PathBuf>,
+    /// The policy's paths and the package stores, which the file tools may read too.
+    pub(crate) for_file_tools: Vec<PathBuf>,
     /// Which file each grant, layer and covered path is.
     pub(crate) ids: BTreeMap<PathBuf, FileId>,
     /// Read-only files that are made for the session, such as its /etc/passwd.

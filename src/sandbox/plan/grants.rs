@@ -33,6 +33,7 @@ pub(super) struct GrantSet {
     /// By their bytes, which compare far faster than paths do.
     grants: BTreeMap<OsString, Access>,
     links: BTreeMap<PathBuf, PathBuf>,
+    for_file_tools: Vec<PathBuf>,
     tracker: RefCell<RealPathCache>,
     sources: RefCell<Sources>,
 }
@@ -56,6 +57,7 @@ impl GrantSet {
             agents_folders,
             grants,
             links,
+            for_file_tools: Vec::new(),
             tracker,
             sources,
         })
@@ -79,6 +81,7 @@ impl GrantSet {
         }
         self.links.extend(links);
         self.writable.extend((access == Access::Write).then(|| real.clone()));
+        self.for_file_tools.push(real.clone());
         self.grants.insert(real.into(), access);
         Ok(())
     }
@@ -94,6 +97,11 @@ impl GrantSet {
         }
         self.links.extend(links);
         Some(real)
+    }
+
+    /// As [`Self::offer`], and to the file tools too.
+    pub(super) fn offer_store(&mut self, path: &Path) -> Option<PathBuf> {
+        self.offer(path).inspect(|real| self.for_file_tools.push(real.clone()))
     }
 
     /// For a `write` path that isn't granted now: an earlier session may have written there.
@@ -208,7 +216,8 @@ impl GrantSet {
         let ids =
             mounted.chain(&covered).filter_map(|it| Some((it.clone(), ambient::file_id(it)?)));
         let (ids, sources) = (ids.collect(), self.sources.into_inner());
-        Ok(HostView { grants, layers, links, covered, ids, sources, ..HostView::default() })
+        let (for_file_tools, rest) = (self.for_file_tools, HostView::default());
+        Ok(HostView { grants, layers, links, covered, for_file_tools, ids, sources, ..rest })
     }
 
     pub(super) fn shows(&self, real: &Path) -> bool {

@@ -27,6 +27,7 @@ pub(crate) use devices::Device;
 #[cfg(any(target_os = "linux", target_os = "freebsd"))]
 pub(super) use logins::Logins;
 pub(crate) use make::PlanInputs;
+pub(crate) use stores::store_paths;
 #[cfg(target_os = "linux")]
 pub(crate) use {
     data::{HostView, Layer, Sources},

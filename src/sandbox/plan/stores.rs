@@ -96,6 +96,11 @@ pub(super) fn locate(usual: &str) -> Option<PathBuf> {
     moved.or_else(|| Some(std::env::home_dir()?.join(usual))).filter(|it| it.is_absolute())
 }
 
+/// Where this user's stores would be. It looks at no file.
+pub(crate) fn store_paths() -> impl Iterator<Item = PathBuf> {
+    STORES.iter().map(|it| it.0).chain([".cargo/registry", ".cargo/git"]).filter_map(locate)
+}
+
 pub(super) struct Stores<'a> {
     pub(super) plan: &'a Plan,
     pub(super) grants: &'a mut GrantSet,
@@ -145,7 +150,7 @@ impl Stores<'_> {
         } else if !has_layer {
             return false;
         }
-        let has_layer = self.grants.offer(&path).is_some() && has_layer;
+        let has_layer = self.grants.offer_store(&path).is_some() && has_layer;
         self.layers.extend(has_layer.then_some(Layer { path: real, in_home: usual }));
         has_layer
     }
@@ -176,7 +181,7 @@ impl Stores<'_> {
 
     /// With no network and no layer, cargo can still build from the crates that are unpacked.
     fn link_registry(&mut self, registry: &Path) -> Option<()> {
-        let real = self.grants.offer(registry).filter(|it| ambient::is_folder(it))?;
+        let real = self.grants.offer_store(registry).filter(|it| ambient::is_folder(it))?;
         match self.plan.folder_in_home(".cargo").ok()?.symlink_contents(real, "registry") {
             Err(error) if error.kind() != io::ErrorKind::AlreadyExists => None,
             _ => Some(()),

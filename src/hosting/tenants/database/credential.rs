@@ -44,7 +44,12 @@ impl Credential {
 
     pub(crate) fn caller(&self) -> Arc<Caller> {
         let name = self.label.as_ref().unwrap_or(&self.id).clone();
-        Arc::new(Caller { name, id: self.id.clone(), own_shell: self.own_shell })
+        Arc::new(Caller {
+            name,
+            id: self.id.clone(),
+            own_shell: self.own_shell,
+            read_only: self.read_only,
+        })
     }
 }
 
