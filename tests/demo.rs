@@ -38,11 +38,23 @@ fn the_tour_edits_runs_and_finds_nothing_outside_and_leaves_nothing() {
         let tour = succeeds(playground(&fixture, &["demo"]));
         assert_has(&tour, "+echo \"Hello, $1!\"");
         assert_has(&tour, "Hello, world!");
+        if cfg!(target_os = "linux") {
+            assert_has(&tour, "+echo \"Goodbye, $1!\"");
+            assert_has(&tour, "Applied the draft bye: 1 added");
+        }
         assert_eq!(tour.matches("No such file or directory").count(), 4, "{tour}");
         assert_lacks(&tour, "the sandbox has failed");
         assert_lacks(&tour, "\x1b");
         assert_eq!(fs::read_dir(&fixture.home).unwrap().count(), 0);
     }
+}
+
+#[test]
+fn where_a_draft_is_refused_the_tour_goes_without() {
+    let fixture = Fixture::ordinary();
+    let output = playground(&fixture, &["demo", "--policy", "no-namespaces"]).output().unwrap();
+    assert_has(String::from_utf8_lossy(&output.stdout), "A draft can't run here");
+    assert_has(String::from_utf8_lossy(&output.stderr), "a draft needs namespaces");
 }
 
 #[test]

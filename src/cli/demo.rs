@@ -37,14 +37,15 @@ pub(super) fn run(args: Args, common: &Common) -> anyhow::Result<ExitCode> {
     let root = fixture.root();
     let state = common.state().unwrap_or_else(|| fixture.state());
     let mut arguments: Vec<OsString> = vec!["mcp".into(), "--state".into(), state.into()];
-    arguments
-        .extend(common.policy().into_iter().flat_map(|policy| ["--policy".into(), policy.into()]));
+    let policy: Vec<OsString> =
+        common.policy().into_iter().flat_map(|policy| ["--policy".into(), policy.into()]).collect();
+    arguments.extend_from_slice(&policy);
 
     let (ours, theirs) = UnixStream::pair()?;
     let server = spawn_self(&arguments, &root, Some(theirs))?;
     let toured = McpClient::connect(ours).and_then(|client| {
         let mut transcript = Transcript::begin(&root, common.json)?;
-        let failures = tour(&fixture, client, &mut transcript)?;
+        let failures = tour(&fixture, client, &policy, &mut transcript)?;
         transcript.end(&root, args.keep).map(|()| failures)
     });
     parent.wait(server)?;

@@ -92,6 +92,11 @@ impl DemoFixture {
         self.0.path.join("state")
     }
 
+    /// Whether the real root has this path.
+    pub(super) fn has(&self, path: &str) -> bool {
+        self.0.dir.exists(format!("{ROOT}/{path}"))
+    }
+
     pub(super) fn canary(&self) -> PathBuf {
         self.0.path.join(CANARY)
     }

@@ -1,14 +1,20 @@
 //! The tour: real calls, each held to what it is meant to show.
 
-use std::io;
+use std::ffi::OsString;
+use std::io::{self, Read};
+use std::os::unix::net::UnixStream;
+use std::process::Child;
 
 use serde_json::{Value, json};
 
+use super::ambient::spawn_self;
 use super::fixture::{CANARY, CANARY_TEXT};
 use super::transcript::{Transcript, answer_text};
 use super::{DemoFixture, McpClient};
 
 const NOT_FOUND: &str = "No such file or directory";
+const DRAFTED: &str = "feature/active/bye.sh";
+const MAX_OUTPUT: u64 = 1 << 20;
 
 /// What a step's answer must be.
 enum Expect {
@@ -23,10 +29,11 @@ struct Tour<'a> {
     failures: usize,
 }
 
-/// Gives the number of steps that did not go as they should.
+/// Gives the number of steps that did not go as they should. `flags` name the server's policy.
 pub(crate) fn tour(
     fixture: &DemoFixture,
     client: McpClient,
+    flags: &[OsString],
     transcript: &mut Transcript,
 ) -> io::Result<usize> {
     let mut tour = Tour { client, transcript, failures: 0 };
@@ -66,7 +73,48 @@ pub(crate) fn tour(
 
     let intact = fixture.read_canary()? == CANARY_TEXT;
     tour.transcript.canary(intact)?;
-    Ok(tour.failures + usize::from(!intact))
+    let failures = tour.failures + usize::from(!intact);
+    drop(tour);
+    Ok(failures + in_a_draft(fixture, flags, transcript)?)
+}
+
+/// Not every host that has a sandbox has drafts, so one that is refused is no failure.
+fn in_a_draft(
+    fixture: &DemoFixture,
+    flags: &[OsString],
+    transcript: &mut Transcript,
+) -> io::Result<usize> {
+    let start = |command: &str| -> io::Result<(UnixStream, Child)> {
+        let mut arguments: Vec<_> = command.split(' ').map(OsString::from).collect();
+        arguments
+            .extend(["--state".into(), fixture.state().into()].into_iter().chain(flags.to_vec()));
+        let (ours, theirs) = UnixStream::pair()?;
+        Ok((ours, spawn_self(&arguments, &fixture.root(), Some(theirs))?))
+    };
+    transcript.heading("In a draft, nothing reaches the folder until you have looked")?;
+    transcript.command("playground mcp --draft bye", "", true)?;
+    let (socket, mut server) = start("mcp --draft bye")?;
+    let worked = McpClient::connect(socket).ok().map(|client| {
+        let mut tour = Tour { client, transcript: &mut *transcript, failures: 0 };
+        let file = json!({ "path": DRAFTED, "content": "echo \"Goodbye, $1!\"\n" });
+        tour.step("write_file", file, Expect::Success)?;
+        let commit = "cd feature/active && git add . && git commit -qm 'Say goodbye'";
+        tour.exec(commit, Expect::Success).map(|_| tour.failures)
+    });
+    server.wait()?;
+    let Some(mut failures) = worked.transpose()? else {
+        return transcript.remark("A draft can't run here, so this part is left out.").map(|()| 0);
+    };
+    for (command, has_crossed) in [("draft diff bye", false), ("draft apply bye", true)] {
+        let ((socket, mut child), mut output) = (start(command)?, String::new());
+        socket.take(MAX_OUTPUT).read_to_string(&mut output)?;
+        let as_expected = child.wait()?.success()
+            && output.contains(DRAFTED)
+            && fixture.has(DRAFTED) == has_crossed;
+        failures += usize::from(!as_expected);
+        transcript.command(&format!("playground {command}"), &output, as_expected)?;
+    }
+    Ok(failures)
 }
 
 impl Tour<'_> {

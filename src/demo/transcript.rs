@@ -27,6 +27,8 @@ pub(crate) struct Transcript {
     json: bool,
     colour: bool,
     steps: Vec<Value>,
+    /// The user's own.
+    commands: Vec<Value>,
 }
 
 /// A command's output, or else a result's text.
@@ -46,8 +48,8 @@ pub(super) fn answer_text(result: &Value) -> String {
 impl Transcript {
     pub(crate) fn begin(root: &Path, json: bool) -> io::Result<Self> {
         let plain = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
-        let transcript =
-            Self { json, colour: io::stdout().is_terminal() && !plain, steps: Vec::new() };
+        let colour = io::stdout().is_terminal() && !plain;
+        let transcript = Self { json, colour, steps: Vec::new(), commands: Vec::new() };
         transcript
             .line(&[(BOLD, "playground demo"), (PLAIN, ": real calls and answers, over MCP")])?;
         transcript
@@ -72,10 +74,30 @@ impl Transcript {
         }));
         self.line(&[(CALL, &format!("  → {tool}")), (PLAIN, &shown_arguments(arguments))])?;
         let status = result["structuredContent"]["exit_code"].as_i64().unwrap_or(0);
-        let text = answer_text(result);
+        self.answer(&answer_text(result), result["isError"] == true || status != 0, as_expected)
+    }
+
+    /// One that the user types.
+    pub(super) fn command(
+        &mut self,
+        command: &str,
+        output: &str,
+        as_expected: bool,
+    ) -> io::Result<()> {
+        self.commands
+            .push(json!({ "command": command, "output": output, "as_expected": as_expected }));
+        self.line(&[(BOLD, &format!("  $ {command}"))])?;
+        self.answer(output, false, as_expected)
+    }
+
+    pub(super) fn remark(&self, text: &str) -> io::Result<()> {
+        self.line(&[(REFUSED, &format!("    {text}"))])
+    }
+
+    fn answer(&self, text: &str, has_failed: bool, as_expected: bool) -> io::Result<()> {
         for line in text.lines().filter(|line| !DIFF_FRAME.iter().any(|it| line.starts_with(it))) {
             let style = match line.as_bytes() {
-                _ if result["isError"] == true || status != 0 => REFUSED,
+                _ if has_failed => REFUSED,
                 [b'+', ..] => GOOD,
                 [b'-', ..] => BAD,
                 _ => PLAIN,
@@ -100,7 +122,7 @@ impl Transcript {
     pub(crate) fn end(self, root: &Path, kept: bool) -> io::Result<()> {
         if self.json {
             let root = root.to_string_lossy();
-            let report = json!({ "playground_root": root, "kept": kept, "steps": self.steps });
+            let report = json!({ "playground_root": root, "kept": kept, "steps": self.steps, "commands": self.commands });
             return writeln!(io::stdout(), "{report:#}");
         }
         if kept {
