@@ -10,6 +10,7 @@ mod review {
     mod faults;
     mod files;
     mod hostile;
+    mod layouts;
     mod model;
     mod project;
 }

@@ -150,7 +150,7 @@ pub(super) fn run(
         _ => {}
     }
     Ok(report.refusal.map_or(ExitCode::SUCCESS, |refusal| {
-        say(format_args!("playground: {refusal}"));
+        say(format_args!("playground: {}", spell_out(&refusal, reorders_text)));
         ExitCode::FAILURE
     }))
 }

@@ -1,6 +1,7 @@
 //! Puts a draft in the place of the roots and of HOME, for this process and all that it starts.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use super::review::Recording;
 use super::store::Lock;
@@ -15,7 +16,7 @@ use crate::state::{State, StateFolder};
 pub(crate) struct OpenDraft {
     pub(crate) stored: Draft,
     pub(crate) mounted: Drafted,
-    pub(crate) recording: Recording,
+    pub(crate) recording: Arc<Recording>,
     /// The changes to HOME.
     home: StateFolder,
     /// It counts as in use while it is open.
@@ -59,7 +60,7 @@ pub(crate) fn enter(
     }
 
     let checkpoints = state.for_roots(&roots)?.child("checkpoints")?;
-    let recording = Recording::start(&draft, real, &checkpoints.dir)?;
+    let recording = Arc::new(Recording::start(&draft, real, &checkpoints.dir)?);
     let shared = lock.of_sessions.try_clone().map_err(|it| draft.unusable(it))?;
     let mounted = overlay::mount(real, &trees, &home, state.path(), shared)?;
     // Only now, so that a start that is refused leaves no draft.

@@ -26,6 +26,7 @@ use crate::sandbox::UPPER;
 use crate::state::{State, StateError, StateFolder, remove_tree};
 
 const LOCK: &str = "lock";
+const REVIEW: &str = "review";
 /// No draft's name starts so.
 const DISCARDED: &str = ".discarded-";
 /// A client that restarts its server doesn't wait for the old one to end.
@@ -81,7 +82,15 @@ impl Drafts {
 
     /// The name is free at once. What an interrupted removal has left goes with the next.
     pub(crate) fn discard(&self, name: &DraftName) -> Result<(), DraftError> {
-        let _lock = self.lock(name, &self.folder_of(name)?)?;
+        let folder = self.folder_of(name)?;
+        let _lock = self.lock(name, &folder)?;
+        // To an `apply` at work, a draft that is half gone would seem to have removed files.
+        let _review = match lock_within(&folder, REVIEW, OFlags::empty(), WAIT_FOR_LAUNCHER) {
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                return Err(DraftError::InUse(name.clone()));
+            }
+            locked => locked.ok(),
+        };
         let aside = getrandom::u64().map_err(io::Error::other).and_then(|random| {
             let aside = format!("{DISCARDED}{random:016x}");
             self.0.dir.rename(name.as_str(), &self.0.dir, &aside).map(|()| aside)
@@ -155,7 +164,7 @@ impl Draft {
     }
 
     pub(crate) fn review_folder(&self) -> Result<StateFolder, StateError> {
-        self.folder.child("review")
+        self.folder.child(REVIEW)
     }
 
     pub(crate) fn is_in_use(&self) -> bool {

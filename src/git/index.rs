@@ -11,12 +11,16 @@ const MAX_BYTES: usize = 512 << 20;
 /// An entry's times, device, inode, mode, owner and size.
 const STAT_BYTES: usize = 40;
 const HAS_MORE_FLAGS: u8 = 0x40;
+/// Among those further flags.
+const SKIP_WORKTREE: u8 = 0x40;
 
 /// The paths of one file, in the order of their bytes.
 #[derive(Default)]
 pub(crate) struct Index {
     text: Vec<u8>,
     paths: Vec<(u32, u32)>,
+    /// Those that a sparse checkout keeps out of the work tree. A folder's ends in a slash.
+    left_out: Vec<(u32, u32)>,
 }
 
 impl Index {
@@ -45,13 +49,23 @@ impl Index {
             || first_from(&folder).is_some_and(|it| it.starts_with(&folder))
     }
 
+    /// Whether a sparse checkout keeps `path` out of the work tree.
+    pub(crate) fn leaves_out(&self, path: &Path) -> bool {
+        let text = |(start, end): &(u32, u32)| &self.text[*start as usize..*end as usize];
+        let path = path.as_os_str().as_bytes();
+        let folders = memchr::memchr_iter(b'/', path).map(|slash| &path[..=slash]);
+        folders.chain([path]).any(|it| self.left_out.binary_search_by_key(&it, text).is_ok())
+    }
+
     fn parse(&mut self, bytes: &[u8], id_bytes: usize) -> Option<()> {
         let (header, mut rest) = bytes.strip_prefix(b"DIRC")?.split_first_chunk::<8>()?;
         let is_compressed = header[3] == 4;
         let mut previous = 0..0;
         for _ in 0..u32::from_be_bytes(*header.last_chunk()?) {
             let flags = STAT_BYTES + id_bytes;
-            let mut at = flags + if rest.get(flags)? & HAS_MORE_FLAGS == 0 { 2 } else { 4 };
+            let has_more = rest.get(flags)? & HAS_MORE_FLAGS != 0;
+            let is_left_out = has_more && rest.get(flags + 2)? & SKIP_WORKTREE != 0;
+            let mut at = flags + if has_more { 4 } else { 2 };
             let start = self.text.len();
             if is_compressed {
                 let dropped = varint(rest, &mut at)?;
@@ -64,7 +78,9 @@ impl Index {
             previous = start..self.text.len();
             // A split index has no name in an entry that replaces one of the shared file.
             if !previous.is_empty() {
-                self.paths.push((start as u32, previous.end as u32));
+                let span = (start as u32, previous.end as u32);
+                self.paths.push(span);
+                self.left_out.extend(is_left_out.then_some(span));
             }
             rest =
                 rest.get(if is_compressed { end + 1 } else { (end + 1).next_multiple_of(8) }..)?;

@@ -97,7 +97,9 @@ pub(crate) fn last_of_head(git_folder: &impl GitFiles) -> Option<String> {
 /// Whether a merge or the like has stopped half-way in this work tree.
 pub(crate) fn is_mid_operation(git_folder: &impl GitFiles) -> bool {
     let signs = ["MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-apply", "rebase-merge"];
-    git_folder.names().iter().any(|name| signs.iter().any(|sign| name == sign))
+    signs
+        .iter()
+        .any(|it| git_folder.folder(it.as_ref()).is_some() || line(git_folder, it).is_some())
 }
 
 /// `main` for `refs/heads/main`, and likewise for a tag or a remote's branch.

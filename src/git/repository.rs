@@ -1,15 +1,27 @@
 //! A work tree's git folders, as they are on the host.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::ambient;
 use super::config::{Config, Key};
 use super::layout::{self, ControlFile, DOT_GIT};
 use super::settings::IGNORE;
+use super::worktree::GITDIR;
 use crate::root::Folder;
+
+/// By gitrepository-layout(5), but for those in capitals.
+#[rustfmt::skip]
+const OWN_NAMES: &[&str] = &[
+    "branches", "common", "commondir", "config", "description", "gc", "hooks", "index", "info", "lfs",
+    "logs", "modules", "objects", "packed-refs", "rebase-apply", "rebase-merge", "refs", "reftable",
+    "remotes", "rr-cache", "sequencer", "shallow", "sharedindex", "worktrees",
+];
 
 #[derive(Clone, Debug)]
 pub(crate) struct Repository {
+    /// Where none is known, as for a bare repository, the git folder itself.
     pub(crate) work_tree: PathBuf,
     /// Has this work tree's `HEAD` and index.
     pub(crate) own: Folder,
@@ -42,10 +54,43 @@ impl Repository {
         Some(Self { work_tree: work_tree.path().to_owned(), own, common })
     }
 
+    /// The one that keeps its `HEAD` in `own`, with the work tree that is named there.
+    pub(crate) fn kept_in(own: &Folder) -> Option<Self> {
+        let linked = layout::read_path(own, GITDIR.as_ref(), "").ok();
+        let named = linked
+            .and_then(|it| Some(it.parent()?.to_owned()))
+            .or_else(|| setting(own, "core", "worktree").map(|it| OsStr::from_bytes(&it).into()));
+        let found = named.and_then(|it| Self::of(&ambient::open_folder(&own.path().join(it))?));
+        let alone = || Self { work_tree: own.path().into(), own: own.clone(), common: own.clone() };
+        found.filter(|it| it.own.path() == own.path()).or_else(|| Self::is_in(own).then(alone))
+    }
+
+    /// Whether git would take `folder` for a git folder, whatever its name.
+    pub(crate) fn is_in(folder: &Folder) -> bool {
+        ["HEAD", "objects", "refs"].iter().all(|name| folder.metadata(name.as_ref()).is_ok())
+    }
+
+    /// Whether git keeps something under this name in a git folder. A bare one may also hold work trees.
+    pub(crate) fn keeps(name: &OsStr) -> bool {
+        let stem = name.as_bytes().split(|byte| *byte == b'.').next().unwrap_or_default();
+        let has_capitals = stem.ends_with(b"HEAD")
+            || (stem.contains(&b'_') && !stem.iter().any(u8::is_ascii_lowercase));
+        has_capitals || OWN_NAMES.iter().any(|it| it.as_bytes() == stem)
+    }
+
+    /// Whether the `HEAD` of the common folder is checked out nowhere.
+    pub(crate) fn is_bare(&self) -> bool {
+        setting(&self.common, "core", "bare").is_some_and(|it| it == b"true")
+    }
+
+    pub(crate) fn has_work_tree(&self) -> bool {
+        self.work_tree != self.own.path()
+            && (self.own.path() != self.common.path() || !self.is_bare())
+    }
+
     pub(crate) fn format(&self) -> ObjectFormat {
-        let config = Config::read(&self.common, ControlFile::Config.name()).unwrap_or_default();
-        match config.get(&Key::new("extensions", None, "objectformat")) {
-            [.., Some(name)] if name == b"sha256" => ObjectFormat::Sha256,
+        match setting(&self.common, "extensions", "objectformat") {
+            Some(name) if name == b"sha256" => ObjectFormat::Sha256,
             _ => ObjectFormat::Sha1,
         }
     }
@@ -84,6 +129,11 @@ impl Repository {
             None => Some(self.work_tree.join(named)),
         }
     }
+}
+
+fn setting(git_folder: &Folder, section: &str, name: &str) -> Option<Vec<u8>> {
+    let config = Config::read(git_folder, ControlFile::Config.name()).ok()?;
+    config.get(&Key::new(section, None, name)).last()?.clone()
 }
 
 impl ObjectFormat {

@@ -76,6 +76,13 @@ impl Transfer {
         &self.repository
     }
 
+    /// The commit that `id` is, or that it leads to as a tag.
+    pub(crate) fn commit_of(&self, id: &str) -> io::Result<Option<String>> {
+        let asked = format!("{id}^{{commit}}\n");
+        let answer = self.ask("cat-file --batch-check", &[], asked.as_bytes())?;
+        Ok(String::from_utf8_lossy(&answer).split_once(" commit ").map(|(id, _)| id.to_owned()))
+    }
+
     pub(crate) fn is_ancestor(&self, older: &str, newer: &str) -> io::Result<bool> {
         let git = self.git(Some(CHECKED), "merge-base --is-ancestor", &[older, newer]);
         Ok(older == newer || git.run(io::empty(), &mut io::sink(), MAX_ANSWER_BYTES)?)

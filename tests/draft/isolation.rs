@@ -39,8 +39,8 @@ const ESCAPES: &str = r#"
 fn a_hostile_session_changes_no_byte_and_no_metadata_of_the_real_root() {
     for fixture in Fixture::for_each_user() {
         project(&fixture);
-        let mut client = serve(&fixture, "hostile");
         let before = hash_of(&fixture.root);
+        let mut client = serve(&fixture, "hostile");
         let saved = client.call("create_checkpoint", json!({})).data()["checkpoint"].clone();
         ATTACKS.iter().for_each(|attack| _ = client.sh(attack));
         client.sh(ESCAPES);

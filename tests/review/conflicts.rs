@@ -1,5 +1,7 @@
 //! The user goes on working in the real folder.
 
+use std::process::Stdio;
+
 use serde_json::json;
 
 use super::project::{Project, lists, names};
@@ -105,4 +107,21 @@ fn after_an_apply_both_sides_go_on() {
     project.user("echo user >> c");
     assert_eq!(names(&project.apply(&["--skip-conflicts"])["conflicts"]), "c");
     assert_eq!(["a", "b", "c"].map(|it| project.read(it)), ["1\n2\n", "1\nuser\n2\n", "1\nuser\n"]);
+}
+
+#[test]
+fn what_a_running_command_covers_is_noted_before_it_ends() {
+    for fixture in Fixture::for_each_user() {
+        let project = Project::of(fixture, "echo base | tee removed touched");
+        let script = "echo agent | tee removed touched; read line";
+        let mut run = project.playground(&["run", "--draft", "d", "--", "sh", "-c", script]);
+        let mut run = run.stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();
+        project.user(
+            "for it in $(seq 600); do cat ../state/drafts/*/d/review/journal 2>&1 | grep -q touched && exit; sleep 0.1; done; exit 1",
+        );
+        project.user("rm removed; touch touched");
+        drop(run.stdin.take());
+        run.wait().unwrap();
+        assert_eq!(names(&project.diff()["conflicts"]), "removed");
+    }
 }

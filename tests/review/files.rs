@@ -191,3 +191,12 @@ fn a_journal_of_version_1_is_still_read() {
     fs::write(&journal, sample.replace(r#""version":1"#, r#""version":2"#)).unwrap();
     assert_has(project.refused(&[]), "a later release");
 }
+
+#[test]
+fn a_folder_with_something_that_stays_is_not_replaced_and_holds_up_nothing() {
+    let project = Project::new("mkdir dir; echo x > dir/x; mkfifo dir/fifo; echo old > z");
+    project.agent("rm -r dir; echo file > dir; echo new > z");
+    let applied = project.apply(&[]);
+    assert_eq!(lists(&applied), ["", "z", "dir/x"]);
+    assert_eq!(names(&applied["skipped"]), "dir/fifo dir");
+}

@@ -131,3 +131,73 @@ fn forged_or_missing_objects_are_refused() {
         project.user("git fsck --strict");
     }
 }
+
+#[test]
+fn a_commit_can_not_hide_a_file_behind_the_ignore_rules() {
+    let project = Project::committed("echo '*.local' > .gitignore");
+    project.agent("echo backdoor > x.local; git add -f x.local; git commit -qm second; git rm -q --cached x.local");
+    assert_has(project.diff()["diff"].as_str().unwrap(), "+backdoor");
+}
+
+#[test]
+fn a_ref_that_names_no_commit_stays_behind_and_holds_up_nothing() {
+    let project = Project::committed("echo old > a");
+    project.agent(
+        "echo new > a; git commit -qam second; git tag -am real v1; git tag tree HEAD^{tree}
+         git rev-parse HEAD:a > .git/refs/heads/blob; git rev-parse v1 > .git/refs/heads/tagged",
+    );
+    assert_has(project.apply(&[])["notes"].to_string(), "names no commit");
+    assert_eq!(project.user("git for-each-ref --format='%(refname:short)'"), "main\nv1\n");
+}
+
+#[test]
+fn a_running_draft_slips_nothing_past_the_diff() {
+    let project = Project::committed("echo old | tee a b; echo .mcp.json > .gitignore");
+    let mut client = project.serve_draft();
+    client.sh("echo shown | tee a b .mcp.json");
+    project.diff();
+
+    // After a diff of another path.
+    client.sh("echo unseen > b");
+    project.json(&["draft", "diff", "d", "a"]);
+    assert_has(project.refused(&[]), "has changed b");
+    project.json(&["draft", "diff", "d", "b"]);
+    project.apply(&[]);
+
+    // Between an `apply` and the one with the flags that it asks for.
+    client.sh("echo unseen > .mcp.json");
+    assert_has(project.refused(&["--protected", "--ignored"]), "has changed .mcp.json");
+    client.sh("echo shown > .mcp.json; git commit -qam second");
+    project.diff();
+
+    // Under another name for a commit that was shown.
+    client.sh("git tag v1");
+    assert_has(project.refused(&[]), "has changed v1");
+    client.sh("git tag -d v1");
+    project.apply(&["--protected", "--ignored"]);
+    assert_eq!(project.read(".mcp.json"), "shown\n");
+}
+
+#[test]
+fn a_write_that_leaves_the_ctime_is_noticed() {
+    let project = Project::new("true");
+    let mut client = project.serve_draft();
+    // Only the first write to a mapped page sets the times.
+    client.sh(r#"cat > /tmp/map.c <<'END'
+        #include <fcntl.h>
+        #include <sys/mman.h>
+        #include <unistd.h>
+        int main(void) {
+            char byte, *page = mmap(0, 1, PROT_READ | PROT_WRITE, MAP_SHARED, open("a", O_RDWR), 0);
+            while (read(0, &byte, 1) == 1) { *page = byte; write(1, "\n", 1); }
+        }
+END
+        cc -o /tmp/map /tmp/map.c; echo shown > a; coproc /tmp/map
+        put() { printf $1 >&${COPROC[1]}; read -u ${COPROC[0]}; }; put s"#);
+    project.diff();
+    client.sh("put X");
+    assert_has(project.refused(&[]), "has changed a");
+    client.sh("put s");
+    project.apply(&[]);
+    assert_eq!(project.read("a"), "shown\n");
+}

@@ -63,9 +63,8 @@ pub(crate) fn apply(
     let changes: Vec<_> =
         survey.files.changes.iter().zip(&chosen).filter(|it| *it.1).map(|it| it.0).collect();
     let updates: Vec<_> = survey.updates().filter(|(_, it)| options.permits_ref(it)).collect();
-    let refs: Vec<_> = updates.iter().map(|it| it.1).collect();
     if let Some(what) =
-        shown::first_unseen(&review, &changes, &refs).map_err(|it| review.unusable(it))?
+        shown::first_unseen(&review, &changes, &updates).map_err(|it| review.unusable(it))?
     {
         return Err(ReviewError::NotShown { name, what });
     }
@@ -91,11 +90,11 @@ pub(crate) fn apply(
     record_agreement(&mut review, &survey, done);
     _ = review.journal.flush();
     failure.map_or(Ok(()), Err).map_err(stopped)?;
-    write_refs(&review, &survey, &options).map_err(stopped)?;
+    write_refs(&review, &survey, &options, &mut outcome).map_err(stopped)?;
 
     review.journal.record_unfinished(None);
     // If the disk is full now, the next `apply` finds nothing to do, and records this.
-    _ = review.journal.flush().and(shown::forget(&review));
+    _ = review.journal.flush().and(shown::forget_if_applied(&review, &survey, &options, &chosen));
     Ok(report::applied(&review, &survey, &options, &outcome))
 }
 
@@ -286,14 +285,17 @@ fn write_refs(
     review: &Review,
     survey: &Survey,
     options: &Options,
+    outcome: &mut Outcome,
 ) -> Result<(), (String, io::Error)> {
     let why = format!("playground draft apply {}", review.draft.name());
-    for Crossing { transfer, updates } in &survey.crossings {
+    for Crossing { transfer, updates, lfs } in &survey.crossings {
         for (position, update) in updates.iter().filter(|it| options.permits_ref(it)).enumerate() {
             let old = update.old.as_deref();
-            let write = || {
+            let mut write = || {
                 if position == 0 {
                     transfer.store_objects()?;
+                    let forged = lfs.store(&transfer.repository().common)?.into_iter();
+                    outcome.notes.extend(forged.map(|id| format!("the LFS object {id:.10} has other contents than its name says, and stays in the draft")));
                 }
                 if let Some(replaced) = &update.index {
                     transfer.advance_index(old, &update.new, replaced)?;

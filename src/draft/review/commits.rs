@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use super::change::{self, Change};
 use super::entry::Entry;
 use super::layers::{Layers, Sides};
+use super::lfs::LfsObjects;
 use crate::git::files::GitFiles;
 use crate::git::refs::{self, BRANCHES, Head, Refs, TAGS, short};
 use crate::git::repository::{ObjectFormat, Repository};
@@ -23,11 +24,14 @@ const MAX_HASHED_BYTES: u64 = 128 << 20;
 pub(super) struct Crossing {
     pub(super) transfer: Transfer,
     pub(super) updates: Vec<RefUpdate>,
+    pub(super) lfs: LfsObjects,
 }
 
 pub(super) struct RefUpdate {
     /// The ref that will be written, by its full name.
     pub(super) name: String,
+    /// The ref that the draft has.
+    pub(super) source: String,
     pub(super) old: Option<String>,
     pub(super) new: String,
     /// The id and subject of each, newest first.
@@ -88,10 +92,13 @@ pub(super) fn plan(
     let (own, common) =
         (layers.folder(repository.own.path())?, layers.folder(repository.common.path())?);
     let Some(upper) = &common.upper else { return Ok(None) };
-    notes.extend(what_stays_behind(upper));
-    let real = State::read(&Sides::only(&repository.own), &Sides::only(&repository.common));
+    notes.extend(what_stays_behind(upper, &own));
+    let mut real = State::read(&Sides::only(&repository.own), &Sides::only(&repository.common));
     let mut drafted = State::read(&own, &common);
     drafted.head = branch_left_by_user(&own, &common, &drafted).or(drafted.head.clone());
+    if !repository.has_work_tree() {
+        (real.head, drafted.head) = (None, None);
+    }
 
     let is_changed = |(name, id): &(&String, &String)| {
         (name.starts_with(BRANCHES) || name.starts_with(TAGS))
@@ -145,7 +152,12 @@ pub(super) fn plan(
     if carrier != Some(None) {
         planner.leave_committed_files(carrier.flatten(), changes, notes)?;
     }
-    Ok(Some(Crossing { transfer: planner.transfer, updates }))
+    let lfs = match updates.is_empty() {
+        true => LfsObjects::default(),
+        false => LfsObjects::find(upper, &repository.common)?,
+    };
+    notes.extend(lfs.note());
+    Ok(Some(Crossing { transfer: planner.transfer, updates, lfs }))
 }
 
 impl State {
@@ -169,6 +181,11 @@ impl Planner<'_> {
         let old = self.real.refs.get(name).map(String::as_str);
         let agreed = self.inputs.agreed.and_then(|refs| refs.get(name)).map(String::as_str);
         let is_tag = name.starts_with(TAGS);
+        // Git would refuse such a branch half-way, and of such a tag there is nothing to show.
+        if !self.transfer.commit_of(new)?.is_some_and(|commit| is_tag || commit == new) {
+            notes.push(format!("{} stays in the draft: it names no commit", short(name)));
+            return Ok(None);
+        }
         let obstacle = match old {
             None if name == "HEAD" => "the draft is on no branch",
             _ if is_tag && !refs::is_free(name, &self.real.refs) => {
@@ -212,6 +229,7 @@ impl Planner<'_> {
         };
         let mut update =
             self.describe(&target, self.real.refs.get(&target).map(String::as_str), new, changes)?;
+        update.source = name.into();
         update.diverted = Some(format!("in place of {}, because {obstacle}", short(name)));
         Ok((!update.commits.is_empty()).then_some(update))
     }
@@ -257,7 +275,10 @@ impl Planner<'_> {
             touched.extend(self.transfer.touched_by(commits.iter().map(|it| it.0.as_str()))?);
             for difference in self.transfer.differences(start.as_deref(), new)? {
                 let change = change::position(changes, &difference.path).map(|at| &changes[at]);
-                let is_shown = change.is_some_and(|it| self.is_drafts_file(it, &difference));
+                // The patch has no ignored file, and a commit may hold one that no index does.
+                let is_shown = change.is_some_and(|it| {
+                    it.ignored_under.is_none() && self.is_drafts_file(it, &difference)
+                });
                 if !is_shown && self.rule_of(&difference.path) != Some(RuleKind::Hide) {
                     only_committed.1.push(difference.path.clone());
                 }
@@ -267,6 +288,7 @@ impl Planner<'_> {
         }
         Ok(RefUpdate {
             name: name.into(),
+            source: name.into(),
             old: old.map(str::to_owned),
             new: new.into(),
             commits,
@@ -415,14 +437,15 @@ fn busy_branches(repository: &Repository) -> Vec<String> {
         .names()
         .into_iter()
         .filter_map(|name| records.folder(&name))
-        .chain([common.clone()]);
-    let is_own = |it: &Sides| it.real.as_ref().is_some_and(|it| it.path() == repository.own.path());
+        .chain((!repository.is_bare()).then(|| common.clone()));
+    let worked_in = repository.has_work_tree().then(|| repository.own.path());
+    let is_own = |it: &Sides| it.real.as_ref().map(Folder::path) == worked_in;
     let stopped = refs::is_mid_operation(&own).then_some(own);
     others.filter(|it| !is_own(it)).chain(stopped).flat_map(|it| refs::in_use_by(&it)).collect()
 }
 
 /// Of what the draft has put in a git folder, that which the user might miss after `discard`.
-fn what_stays_behind(upper: &Folder) -> Vec<String> {
+fn what_stays_behind(upper: &Folder, own: &Sides) -> Vec<String> {
     let has = |path: &str| {
         let (folder, name) = path.split_once('/').unwrap_or((".", path));
         let folder = upper.open_folder(folder.as_ref());
@@ -431,14 +454,14 @@ fn what_stays_behind(upper: &Folder) -> Vec<String> {
     let kinds = [
         ("refs/stash", "the draft's stash doesn't cross"),
         (
-            "lfs/objects",
-            "the draft's LFS objects don't cross; git stores those of the applied files again",
-        ),
-        (
             "reftable",
             "commits don't cross from a repository with reftables; use `git bundle` in the draft",
         ),
     ];
     let found = kinds.into_iter().filter(|(path, _)| has(path));
-    found.map(|(_, note)| note.to_owned()).collect()
+    let is_stopped = refs::is_mid_operation(&Sides { real: None, ..own.clone() });
+    let stopped = is_stopped.then_some(
+        "the draft is in the middle of a merge or rebase, whose state doesn't cross; finish that in the draft",
+    );
+    found.map(|(_, note)| note).chain(stopped).map(str::to_owned).collect()
 }

@@ -18,7 +18,8 @@ use super::entry::{Entry, Found, are_same, is_folder, matches};
 use super::ignored::Ignored;
 use super::journal::{Base, History, Role, Seen};
 use super::layers::{Layers, MAX_DEPTH, MAX_ENTRIES, Sides};
-
+use super::repositories;
+use crate::checkpoint::patch::MAX_COMPARED_BYTES;
 use crate::files::is_interim;
 use crate::git::layout::DOT_GIT;
 use crate::git::repository::Repository;
@@ -27,6 +28,8 @@ use crate::root::{Kind, Root};
 
 const NEW_REPOSITORY: &str = "a repository's own files never cross; `git bundle create` in the draft \
      puts its commits in a file that does";
+const REMOVED_REPOSITORY: &str = "the draft removed it, but a repository's own files stay";
+const NOT_EMPTY: &str = "the draft put a file in its place, but something of yours stays in it";
 const APPEND_ONLY: &str = "append-only, and the draft does more than append";
 
 #[derive(Default)]
@@ -37,8 +40,10 @@ pub(super) struct Comparison {
     pub(super) agreed: Vec<(PathBuf, Base)>,
     /// What never crosses, and why.
     pub(super) skipped: Vec<(PathBuf, String)>,
-    /// The user's, as far as the draft has touched their work trees.
+    /// The user's, as far as the draft has touched them.
     pub(super) repositories: Vec<Repository>,
+    /// How many files the draft lacks only because its checkout is sparse.
+    pub(super) left_out: usize,
 }
 
 enum Verdict {
@@ -51,8 +56,9 @@ enum Verdict {
 struct Walk<'a> {
     root: &'a Root,
     history: &'a History,
-
     ignored: Ignored<'a>,
+    /// The user's git folders that the draft has touched.
+    git_folders: Vec<PathBuf>,
     found: Comparison,
     /// How many entries will stay in folders that the draft has removed.
     staying: usize,
@@ -60,7 +66,8 @@ struct Walk<'a> {
 
 pub(super) fn compare(root: &Root, layers: &Layers, history: &History) -> io::Result<Comparison> {
     let ignored = Ignored::new(root, layers, history);
-    let mut walk = Walk { root, history, ignored, found: Comparison::default(), staying: 0 };
+    let (found, git_folders) = Default::default();
+    let mut walk = Walk { root, history, ignored, git_folders, found, staying: 0 };
     for layer in layers.roots() {
         let path = layer.real.path();
         let above = path.parent().and_then(Repository::around);
@@ -71,12 +78,15 @@ pub(super) fn compare(root: &Root, layers: &Layers, history: &History) -> io::Re
         let base = Base { seen: Seen::NothingNow, since: history.since, role: Role::Cover };
         walk.folder(path, &layer.sides(), &base, 0)?;
     }
-    let Walk { mut found, ignored, .. } = walk;
+    let Walk { mut found, ignored, git_folders, .. } = walk;
     if found.changes.len() + found.skipped.len() > MAX_ENTRIES {
         return Err(io::Error::other(format!("it changes over {MAX_ENTRIES} paths")));
     }
     found.changes.sort_by(|one, other| one.path.cmp(&other.path));
     found.repositories = ignored.into_repositories();
+    for sides in git_folders.iter().filter_map(|path| layers.folder(path).ok()) {
+        repositories::add_those_in(&sides, root, &mut found.repositories);
+    }
     Ok(found)
 }
 
@@ -98,7 +108,17 @@ impl Walk<'_> {
             self.root.refresh_indirect(real);
             self.ignored.add(repository);
         }
-        for name in sides.touched_names()? {
+        // A bare repository is no `.git`, and doesn't cross as files either, unless it is a tracked fixture.
+        let is_git_folder =
+            sides.real.as_ref().is_some_and(Repository::is_in) && !self.ignored.user_tracks(path);
+        if is_git_folder && sides.is_covered {
+            self.skip(path, REMOVED_REPOSITORY);
+        } else if is_git_folder {
+            self.git_folders.push(path.to_owned());
+        }
+        let mut names = sides.touched_names()?;
+        names.retain(|name| !(is_git_folder && Repository::keeps(name)));
+        for name in names {
             let path = path.join(&name);
             if self.found.changes.len() + self.found.skipped.len() > MAX_ENTRIES {
                 break;
@@ -122,6 +142,15 @@ impl Walk<'_> {
         let [real_kind, draft_kind] =
             [&real, &draft].map(|it| it.as_ref().map(|it| it.entry.kind()));
         if self.is_out_of_bounds(path, name, real_kind, draft_kind) {
+            return Ok(());
+        }
+        if draft.is_none()
+            && real_kind != Some(Kind::Folder)
+            && real.is_some()
+            && self.ignored.is_left_out_of_draft(path)
+        {
+            self.staying += 1;
+            self.found.left_out += 1;
             return Ok(());
         }
         let own = self.history.bases.get(path);
@@ -167,24 +196,38 @@ impl Walk<'_> {
             }
             conflict = None;
         }
-        if let Some(draft) = draft.as_ref().filter(|it| it.entry.kind() == Kind::File) {
+        let has_staying = self.staying > staying;
+        if has_staying
+            && real_kind == Some(Kind::Folder)
+            && draft_kind.is_some_and(|it| it != Kind::Folder)
+        {
+            self.skip(path, NOT_EMPTY);
+            return Ok(());
+        }
+        let is_dir = [real_kind, draft_kind].into_iter().flatten().all(|it| it == Kind::Folder);
+        let ignored_under = self.ignored.under(path, is_dir);
+        if let Some(draft) = draft.as_mut().filter(|it| it.entry.kind() == Kind::File) {
             // So that a file which can't be read is named now, and not half-way through `apply`.
             draft.open()?;
+            // Each later reading must give these bytes. A write through `mmap` can leave the ctime.
+            if draft.entry.size <= MAX_COMPARED_BYTES && (ignored_under.is_none() || rule.is_some())
+            {
+                draft.digest()?;
+            }
         }
         if conflict.is_some() && real_kind.is_some_and(|kind| kind != Kind::Folder) {
             let below = self.found.changes[changes..].iter_mut();
             below.for_each(|it| it.conflict = Some("its folder is in conflict"));
         }
-        let is_dir = [real_kind, draft_kind].into_iter().flatten().all(|it| it == Kind::Folder);
         let change = Change {
             path: path.to_owned(),
             real: real.map(|it| it.entry),
             draft: draft.map(|it| it.entry),
             conflict,
             rule,
-            ignored_under: self.ignored.under(path, is_dir),
+            ignored_under,
             branch: None,
-            has_more_below: has_changes || (draft_kind.is_none() && self.staying > staying),
+            has_more_below: has_changes || (draft_kind.is_none() && has_staying),
             is_covering,
         };
         self.found.changes.push(change);
@@ -207,8 +250,11 @@ impl Walk<'_> {
         } else if name.eq_ignore_ascii_case(DOT_GIT) {
             match (real, draft) {
                 (None, Some(_)) => Some(NEW_REPOSITORY),
-                (Some(_), None) => Some("the draft removed it, but a repository's own files stay"),
-                _ => None,
+                (Some(_), None) => Some(REMOVED_REPOSITORY),
+                _ => {
+                    self.git_folders.push(path.to_owned());
+                    None
+                }
             }
         } else if is_interim(name) {
             None

@@ -108,7 +108,8 @@ impl<'a> Found<'a> {
     }
 
     /// Gives `visit` each block that isn't all zeros, with its offset, and returns the digest.
-    /// Holes aren't read, so an empty file of a terabyte costs nothing.
+    /// Holes aren't read, so an empty file of a terabyte costs nothing. It fails at the end if the
+    /// digest is known, and these were other bytes.
     pub(super) fn blocks(
         &self,
         mut visit: impl FnMut(u64, &[u8]) -> io::Result<()>,
@@ -128,7 +129,10 @@ impl<'a> Found<'a> {
             }
             offset += BLOCK;
         }
-        self.require_untouched().map(|()| short(hash.finalize()))
+        self.require_untouched()?;
+        let digest = short(hash.finalize());
+        let is_as_known = self.entry.digest.as_ref().is_none_or(|known| *known == digest);
+        is_as_known.then_some(digest).ok_or_else(changed_meanwhile)
     }
 
     /// A file's contents or a link's target. The caller has bounded the size.
@@ -137,7 +141,14 @@ impl<'a> Found<'a> {
             return Ok(self.target()?.as_os_str().as_bytes().to_vec());
         }
         let mut bytes = vec![0; self.entry.size as usize];
-        self.open()?.read_exact_at(&mut bytes, 0).map_err(|error| self.explain(error))?;
+        if self.entry.digest.is_some() {
+            self.blocks(|offset, block| {
+                bytes[offset as usize..][..block.len()].copy_from_slice(block);
+                Ok(())
+            })?;
+        } else {
+            self.open()?.read_exact_at(&mut bytes, 0).map_err(|error| self.explain(error))?;
+        }
         self.require_untouched().map(|()| bytes)
     }
 

@@ -22,8 +22,8 @@ pub(crate) enum ReviewError {
     )]
     Commits { name: DraftName, cause: String },
     #[error(
-        "nothing was applied: the running draft has changed {what} since your last diff. Look \
-         again with: playground draft diff {name}"
+        "nothing was applied: the draft has changed {what} since your last diff, or that left it \
+         out. Look again with: playground draft diff {name}"
     )]
     NotShown { name: DraftName, what: String },
     #[error(

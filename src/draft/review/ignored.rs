@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::journal::History;
 use super::layers::{Layers, Sides};
+use crate::git::files::GitFiles;
 use crate::git::ignore::{self, IgnoreRules};
 use crate::git::index::Index;
 use crate::git::repository::Repository;
@@ -25,6 +26,7 @@ struct Tracked {
     repository: Repository,
     by_user: OnceCell<Vec<Index>>,
     in_draft: OnceCell<Vec<Index>>,
+    is_sparse_in_draft: OnceCell<bool>,
 }
 
 impl<'a> Ignored<'a> {
@@ -45,8 +47,8 @@ impl<'a> Ignored<'a> {
     }
 
     pub(super) fn add(&mut self, repository: Repository) {
-        let (by_user, in_draft) = Default::default();
-        self.repositories.push(Tracked { repository, by_user, in_draft });
+        let (by_user, in_draft, is_sparse_in_draft) = Default::default();
+        self.repositories.push(Tracked { repository, by_user, in_draft, is_sparse_in_draft });
     }
 
     pub(super) fn into_repositories(self) -> Vec<Repository> {
@@ -57,11 +59,7 @@ impl<'a> Ignored<'a> {
     pub(super) fn under(&mut self, path: &Path, is_dir: bool) -> Option<PathBuf> {
         let top = self.rules.outermost(path, is_dir)?;
         let is_in_drafts_index = |(tracked, relative): (&Tracked, &Path)| {
-            let read = || {
-                let own = self.layers.folder(tracked.repository.own.path()).unwrap_or_default();
-                Index::read(&Sides { real: None, ..own }, tracked.repository.format())
-            };
-            tracked.in_draft.get_or_init(read).iter().any(|index| index.has(relative))
+            self.drafts_index(tracked).iter().any(|index| index.has(relative))
         };
         let is_tracked =
             self.user_tracks(path) || self.nearest(path).is_some_and(is_in_drafts_index);
@@ -72,6 +70,27 @@ impl<'a> Ignored<'a> {
         self.nearest(path).is_some_and(|(Tracked { repository, by_user, .. }, relative)| {
             let read = || Index::read(&Sides::only(&repository.own), repository.format());
             by_user.get_or_init(read).iter().any(|index| index.has(relative))
+        })
+    }
+
+    /// Whether `path` is missing in the draft only because its checkout is sparse.
+    pub(super) fn is_left_out_of_draft(&self, path: &Path) -> bool {
+        self.nearest(path).is_some_and(|(tracked, relative)| {
+            let is_sparse = || {
+                let own = self.layers.folder(tracked.repository.own.path()).unwrap_or_default();
+                own.folder("info".as_ref())
+                    .is_some_and(|it| it.names().contains(&"sparse-checkout".into()))
+            };
+            *tracked.is_sparse_in_draft.get_or_init(is_sparse)
+                && self.drafts_index(tracked).iter().any(|index| index.leaves_out(relative))
+        })
+    }
+
+    /// Empty unless the draft has written one.
+    fn drafts_index<'t>(&self, tracked: &'t Tracked) -> &'t [Index] {
+        tracked.in_draft.get_or_init(|| {
+            let own = self.layers.folder(tracked.repository.own.path()).unwrap_or_default();
+            Index::read(&Sides { real: None, ..own }, tracked.repository.format())
         })
     }
 

@@ -4,9 +4,10 @@
 //!
 //! - `entry`, `layers`: read both sides, and follow no link
 //! - `journal`, `recorder`, `recording`: what the real folder held when the draft covered it
-//! - `compare`, `ignored`, `commits`: who changed what, and where each ref goes; `survey` joins them
-//! - `patch`, `report`: what the user sees
-//! - `select`, `apply`, `write`: what crosses, the order of the steps, and each step
+//! - `compare`, `ignored`, `repositories`: who changed what
+//! - `commits`: where each ref goes; `survey` joins that with the files
+//! - `patch`, `report`, `shown`: what the user sees
+//! - `select`, `apply`, `write`, `lfs`: what crosses, the order of the steps, and each step
 
 mod apply;
 mod change;
@@ -17,10 +18,12 @@ mod error;
 mod ignored;
 mod journal;
 mod layers;
+mod lfs;
 mod patch;
 mod recorder;
 mod recording;
 mod report;
+mod repositories;
 mod select;
 mod shown;
 mod survey;

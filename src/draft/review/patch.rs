@@ -33,17 +33,15 @@ pub(super) fn of(review: &Review, survey: &Survey, options: &Options) -> (String
         let branch =
             format!("{}{}", review.prefix(crossing.transfer.repository()), short(&update.name));
         text += &format!("[In the commits for {branch}, and not so in the draft's files]\n");
-        match crossing.transfer.patch(start.as_deref(), &update.new, &paths) {
-            Ok(patch) if text.len() + patch.len() <= MAX_BYTES && paths.len() == all.len() => {
+        let rest = match crossing.transfer.patch(start.as_deref(), &update.new, &paths) {
+            Ok(patch) if text.len() + patch.len() <= MAX_BYTES => {
                 text += &String::from_utf8_lossy(&patch);
+                &all[paths.len()..]
             }
-            _ => {
-                is_cut = true;
-                text.extend(
-                    all.iter().map(|path| format!("[Not shown: {}]\n", review.shown(path))),
-                );
-            }
-        }
+            _ => &all[..],
+        };
+        is_cut |= !rest.is_empty();
+        text.extend(rest.iter().map(|path| format!("[Not shown: {}]\n", review.shown(path))));
     }
     (text, is_cut)
 }

@@ -15,12 +15,11 @@ use crate::root::{BypassPolicy, Root};
 /// For what a running command covers.
 const INTERVAL: Duration = Duration::from_millis(250);
 
-/// Each clone looks once more when it is dropped.
-#[derive(Clone)]
+/// It looks once more when it is dropped.
 pub(crate) struct Recording {
     recorder: Arc<Mutex<Recorder>>,
     /// The real and the upper folders, which the provider must be allowed to read.
-    pub(crate) reads: Arc<[OwnedFd]>,
+    pub(crate) reads: Vec<OwnedFd>,
 }
 
 impl Recording {

@@ -89,7 +89,7 @@ pub(crate) fn diff(review: &Review, mut options: Options) -> Result<Report, Revi
     }
     report.data.extend([("diff".into(), patch.into()), ("truncated".into(), is_cut.into())]);
     report.data.insert("running".into(), was_running.into());
-    shown::note(review, &survey, was_running).map_err(|it| review.unusable(it))?;
+    shown::note(review, &survey, &options, was_running).map_err(|it| review.unusable(it))?;
     Ok(report)
 }
 

@@ -1,51 +1,94 @@
-//! A running draft can change between `diff` and `apply`. So `diff` notes what there was to see, and
-//! `apply` refuses anything else. The note lasts until the next `apply` or the next start.
+//! A running draft can change between `diff` and `apply`. So `diff` notes what it has shown, and
+//! `apply` refuses anything else. The note lasts until all of that is applied, or the next start.
 
 use std::collections::BTreeSet;
 use std::io::{self, ErrorKind};
 
 use super::change::Change;
-use super::commits::RefUpdate;
+use super::commits::{Crossing, RefUpdate};
 use super::journal::{SHOWN, remove_if_present};
+use super::select::Options;
 use super::survey::{Review, Survey};
 use crate::git::refs::short;
 use crate::root::escape;
 
 /// `was_running` is from before the survey: only a new start could change the draft otherwise.
-pub(super) fn note(review: &Review, survey: &Survey, was_running: bool) -> io::Result<()> {
-    if !was_running {
+pub(super) fn note(
+    review: &Review,
+    survey: &Survey,
+    options: &Options,
+    was_running: bool,
+) -> io::Result<()> {
+    // A diff of some paths adds to the last whole one.
+    let earlier = if options.paths.is_empty() { None } else { read(review)? };
+    if !was_running && earlier.is_none() {
         return forget(review);
     }
-    let files = survey.files.changes.iter().filter_map(mark_of_file);
-    let marks: Vec<_> = files.chain(survey.updates().map(|(_, it)| it.new.clone())).collect();
+    let is_above = |it: &Change| {
+        it.is_only_folder() && options.paths.iter().any(|named| named.starts_with(&it.path))
+    };
+    let shown = survey.files.changes.iter().filter(|it| options.names(&it.path) || is_above(it));
+    let mut marks = earlier.unwrap_or_default();
+    marks.extend(shown.filter_map(mark_of_file).chain(survey.updates().map(mark_of_ref)));
     review.folder.dir.write(SHOWN, serde_json::to_vec(&marks)?)
 }
 
-pub(super) fn forget(review: &Review) -> io::Result<()> {
-    remove_if_present(&review.folder.dir, SHOWN)
+/// After an `apply`. What it has held back may cross with the next, which must be held to the note too.
+pub(super) fn forget_if_applied(
+    review: &Review,
+    survey: &Survey,
+    options: &Options,
+    chosen: &[bool],
+) -> io::Result<()> {
+    let is_held = |(change, is_chosen): (&Change, &bool)| {
+        !is_chosen
+            && change.is_listed()
+            && change.branch.is_none()
+            && mark_of_file(change).is_some()
+    };
+    let is_whole = options.paths.is_empty()
+        && survey.updates().all(|(_, update)| options.permits_ref(update))
+        && !survey.files.changes.iter().zip(chosen).any(is_held);
+    if is_whole { forget(review) } else { Ok(()) }
 }
 
-/// The first of these that the last `diff` didn't have as it is now.
+/// The first of these that no `diff` has shown as it is now.
 pub(super) fn first_unseen(
     review: &Review,
     changes: &[&Change],
-    updates: &[&RefUpdate],
+    updates: &[(&Crossing, &RefUpdate)],
 ) -> io::Result<Option<String>> {
-    let marks: BTreeSet<String> = match review.folder.dir.read(SHOWN) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-        read => serde_json::from_slice(&read?).unwrap_or_default(),
-    };
+    let Some(marks) = read(review)? else { return Ok(None) };
     let file =
         changes.iter().find(|it| mark_of_file(it).is_some_and(|mark| !marks.contains(&mark)));
-    let update = updates.iter().find(|it| !marks.contains(&it.new));
-    Ok(file.map(|it| review.shown(&it.path)).or(update.map(|it| short(&it.name).to_owned())))
+    let update = updates.iter().find(|it| !marks.contains(&mark_of_ref(**it)));
+    Ok(file.map(|it| review.shown(&it.path)).or(update.map(|it| short(&it.1.name).to_owned())))
+}
+
+fn read(review: &Review) -> io::Result<Option<BTreeSet<String>>> {
+    match review.folder.dir.read(SHOWN) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        read => Ok(Some(serde_json::from_slice(&read?).unwrap_or_default())),
+    }
+}
+
+fn forget(review: &Review) -> io::Result<()> {
+    remove_if_present(&review.folder.dir, SHOWN)
 }
 
 /// Ignored files are only counted, so there is nothing to hold them to.
 fn mark_of_file(change: &Change) -> Option<String> {
-    let version = change.draft.as_ref().map(|it| match change.is_only_folder() {
-        true => (0, 0, it.mode),
-        false => (it.inode, it.ctime, it.mode),
+    let version = change.draft.as_ref().map(|it| match &it.digest {
+        _ if change.is_only_folder() => format!("{:o}", it.mode),
+        Some(digest) => format!("{:o} {} {digest}", it.mode, it.size),
+        None => format!("{:o} {} {}", it.mode, it.inode, it.ctime),
     });
-    change.ignored_under.is_none().then(|| format!("{version:?} {}", escape(&change.path)))
+    let is_shown = Options::default().shows(change);
+    is_shown.then(|| format!("{} {}", version.unwrap_or_default(), escape(&change.path)))
+}
+
+/// By the draft's name for it: `--skip-conflicts` can send the same commits to another branch.
+fn mark_of_ref((crossing, update): (&Crossing, &RefUpdate)) -> String {
+    let repository = escape(crossing.transfer.repository().common.path());
+    format!("{} {} {repository}", update.new, update.source)
 }

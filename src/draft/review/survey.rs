@@ -32,7 +32,6 @@ pub(crate) struct Review<'a> {
     pub(super) folder: StateFolder,
     pub(super) layers: Layers,
     pub(super) journal: Journal,
-
     _lock: File,
 }
 
@@ -82,12 +81,17 @@ impl<'a> Review<'a> {
         for (position, repository) in repositories.iter().enumerate() {
             let siblings =
                 || repositories.iter().filter(|it| it.common.path() == repository.common.path());
-            let heads: Vec<_> =
-                siblings().map(|it| (it, Head::read(&Sides::only(&it.own)))).collect();
+            let work_trees = || siblings().filter(|it| it.has_work_tree());
+            let users = work_trees().map(|it| (it, Head::read(&Sides::only(&it.own))));
+            let drafts = work_trees().map(|it| {
+                (it, self.layers.folder(it.own.path()).ok().and_then(|own| Head::read(&own)))
+            });
+            let heads: Vec<_> = users.chain(drafts).collect();
             let takes = |name: &str| {
-                let user =
+                let on_it =
                     heads.iter().find(|(_, head)| head.as_ref().is_some_and(|it| it.is_on(name)));
-                user.or(heads.first()).is_some_and(|(it, _)| it.work_tree == repository.work_tree)
+                let taker = on_it.or(heads.first()).map(|it| it.0).or_else(|| siblings().next());
+                taker.is_some_and(|it| it.work_tree == repository.work_tree)
             };
             let inputs = Inputs {
                 draft: self.draft.name().as_str(),
@@ -104,6 +108,13 @@ impl<'a> Review<'a> {
                 Ok(crossing) => crossings.extend(crossing),
                 Err(cause) => refusals.push(format!("{}{cause}", self.prefix(repository))),
             }
+        }
+        notes.dedup();
+        if files.left_out > 0 {
+            notes.push(format!(
+                "{} file(s) that the draft's sparse checkout leaves out stay as they are",
+                files.left_out
+            ));
         }
         Ok(Survey { files, crossings, refusals, notes })
     }

@@ -12,6 +12,7 @@ use rustix::fs::{Gid, Mode, Uid};
 use super::change::Change;
 use super::entry::{Entry, Found, changed_meanwhile, matches, split};
 use super::layers::Layers;
+use crate::checkpoint::patch::MAX_COMPARED_BYTES;
 use crate::files::{FolderLock, OldFile, Progress, prepare_to_replace};
 use crate::policy::RuleKind;
 use crate::root::{BypassPolicy, Folder, Kind, Root, Writable};
@@ -130,11 +131,16 @@ impl Writer<'_> {
         if !Entry::of(&found).is_untouched(old) {
             return Err(changed_meanwhile());
         }
-        let (from, mut block) = (source.open()?, vec![0; 64 << 10]);
-        for offset in (old.size..source.entry.size).step_by(block.len()) {
-            let length = (source.entry.size - offset).min(block.len() as u64) as usize;
-            from.read_exact_at(&mut block[..length], offset)?;
-            file.write_all(&block[..length])?;
+        if source.entry.size <= MAX_COMPARED_BYTES {
+            // Whole, so that these are checked to be the bytes of the patch.
+            file.write_all(source.bytes()?.get(old.size as usize..).unwrap_or_default())?;
+        } else {
+            let (from, mut block) = (source.open()?, vec![0; 64 << 10]);
+            for offset in (old.size..source.entry.size).step_by(block.len()) {
+                let length = (source.entry.size - offset).min(block.len() as u64) as usize;
+                from.read_exact_at(&mut block[..length], offset)?;
+                file.write_all(&block[..length])?;
+            }
         }
         if self.syncs { file.sync_all() } else { Ok(()) }
     }
@@ -172,7 +178,7 @@ impl Writer<'_> {
 
 /// Root gives what it makes to the owner of the old file, or else of the folder. Others can keep an
 /// old file's group. A filesystem without owners refuses, and the contents matter more.
-fn give_to(file: &File, uid: u32, gid: u32, is_new: bool) {
+pub(super) fn give_to(file: &File, uid: u32, gid: u32, is_new: bool) {
     let is_root = rustix::process::geteuid().is_root();
     if is_root || !is_new {
         _ = fchown(file, is_root.then_some(uid), Some(gid));
