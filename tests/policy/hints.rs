@@ -51,6 +51,10 @@ fn check_warns_of_a_worker_that_does_not_exist() {
     }
     assert_has(worker("url = 'http://127.0.0.1:9/mcp', token_file = 'absent'"), "absent");
     assert_eq!(worker("command = ['sh']") + &worker("command = ['/bin/sh']"), "");
+
+    let elsewhere = "playground_root = '/no/such/root'\ntenant.worker.command = ['no-such-server']";
+    let warned = warnings(&fixture, elsewhere);
+    assert_has(&warned, "no-such-server");
 }
 
 #[test]
@@ -76,4 +80,19 @@ fn a_policy_that_is_edited_under_a_server_is_reported_once() {
         drop(client);
         assert_eq!(std::fs::read_to_string(log).unwrap().matches("has been edited").count(), 1);
     }
+}
+
+#[test]
+fn a_known_client_learns_of_the_edit_with_any_reply_even_an_error() {
+    let fixture = Fixture::new();
+    let file = fixture.policy("files.read_only = true");
+    let mut client = Client::spawn(fixture.command().arg("mcp").arg("--policy").arg(file));
+    let info = json!({ "name": "claude-code", "version": "1" });
+    let hello = json!({ "protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": info });
+    client.request("initialize", hello);
+    let mut refusal = || client.call("read_text_file", json!({ "path": "absent" })).error();
+    assert_lacks(refusal(), "edited");
+    fixture.policy("");
+    assert_has(refusal(), "policy has been edited");
+    assert_lacks(refusal(), "edited");
 }

@@ -1,6 +1,7 @@
 //! What is particular to the local backend: its processes, uids and folders.
 
 use std::fs;
+use std::net::TcpListener;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 
 use rustix::process::{Pid, Signal, kill_process};
@@ -221,4 +222,17 @@ fn the_shell_appends_only_where_the_kernel_has_the_flag() {
     }
     root.run(&append);
     assert_eq!(root.inside("a", "cat $PILE"), "line");
+}
+
+#[test]
+fn attach_starts_beside_a_provider_that_has_the_published_port() {
+    let hosting = Hosting::new();
+    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let token = hosting.create("a", &format!("network.publish = [{port}]"));
+    let gateway = hosting.serve(&[]);
+    gateway.caller(&token, NEW).sh("echo inside >file");
+    let output = hosting.output(&["user", "attach", "a", "--", "cat", "file"]);
+    assert_eq!(output.stdout, b"inside\n", "{output:?}");
+    let said = String::from_utf8(output.stderr).unwrap();
+    assert_has(said, format!("port {port} of network.publish is taken by another playground"));
 }
