@@ -42,6 +42,8 @@ pub(crate) struct Page {
     pub(crate) skipped: Option<(u64, u64)>,
     /// Bytes after the cursor.
     pub(crate) unread: u64,
+    /// Its text was rendered, and then too long.
+    pub(crate) is_cut: bool,
     /// Bytes of a pipe that were left out because their line was drawn again.
     pub(crate) redrawn: usize,
     /// The row and column of the cursor, if a full-screen program has the terminal.

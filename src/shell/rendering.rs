@@ -86,6 +86,7 @@ impl Renderer {
             dropped: summary.dropped + page.dropped,
             redrawn: summary.redrawn + page.redrawn,
             skipped: summary.skipped,
+            is_cut: summary.is_cut || page.is_cut,
             ..page
         })
     }
@@ -121,9 +122,14 @@ impl Renderer {
         self.streams.take(&mut page);
         let mut room = budget;
         for text in [&mut page.stdout, &mut page.stderr] {
-            let fits = text.floor_char_boundary(count_within(text.bytes(), &mut room));
-            if fits < text.len() {
-                text.replace_range(fits.., CUT);
+            // A few bytes can draw more than a page holds, and no cursor lies between them.
+            let before = room;
+            if count_within(text.bytes(), &mut room) < text.len() {
+                let head = count_within(text.bytes(), &mut (before / 2));
+                let tail = text.len() - count_within(text.bytes().rev(), &mut (before / 2));
+                let middle = text.floor_char_boundary(head)..text.ceil_char_boundary(tail);
+                text.replace_range(middle, CUT);
+                page.is_cut = true;
             }
         }
         Page { cursor: self.at, unread: end.saturating_sub(self.at), ..page }

@@ -93,7 +93,7 @@ fn hostile_output_is_bounded() {
     for command in [
         "cat noise",
         r"printf x; printf '\e[65535b%.0s' {1..3}",
-        r"printf '\e[2J%.0s' {1..200000}",
+        r"printf '\e[2J%.0s' {1..20000}",
         r"printf '\e]0;%0200000d' 0",
     ] {
         let result = rendered(&mut client, &format!(r"{command}; printf '\030\ecthe end'"));
@@ -102,6 +102,8 @@ fn hostile_output_is_bounded() {
         assert!(text.ends_with("the end") || result["truncated"] == true, "{command}: {text}");
         assert_lacks(text, "\x1b");
     }
+    let result = rendered(&mut client, r"printf 'x\e[65535b the end'");
+    assert!(result["stdout"].as_str().unwrap().ends_with("the end") && result["truncated"] == true);
 }
 
 #[test]

@@ -38,7 +38,7 @@ pub(super) fn job(job: &Job, status: JobStatus, wake: Wake, checkpoint: Option<S
     if !page.stderr.is_empty() {
         line(&mut text, format_args!("[stderr]\n{}", page.stderr));
     }
-    let truncated = page.skipped.is_some() || page.dropped > 0 || page.unread > 0;
+    let truncated = page.skipped.is_some() || page.is_cut || page.dropped > 0 || page.unread > 0;
     let state = match exit {
         None => match wake {
             Wake::Input => "still running; waits for input from write_job".to_owned(),
