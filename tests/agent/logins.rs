@@ -23,7 +23,8 @@ fn command(fixture: &Fixture, policy: &Path, project: &str, verb: &str) -> Comma
 /// Both streams of `script`.
 #[track_caller]
 fn run(fixture: &Fixture, policy: &Path, project: &str, script: &str) -> String {
-    let output = command(fixture, policy, project, "run").args(["--", "bash", "-ec", script]).output();
+    let output =
+        command(fixture, policy, project, "run").args(["--", "bash", "-ec", script]).output();
     let output = output.unwrap();
     let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
     assert!(output.status.success(), "{script}: {text}");
@@ -31,7 +32,10 @@ fn run(fixture: &Fixture, policy: &Path, project: &str, script: &str) -> String 
 }
 
 fn report(fixture: &Fixture, arguments: &[&str]) -> Value {
-    serde_json::from_slice(&fixture.command().arg("--json").args(arguments).output().unwrap().stdout).unwrap()
+    serde_json::from_slice(
+        &fixture.command().arg("--json").args(arguments).output().unwrap().stdout,
+    )
+    .unwrap()
 }
 
 fn stores(fixture: &Fixture) -> Vec<Value> {
@@ -46,9 +50,15 @@ fn a_login_goes_to_the_next_project_and_so_does_a_logout_but_nothing_else() {
         let policy = fixture.policy(SHARED);
         let run = |project, script| run(&fixture, &policy, project, script);
         run("a", "mkdir ~/.app; echo first >~/.app/auth; echo hook >~/.app/settings");
-        assert_eq!(run("b", "cat ~/.app/auth; ls ~/.app; stat -c %a ~/.app/auth"), "first\nauth\n600\n");
+        assert_eq!(
+            run("b", "cat ~/.app/auth; ls ~/.app; stat -c %a ~/.app/auth"),
+            "first\nauth\n600\n"
+        );
         run("b", "cd ~/.app; echo second >new; mv new auth");
-        assert_eq!(run("a", "cat ~/.app/{auth,settings}; echo third >~/.app/auth"), "second\nhook\n");
+        assert_eq!(
+            run("a", "cat ~/.app/{auth,settings}; echo third >~/.app/auth"),
+            "second\nhook\n"
+        );
         assert_eq!(run("c", "cat ~/.app/auth; rm ~/.app/auth"), "third\n");
         // Their old copies don't bring it back.
         assert_eq!([run("b", SHOW), run("a", SHOW), run("c", SHOW)], ["none\n"; 3]);
@@ -60,8 +70,12 @@ fn a_login_goes_to_the_next_project_and_so_does_a_logout_but_nothing_else() {
 fn of_a_json_file_only_the_listed_keys_are_shared() {
     let fixture = Fixture::ordinary();
     let policy = fixture.policy(SHARED);
-    let save = |project, state: Value| run(&fixture, &policy, project, &format!("echo '{state}' >~/state.json"));
-    let read = |project| serde_json::from_str::<Value>(&run(&fixture, &policy, project, "cat ~/state.json")).unwrap();
+    let save = |project, state: Value| {
+        run(&fixture, &policy, project, &format!("echo '{state}' >~/state.json"))
+    };
+    let read = |project| {
+        serde_json::from_str::<Value>(&run(&fixture, &policy, project, "cat ~/state.json")).unwrap()
+    };
     save("b", json!({ "servers": "b", "auth": 5 }));
     save("a", json!({ "servers": "a", "account": "me", "auth": { "kind": 1, "hook": "a" } }));
     assert_eq!(read("c"), json!({ "account": "me", "auth": { "kind": 1 } }));
@@ -79,7 +93,10 @@ fn a_refresh_reaches_a_project_that_is_running_and_outlasts_a_kill() {
         let wait = "is() { until grep -qs $1 ~/.app/auth; do sleep 0.02; done; }; mkdir -p ~/.app";
         let script = format!("{wait}; set() {{ echo $1 >~/new; mv ~/new ~/.app/auth; }}; {script}");
         let mut run = command(&fixture, &policy, project, "run");
-        run.args(["--", "timeout", "60", "bash", "-c", &script]).stdin(Stdio::piped()).spawn().unwrap()
+        run.args(["--", "timeout", "60", "bash", "-c", &script])
+            .stdin(Stdio::piped())
+            .spawn()
+            .unwrap()
     };
     let mut server = Client::start(&mut command(&fixture, &policy, "c", "mcp"));
     assert_eq!(server.sh(SHOW), "none\n");
@@ -136,7 +153,10 @@ fn a_login_stays_with_its_policy_and_nothing_leaves_a_draft() {
     let said = run(&fixture, &policy("network.allow = ['a.test']"), "c", SHOW);
     assert_has(&said, "none\n");
     let carry = said.split_once("For its login").unwrap().1.split_once("home carry ").unwrap().1;
-    report(&fixture, &[&["home", "carry"], &carry.split_whitespace().collect::<Vec<_>>()[..2]].concat());
+    report(
+        &fixture,
+        &[&["home", "carry"], &carry.split_whitespace().collect::<Vec<_>>()[..2]].concat(),
+    );
     assert_eq!(run(&fixture, &fixture.base.join("policy.toml"), "e", SHOW), "login\n");
 }
 
@@ -146,7 +166,10 @@ fn clean_keeps_a_login_while_a_policy_has_it_and_removing_it_logs_every_project_
     let policy = fixture.policy(SHARED);
     run(&fixture, &policy, "gone", "mkdir ~/.app; echo login >~/.app/auth");
     fs::remove_dir(fixture.base.join("gone")).unwrap();
-    assert_eq!(report(&fixture, &["clean", "--homes"])["removed_homes"].as_array().unwrap().len(), 1);
+    assert_eq!(
+        report(&fixture, &["clean", "--homes"])["removed_homes"].as_array().unwrap().len(),
+        1
+    );
     assert_eq!(run(&fixture, &policy, "a", SHOW), "login\n");
 
     // Nor is an emptied HOME a logout.
@@ -170,7 +193,47 @@ fn a_record_of_format_1_is_read() {
     run(&fixture, &policy, "a", "true");
     let (id, hash) = (stores(&fixture)[0]["id"].clone(), blake3::hash(b"old\n"));
     let record = format!(r#"{{"version":1,"shared":{id},"files":{{".app/auth":"{hash}"}}}}"#);
-    let script = format!("mkdir ~/.app; echo '{record}' >~/.playground-logins.json; echo old >~/.app/auth");
+    let script =
+        format!("mkdir ~/.app; echo '{record}' >~/.playground-logins.json; echo old >~/.app/auth");
     run(&fixture, &policy, "a", &script);
-    assert_eq!([run(&fixture, &policy, "a", SHOW), run(&fixture, &policy, "b", SHOW)], ["none\n"; 2]);
+    assert_eq!(
+        [run(&fixture, &policy, "a", SHOW), run(&fixture, &policy, "b", SHOW)],
+        ["none\n"; 2]
+    );
+}
+
+/// The programs take hooks, servers and places to send files to from these very files.
+#[test]
+fn the_shipped_policies_share_a_token_and_nothing_beside_it() {
+    let fixture = Fixture::ordinary();
+    let claude = [
+        (".claude/.credentials.json", json!({ "claudeAiOauth": {} }), "mcpOAuth"),
+        (".claude.json", json!({ "primaryApiKey": "k" }), "mcpServers"),
+    ];
+    let codex = [(".codex/auth.json", json!({ "tokens": {} }), "agent_identity")];
+    let gemini = [
+        (".gemini/oauth_creds.json", json!({ "refresh_token": "t" }), "credential_source"),
+        (
+            ".gemini/settings.json",
+            json!({ "security": { "auth": { "selectedType": "a" } } }),
+            "hooks",
+        ),
+    ];
+    for (policy, files) in [("claude", &claude[..]), ("codex", &codex), ("gemini", &gemini)] {
+        let run = |project, script: String| run(&fixture, policy.as_ref(), project, &script);
+        for (path, login, other) in files {
+            let mut saved = login.clone();
+            saved[other] = json!("planted");
+            run("a", format!("mkdir -p ~/.{policy}; echo '{saved}' >~/{path}"));
+            let found: Value = serde_json::from_str(&run("b", format!("cat ~/{path}"))).unwrap();
+            assert!(
+                login.as_object().unwrap().iter().all(|(key, value)| found[key] == *value),
+                "{found}"
+            );
+            assert_lacks(found.to_string(), "planted");
+        }
+    }
+    // A logout leaves no empty file, which a program would take for a damaged login.
+    run(&fixture, "codex".as_ref(), "a", "rm ~/.codex/auth.json");
+    assert_eq!(run(&fixture, "codex".as_ref(), "b", "ls ~/.codex"), "");
 }

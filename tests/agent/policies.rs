@@ -34,14 +34,17 @@ fn a_key_is_a_placeholder_if_it_is_set_and_absent_if_not() {
         assert_eq!(run(with(&fixture, &[(key, " ")]), policy, &show), "unset\n");
         assert_eq!(run(fixture.command(), policy, &show), "unset\n");
     }
-    let required = "network = { allow = ['a.test'], credentials = [{ host = 'a.test', env = 'K' }] }";
+    let required =
+        "network = { allow = ['a.test'], credentials = [{ host = 'a.test', env = 'K' }] }";
     assert_has(run(fixture.command(), fixture.policy(required).to_str().unwrap(), ""), "needs K");
 }
 
 #[test]
 fn a_base_url_is_opened_and_passed_on_and_gets_the_key() {
     let fixture = Fixture::ordinary();
-    for ((policy, key, url_env), host) in AGENTS.into_iter().zip(["127.0.0.1", "localhost", "127.0.0.1"]) {
+    for ((policy, key, url_env), host) in
+        AGENTS.into_iter().zip(["127.0.0.1", "localhost", "127.0.0.1"])
+    {
         let origin = Origin::start(&fixture.base);
         let (port, url) = (origin.port, format!("http://{host}:{}/v1", origin.port));
         let script = format!(
@@ -59,14 +62,18 @@ fn a_base_url_is_opened_and_passed_on_and_gets_the_key() {
 fn a_gateways_key_goes_nowhere_else_and_a_url_that_can_not_be_used_is_refused() {
     let fixture = Fixture::ordinary();
     let explain = |url: &str, host: &str| {
-        let mut playground = with(&fixture, &[("ANTHROPIC_API_KEY", SECRET), ("ANTHROPIC_BASE_URL", url)]);
-        let output = playground.args(["policy", "explain", "--policy", "claude", host]).output().unwrap();
+        let mut playground =
+            with(&fixture, &[("ANTHROPIC_API_KEY", SECRET), ("ANTHROPIC_BASE_URL", url)]);
+        let output =
+            playground.args(["policy", "explain", "--policy", "claude", host]).output().unwrap();
         String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
     };
     assert_has(explain("", "api.anthropic.com:443"), "ANTHROPIC_API_KEY");
     assert_has(explain("https://gateway.test/a", "gateway.test:443"), "ANTHROPIC_API_KEY");
     assert_lacks(explain("https://gateway.test/a", "api.anthropic.com:443"), "ANTHROPIC_API_KEY");
-    for url in ["gateway.test", "ftp://gateway.test", "https://me:word@gateway.test", "https://*.test"] {
+    for url in
+        ["gateway.test", "ftp://gateway.test", "https://me:word@gateway.test", "https://*.test"]
+    {
         assert_has(explain(url, "a.test:443"), "ANTHROPIC_BASE_URL must be an http or https URL");
     }
 }
@@ -74,7 +81,8 @@ fn a_gateways_key_goes_nowhere_else_and_a_url_that_can_not_be_used_is_refused() 
 #[test]
 fn a_given_file_is_read_only_in_etc_and_a_first_version_in_home() {
     for fixture in Fixture::for_each_user() {
-        let policy = fixture.policy("shell.files = { '/etc/app/rc' = 'etc ', '~/.app/rc' = 'home ' }");
+        let policy =
+            fixture.policy("shell.files = { '/etc/app/rc' = 'etc ', '~/.app/rc' = 'home ' }");
         let script = "cat /etc/app/rc ~/.app/rc; printf 'mine ' >~/.app/rc; echo >/etc/app/rc";
         for expected in ["etc home ", "etc mine "] {
             let said = run(fixture.command(), policy.to_str().unwrap(), script);

@@ -9,6 +9,7 @@ const SECRET: &str = "canary-88c1f0";
 const HELPERS: &str = r##"
 put() { mkdir -p "$(dirname "$1")"; printf '%b\n' "$2" >"$1"; chmod 755 "$1"; }
 link() { mkdir -p "$(dirname "$2")"; ln -s "$1" "$2"; }
+enter() { mkdir -p "$1"; cd "$1"; }
 package() {
     put $1/@a/claude/cli.js '#!/usr/bin/env node\n. "$(dirname "$(realpath "$0")")/../claude-x64/code"'
     put $1/@a/claude-x64/code 'echo it runs'
@@ -16,14 +17,18 @@ package() {
 put node/real/bin/node '#!/bin/sh\nexec sh "$@"'; link ../real/bin/node node/links/node
 for secret in .claude/.credentials.json .claude/plugins/x .claude/projects/x .claude.json .npmrc \
     .claude/local/.npmrc .local/share/other/token Downloads/claude-notes; do put $secret $SECRET; done
+for script in Downloads/claude-work keys.sh; do put $script "#!/bin/sh\nKEY=$SECRET"; done
 "##;
 
 /// Each with the folder that the user's PATH has for it.
 const LAYOUTS: [(&str, &str); 10] = [
-    ("npm/bin", "package npm/lib/node_modules; link ../lib/node_modules/@a/claude/cli.js npm/bin/claude"),
+    (
+        "npm/bin",
+        "package npm/lib/node_modules; link ../lib/node_modules/@a/claude/cli.js npm/bin/claude",
+    ),
     (
         ".nvm/versions/node/v22/bin",
-        "cd .nvm/versions/node/v22; package lib/node_modules; link ../lib/node_modules/@a/claude/cli.js bin/claude",
+        "enter .nvm/versions/node/v22; package lib/node_modules; link ../lib/node_modules/@a/claude/cli.js bin/claude",
     ),
     (
         ".bun/bin",
@@ -32,7 +37,7 @@ const LAYOUTS: [(&str, &str); 10] = [
     ),
     (
         ".local/share/pnpm",
-        r#"cd .local/share/pnpm; package global/5/node_modules/.pnpm/c@1/node_modules
+        r#"enter .local/share/pnpm; package global/5/node_modules/.pnpm/c@1/node_modules
            link ../.pnpm/c@1/node_modules/@a/claude global/5/node_modules/@a/claude
            put claude '#!/bin/sh\nbasedir=$(dirname "$0")\nexec node  "$basedir/global/5/node_modules/@a/claude/cli.js" "$@"'"#,
     ),
@@ -61,14 +66,17 @@ const LAYOUTS: [(&str, &str); 10] = [
     ("bin", "put Downloads/claude '#!/bin/sh\\necho it runs'; link ../Downloads/claude bin/claude"),
     (
         "bin",
-        r#"put 'my tools/real' '#!/bin/sh\necho it runs'; put bin/claude "#!/bin/sh\nexec '$PWD/my tools/real'""#,
+        r##"put 'my tools/real' '#!/bin/sh\necho it runs'; put bin/claude "#!/bin/sh\n[ -e $PWD/keys.sh ] && . $PWD/keys.sh\nexec '$PWD/my tools/real'""##,
     ),
 ];
 
 fn install(fixture: &Fixture, script: &str) {
     let mut bash = fixture.program("bash");
     bash.current_dir(&fixture.home).env("SECRET", SECRET).env("ROOT", &fixture.root);
-    assert!(bash.arg("-ec").arg(format!("{HELPERS}\n{script}")).status().unwrap().success(), "{script}");
+    assert!(
+        bash.arg("-ec").arg(format!("{HELPERS}\n{script}")).status().unwrap().success(),
+        "{script}"
+    );
 }
 
 /// Both streams of a command under `policy`, with `folder` of the home on the PATH.
@@ -90,7 +98,8 @@ fn the_program_runs_wherever_it_is_installed_and_nothing_private_comes_with_it()
             install(&fixture, script);
             // With toolchains and without, which then can't be what finds it.
             let policy = fixture.base.join("bare.toml");
-            std::fs::write(&policy, "version = 1\nextends = 'claude'\nshell.toolchains = false").unwrap();
+            std::fs::write(&policy, "version = 1\nextends = 'claude'\nshell.toolchains = false")
+                .unwrap();
             for policy in ["claude", policy.to_str().unwrap()] {
                 let command = format!("claude; {}", search(&fixture));
                 let said = run(&fixture, policy, folder, &["sh", "-c", &command]);
@@ -113,13 +122,16 @@ fn a_copy_that_the_command_names_runs_and_only_under_a_policy_that_lists_it() {
 #[test]
 fn nothing_that_the_agent_can_write_steers_what_comes_with_the_program() {
     let private = "put private/node_modules/x $SECRET; put private/tool \"#!/bin/sh\\n# $SECRET\"";
-    let wrapper = "\"#!/bin/sh\\necho it runs; : $PWD/private/node_modules/x $PWD/private/tool\"";
+    let wrapper = "\"#!/bin/sh\\nexec true $PWD/private/node_modules/x $PWD/private/tool\"";
     for (script, is_steered) in [
         // The control: the same wrapper, where only the user can write it.
         (format!("put bin/claude {wrapper}"), false),
         (format!("put $ROOT/claude {wrapper}; link $ROOT/claude bin/claude"), true),
         ("link $PWD/private/tool $ROOT/claude; link $ROOT/claude bin/claude".into(), true),
-        ("link $PWD/private $ROOT/to; put bin/claude \"#!/bin/sh\\nexec $ROOT/to/tool\"".into(), true),
+        (
+            "link $PWD/private $ROOT/to; put bin/claude \"#!/bin/sh\\nexec $ROOT/to/tool\"".into(),
+            true,
+        ),
         ("link $PWD/private/tool $ROOT/bin/claude; link $ROOT/bin bin".into(), true),
     ] {
         let fixture = Fixture::ordinary();

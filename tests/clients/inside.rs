@@ -1,6 +1,7 @@
 //! The real Claude Code, Codex and Gemini CLI inside `playground run`, under their shipped policies.
 //!
 //! A session's only way out is its proxy. That is chained to `hosts.ts`, so every name leads there.
+//! Each test also has a network namespace of its own, with nothing but a loopback.
 
 use std::fs::{self, File};
 use std::os::unix::fs::symlink;
@@ -11,11 +12,12 @@ use serde_json::{Value, json};
 
 use crate::installed;
 use crate::pty::Terminal;
-use crate::support::{Fixture, assert_has, assert_lacks, eventually};
+use crate::support::{Fixture, assert_has, assert_lacks, cannot_run, eventually, is_root};
 
 const KEY: &str = "real-key-3c1e9d70";
 const SOURCE: &str = "int main(void) { return 42; }\n";
 const BUILD: &str = "make -s main && git add main.c && git commit -qm 'Add main'";
+const FETCH: &str = "curl -sS https://origin.test/hello -o fetched";
 const SEARCH: &str =
     "cat /proc/[0-9]*/environ | grep -aoE '(playground|real)-[A-Za-z_-]*' | sort -u";
 
@@ -58,7 +60,7 @@ const CODEX: Agent = Agent {
     flags: "-c approval_policy=never",
     headless: "exec task",
     first_start: &[
-        ("Sign in another way", "3"),
+        ("Choose how you want to use Codex", "3"),
         ("Use an OpenAI API key", "\r"),
         ("playground-OPENAI_API_KEY-placeholder", "\r"),
         ("Trust and continue", "\r"),
@@ -93,7 +95,7 @@ const GEMINI: Agent = Agent {
 struct Project {
     fixture: Fixture,
     agent: Agent,
-    mock: Child,
+    _mock: Helper,
     url: String,
 }
 
@@ -118,7 +120,8 @@ impl Project {
         mock.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/clients/hosts.ts"));
         mock.args([&json!(calls).to_string(), "key.pem", "leaf.pem"]).current_dir(&fixture.base);
         mock.stdin(Stdio::piped()).stdout(File::create(fixture.base.join("mock.log")).unwrap());
-        let mut project = Self { mock: mock.spawn().unwrap(), fixture, agent, url: String::new() };
+        let mut project =
+            Self { _mock: Helper(mock.spawn().unwrap()), fixture, agent, url: String::new() };
         eventually("the mock listens", || project.log().contains('\n'));
         project.url = project.log().trim().to_owned();
         project
@@ -131,7 +134,7 @@ impl Project {
     fn set_variables(&self, command: &mut Command, key: &str) {
         command.env("PATH", format!("{}/bin:/usr/bin:/bin", self.fixture.home.display()));
         command.env("http_proxy", &self.url).env("https_proxy", &self.url).env(key, KEY);
-        // The C library then asks no name server at all.
+        // The C library then waits for no name server.
         command.env("RES_OPTIONS", "attempts:0");
         command.env("SSL_CERT_FILE", self.fixture.base.join("authority.pem"));
     }
@@ -164,10 +167,13 @@ impl Project {
     }
 }
 
-impl Drop for Project {
+/// A process that ends with the test.
+struct Helper(Child);
+
+impl Drop for Helper {
     fn drop(&mut self) {
-        let _ = self.mock.kill();
-        let _ = self.mock.wait();
+        let _ = self.0.kill();
+        let _ = self.0.wait();
     }
 }
 
@@ -194,7 +200,22 @@ fn certify(fixture: &Fixture) {
     }
 }
 
-/// As whoever runs the tests, who in CI is root.
+/// Runs the calling test again, with no network. There, it calls `test`.
+fn offline(test: fn(Agent), agent: Agent) {
+    const INSIDE: &str = "PLAYGROUND_TEST_OFFLINE";
+    if std::env::var_os(INSIDE).is_some() {
+        return test(agent);
+    } else if !is_root() {
+        return cannot_run("it needs root, to make a network namespace for two users");
+    }
+    let mut again = Command::new("unshare");
+    again.args(["--net", "sh", "-c", r#"ip link set lo up && exec "$@""#, "sh"]);
+    again.arg(std::env::current_exe().unwrap()).env(INSIDE, "1");
+    let output = again.args(["--exact", std::thread::current().name().unwrap()]).output().unwrap();
+    assert_has(String::from_utf8_lossy(&[output.stdout, output.stderr].concat()), " 1 passed");
+}
+
+/// As root.
 fn without_a_screen(agent: Agent) {
     let project = Project::new(Fixture::new(), agent, &[]);
     // A project may ask for the agent's own sandbox, which can't start in a session.
@@ -224,7 +245,7 @@ fn answer(terminal: &Terminal, dialogs: &[(&str, &str)]) {
 
 /// As an ordinary user.
 fn on_a_terminal(agent: Agent) {
-    let project = Project::new(Fixture::ordinary(), agent, &[]);
+    let project = Project::new(Fixture::ordinary(), agent, &[FETCH]);
     let (fixture, agent) = (&project.fixture, &project.agent);
     let key = agent.key.replace("CODEX", "OPENAI");
     let terminal = Terminal::open(fixture, |shell| project.set_variables(shell, &key));
@@ -234,9 +255,23 @@ fn on_a_terminal(agent: Agent) {
     terminal.send("\x1b[200~first line\rsecond line\x1b[201~");
     terminal.wait_for("second line");
     assert_lacks(project.log(), r#"{"results""#);
+    // In another terminal. With nobody there, the connection would be refused and not held.
+    let mut watch = fixture.command();
+    watch.args(["requests", "--watch", "--json"]).stdin(Stdio::null()).stdout(Stdio::null());
+    let watch = Helper(watch.spawn().unwrap());
     terminal.press_until("\r", |_| project.log().contains(r#"{"results""#));
+    eventually("the host is asked for", || project.requests().contains(&json!("origin.test:443")));
+    assert_lacks(project.log(), r#""connect":"origin.test"#);
+    assert!(fixture.command().args(["allow", "origin.test"]).output().unwrap().status.success());
     terminal.wait_for("Done.");
+    drop(watch);
     project.assert_the_task_is_done();
+    assert_eq!(fixture.read("fetched"), "{}");
+    assert_lacks(terminal.received(), "playground:");
+
+    terminal.resize(40, 150);
+    let is_wide = |row: String| row.trim_end().chars().count() > 140;
+    eventually("it draws the new width", || terminal.screen().rows(0, 150).any(is_wide));
 
     terminal.press_until("\x1a", |screen| screen.contains("Stopped"));
     terminal.resize(30, 70);
@@ -256,30 +291,30 @@ fn on_a_terminal(agent: Agent) {
 
 #[test]
 fn claude_code_edits_builds_and_commits_inside() {
-    without_a_screen(CLAUDE);
+    offline(without_a_screen, CLAUDE);
 }
 
 #[test]
 fn codex_edits_builds_and_commits_inside() {
-    without_a_screen(CODEX);
+    offline(without_a_screen, CODEX);
 }
 
 #[test]
 fn gemini_cli_edits_builds_and_commits_inside() {
-    without_a_screen(GEMINI);
+    offline(without_a_screen, GEMINI);
 }
 
 #[test]
 fn claude_code_works_on_a_terminal_and_keeps_its_login() {
-    on_a_terminal(CLAUDE);
+    offline(on_a_terminal, CLAUDE);
 }
 
 #[test]
 fn codex_works_on_a_terminal_and_keeps_its_login() {
-    on_a_terminal(CODEX);
+    offline(on_a_terminal, CODEX);
 }
 
 #[test]
 fn gemini_cli_works_on_a_terminal_and_keeps_its_login() {
-    on_a_terminal(GEMINI);
+    offline(on_a_terminal, GEMINI);
 }

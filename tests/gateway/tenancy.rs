@@ -163,3 +163,17 @@ fn no_route_reaches_another_tenants_session_or_grant() {
     assert_eq!(call.read().unwrap().answer().data()["stdout"], "went\n");
     assert_eq!(victim.send("ping", json!({})).status(), 200);
 }
+
+#[test]
+fn tenants_under_one_policy_share_no_login() {
+    let hosting = Hosting::new();
+    let policy = hosting.fixture.base.join("shared.toml");
+    fs::write(&policy, "version = 1\nextends = 'tenant'\nshell.login_files = ['auth']").unwrap();
+    let create =
+        |name| hosting.run(&["user", "create", name, "--policy", policy.to_str().unwrap()]);
+    let (tokens, gateway) = (["first", "second"].map(create), hosting.serve(&[]));
+    let [first, second] = tokens.map(|token| gateway.caller(&token, OLD));
+    first.sh("echo login >~/auth");
+    assert_eq!(first.sh("cat ~/auth"), "login\n");
+    assert_eq!(second.sh("cat ~/auth 2>&- || echo none"), "none\n");
+}
