@@ -258,6 +258,7 @@ fn on_a_terminal(agent: Agent) {
     // In another terminal. With nobody there, the connection would be refused and not held.
     let mut watch = fixture.command();
     watch.args(["requests", "--watch", "--json"]).stdin(Stdio::null()).stdout(Stdio::null());
+    watch.stderr(Stdio::null());
     let watch = Helper(watch.spawn().unwrap());
     terminal.press_until("\r", |_| project.log().contains(r#"{"results""#));
     eventually("the host is asked for", || project.requests().contains(&json!("origin.test:443")));
@@ -273,7 +274,8 @@ fn on_a_terminal(agent: Agent) {
     let is_wide = |row: String| row.trim_end().chars().count() > 140;
     eventually("it draws the new width", || terminal.screen().rows(0, 150).any(is_wide));
 
-    terminal.press_until("\x1a", |screen| screen.contains("Stopped"));
+    // Gemini CLI wants it twice.
+    terminal.press_until("\x1a \x1a", |screen| screen.contains("Stopped"));
     terminal.resize(30, 70);
     terminal.send("clear; fg; clear; echo ended $?\n");
     terminal.wait_for(agent.first_start.last().unwrap().0);
