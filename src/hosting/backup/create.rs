@@ -1,6 +1,6 @@
 //! Writes a back-up, while the gateway and the tenants go on.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io;
@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use cap_std::fs::{Dir, FileTypeExt, Metadata, MetadataExt, OpenOptions, OpenOptionsExt};
+use cap_std::time::SystemTime;
 use rustix::fs::{Mode, OFlags, SeekFrom, openat, readlinkat, seek};
 use rustix::io::Errno;
 use serde::Serialize;
@@ -26,7 +27,7 @@ use crate::sandbox::hosting::{is_root, override_own_modes};
 const LOCK_WAIT: Duration = Duration::from_mins(10);
 /// With more files than this, a set's lock is held while they are copied.
 const MOST_OPEN: usize = 256;
-/// Of the paths that are remembered for hard links. Further names get a copy each.
+/// Of the paths that are remembered for the hard links in one folder, such as a tenant's root.
 const MOST_REMEMBERED: usize = 256 << 20;
 /// Of each list in the summary, and of each path there. A tenant can cause any number.
 const MOST_LISTED: usize = 100;
@@ -121,8 +122,7 @@ fn write(tenants: &Tenants, output: &File, summary: Summary) -> io::Result<Summa
         summary,
         database,
         own_id: (own.dev(), own.ino()),
-        first_names: HashMap::new(),
-        remembered: 0,
+        links: HardLinks::default(),
     };
     backup.add_tree(&state, Path::new(""))?;
     Ok(Summary { bytes: backup.archive.finish()?, ..backup.summary })
@@ -135,9 +135,39 @@ struct Backup<'a> {
     database: File,
     /// The archive may be written into the state.
     own_id: (u64, u64),
-    /// By folder, device and inode. The time tells an inode that has been given out again.
-    first_names: HashMap<(PathBuf, [u64; 2], [i64; 2]), PathBuf>,
-    remembered: usize,
+    links: HardLinks,
+}
+
+/// The first name of each file that has several, in the one folder within which they may be linked.
+#[derive(Default)]
+struct HardLinks {
+    folder: PathBuf,
+    first_names: HashMap<(u64, u64, Option<SystemTime>), PathBuf>,
+    bytes: usize,
+}
+
+impl HardLinks {
+    /// `None` if `path` is the first. It fails when the table is full: with a copy for each name,
+    /// links that cost a tenant nothing could fill any disk.
+    fn first_name(
+        &mut self,
+        folder: PathBuf,
+        path: &Path,
+        file: &Metadata,
+    ) -> io::Result<Option<PathBuf>> {
+        if folder != self.folder {
+            *self = Self { folder, ..Self::default() };
+        }
+        // The time tells an inode that has been given out again. A tenant can't change its birth.
+        let key = (file.dev(), file.ino(), file.created().or_else(|_| file.modified()).ok());
+        if let Some(first) = self.first_names.get(&key) {
+            return Ok(Some(first.clone()));
+        } else if self.bytes >= MOST_REMEMBERED {
+            return Err(io::Error::other("its folder has too many files with several names"));
+        }
+        self.bytes += path.as_os_str().len() + 128;
+        Ok(self.first_names.insert(key, path.to_owned()))
+    }
 }
 
 impl Backup<'_> {
@@ -210,8 +240,9 @@ impl Backup<'_> {
         let mut lock =
             lock(folder).or_else(|error| self.fail(&path.join("lock"), &error).map(|_| None))?;
         let names = folder.entries().and_then(|all| all.map(|it| Ok(it?.file_name())).collect());
-        let names: Vec<OsString> =
-            names.or_else(|error| self.fail(path, &error).map(|_| Vec::new()))?;
+        let names: BTreeSet<OsString> =
+            names.or_else(|error| self.fail(path, &error).map(|_| BTreeSet::new()))?;
+        let names = Vec::from_iter(names);
         for batch in names.chunks(MOST_OPEN) {
             let files: Vec<_> = batch.iter().map(|name| (name, open(folder, name))).collect();
             lock.take_if(|_| names.len() <= MOST_OPEN);
@@ -232,13 +263,13 @@ impl Backup<'_> {
             return Ok(());
         }
         if let Some(folder) = layout::untrusted_folder(path).filter(|_| before.nlink() > 1) {
-            let key = (folder, [before.dev(), before.ino()], time(before));
-            if let Some(first) = self.first_names.get(&key) {
-                let link = Kind::HardLink(Path::new(TOP).join(first));
-                return self.write(&member(path, link, before), None).map(drop);
-            } else if self.remembered < MOST_REMEMBERED {
-                self.remembered += path.as_os_str().len() + 256;
-                self.first_names.insert(key, path.to_owned());
+            match self.links.first_name(folder, path, before) {
+                Ok(None) => {}
+                Ok(Some(first)) => {
+                    let link = Kind::HardLink(Path::new(TOP).join(first));
+                    return self.write(&member(path, link, before), None).map(drop);
+                }
+                Err(error) => return self.fail(path, &error).map(drop),
             }
         }
         let kind = Kind::File(before.len(), extents(file, before));

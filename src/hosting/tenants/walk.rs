@@ -60,6 +60,7 @@ impl Cursor {
         left
     }
 
+    /// The last comes first.
     fn names(&self) -> io::Result<Vec<OsString>> {
         let entries = self.here()?.entries()?.take(MOST_NAMES + 1);
         let mut names = entries.map(|it| Ok(it?.file_name())).collect::<io::Result<Vec<_>>>()?;
@@ -67,6 +68,9 @@ impl Cursor {
             return Err(io::Error::other(format!("it has over {MOST_NAMES} entries")));
         }
         names.sort_unstable_by(|one, other| other.cmp(one));
+        // A name that is removed and made again during the listing can be in it twice, and an
+        // archive that has it twice can't be restored.
+        names.dedup();
         Ok(names)
     }
 }
