@@ -294,4 +294,6 @@ pub(crate) enum Worker {
     Command(Vec<String>),
     /// A server on loopback, and the file that holds its bearer token.
     Url { url: String, token_file: Option<PathBuf> },
+    /// A command that serves HTTP at `url`, on the loopback of the tenant's sandbox.
+    Http { command: Vec<String>, url: String, token_file: Option<PathBuf> },
 }

@@ -106,7 +106,9 @@ pub(super) fn find(policy: &Policy, root: &Root) -> Vec<Warning> {
 /// Those that don't depend on the roots.
 pub(super) fn on_this_host(policy: &Policy) -> Vec<Warning> {
     let file = match &policy.tenant.worker {
-        Some(Worker::Command(command)) => command.first().map(PathBuf::from),
+        Some(Worker::Command(command) | Worker::Http { command, .. }) => {
+            command.first().map(PathBuf::from)
+        }
         Some(Worker::Url { token_file, .. }) => token_file.clone(),
         None => None,
     };

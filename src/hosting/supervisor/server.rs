@@ -190,6 +190,13 @@ impl SupervisorState<'_> {
                 Ok(SupervisorReply::Url { url: url.clone(), bearer }.into())
             }
             Some(Worker::Command(command)) => self.start_worker(&tenant, command, None),
+            Some(Worker::Http { command, url, token_file }) => {
+                // On its input, since every user of the host can read arguments.
+                let bearer = token_file.as_deref().map(read_bearer).transpose()?;
+                let bridge = [OWN_PROGRAM, "hosted", "bridge", name.as_str(), url, "--"];
+                let command = [&bridge.map(str::to_owned), &command[..]].concat();
+                self.start_worker(&tenant, &command, Some(bearer.unwrap_or_default()))
+            }
         }
     }
 }
@@ -205,6 +212,7 @@ fn read_bearer(path: &Path) -> Result<String, HostingError> {
     }
     Ok(bearer)
 }
+
 #[cfg(test)]
 mod tests {
     use super::*;

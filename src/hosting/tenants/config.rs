@@ -51,7 +51,7 @@ impl TenantConfig {
             return Err(HostingError::StateInGrant(grant.clone()));
         }
         let arguments = match &mut policy.tenant.worker {
-            Some(Worker::Command(command)) => &mut command[..],
+            Some(Worker::Command(command) | Worker::Http { command, .. }) => &mut command[..],
             Some(Worker::Url { .. }) | None => &mut [],
         };
         for text in policy.shell.env.values_mut().chain(arguments) {

@@ -70,32 +70,41 @@ impl Item for Credential {
 impl Item for Worker {
     fn read(written: Written<'_>) -> Result<Self, PolicyError> {
         const EXPECTED: &str =
-            "{ command = [\"program\", ...] } or { url = \"...\", token_file = \"...\" }";
-        match written.fields(["command", "url", "token_file"], EXPECTED)? {
-            [Some(command), None, None] => {
-                let words = command.items()?.map(|word| Ok(word.text(EXPECTED)?.into()));
-                let words = words.collect::<Result<Vec<String>, PolicyError>>()?;
-                if words.first().is_none_or(String::is_empty) {
-                    return Err(command.invalid(EXPECTED));
-                }
-                Ok(Self::Command(words))
+            "{ command = [\"program\", ...] }, { url = \"...\", token_file = \"...\" }, or both";
+        let words = |command: Written<'_>| {
+            let words = command.items()?.map(|word| Ok(word.text(EXPECTED)?.into()));
+            let words = words.collect::<Result<Vec<String>, PolicyError>>()?;
+            if words.first().is_none_or(String::is_empty) {
+                return Err(command.invalid(EXPECTED));
             }
-            [None, Some(url), token_file] => Ok(Self::Url {
-                url: loopback_url(url)?,
-                token_file: token_file.map(PathBuf::read).transpose()?,
-            }),
+            Ok(words)
+        };
+        match written.fields(["command", "url", "token_file"], EXPECTED)? {
+            [Some(command), None, None] => Ok(Self::Command(words(command)?)),
+            [command, Some(url), token_file] => {
+                let url = loopback_url(url)?;
+                let token_file = token_file.map(PathBuf::read).transpose()?;
+                Ok(match command.map(words).transpose()? {
+                    Some(command) => Self::Http { command, url, token_file },
+                    None => Self::Url { url, token_file },
+                })
+            }
             _ => Err(written.invalid(EXPECTED)),
         }
     }
 
     fn show(&self) -> Value {
-        match self {
-            Self::Command(command) => json!({ "command": command }),
-            Self::Url { url, token_file } => match token_file {
-                Some(file) => json!({ "url": url, "token_file": file.show() }),
-                None => json!({ "url": url }),
-            },
+        let (mut shown, token_file) = match self {
+            Self::Command(command) => (json!({ "command": command }), &None),
+            Self::Url { url, token_file } => (json!({ "url": url }), token_file),
+            Self::Http { command, url, token_file } => {
+                (json!({ "command": command, "url": url }), token_file)
+            }
+        };
+        if let Some(file) = token_file {
+            shown["token_file"] = file.show();
         }
+        shown
     }
 
     fn schema() -> Value {
@@ -106,7 +115,7 @@ impl Item for Worker {
                 "url": { "type": "string" },
                 "token_file": PathBuf::schema(),
             },
-            "oneOf": [{ "required": ["command"] }, { "required": ["url"] }],
+            "anyOf": [{ "required": ["command"] }, { "required": ["url"] }],
             "additionalProperties": false,
         })
     }
