@@ -19,11 +19,15 @@ pub(crate) struct Caller {
     pub(crate) id: String,
     /// Otherwise it has the tenant's default shell.
     pub(crate) own_shell: bool,
+    /// The gateway passes on only its calls of tools that read.
     #[serde(default)]
     pub(crate) read_only: bool,
 }
 
 impl Caller {
+    /// How many callers may have their own shell at once, on top of `limits.sessions`.
+    pub(crate) const MOST_SHELLS: usize = 64;
+
     pub(crate) fn current() -> Option<Arc<Self>> {
         CURRENT.try_with(Option::clone).ok().flatten()
     }

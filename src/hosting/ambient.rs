@@ -196,7 +196,3 @@ mod tests {
         assert_eq!(error.unwrap_err(), format!("sh failed: {}why", "x".repeat(4096 - 4)));
     }
 }
-//TEMP
-pub(crate) const FROM_GATEWAY: u8 = b'\t';
-pub(crate) const FROM_CLIENT: u8 = b' ';
-pub(crate) const ASK_FOR_SESSIONS: u8 = b'?';

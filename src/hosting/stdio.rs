@@ -12,12 +12,12 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::hosting::ambient::FROM_CLIENT;
 use crate::hosting::backends::backend_of;
 use crate::hosting::tenants::database::DatabaseError;
 use crate::hosting::tenants::{
     HostingError, Placement, TenantConfig, TenantName, TenantRecord, Tenants,
 };
+use crate::provider::link::FROM_CLIENT;
 
 /// Twice the provider's own limit, so that its refusal is the one that a client meets.
 const LONGEST_LINE: u64 = 32 << 20;

@@ -1,33 +1,63 @@
 //! What hosting says to a provider beyond MCP.
 //!
 //! The first byte on a connection to its socket says who is at the other end. The program that
-//! holds the connection writes it, before anything that a client has sent. Two of the three are
-//! white space, which a provider of the first release passes over.
+//! holds the connection writes it, before anything that a client has sent. Before MCP it is white
+//! space, which a provider of the first release passes over.
 
+use std::io;
 use std::sync::Arc;
 
 use rmcp::model::JsonObject;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::UnixStream;
 
 use crate::audit::{Caller, redact};
-use crate::shell::{Job, Session};
+use crate::shell::{Job, Session, Sessions};
 
 /// The gateway, which names the credential of each call in `_meta`, and passes on no client's.
 pub(crate) const FROM_GATEWAY: u8 = b'\t';
 /// A client whose messages are relayed as they are, so that it could name any credential.
 pub(crate) const FROM_CLIENT: u8 = b' ';
-/// `user show`. It gets one line of JSON.
-pub(crate) const ASK_FOR_SESSIONS: u8 = b'?';
+/// A command of the operator's. It sends one [`OperatorRequest`], and gets one line of JSON.
+pub(crate) const FROM_OPERATOR: u8 = b'?';
 
+const LONGEST_REQUEST: u64 = 1024;
 const LONGEST_COMMAND: usize = 200;
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum OperatorRequest {
+    Sessions,
+    /// Ends the own shell of the credential with this id, or else every credential's.
+    EndShells(Option<String>),
+}
 
 pub(super) fn caller_in(meta: &JsonObject) -> Option<Arc<Caller>> {
     Caller::deserialize(meta.get("playground/caller")?).ok().map(Arc::new)
 }
 
+pub(super) async fn answer_operator(
+    mut connection: UnixStream,
+    sessions: Option<&Sessions>,
+) -> io::Result<()> {
+    let mut line = Vec::new();
+    BufReader::new((&mut connection).take(LONGEST_REQUEST)).read_until(b'\n', &mut line).await?;
+    let answer = match serde_json::from_slice(&line)? {
+        OperatorRequest::Sessions => describe(&sessions.map(Sessions::all).unwrap_or_default()),
+        OperatorRequest::EndShells(credential) => {
+            if let Some(sessions) = sessions {
+                sessions.end_own_shells(credential.as_deref()).await;
+            }
+            Value::Null
+        }
+    };
+    connection.write_all(format!("{answer}\n").as_bytes()).await
+}
+
 /// Every session, with its running jobs.
-pub(super) fn describe(sessions: &[Arc<Session>]) -> Value {
+fn describe(sessions: &[Arc<Session>]) -> Value {
     let job = |job: &Arc<Job>| {
         let command: String = redact(&job.command).chars().take(LONGEST_COMMAND).collect();
         job.exit().is_none().then(|| json!({ "job": job.id, "command": command }))

@@ -14,6 +14,7 @@ pub(crate) mod jsonrpc;
 #[cfg(test)]
 #[allow(clippy::disallowed_methods, clippy::disallowed_types)]
 mod layers;
+pub(crate) mod link;
 mod misspelling;
 mod notices;
 mod path_locks;

@@ -16,12 +16,13 @@ use tracing::Instrument;
 use super::call::Call;
 use super::clients::ClientProfile;
 use super::dialog::Dialogs;
+use super::link;
 use super::notices::Notices;
 use super::reply::{self, Outcome, ToolError};
 use super::tool::Tool;
 use super::watch::Watch;
 use crate::approval::Asker;
-use crate::audit::{Event, Log};
+use crate::audit::{Caller, Event, Log};
 use crate::policy::Limits;
 
 const INSTRUCTIONS: &str = "\
@@ -44,6 +45,8 @@ pub(crate) struct Server {
     notices: Arc<Notices>,
     asker: Option<Arc<Asker>>,
     dialogs: Option<Arc<Dialogs>>,
+    /// Only then is a call believed that names its credential.
+    is_behind_gateway: bool,
 }
 
 impl Server {
@@ -62,7 +65,12 @@ impl Server {
             notices: notices.into(),
             asker: None,
             dialogs: None,
+            is_behind_gateway: false,
         }
+    }
+
+    pub(super) fn behind_gateway(self) -> Self {
+        Self { is_behind_gateway: true, ..self }
     }
 
     /// A tenant's client isn't the operator, so it gets no dialog.
@@ -122,7 +130,8 @@ impl ServerHandler for Server {
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let Some(dialogs) = &self.dialogs else {
-            return self.run(request, context, None).await.map(Into::into);
+            let caller = self.is_behind_gateway.then(|| link::caller_in(&context.meta)).flatten();
+            return Caller::scope(caller, self.run(request, context, None)).await.map(Into::into);
         };
         let server = self.clone();
         let run = |request, context, is_suspended| async move {

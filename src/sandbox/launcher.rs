@@ -21,6 +21,7 @@ use super::protocol::{Checked, Moment, Probe, ToLauncher, read_short};
 use super::rpc::{self, Reply};
 use super::system::Resources;
 use super::{LimitHits, Plan, Report, SandboxError, Step, channel};
+use crate::audit::Caller;
 
 /// How long sessions may outlast a provider that was killed.
 const LAST_WAIT: Duration = Duration::from_millis(500);
@@ -113,7 +114,8 @@ impl<'p> LauncherState<'p> {
     }
 
     fn open(&mut self) -> Reply<Value> {
-        if self.sessions.len() >= self.plan.policy.limits.sessions {
+        let own_shells = if self.plan.is_tenant { Caller::MOST_SHELLS } else { 0 };
+        if self.sessions.len() >= self.plan.policy.limits.sessions + own_shells {
             return Err("limits.sessions is reached").step("open a session");
         }
         if let (None, Some(mounts)) = (&self.guard, self.resources.mounts()) {

@@ -29,6 +29,11 @@ pub(crate) enum ShellError {
     #[error("limits.sessions allows {limit} sessions. End one with destroy_session.")]
     TooManySessions { limit: usize },
     #[error(
+        "{limit} other credentials have a default shell open, which is the most. Use a session \
+         from open_session, or try again when one of them has been idle."
+    )]
+    TooManyShells { limit: usize },
+    #[error(
         "limits.jobs allows {limit} jobs a session, and all are running. End one with kill_job."
     )]
     TooManyJobs { limit: usize },
@@ -90,6 +95,7 @@ impl ShellError {
             Self::Sandbox(_) => Some(("cannot_confine", None)),
             Self::Path(error) => Some((error.refusal()?, error.pattern())),
             Self::TooManySessions { .. } => Some(("limit", Some("limits.sessions"))),
+            Self::TooManyShells { .. } => Some(("limit", None)),
             Self::TooManyJobs { .. } => Some(("limit", Some("limits.jobs"))),
             _ => None,
         }

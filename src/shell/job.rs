@@ -14,6 +14,7 @@ use super::output::{Output, OutputStream, Page};
 use super::output_pool::PooledOutput;
 use super::rendering::Renderer;
 use super::{Command, ShellError};
+use crate::audit::Caller;
 use crate::sandbox::SessionHandle;
 
 const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -192,7 +193,7 @@ impl Job {
 
     /// The next wait for input goes on until the job has done something.
     pub(crate) fn tell_of_waiting(&self) {
-        self.state.lock().told_of_waiting = true;
+        self.state.lock().told_of_waiting |= !reader_is_read_only();
     }
 
     /// Whether a read that asks for `raw`, or doesn't say, takes [`Self::read_rendered`].
@@ -231,6 +232,9 @@ impl Job {
         let exit = self.exit();
         let page = page(cursor.unwrap_or_else(|| self.read_to()));
         let mut state = self.state.lock();
+        if reader_is_read_only() {
+            return JobStatus { page, exit, cwd: state.cwd.clone(), notes: state.notes.clone() };
+        }
         state.read_to = Some(page.cursor);
         JobStatus { page, exit, cwd: state.cwd.clone(), notes: std::mem::take(&mut state.notes) }
     }
@@ -272,4 +276,9 @@ impl Job {
         self.stop.cancel();
         self.wait_for_end().await;
     }
+}
+
+/// Such a reader must not use up output or notes that the job's owner has yet to see.
+fn reader_is_read_only() -> bool {
+    Caller::current().is_some_and(|caller| caller.read_only)
 }

@@ -13,7 +13,10 @@ use tokio_util::task::TaskTracker;
 
 use super::shell_process::ShellProcess;
 use super::{Job, ShellContext, ShellError, screen};
+use crate::audit::Caller;
 use crate::sandbox::{CommandFiles, Launch, Program, SessionHandle, Stream};
+
+pub(super) const DEFAULT_NAME: &str = "default";
 
 /// How long a destroyed session waits for its jobs' exits to be logged.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(3);
@@ -31,6 +34,7 @@ const NEW_SANDBOX: &str = "The session's processes all died, so it was started a
 pub(crate) struct Session {
     pub(crate) id: String,
     pub(crate) name: Option<String>,
+    pub(crate) opened_by: Option<Arc<Caller>>,
     pub(super) span: tracing::Span,
     /// Where, and with what variables, its first shell starts.
     pub(super) directory: PathBuf,
@@ -44,6 +48,7 @@ pub(crate) struct Session {
     /// Fires when a job gets the shell.
     pub(super) shell_taken: Notify,
     pub(super) detached_since: Mutex<Option<Instant>>,
+    attached_at: Mutex<Instant>,
     pub(super) destroyed: CancellationToken,
     /// Counts the commands whose end is not logged yet.
     pub(super) unfinished: TaskTracker,
@@ -66,6 +71,7 @@ impl Session {
             id,
             span,
             name,
+            opened_by: Caller::current(),
             directory,
             environment,
             context,
@@ -74,10 +80,30 @@ impl Session {
             holder: Mutex::default(),
             shell_taken: Notify::new(),
             detached_since: Mutex::default(),
+            attached_at: Mutex::new(Instant::now()),
             destroyed: CancellationToken::new(),
             unfinished: TaskTracker::new(),
             jobs: Mutex::default(),
         }
+    }
+
+    /// The id of the credential whose own default shell this is.
+    pub(super) fn owner(&self) -> Option<&str> {
+        shell_owner(self.opened_by.as_deref()).filter(|_| self.is_default())
+    }
+
+    /// A default shell holds its user's exported secrets. Every other session is shared.
+    pub(super) fn is_visible_to(&self, caller: Option<&Caller>) -> bool {
+        !self.is_default() || self.owner() == shell_owner(caller)
+    }
+
+    fn is_default(&self) -> bool {
+        self.name.as_deref() == Some(DEFAULT_NAME)
+    }
+
+    pub(super) fn attach(&self) {
+        *self.detached_since.lock() = None;
+        *self.attached_at.lock() = Instant::now();
     }
 
     pub(crate) fn is_attached(&self) -> bool {
@@ -124,7 +150,9 @@ impl Session {
         let is_old = |since: Instant| since.elapsed() >= self.context.policy.limits.idle;
         let mut jobs = self.jobs.lock();
         jobs.retain(|job| !job.ended_at().is_some_and(is_old));
-        jobs.is_empty() && self.detached_since.lock().is_some_and(is_old)
+        // Nobody but its owner can end an own shell, and the owner may be gone for good.
+        let is_left = self.owner().is_some() && is_old(*self.attached_at.lock());
+        jobs.is_empty() && (is_left || self.detached_since.lock().is_some_and(is_old))
     }
 
     pub(super) async fn replace_sandbox(&self) -> Result<Arc<SessionHandle>, ShellError> {
@@ -164,6 +192,11 @@ impl Session {
             let _ = self.context.launcher.close(&sandbox).await;
         }
     }
+}
+
+/// `None` for a caller that has the provider's one default shell.
+pub(super) fn shell_owner(caller: Option<&Caller>) -> Option<&str> {
+    caller.filter(|caller| caller.own_shell).map(|caller| caller.id.as_str())
 }
 
 /// The session's lasting shell, and the files for its next command.

@@ -9,9 +9,10 @@ use futures_util::future::join_all;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
+use super::session::{DEFAULT_NAME, shell_owner};
 use super::{Job, Session, ShellContext, ShellError};
+use crate::audit::Caller;
 
-const DEFAULT_NAME: &str = "default";
 const MAX_NAME: usize = 128;
 /// As JSON, in which it travels to the session's init.
 const MAX_ENVIRONMENT: usize = 32 << 10;
@@ -71,8 +72,14 @@ impl Sessions {
         self.table.lock().clone()
     }
 
+    /// Those that the present caller may see and use.
+    pub(crate) fn visible(&self) -> Vec<Arc<Session>> {
+        let (table, caller) = (self.table.lock(), Caller::current());
+        table.iter().filter(|it| it.is_visible_to(caller.as_deref())).cloned().collect()
+    }
+
     pub(crate) fn job(&self, id: &str) -> Result<Arc<Job>, ShellError> {
-        let mut jobs = self.all().into_iter().flat_map(|session| session.jobs());
+        let mut jobs = self.visible().into_iter().flat_map(|session| session.jobs());
         jobs.find(|job| job.id == id).ok_or_else(|| {
             match self.context.is_from_another_run("job", id) {
                 true => ShellError::Restarted { kind: "Job", id: id.to_owned() },
@@ -101,6 +108,13 @@ impl Sessions {
         join_all(self.all().iter().map(|session| session.destroy())).await;
     }
 
+    /// Ends the own shell of the credential with this id, or else every credential's.
+    pub(crate) async fn end_own_shells(&self, credential: Option<&str>) {
+        let mut sessions = self.all();
+        sessions.retain(|it| it.owner().is_some_and(|id| credential.is_none_or(|it| it == id)));
+        join_all(sessions.iter().map(|session| self.remove(session))).await;
+    }
+
     /// Returns when no session has a process left.
     pub(crate) async fn shut_down(&self) {
         self.end_all().await;
@@ -109,8 +123,10 @@ impl Sessions {
     }
 
     fn find(&self, id: &str) -> Result<Arc<Session>, ShellError> {
-        let table = self.table.lock();
-        let found = table.iter().find(|it| it.id == id || it.name.as_deref() == Some(id));
+        let visible = self.visible();
+        // Ids come first: a teammate could name a shared session after another's next id.
+        let named = || visible.iter().find(|it| it.name.as_deref() == Some(id));
+        let found = visible.iter().find(|it| it.id == id).or_else(named);
         found.cloned().ok_or_else(|| match self.context.is_from_another_run("session", id) {
             true => ShellError::Restarted { kind: "Session", id: id.to_owned() },
             false => ShellError::UnknownSession { id: id.to_owned() },
@@ -118,7 +134,7 @@ impl Sessions {
     }
 
     fn attach(&self, id: &str) -> Result<Arc<Session>, ShellError> {
-        self.find(id).inspect(|session| *session.detached_since.lock() = None)
+        self.find(id).inspect(|session| session.attach())
     }
 
     fn add(
@@ -128,7 +144,12 @@ impl Sessions {
         environment: Vec<(String, String)>,
     ) -> Result<Arc<Session>, ShellError> {
         let (mut table, limits) = (self.table.lock(), &self.context.policy.limits);
-        if table.len() >= limits.sessions {
+        let is_own = name.as_deref() == Some(DEFAULT_NAME)
+            && shell_owner(Caller::current().as_deref()).is_some();
+        let alike = table.iter().filter(|it| it.owner().is_some() == is_own).count();
+        if is_own && alike >= Caller::MOST_SHELLS {
+            return Err(ShellError::TooManyShells { limit: Caller::MOST_SHELLS });
+        } else if !is_own && alike >= limits.sessions {
             return Err(ShellError::TooManySessions { limit: limits.sessions });
         }
         let directory = directory.unwrap_or_else(|| self.context.root.start_directory().to_owned());

@@ -19,7 +19,7 @@ use super::session::{Foreground, Prepared};
 use super::shell_process::{ShellProcess, ShellStatus};
 use super::streams::{self, Flush};
 use super::{Command, Job, Session, ShellError};
-use crate::audit::Event;
+use crate::audit::{Caller, Event};
 use crate::sandbox::{CommandFiles, LimitHits, Process, Program, RunningCommand, Stream};
 
 const TIMED_OUT: i32 = 124;
@@ -185,7 +185,7 @@ impl ShellLock {
         self.foreground.has_changed |= script::may_change_state(&command.text);
         *self.session.holder.lock() = Arc::downgrade(&run.job);
         self.session.shell_taken.notify_waiters();
-        tokio::spawn(self.wait_in_foreground(run));
+        tokio::spawn(Caller::carry(self.wait_in_foreground(run)));
         Ok(())
     }
 
@@ -252,7 +252,7 @@ impl RunningJob {
         let writer = streams::writer(ends.next().ok_or(ShellError::WontStart)?)?;
         *job.input.lock().await = Some(Input::new(writer, command.pty));
         self.pump(ends)?;
-        tokio::spawn(self.wait_in_copy(process));
+        tokio::spawn(Caller::carry(self.wait_in_copy(process)));
         if let Some(stdin) = command.stdin {
             tokio::spawn(async move {
                 if let Err(error @ ShellError::InputFull { .. }) = job.write(&stdin, false).await {

@@ -8,7 +8,9 @@ use serde_json::{Value, json};
 use super::operator::Operator;
 use super::tables::{self, printable};
 use crate::cli::common::{Common, say};
-use crate::hosting::tenants::{Credential, Label, TenantName, TenantSecret, now, timestamp};
+use crate::hosting::tenants::{
+    Credential, HostingError, Label, TenantName, TenantSecret, now, timestamp,
+};
 
 #[derive(clap::Subcommand)]
 pub(super) enum TokenAction {
@@ -87,17 +89,19 @@ pub(super) fn run(action: TokenAction, operator: &Operator, common: &Common) -> 
         TokenAction::Revoke { name, credential } => {
             let revoked = store.revoke_credential(&name, &credential)?;
             operator.record_credential("credential_revoked", &name, &revoked);
-            let Credential { id, label, .. } = revoked;
+            let Credential { id, label, own_shell, .. } = revoked;
+            let shell_ended = own_shell && end_shells(operator, &name, Some(&id));
             if common.json {
                 writeln!(
                     io::stdout(),
                     "{}",
-                    json!({ "name": name, "revoked": id, "label": label })
+                    json!({ "name": name, "revoked": id, "label": label, "shell_ended": shell_ended })
                 )?;
             } else {
                 let which = printable(&label.map_or(id.clone(), |label| format!("{label} ({id})")));
                 say(format_args!(
-                    "Revoked {which}. What it started runs on, until `playground user stop {name}`."
+                    "Revoked {which}. What it started in shared sessions runs on, until \
+                     `playground user stop {name}`."
                 ));
             }
         }
@@ -105,9 +109,22 @@ pub(super) fn run(action: TokenAction, operator: &Operator, common: &Common) -> 
             let token = store.reset_token(&name)?;
             operator.record("token_reset", &name);
             print_token(&name, &token, json!({}), common)?;
+            end_shells(operator, &name, None);
         }
     }
     Ok(())
+}
+
+/// The revocation holds whether or not this works, so a failure is only reported.
+fn end_shells(operator: &Operator, name: &TenantName, credential: Option<&str>) -> bool {
+    let report = |cause: &HostingError| {
+        say(format_args!(
+            "playground: a revoked credential's own shell may run on, until `playground user stop \
+             {name}`: {}",
+            printable(&cause.to_string())
+        ));
+    };
+    operator.tenants.end_shells(name, credential).inspect_err(report).is_ok()
 }
 
 /// With `--json`, the fields of `report` too.

@@ -140,6 +140,10 @@ impl Backend for LimaVm {
         remote::read_log(&running(self)?.ok_or_else(down)?, dir, from)
     }
 
+    fn end_shells(&self, dir: &TenantDir, credential: Option<&str>) -> Result<(), HostingError> {
+        running(self)?.map_or(Ok(()), |host| remote::end_shells(&host, dir, credential))
+    }
+
     fn stop(&self, dir: &TenantDir) -> Result<(), HostingError> {
         running(self)?.map_or(Ok(()), |host| remote::stop(&host, dir))
     }

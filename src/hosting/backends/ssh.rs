@@ -82,6 +82,10 @@ impl Backend for SshHost {
         remote::read_log(self, dir, from)
     }
 
+    fn end_shells(&self, dir: &TenantDir, credential: Option<&str>) -> Result<(), HostingError> {
+        remote::end_shells(self, dir, credential)
+    }
+
     fn stop(&self, dir: &TenantDir) -> Result<(), HostingError> {
         remote::stop(self, dir)
     }

@@ -28,7 +28,7 @@ use super::tenant_table::{RequestPermit, TenantState};
 use super::upstream::{CallError, CallEvent, OpenError, ServerKind, Upstream};
 use crate::hosting::http::ActiveRequest;
 use crate::hosting::supervisor::LinkError;
-use crate::hosting::tenants::database::Identity;
+use crate::hosting::tenants::database::{Identity, Standing};
 
 /// So that a worker that never answers doesn't keep its tenant's permits for ever.
 const CALL_TIME: Duration = Duration::from_secs(3600);
@@ -36,8 +36,8 @@ const MAX_NAME_LOGGED: usize = 64;
 const MAX_CAUSE_LOGGED: usize = 1024;
 /// A worker chooses how long its list of tools goes on.
 const MOST_PAGES: usize = 64;
-/// How soon a call to a worker at a URL is cut off once its tenant is suspended.
-const LOOK_FOR_SUSPENSION: Duration = Duration::from_millis(200);
+/// How soon a call is cancelled once its credential is revoked, or its tenant suspended.
+const CHECK_STANDING_EVERY: Duration = Duration::from_millis(200);
 const CANCELLED: ErrorCode = ErrorCode(-32800);
 
 type RequestContext = rmcp::service::RequestContext<RoleServer>;
@@ -196,6 +196,7 @@ fn outcome_of(answer: &Reply<Result<CallToolResult, CallError>>) -> &'static str
         Ok(Err(CallError::TimedOut)) => "timed_out",
         Ok(Err(CallError::Cancelled)) => "cancelled",
         Ok(Err(CallError::Suspended)) => "suspended",
+        Ok(Err(CallError::Revoked)) => "revoked",
         Ok(Err(CallError::Undelivered)) | Err(_) => "undelivered",
     }
 }
@@ -314,24 +315,25 @@ impl Relay {
         let token = context.meta.get_progress_token();
         let caller =
             (link.kind == ServerKind::Provider).then(|| admitted.identity.credential.caller());
-        // `suspend` ends any other server, and so its calls.
-        let is_outside = link.kind == ServerKind::Url;
-        let is_cut_off =
-            || is_outside && !admitted.caller.is_served(&self.0.store).unwrap_or(false);
+        // A call can wait for an hour, and must bring nothing to one who is out by then.
+        let check_standing = || match self.0.store.standing(&admitted.identity) {
+            Ok(Standing::Good) => Ok(()),
+            Ok(Standing::Revoked) => Err(CallError::Revoked),
+            Ok(Standing::Suspended) | Err(_) => Err(CallError::Suspended),
+        };
         let mut call = link.calls.begin();
         let answered = async {
-            if is_cut_off() {
-                return None;
-            }
+            check_standing()?;
             if let Err(error) =
                 call.send(method, params, token.is_some(), client, caller.as_deref()).await
             {
-                return Some(Err(error));
+                return Ok(Err(error));
             }
             loop {
-                match (call.next().await, &token) {
-                    _ if is_cut_off() => return None,
-                    (CallEvent::Done(answer), _) => return Some(answer),
+                let event = call.next().await;
+                check_standing()?;
+                match (event, &token) {
+                    (CallEvent::Done(answer), _) => return Ok(answer),
                     (CallEvent::Progress(mut progress), Some(token)) => {
                         progress.progress_token = token.clone();
                         context
@@ -344,18 +346,21 @@ impl Relay {
             }
         };
         let cut_off = async {
-            while !is_cut_off() {
-                tokio::time::sleep(LOOK_FOR_SUSPENSION).await;
+            loop {
+                tokio::time::sleep(CHECK_STANDING_EVERY).await;
+                if let Err(failure) = check_standing() {
+                    return failure;
+                }
             }
         };
         let failure = tokio::select! {
             biased;
             () = cancelled.cancelled() => CallError::Cancelled,
             answer = answered => match answer {
-                Some(answer) => return answer,
-                None => CallError::Suspended,
+                Ok(answer) => return answer,
+                Err(failure) => failure,
             },
-            () = cut_off, if is_outside => CallError::Suspended,
+            failure = cut_off => failure,
             () = tokio::time::sleep(CALL_TIME) => CallError::TimedOut,
         };
         call.cancel().await;

@@ -167,7 +167,7 @@ impl TenantState {
     }
 
     /// False once it has been suspended or destroyed.
-    pub(super) fn is_served(&self, store: &Database) -> Result<bool, DatabaseError> {
+    fn is_served(&self, store: &Database) -> Result<bool, DatabaseError> {
         let found = store.tenant(&self.tenant.name)?;
         Ok(found.is_some_and(|it| it.id == self.tenant.id && !it.suspended))
     }

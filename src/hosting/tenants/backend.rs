@@ -34,6 +34,9 @@ pub(crate) trait Backend {
     /// What its providers have written to stderr after `from`.
     fn read_log(&self, dir: &TenantDir, from: LogPosition) -> Result<LogPart, HostingError>;
 
+    /// Ends the own shell of the credential with this id, or else every credential's. Starts nothing.
+    fn end_shells(&self, dir: &TenantDir, credential: Option<&str>) -> Result<(), HostingError>;
+
     /// Returns when all that ran for the tenant has ended.
     fn stop(&self, dir: &TenantDir) -> Result<(), HostingError>;
 

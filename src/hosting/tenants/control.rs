@@ -19,6 +19,16 @@ impl Tenants {
         backend.stop(&dir)
     }
 
+    /// After a revocation: no other credential can see such a shell, or end what runs in it.
+    pub(crate) fn end_shells(
+        &self,
+        name: &TenantName,
+        credential: Option<&str>,
+    ) -> Result<(), HostingError> {
+        let (dir, backend) = self.find(name)?;
+        backend.end_shells(&dir, credential)
+    }
+
     /// First no call gets in, then nothing can start, and then what runs is ended.
     pub(crate) fn suspend(&self, name: &TenantName) -> Result<(), HostingError> {
         self.store.set_suspended(name, true)?;

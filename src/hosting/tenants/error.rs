@@ -38,6 +38,11 @@ pub(crate) enum HostingError {
     Suspended(TenantName),
     #[error("its credentials are refused now, but its processes may still run: {0}")]
     HalfSuspended(Box<Self>),
+    #[error("the provider of `{0}` doesn't answer")]
+    Silent(TenantName),
+    #[cfg(feature = "kubernetes")]
+    #[error("{0} doesn't reach into a pod")]
+    NotInPod(&'static str),
     #[error(
         "{what} doesn't reach tenant `{name}`, whose files are on another machine; nothing was done"
     )]

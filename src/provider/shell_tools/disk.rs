@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::time::{sleep, timeout};
 
-use crate::audit::{Event, Log};
+use crate::audit::{Caller, Event, Log};
 use crate::files::{FileError, Progress, Quota};
 use crate::provider::call::Call;
 use crate::shell::Job;
@@ -30,7 +30,7 @@ pub(super) fn watch(quota: &Arc<Quota>, audit: &Log, job: &Arc<Job>, mut used_be
         return;
     }
     let (quota, audit, job) = (Arc::clone(quota), audit.clone(), Arc::clone(job));
-    tokio::spawn(async move {
+    tokio::spawn(Caller::carry(async move {
         loop {
             if job.exit().is_none() && timeout(INTERVAL, job.wait_for_end()).await.is_ok() {
                 quota.expect_changes();
@@ -49,7 +49,7 @@ pub(super) fn watch(quota: &Arc<Quota>, audit: &Log, job: &Arc<Job>, mut used_be
                 return job.kill().await;
             }
         }
-    });
+    }));
 }
 
 pub(super) async fn mention(call: &Call, quota: &Arc<Quota>, job: &Job, was_full: bool) {

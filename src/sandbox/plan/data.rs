@@ -43,7 +43,7 @@ pub(crate) struct Plan {
     pub(super) aliases: Vec<PathBuf>,
     pub(crate) user: User,
     /// The server's user is then the operator, whose settings and stores the sessions don't get.
-    pub(super) is_tenant: bool,
+    pub(in crate::sandbox) is_tenant: bool,
     /// The real paths of the state and the policy's files.
     pub(super) own_files: Vec<PathBuf>,
     /// The real path of each of `shell.write`.

@@ -78,6 +78,13 @@ impl Backend for Kubernetes {
         Err(HostingError::Elsewhere { name: dir.name.clone(), what: "`user logs`" })
     }
 
+    fn end_shells(&self, dir: &TenantDir, _: Option<&str>) -> Result<(), HostingError> {
+        if self.inspect(dir, Detail::State)?.is_live {
+            return Err(HostingError::NotInPod("ending a credential's shell"));
+        }
+        Ok(())
+    }
+
     fn stop(&self, dir: &TenantDir) -> Result<(), HostingError> {
         let _lock = dir.lock()?;
         in_cluster(async |cluster| cluster.remove(ObjectKind::Job, &name_of(&dir.name)).await)

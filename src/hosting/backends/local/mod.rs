@@ -55,13 +55,17 @@ impl Backend for Local {
     fn inspect(&self, dir: &TenantDir, detail: Detail) -> Result<Inspection, HostingError> {
         let mut found = dir.inspect(detail)?;
         if detail >= Detail::Sessions {
-            found.sessions = sessions::ask(dir);
+            found.sessions = sessions::list(dir);
         }
         Ok(found)
     }
 
     fn read_log(&self, dir: &TenantDir, from: LogPosition) -> Result<LogPart, HostingError> {
         dir.read_log(from)
+    }
+
+    fn end_shells(&self, dir: &TenantDir, credential: Option<&str>) -> Result<(), HostingError> {
+        sessions::end_shells(dir, credential)
     }
 
     fn stop(&self, dir: &TenantDir) -> Result<(), HostingError> {

@@ -62,6 +62,15 @@ pub(crate) fn read_log(
     RemoteCall::start(transport, dir, RemoteOperation::Log(from))?.reply()
 }
 
+pub(crate) fn end_shells(
+    transport: &dyn Transport,
+    dir: &TenantDir,
+    credential: Option<&str>,
+) -> Result<(), HostingError> {
+    let operation = RemoteOperation::EndShells(credential.map(str::to_owned));
+    RemoteCall::start(transport, dir, operation)?.reply()
+}
+
 pub(crate) fn stop(transport: &dyn Transport, dir: &TenantDir) -> Result<(), HostingError> {
     RemoteCall::start(transport, dir, RemoteOperation::Stop)?.reply()
 }
@@ -94,7 +103,6 @@ pub(crate) fn destroy(
 /// Our copy is replaced by the whole pile, or not at all.
 fn fetch_pile(
     transport: &dyn Transport,
-
     dir: &TenantDir,
     FetchBounds { bytes: most, time }: FetchBounds,
 ) -> Result<(), HostingError> {

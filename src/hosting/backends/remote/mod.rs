@@ -11,7 +11,8 @@ mod transport;
 mod wire;
 
 pub(super) use client::{
-    attach, connect, destroy, inspect, provision, read_log, resume, stop, suspend, tidy, worker,
+    attach, connect, destroy, end_shells, inspect, provision, read_log, resume, stop, suspend,
+    tidy, worker,
 };
 pub(crate) use server::answer;
 pub(super) use transport::Transport;

@@ -46,7 +46,10 @@ pub(crate) fn answer(state: &State, request: &str) -> Result<ExitCode, HostingEr
         RemoteOperation::Retire | RemoteOperation::Remove if is_earlier_tenant => reply(()),
         RemoteOperation::Inspect(_) if is_earlier_tenant => reply(Inspection::default()),
         RemoteOperation::Log(_) if is_earlier_tenant => reply(LogPart::default()),
-        RemoteOperation::Stop | RemoteOperation::Suspend | RemoteOperation::Resume
+        RemoteOperation::EndShells(_)
+        | RemoteOperation::Stop
+        | RemoteOperation::Suspend
+        | RemoteOperation::Resume
             if is_earlier_tenant || !dir.exists() =>
         {
             reply(())
@@ -66,6 +69,7 @@ pub(crate) fn answer(state: &State, request: &str) -> Result<ExitCode, HostingEr
         RemoteOperation::Status => dir.has_processes().and_then(reply),
         RemoteOperation::Inspect(detail) => Local.inspect(&dir, detail).and_then(reply),
         RemoteOperation::Log(from) => Local.read_log(&dir, from).and_then(reply),
+        RemoteOperation::EndShells(of) => Local.end_shells(&dir, of.as_deref()).and_then(reply),
         RemoteOperation::Stop => stop(&dir).and_then(reply),
         RemoteOperation::Suspend => {
             set_suspended(&dir, true).and_then(|()| stop(&dir)).and_then(reply)

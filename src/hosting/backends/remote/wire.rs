@@ -43,6 +43,7 @@ pub(super) enum RemoteOperation {
     Status,
     Inspect(Detail),
     Log(LogPosition),
+    EndShells(Option<String>),
     Stop,
     /// Marks the record here too, so that a link that is already on its way starts nothing.
     Suspend,

@@ -38,6 +38,8 @@ pub(crate) enum CallError {
     Cancelled,
     #[error("the operator has suspended or removed this playground; the request may have run")]
     Suspended,
+    #[error("this credential has been revoked or has expired; the request may have run")]
+    Revoked,
     #[error("a message is not valid MCP: {0}")]
     Malformed(#[from] serde_json::Error),
 }

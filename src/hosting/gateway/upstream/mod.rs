@@ -18,11 +18,11 @@ use tokio_util::sync::DropGuard;
 pub(super) use self::calls::{CallError, CallEvent, PendingCalls};
 
 use self::url_worker::UrlWorker;
-use crate::hosting::ambient::FROM_GATEWAY;
 use crate::hosting::http::WorkerClient;
 use crate::hosting::supervisor::{LinkError, Supervisor, TenantServer};
 use crate::hosting::tenants::TenantName;
 use crate::hosting::tenants::database::DatabaseError;
+use crate::provider::link::FROM_GATEWAY;
 
 const HANDSHAKE_TIME: Duration = Duration::from_secs(60);
 /// Short, as a provider counts as busy while its link is open, and loses nothing when it closes.

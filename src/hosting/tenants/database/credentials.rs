@@ -24,6 +24,15 @@ impl Identity {
     }
 }
 
+/// Whether an identity that was let in would still be.
+pub(crate) enum Standing {
+    Good,
+    /// Or expired. An access token's hour doesn't count, as its grant lives on.
+    Revoked,
+    /// Or destroyed.
+    Suspended,
+}
+
 /// A token, invite or OAuth grant, described without its secret.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct TenantCredential {
@@ -50,6 +59,23 @@ impl Database {
             )?;
             let values = params![hash, hash.of_limited_token(), now()];
             Ok(query.query_row(values, Identity::from_row).optional()?)
+        })
+    }
+
+    pub(crate) fn standing(&self, identity: &Identity) -> Result<Standing, DatabaseError> {
+        self.read(|connection| {
+            let mut query = connection.prepare_cached(
+                "SELECT EXISTS (SELECT 1 FROM tokens
+                                WHERE credential = ?2 AND (expires IS NULL OR expires > ?3))
+                     OR EXISTS (SELECT 1 FROM oauth_grants WHERE credential = ?2)
+                 FROM tenants WHERE id = ?1 AND NOT suspended",
+            )?;
+            let values = params![identity.tenant.id, identity.credential.id, now()];
+            Ok(match query.query_row(values, |row| row.get(0)).optional()? {
+                Some(true) => Standing::Good,
+                Some(false) => Standing::Revoked,
+                None => Standing::Suspended,
+            })
         })
     }
 

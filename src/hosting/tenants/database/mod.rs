@@ -13,7 +13,7 @@ mod time;
 mod usage;
 
 pub(crate) use credential::{Credential, Label};
-pub(crate) use credentials::{Identity, TenantCredential, redeem_invite};
+pub(crate) use credentials::{Identity, Standing, TenantCredential, redeem_invite};
 pub(crate) use secret::{SecretHash, TenantSecret};
 #[cfg(test)]
 pub(crate) use store::migrate;
