@@ -89,7 +89,7 @@ fn only_a_path_resolved_for_writing_can_change_anything() {
 #[test]
 fn only_the_launcher_and_the_users_commands_bypass_the_policy() {
     let allowed = [
-        "root/ambient.rs",
+        "root/bypass.rs",
         "root/mod.rs",
         "sandbox",
         "git",

@@ -9,6 +9,7 @@
 #![forbid(unsafe_code)]
 
 mod ambient;
+mod bypass;
 mod error;
 mod escape;
 mod folder;
@@ -23,7 +24,7 @@ mod rules;
 mod walk;
 mod writable;
 
-pub(crate) use self::ambient::BypassPolicy;
+pub(crate) use self::bypass::BypassPolicy;
 pub use self::error::PathError;
 pub(crate) use self::escape::{escape, listed, unescape, without_controls};
 pub(crate) use self::folder::{Folder, Kind, Opener};
