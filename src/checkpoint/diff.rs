@@ -35,6 +35,8 @@ pub(crate) struct Diff {
     /// In none of those lists, nor in the patch.
     pub(crate) ignored: Folded,
     pub(super) skipped: Omissions,
+    /// Of the paths in the lists, the first that a rule keeps a restore from changing, and how many.
+    protected: Option<(String, u64)>,
     /// A unified diff from the checkpoint to the present.
     pub(crate) patch: String,
     pub(super) is_patch_cut: bool,
@@ -68,13 +70,15 @@ impl Diff {
     /// What a reader of the lists and the patch would otherwise not know to be missing.
     pub(crate) fn caveats(&self) -> Vec<String> {
         let mut caveats = Vec::new();
+        let mut left_alone = |why: &str, first: &str, count: u64| {
+            let more = if count > 1 { format!(" and {} more", count - 1) } else { String::new() };
+            caveats.push(format!("{why}, and left alone by the undo: {first}{more}"));
+        };
+        if let Some((first, count)) = &self.protected {
+            left_alone("Protected", first, *count);
+        }
         if let Some((first, _)) = self.skipped.listed.first() {
-            let more = match self.skipped.count - 1 {
-                0 => String::new(),
-                more => format!(" and {more} more"),
-            };
-            caveats
-                .push(format!("Not compared, and left alone by the undo: {}{more}", listed(first)));
+            left_alone("Not compared", &listed(first), self.skipped.count);
         }
         let is_cut = |paths: &Paths| paths.count > paths.listed.len() as u64;
         if self.is_patch_cut || [&self.added, &self.changed, &self.removed].into_iter().any(is_cut)
@@ -151,6 +155,7 @@ impl Checkpoints {
                 removed: Paths::default(),
                 ignored: Folded::default(),
                 skipped: Omissions::default(),
+                protected: None,
                 patch: String::new(),
                 is_patch_cut: false,
             },
@@ -206,6 +211,9 @@ impl DiffWriter<'_> {
             DiffStep::Leaf(change) if self.fold(path, false, change) => {}
             DiffStep::Leaf(change) => {
                 self.list(change, escape(short).into_owned());
+                if self.root.rule(path, false).is_some() {
+                    self.diff.protected.get_or_insert_with(|| (listed(short).into(), 0)).1 += 1;
+                }
                 if !self.is_full {
                     let patch = self.patch(path, change)?;
                     self.append(path, &patch);

@@ -168,6 +168,8 @@ impl CheckpointReport {
     fn naming(mut self, touched: &Touched, room: usize) -> Self {
         /// The room for each line of names, of which a model needs few.
         const BYTES_A_LINE: usize = 1024;
+        /// Past this, a terminal has lost the line that says how to undo. The data has every name.
+        const MOST_LINES: usize = 100;
         let Touched { names: [made, replaced, removed], warnings, .. } = touched;
         let fitting = |lines: &mut dyn Iterator<Item = &String>| -> Vec<String> {
             let mut bytes = 0;
@@ -178,7 +180,8 @@ impl CheckpointReport {
             lines.take_while(fits).cloned().collect()
         };
         let warnings = fitting(&mut warnings.iter());
-        let lines = summary::grouped([made, replaced, removed], (room / BYTES_A_LINE).max(4));
+        let lines =
+            summary::grouped([made, replaced, removed], (room / BYTES_A_LINE).clamp(4, MOST_LINES));
         self.summary.extend(warnings.iter().map(|warning| format!("[{warning}]\n")));
         self.summary.extend(fitting(&mut lines.iter()).into_iter().map(|line| line + "\n"));
         let (mut restored, removed) =

@@ -58,10 +58,23 @@ fn a_restore_says_when_it_reverts_the_work_of_another_live_server() {
     assert_eq!(restore(&mut own, json!(["mine"]), true)["warnings"], json!([]));
 
     other.sh("touch by-shell");
+    let both = restore(&mut own, Value::Null, true)["warnings"].to_string();
+    assert_has(both, "theirs, and whatever its commands did");
     assert_has(
         restore(&mut own, json!(["by-shell"]), false)["warnings"].to_string(),
         "has run commands",
     );
     drop(other);
     assert_eq!(restore(&mut own, Value::Null, false)["warnings"], json!([]));
+}
+
+#[test]
+fn a_flood_of_names_is_folded_on_the_command_line_and_whole_in_its_data() {
+    let fixture = Fixture::new();
+    fixture.playground(&["checkpoint", "create"]);
+    (0..300).for_each(|n| _ = fixture.write(format!("many/{n}"), ""));
+    fixture.write("one", "");
+    let dry_run = ["checkpoint", "restore", "cp-1", "--dry-run"];
+    assert_has(fixture.playground(&dry_run), "\nD many/ (301 removed)\nD one\n");
+    assert_has(fixture.playground(&[&dry_run[..], &["--json"]].concat()), "many/299");
 }

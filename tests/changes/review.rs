@@ -179,3 +179,13 @@ fn run_ends_with_a_line_on_a_terminal_and_only_there() {
     assert_has(&last, "playground: 1 added; see `playground changes`");
     assert_has(&last, "checkpoint restore cp-2");
 }
+
+#[test]
+fn a_change_that_the_undo_would_leave_is_said_to_be_protected() {
+    let fixture = Fixture::new();
+    fixture.run_under_ask("touch plain");
+    assert_lacks(fixture.playground(&["changes"]), "Protected");
+    fixture.write(".vscode/tasks.json", "{}");
+    let screen = fixture.playground(&["changes"]);
+    assert_has(screen, "Protected, and left alone by the undo: .vscode/tasks.json\n");
+}

@@ -51,17 +51,22 @@ impl Touched {
             let mut reverted = self.names.iter().flatten().filter(is_theirs);
             let named: Vec<_> = reverted.by_ref().take(MAX_NAMED_IN_A_WARNING).map(shown).collect();
             let who = format!("Another server (pid {}) is running in these roots", server.pid);
+            let (checkpoint, ran_commands) = (target.number, since().any(|it| it.1.is_none()));
             if !named.is_empty() {
                 let more = match reverted.count() {
                     0 => String::new(),
                     more => format!(" and {more} more"),
                 };
+                let also = if ran_commands {
+                    ", and whatever its commands did to these paths"
+                } else {
+                    ""
+                };
                 self.warnings.push(format!(
-                    "{who}. This reverts what it did to {}{more}.",
+                    "{who}. This reverts what it did to {}{more}{also}.",
                     named.join(", ")
                 ));
-            } else if self.written + self.removed > 0 && since().any(|(_, path)| path.is_none()) {
-                let checkpoint = target.number;
+            } else if self.written + self.removed > 0 && ran_commands {
                 self.warnings.push(format!(
                     "{who}, and has run commands since {checkpoint}. This reverts whatever they did to these paths."
                 ));
