@@ -57,6 +57,7 @@ fn every_way_out_is_not_found_in_every_tool() {
     let sibling = fixture.base.join("root2");
     fs::create_dir(&sibling).unwrap();
     fs::write(sibling.join("x"), CANARY).unwrap();
+    fs::write(fixture.home.join("own"), CANARY).unwrap();
     fixture.link("file", fixture.out.join("canary"));
     fixture.link("folder", "../out");
     fixture.link("dangling", fixture.out.join("new"));
@@ -76,7 +77,7 @@ fn every_way_out_is_not_found_in_every_tool() {
         "folder/new",
         "folder/../root/plain",
         "file/x",
-        "~",
+        "~/own",
     ];
     for path in absolute.iter().map(|it| it.to_str().unwrap()).chain(relative) {
         assert_absent(&mut client, path, false);

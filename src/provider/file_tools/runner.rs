@@ -55,9 +55,11 @@ impl FileRunner {
         let permit = call.cancellation().run_until_cancelled(self.long_operations.acquire());
         let _permit = permit.await.ok_or(FileError::Cancelled)?;
         let files = self.files_for(call);
+        // It decides which sessions are read.
+        let caller = Caller::current();
         let result = call.blocking(move |work| {
             let go_on = |units| work.step(units);
-            operation(&files, &Progress::new(&go_on))
+            Caller::sync_scope(caller, || operation(&files, &Progress::new(&go_on)))
         });
         self.settle(result.await)
     }
