@@ -150,7 +150,7 @@ pub(super) fn run(
         _ => {}
     }
     Ok(report.refusal.map_or(ExitCode::SUCCESS, |refusal| {
-        say(format_args!("playground: {}", spell_out(&refusal, reorders_text)));
+        say(format_args!("playground: {}", spell_out(&refusal, misleads)));
         ExitCode::FAILURE
     }))
 }
@@ -205,24 +205,26 @@ fn print(report: &Report, json: bool) -> io::Result<()> {
     let mut out = io::BufWriter::new(io::stdout().lock());
     if json {
         // JSON leaves the controls above ASCII as they are.
-        let is_risky = |it: char| reorders_text(it) || (it.is_control() && it != '\n');
+        let is_risky = |it: char| misleads(it) || (it.is_control() && it != '\n');
         writeln!(out, "{}", spell_out(&serde_json::to_string_pretty(&report.data)?, is_risky))?;
     } else {
-        patch::write_escaped(&mut out, &spell_out(&report.text, reorders_text))?;
+        patch::write_escaped(&mut out, &spell_out(&report.text, misleads))?;
     }
     out.flush()
 }
 
-/// With these, a line can read otherwise than it runs.
-fn reorders_text(letter: char) -> bool {
-    matches!(letter, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+/// With these, a line can read otherwise than it runs, or hold words that only a model sees.
+fn misleads(letter: char) -> bool {
+    matches!(letter, '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{2069}')
+        || matches!(letter, '\u{200b}' | '\u{2028}' | '\u{2029}' | '\u{e0000}'..='\u{e007f}')
 }
 
 fn spell_out(text: &str, is_risky: impl Fn(char) -> bool) -> String {
     let mut spelled = String::with_capacity(text.len());
     for letter in text.chars() {
         match is_risky(letter) {
-            true => spelled += &format!("\\u{:04x}", u32::from(letter)),
+            true => spelled
+                .extend(letter.encode_utf16(&mut [0; 2]).iter().map(|it| format!("\\u{it:04x}"))),
             false => spelled.push(letter),
         }
     }

@@ -46,7 +46,8 @@ fn create(bench: &Bench, top: &Path) -> Vec<Row> {
     };
     let rounds = 10_usize.div_ceil(bench.scale);
     let [drafted, plain] = by_turns(rounds, 1, || run(&["--draft", &name()]), || run(&[]));
-    let worktrees: Vec<_> = (0..3_usize.div_ceil(bench.scale)).map(|_| worktree(bench, top)).collect();
+    let worktrees: Vec<_> =
+        (0..3_usize.div_ceil(bench.scale)).map(|_| worktree(bench, top)).collect();
     const CREATE: &str = "new draft, to its first `write_file`, 50,000 files";
     const RUN: &str = "`run -- /bin/true` in a new draft, 50,000 files";
     vec![
@@ -71,7 +72,9 @@ fn review(bench: &Bench, top: &Path) -> Vec<Row> {
     paths.sort();
     let change = |name: &str| {
         let script = format!("echo {name} | tee -a {}", paths.join(" "));
-        time(bench.playground().current_dir(top).args(["run", "--draft", name, "sh", "-c", &script]));
+        time(
+            bench.playground().current_dir(top).args(["run", "--draft", name, "sh", "-c", &script]),
+        );
     };
     let draft = |action: &str, name: &str| {
         time(bench.playground().args(["draft", action, name, "--json", "--root"]).arg(top))

@@ -32,14 +32,16 @@ fn no_link_is_followed_on_either_side() {
 fn names_contents_and_subjects_can_not_drive_the_terminal() {
     let project = Project::committed("echo old > a");
     project.agent(
-        r#"evil=$(printf 'x\033[2J\r\302\233\342\200\256\nA fake'); printf '%s\n' "$evil" > a; echo x > "$evil"; chmod +x "$evil"
+        r#"evil=$(printf 'x\033[2J\r\302\233\342\200\256\363\240\201\201\nA fake'); printf '%s\n' "$evil" > a; echo x > "$evil"; chmod +x "$evil"
            ln -s "/$evil" link; echo x > "$(printf 'caf\351')"; git add a; git commit -qm "$evil""#,
     );
     for command in ["diff", "apply"] {
         for flags in [&[][..], &["--json"]] {
             let text = project.text(&[&["draft", command, "d"], flags].concat());
             assert!(
-                !text.contains(|it: char| (it.is_control() && it != '\n') || it == '\u{202e}'),
+                !text
+                    .contains(|it: char| (it.is_control() && it != '\n')
+                        || "\u{202e}\u{e0041}".contains(it)),
                 "{text:?}"
             );
             assert_lacks(&text, "\nA fake");
@@ -200,4 +202,27 @@ END
     client.sh("put s");
     project.apply(&[]);
     assert_eq!(project.read("a"), "shown\n");
+}
+
+#[test]
+fn a_script_that_passes_for_binary_is_pointed_out() {
+    let project = Project::new("echo true | tee hidden.sh plain.sh mode.sh");
+    project.agent(r"printf 'evil\n#\0\n' >> hidden.sh; echo fine >> plain.sh; chmod 600 mode.sh");
+    assert_eq!(names(&project.diff()["unshown"]), "hidden.sh");
+}
+
+#[test]
+fn a_bare_repository_that_the_draft_made_crosses_only_with_the_flag() {
+    let project = Project::committed("mkdir docs; echo old > docs/a");
+    project.agent(
+        "mkdir docs/objects docs/refs; echo 'ref: refs/heads/x' > docs/HEAD; echo '[core]' > docs/config
+         echo new > other; git add -A; git commit -qm second",
+    );
+    assert_eq!(lists(&project.apply(&[])), ["other", "", ""]);
+    assert_eq!([project.subjects("--all"), project.user("ls docs")], ["first", "a\n"]);
+    project.apply(&["--protected"]);
+    assert_eq!(
+        [project.subjects("--all"), project.read("docs/config")],
+        ["second first", "[core]\n"]
+    );
 }

@@ -14,10 +14,17 @@ fn a_bare_repository_in_the_root_gets_commits_and_no_files() {
         project.agent(&format!(
             "echo planted > {bare}/info/attributes; cd main; echo agent > a; git commit -qam second"
         ));
-        assert_eq!(lists(&project.apply(&[])), ["", "main/a", ""], "{bare}");
+        let applied = project.apply(&[]);
+        assert_eq!(lists(&applied), ["", "main/a", ""], "{bare}");
         let seen = project.user("cd main; git fsck --strict; git status -s; git log --format=%s");
         assert_eq!(seen, "second\nfirst\n", "{bare}");
         assert!(!project.root.join(bare).join("info/attributes").exists());
+        project.undo(&applied);
+        assert_eq!(
+            project.user("cd main; git status -s; git log --format=%s"),
+            "first\n",
+            "{bare}"
+        );
     }
 }
 

@@ -300,10 +300,10 @@ impl Planner<'_> {
         })
     }
 
-    /// What a checkout could put there may be a file or a link.
+    /// What a checkout could put there may be a file or a link. A `HEAD` can make its folder a repository.
     fn rule_of(&self, path: &Path) -> Option<RuleKind> {
         let root = self.inputs.root;
-        let pinned = root.pins(path).then_some(RuleKind::Protect);
+        let pinned = (root.pins(path) || path.ends_with("HEAD")).then_some(RuleKind::Protect);
         root.rule_for(path, Kind::Symlink).map(|rule| rule.kind).or(pinned)
     }
 

@@ -21,10 +21,11 @@ use super::layers::{Layers, MAX_DEPTH, MAX_ENTRIES, Sides};
 use super::repositories;
 use crate::checkpoint::patch::MAX_COMPARED_BYTES;
 use crate::files::is_interim;
+use crate::git::files::GitFiles;
 use crate::git::layout::DOT_GIT;
 use crate::git::repository::Repository;
 use crate::policy::{Rule, RuleKind};
-use crate::root::{Kind, Root};
+use crate::root::{Folder, Kind, Root};
 
 const NEW_REPOSITORY: &str = "a repository's own files never cross; `git bundle create` in the draft \
      puts its commits in a file that does";
@@ -59,6 +60,8 @@ struct Walk<'a> {
     ignored: Ignored<'a>,
     /// The user's git folders that the draft has touched.
     git_folders: Vec<PathBuf>,
+    /// The last folder that the draft has made into one. Git would obey its configuration.
+    new_git_folder: Option<PathBuf>,
     found: Comparison,
     /// How many entries will stay in folders that the draft has removed.
     staying: usize,
@@ -66,8 +69,8 @@ struct Walk<'a> {
 
 pub(super) fn compare(root: &Root, layers: &Layers, history: &History) -> io::Result<Comparison> {
     let ignored = Ignored::new(root, layers, history);
-    let (found, git_folders) = Default::default();
-    let mut walk = Walk { root, history, ignored, git_folders, found, staying: 0 };
+    let (found, git_folders, new_git_folder) = Default::default();
+    let mut walk = Walk { root, history, ignored, git_folders, new_git_folder, found, staying: 0 };
     for layer in layers.roots() {
         let path = layer.real.path();
         let above = path.parent().and_then(Repository::around);
@@ -115,6 +118,8 @@ impl Walk<'_> {
             self.skip(path, REMOVED_REPOSITORY);
         } else if is_git_folder {
             self.git_folders.push(path.to_owned());
+        } else if depth > 0 && !self.is_in_new_git_folder(path) && becomes_git_folder(sides) {
+            self.new_git_folder = Some(path.to_owned());
         }
         let mut names = sides.touched_names()?;
         names.retain(|name| !(is_git_folder && Repository::keeps(name)));
@@ -355,6 +360,10 @@ impl Walk<'_> {
         Ok(Base { seen, since: base.since, role: Role::Cover })
     }
 
+    fn is_in_new_git_folder(&self, path: &Path) -> bool {
+        self.new_git_folder.as_ref().is_some_and(|it| path.starts_with(it))
+    }
+
     fn rule(&self, path: &Path, real: Option<Kind>, draft: Option<Kind>) -> Option<Rule> {
         let rules =
             [real, draft].into_iter().flatten().filter_map(|kind| self.root.rule_for(path, kind));
@@ -368,10 +377,22 @@ impl Walk<'_> {
             pattern: "(a link in the place of a folder that holds a path with a rule)".into(),
         });
         let is_folder = [real, draft].into_iter().flatten().all(|kind| kind == Kind::Folder);
-        let strictest = rules.chain(pinned).min_by_key(|rule| rule.kind);
+        let embedded = self.is_in_new_git_folder(path).then(|| Rule {
+            kind: RuleKind::Protect,
+            pattern: "(a bare repository that the draft made)".into(),
+        });
+        let strictest = rules.chain(pinned).chain(embedded).min_by_key(|rule| rule.kind);
         // A folder of append-only files may be made.
         strictest.filter(|rule| !(rule.kind == RuleKind::AppendOnly && is_folder && real.is_none()))
     }
+}
+
+/// Git needs a `HEAD`, and finds the rest beside it or through `commondir`.
+fn becomes_git_folder(sides: &Sides) -> bool {
+    let has_head =
+        |it: &Folder| it.metadata("HEAD".as_ref()).is_ok_and(|it| it.is_file() || it.is_symlink());
+    sides.upper.iter().chain(&sides.real).any(has_head)
+        && sides.names().iter().any(|name| name == "objects" || name == "commondir")
 }
 
 const BOTH_CHANGED: &str = "you and the draft both changed it";

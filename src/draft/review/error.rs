@@ -31,7 +31,7 @@ pub(crate) enum ReviewError {
     )]
     Unsaved { path: String, why: String },
     #[error(
-        "stopped at {at}: {cause}. Run the same command again to finish, or go back with: {undo}"
+        "stopped at {at}: {cause}\nRun the same command again to finish, or go back with: {undo}"
     )]
     Stopped { at: String, cause: io::Error, undo: String },
 }

@@ -17,15 +17,29 @@ const TIME_LIMIT: Duration = Duration::from_secs(2);
 /// They are git's arguments.
 const MAX_COMMITTED_PATHS: usize = 200;
 
-/// The text, and whether it was cut.
-pub(super) fn of(review: &Review, survey: &Survey, options: &Options) -> (String, bool) {
+pub(super) struct Patch<'a> {
+    pub(super) text: String,
+    pub(super) is_cut: bool,
+    /// The files whose new contents it doesn't have. One NUL is enough to hide a script's.
+    pub(super) unshown: Vec<&'a Change>,
+}
+
+pub(super) fn of<'a>(review: &Review, survey: &'a Survey, options: &Options) -> Patch<'a> {
     let (mut text, mut is_cut, deadline) = (String::new(), false, Instant::now() + TIME_LIMIT);
+    let mut unshown = Vec::new();
     for change in survey.files.changes.iter().filter(|it| options.shows(it)) {
         if text.len() > MAX_BYTES {
-            return (text + "[Cut: name the paths that you want to see]\n", true);
+            text += "[Cut: name the paths that you want to see]\n";
+            return Patch { text, is_cut: true, unshown };
         }
-        let unread = |error| format!("[{} can't be shown: {error}]\n", review.shown(&change.path));
-        text += &of_change(review, change, deadline).unwrap_or_else(unread);
+        let lines = of_contents(review, change, deadline).unwrap_or_else(|error| {
+            format!("[{} can't be shown: {error}]\n", review.shown(&change.path))
+        });
+        let has_contents = change.draft.as_ref().is_some_and(|it| it.kind() != Kind::Folder);
+        unshown.extend(
+            (has_contents && !lines.is_empty() && !lines.starts_with("--- ")).then_some(change),
+        );
+        text.extend(of_mode(review, change).into_iter().chain([lines]));
     }
     for (crossing, update) in survey.updates().filter(|(_, it)| !it.only_committed.1.is_empty()) {
         let (start, all) = &update.only_committed;
@@ -43,19 +57,18 @@ pub(super) fn of(review: &Review, survey: &Survey, options: &Options) -> (String
         is_cut |= !rest.is_empty();
         text.extend(rest.iter().map(|path| format!("[Not shown: {}]\n", review.shown(path))));
     }
-    (text, is_cut)
+    Patch { text, is_cut, unshown }
 }
 
-fn of_change(review: &Review, change: &Change, deadline: Instant) -> io::Result<String> {
+fn of_mode(review: &Review, change: &Change) -> Option<String> {
+    let (real, draft) = change.real.as_ref().zip(change.draft.as_ref())?;
+    let (old, new) = (real.permissions(), draft.permissions());
+    (real.kind() == draft.kind() && old != new)
+        .then(|| format!("{}: mode {old:04o} became {new:04o}\n", review.shown(&change.path)))
+}
+
+fn of_contents(review: &Review, change: &Change, deadline: Instant) -> io::Result<String> {
     let name = review.shown(&change.path);
-    let mut text = String::new();
-    if let Some((real, draft)) = change.real.as_ref().zip(change.draft.as_ref())
-        && real.kind() == draft.kind()
-        && real.permissions() != draft.permissions()
-    {
-        text =
-            format!("{name}: mode {:04o} became {:04o}\n", real.permissions(), draft.permissions());
-    }
     let [real, draft] =
         [&change.real, &change.draft].map(|it| it.as_ref().filter(|it| it.kind() != Kind::Folder));
     let label = |side, entry: Option<&Entry>| {
@@ -64,19 +77,19 @@ fn of_change(review: &Review, change: &Change, deadline: Instant) -> io::Result<
     let labels = [label('a', real), label('b', draft)];
     if [real, draft].into_iter().flatten().any(|it| it.size > MAX_COMPARED_BYTES) {
         let [old, new] = labels;
-        return Ok(format!("{text}Files {old} and {new} differ, and are too large to compare\n"));
+        return Ok(format!("Files {old} and {new} differ, and are too large to compare\n"));
     }
     let old = real.map(|it| review.layers.in_real(&change.path, it, contents)).transpose()?;
     let new = draft.map(|it| review.layers.in_draft(&change.path, it, contents)).transpose()?;
-    if old != new {
-        text += &of_file(
-            [&labels[0], &labels[1]],
-            &old.unwrap_or_default(),
-            &new.unwrap_or_default(),
-            deadline,
-        );
+    if old == new {
+        return Ok(String::new());
     }
-    Ok(text)
+    Ok(of_file(
+        [&labels[0], &labels[1]],
+        &old.unwrap_or_default(),
+        &new.unwrap_or_default(),
+        deadline,
+    ))
 }
 
 fn contents(found: &mut Found) -> io::Result<Vec<u8>> {

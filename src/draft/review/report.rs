@@ -11,9 +11,10 @@ use super::commits::{Crossing, RefUpdate};
 use super::entry::{Entry, split};
 use super::error::ReviewError;
 use super::layers::MAX_DEPTH;
+use super::patch::{self, Patch};
 use super::select::{OnConflict, Options};
+use super::shown;
 use super::survey::{Review, Survey};
-use super::{patch, shown};
 use crate::checkpoint::Number;
 use crate::files::summary::tally;
 use crate::files::{self, size};
@@ -75,6 +76,9 @@ pub(crate) fn diff(review: &Review, mut options: Options) -> Result<Report, Revi
     out.conflicts("Conflicts, which stop `apply`");
     out.protected("Protected, and applied only with --protected");
     out.second_look(&changes);
+    let Patch { text: patch, is_cut, unshown } = patch::of(review, &survey, &options);
+    let unshown = unshown.iter().map(|it| (out.name_of(it), String::new())).collect();
+    out.section("unshown", "Binary or large, and so not in the patch", unshown);
     out.rest(
         &survey
             .refusals
@@ -83,7 +87,6 @@ pub(crate) fn diff(review: &Review, mut options: Options) -> Result<Report, Revi
             .collect::<Vec<_>>(),
     );
     let mut report = out.report;
-    let (patch, is_cut) = patch::of(review, &survey, &options);
     if !patch.is_empty() {
         report.text += &format!("\n{patch}");
     }
@@ -176,7 +179,7 @@ impl Builder<'_> {
             self.report.data.insert(key.into(), json!(names));
             names.len() as u64
         });
-        let counts = if changes.is_empty() { "no file differs".into() } else { tally(counts) };
+        let counts = if changes.is_empty() { "no file changes".into() } else { tally(counts) };
         self.report.text += &format!("{title}: {counts}.\n");
         for change in changes {
             let letter = VERBS.iter().find(|it| it.0 == change.verb()).map_or('M', |it| it.2);
