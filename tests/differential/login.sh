@@ -13,7 +13,7 @@ shift
 ip link set lo up
 install -dm 1777 "$folder/tmp"
 # Java and ssh take the home from the account, not from HOME.
-{ cat /etc/passwd && echo 'user:x:4242:4242::/home/user:/bin/bash'; } >"$folder/passwd"
+{ echo 'user:x:4242:4242::/home/user:/bin/bash' && cat /etc/passwd; } >"$folder/passwd"
 mount --bind "$folder/passwd" /etc/passwd
 mount --bind "$folder/home" /home
 mount --bind "$folder/tmp" /tmp
