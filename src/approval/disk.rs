@@ -6,12 +6,12 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 
-use cap_std::fs::MetadataExt;
+use cap_std::fs::{MetadataExt, OpenOptions, OpenOptionsExt};
 use rustix::fs::{Gid, Mode, Uid};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::QueueError;
+use super::{QueueError, RequestId};
 use crate::root::{BypassPolicy, Folder};
 use crate::state::{State, StateFolder};
 
@@ -93,13 +93,19 @@ pub(super) fn write(
     value: &impl Serialize,
     durability: Durability,
 ) -> io::Result<()> {
-    let mut file = cap_tempfile::TempFile::new(folder.dir())?;
-    give_to_owner(folder, file.as_file());
-    file.write_all(&serde_json::to_vec(value)?)?;
-    if durability == Durability::Synced {
-        file.as_file().sync_all()?;
-    }
-    file.replace(name)
+    // Not a `TempFile`: the first keeps /proc/self/fd open for good, and a later fork would close it.
+    let (dir, staged) = (folder.dir(), format!("{}.staged", RequestId::random()?));
+    let mut file =
+        dir.open_with(&staged, OpenOptions::new().write(true).create_new(true).mode(0o600))?;
+    give_to_owner(folder, &file);
+    let mut fill = || {
+        file.write_all(&serde_json::to_vec(value)?)?;
+        if durability == Durability::Synced {
+            file.sync_all()?;
+        }
+        dir.rename(&staged, dir, name)
+    };
+    fill().inspect_err(|_| _ = dir.remove_file(&staged))
 }
 
 /// Paths, which need not be UTF-8, as JSON holds them.

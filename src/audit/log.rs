@@ -39,6 +39,11 @@ impl Log {
         Self { root: Some(root.to_string_lossy().into()), ..self.clone() }
     }
 
+    /// The same log, with the tenant and the root of `other` in each record.
+    pub(crate) fn labelled_as(self, other: &Self) -> Self {
+        Self { sink: self.sink, ..other.clone() }
+    }
+
     pub(crate) fn record(&self, event: Event<'_>) {
         if let Some(sink) = &self.sink {
             // A connection is the proxy's, and its `credential` is one of the policy's.

@@ -21,6 +21,7 @@ type Ready = Result<Vec<u8>, SandboxError>;
 pub(crate) fn start(
     policy: &Policy,
     state: &Path,
+    providers_log: &Log,
     provider: Option<OwnedFd>,
 ) -> Result<Option<Egress>, SandboxError> {
     let network = &policy.network;
@@ -42,7 +43,7 @@ pub(crate) fn start(
                 CertificateAuthority::generate().step("make the proxy's certificate authority")?;
             let proxy = ambient::proxy(network, &authorities, authority).step("start the proxy")?;
             confine_to_dialling(folder)?;
-            Ok(Service::new(proxy, audit))
+            Ok(Service::new(proxy, audit.labelled_as(providers_log)))
         });
         let ready: Ready = service.as_ref().map(Service::certificate).map_err(Clone::clone);
         let sent = channel::send(&theirs, &ready, &[] as &[OwnedFd]);
