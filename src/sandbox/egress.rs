@@ -5,8 +5,10 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
 use rustix::process::Pid;
+use tokio::io::Interest;
 
 use super::channel;
+use super::rpc::polled_socket;
 
 /// One command's result repeats no more of the proxy's notices than this.
 const MAX_NOTICES: usize = 5;
@@ -63,6 +65,16 @@ pub(super) enum SessionSocket {
 pub(super) struct Notices(pub(super) OwnedFd);
 
 impl Notices {
+    /// Returns when there is one. Once the proxy has gone, it never does.
+    pub(super) async fn wait(&self) {
+        if let Ok(socket) = self.0.try_clone().and_then(polled_socket)
+            && socket.ready(Interest::READABLE).await.is_ok_and(|it| !it.is_read_closed())
+        {
+            return;
+        }
+        std::future::pending().await
+    }
+
     /// The distinct notices since the last call.
     pub(super) fn take(&self) -> Vec<String> {
         let mut notices = Vec::new();

@@ -81,6 +81,14 @@ impl SessionHandle {
         self.notices.as_ref().map(Notices::take).unwrap_or_default()
     }
 
+    /// Returns when [`Self::network_notes`] has some. Safe to cancel.
+    pub(crate) async fn wait_for_network_notes(&self) {
+        match &self.notices {
+            Some(notices) => notices.wait().await,
+            None => std::future::pending().await,
+        }
+    }
+
     pub(crate) async fn is_alive(&self) -> bool {
         self.rpc.ask::<SessionInfo>(&ToInit::Describe).await.is_ok()
     }

@@ -97,7 +97,8 @@ async fn run_in_sandbox(
     let mut terminal = terminal.map(RawTerminal::enter).transpose()?;
     let relays = pipes::relay(streams, ends)?;
 
-    let mut held = Vec::new();
+    let asks = on_terminal && !context.policy.network.ask.is_empty();
+    let (mut held, mut about_hosts) = (Vec::new(), Vec::new());
     let status = loop {
         let next_signal = select_all(signals.iter_mut().map(|it| Box::pin(it.recv())));
         tokio::select! {
@@ -115,10 +116,17 @@ async fn run_in_sandbox(
             Ok(()) = context.launcher.wait_for_findings() => {
                 let found = context.refresh_rules().await;
                 held.extend(found.map_or_else(|it| vec![it.to_string()], |it| it.notes));
-                held.truncate(MAX_HELD_NOTES);
-                if !(isatty(stderr()) && terminal.as_ref().is_some_and(RawTerminal::is_drawn_on)) {
-                    tell_the_user(&std::mem::take(&mut held));
+                tell_or_hold(&mut held, terminal.as_ref());
+            }
+            // An answer reaches the command while it runs, so the user must not wait for its end.
+            () = sandbox.wait_for_network_notes(), if asks => {
+                for note in sandbox.network_notes() {
+                    if about_hosts.len() < MAX_HELD_NOTES && !about_hosts.contains(&note) {
+                        about_hosts.push(note.clone());
+                        held.push(note);
+                    }
                 }
+                tell_or_hold(&mut held, terminal.as_ref());
             }
         }
     };
@@ -142,7 +150,7 @@ async fn run_in_sandbox(
     };
     let mut notes =
         context.after_command(running, &sandbox, job, Default::default(), &result).await;
-    notes.extend(sandbox.network_notes());
+    notes.extend(sandbox.network_notes().into_iter().filter(|it| !about_hosts.contains(it)));
     context.audit.record(Event::Exit { session, job, exit_code, timed_out: false });
     tracing::info!(exit_code, "command ended");
     Ok(RunResult { status, notes })
@@ -154,6 +162,14 @@ fn choose_streams() -> [Stream; 3] {
     let both = if isatty(stdin()) && isatty(stdout()) { Stream::Terminal } else { Stream::Pipe };
     // One stream for `2>&1` keeps the order of the two.
     [both, both, if file(stdout()) == file(stderr()) { Stream::Same } else { Stream::Pipe }]
+}
+
+/// Nothing is written over the screen of a program that draws it.
+fn tell_or_hold(held: &mut Vec<String>, terminal: Option<&RawTerminal>) {
+    held.truncate(MAX_HELD_NOTES);
+    if !(isatty(stderr()) && terminal.is_some_and(RawTerminal::is_drawn_on)) {
+        tell_the_user(&std::mem::take(held));
+    }
 }
 
 fn tell_the_user(notes: &[String]) {
