@@ -4,10 +4,15 @@
 
 mod asking {
     pub mod dialogs;
+    pub mod drafts;
     pub mod files;
     pub mod hosts;
     pub mod lasting;
+    pub mod run;
+    #[cfg(feature = "hosting")]
+    pub mod tenants;
     pub mod user;
 }
 mod origin;
+mod pty;
 mod support;

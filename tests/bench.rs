@@ -2,6 +2,7 @@
 #![allow(clippy::disallowed_methods, clippy::disallowed_types, clippy::unwrap_used)]
 
 mod bench {
+    pub mod asking;
     pub mod bench;
     pub mod chart;
     pub mod checkpoints;
@@ -45,6 +46,7 @@ const GROUPS: &[(&str, bool, Measure)] = &[
     ("build", true, bench::shell::build),
     ("repository", true, bench::shell::repository),
     ("checkpoint", true, bench::checkpoints::measure),
+    ("asking", false, bench::asking::measure),
     ("hosting", false, bench::hosting::measure),
     ("task", false, bench::task::measure),
     ("soak", false, bench::soak::measure),

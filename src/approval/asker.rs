@@ -115,6 +115,10 @@ impl Asker {
         Ok(Arc::new(Self { inputs, listener, asked, changed, held }))
     }
 
+    pub(crate) fn is_needed_for(policy: &Policy) -> bool {
+        policy.files.ask || !policy.network.ask.is_empty()
+    }
+
     pub(crate) fn policy(&self) -> &Policy {
         &self.inputs.policy
     }
@@ -172,6 +176,7 @@ impl Asker {
             None => {
                 let command = match (reason, &self.inputs.only_command) {
                     (Some(_), _) => "request_access".to_owned(),
+                    (None, Some(command)) if command.is_empty() => "(an interactive shell)".into(),
                     (None, Some(command)) => redact(command).to_string(),
                     (None, None) => asked.running_commands(),
                 };

@@ -20,6 +20,10 @@ pub(crate) enum QueueError {
     NotRunning(String),
     #[error("another answer is being stored, and takes too long; try again")]
     Busy,
+    #[error("the playground that has the draft open didn't respond; end it, and try again")]
+    DraftIsSilent,
+    #[error("the playground that has the draft open says: {}", super::visible(.0))]
+    InDraft(String),
     #[error("{0:?} has changed since the request was made, so it was left as it is")]
     ChangedSince(PathBuf),
     #[error("{0:?} lies outside the roots of its request")]

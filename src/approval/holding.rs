@@ -38,6 +38,7 @@ impl Asker {
             // Before the holds are judged, so that one that leaves from here on ends the sleep.
             let watchers = self.queue().watchers();
             self.refresh();
+            self.queue().apply_handed_over(self.inputs.root.dirs());
             holds.retain_mut(|hold| self.goes_on(self.standing_of_host(&hold.target, None), hold));
             *self.held.lock() = holds.iter().map(|it| (it.id, it.target.clone())).collect();
             self.changed.send_replace(());

@@ -5,6 +5,7 @@
 //!
 //! ```text
 //! roots/HASH/requests/   the queue of one list of roots, and a FIFO for each provider that asks
+//! drafts/HASH/NAME/provider/requests/   the changes that wait in a draft
 //! answers/HASH/          the user's answers about hosts; a provider can only read them
 //! watchers/              a FIFO for each `requests --watch`
 //! ```
@@ -18,6 +19,7 @@ mod asker;
 mod change;
 mod disk;
 mod error;
+mod hand_over;
 mod holding;
 mod host_answer;
 pub(crate) mod link;

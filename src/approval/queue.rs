@@ -32,7 +32,7 @@ const ALLOWED_FOR_SECONDS: u64 = 60;
 pub(crate) struct Queue {
     shared: Folder,
     /// A draft has changes of its own. Hosts are the same for all who serve these roots.
-    own_changes: Option<Folder>,
+    pub(super) own_changes: Option<Folder>,
     pub(super) roots: Vec<PathBuf>,
     /// Those that ask, each with its [`Asking`].
     pub(super) providers: Listeners,
@@ -71,10 +71,10 @@ impl Queue {
         roots: Vec<PathBuf>,
     ) -> Result<Self, QueueError> {
         let StateFolder { dir, path } = folder.child(FOLDER)?;
-        Ok(Self { own_changes: Some(Folder::new(dir, path)), ..Self::open(state, roots)? })
+        Ok(Self::open(state, roots)?.with_changes_in(Folder::new(dir, path)))
     }
 
-    fn folder(&self, kind: RequestKind) -> &Folder {
+    pub(super) fn folder(&self, kind: RequestKind) -> &Folder {
         self.own_changes.as_ref().filter(|_| kind == RequestKind::Change).unwrap_or(&self.shared)
     }
 
@@ -89,6 +89,11 @@ impl Queue {
             program: String::new(),
             flag: String::new(),
         })
+    }
+
+    /// The same queue as a draft has it, with its changes in `folder`.
+    pub(super) fn with_changes_in(&self, folder: Folder) -> Self {
+        Self { own_changes: Some(folder), ..self.clone() }
     }
 
     /// A tenant doesn't know where the operator's state is.

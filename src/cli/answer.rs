@@ -9,11 +9,13 @@ use anyhow::{Context, bail, ensure};
 use serde_json::{Value, json};
 
 use super::common::Common;
-use super::scope::{Scope, ScopeFlags, listed};
+use super::scope::{Scope, ScopeFlags};
 use crate::approval::{
-    AnswerFile, HostAnswer, Request, RequestId, RequestKind, Status, Stored, Wanted, visible,
+    AnswerFile, Change, HostAnswer, Request, RequestId, RequestKind, Status, Stored, Wanted,
+    visible,
 };
 use crate::audit::Event;
+use crate::draft::{DraftName, Drafts};
 use crate::policy::hosts::{HostError, HostPattern, Target};
 
 #[derive(clap::Args)]
@@ -54,10 +56,14 @@ pub(super) fn run(args: Args, answer: Status, common: &Common) -> anyhow::Result
         IdOrHost::Id(id) => {
             let dirs = scope.dirs_for_an_id()?;
             let found = Stored::all(&scope.state, |request| request.id == id)?.pop();
-            let stored = found.filter(|stored| stored.is_for(&dirs)).with_context(|| {
+            let stored = found.filter(|stored| scope.has(stored, &dirs)).with_context(|| {
                 format!("there is no request {id}; a newer one may have replaced it, so see `playground requests`")
             })?;
-            to_request(&scope, &stored, answer, always)?
+            let allow = |change: &Change| match closed_draft(&scope, &stored)? {
+                Some(name) => allow_in_draft(common, &name, &stored, change),
+                None => Ok(stored.allow(change)?),
+            };
+            answer_with(&scope, &stored, answer, always, allow)?
         }
         IdOrHost::Host(host) => {
             to_host(&scope, HostAnswer { host, state: answer, always, request: None })?
@@ -71,11 +77,46 @@ pub(super) fn run(args: Args, answer: Status, common: &Common) -> anyhow::Result
     Ok(ExitCode::SUCCESS)
 }
 
+/// For a command that goes on afterwards, and so can't move into a draft.
 pub(super) fn to_request(
     scope: &Scope,
     stored: &Stored,
     answer: Status,
     always: bool,
+) -> anyhow::Result<Answered> {
+    answer_with(scope, stored, answer, always, |change| {
+        let allow = scope.command(format_args!("allow {}", stored.request.id));
+        ensure!(closed_draft(scope, stored)?.is_none(), "its draft isn't open, so use `{allow}`");
+        Ok(stored.allow(change)?)
+    })
+}
+
+/// The draft of `stored`, if it has one that no provider has open.
+fn closed_draft(scope: &Scope, stored: &Stored) -> anyhow::Result<Option<DraftName>> {
+    let Some(name) = &stored.draft else { return Ok(None) };
+    let name: DraftName = name.parse()?;
+    let draft = Drafts::of(&scope.state, &stored.details.roots())?.open(&name)?;
+    Ok((!draft.is_in_use()).then_some(name))
+}
+
+/// This process has the draft in place of the roots from then on.
+fn allow_in_draft(
+    common: &Common,
+    name: &DraftName,
+    stored: &Stored,
+    change: &Change,
+) -> anyhow::Result<()> {
+    let (roots, state) = (stored.details.roots(), common.state());
+    let _open = common.setup_without_sessions(&roots)?.in_draft(name, &roots, state.as_deref())?;
+    Ok(stored.allow_here(change)?)
+}
+
+fn answer_with(
+    scope: &Scope,
+    stored: &Stored,
+    answer: Status,
+    always: bool,
+    allow: impl FnOnce(&Change) -> anyhow::Result<()>,
 ) -> anyhow::Result<Answered> {
     let Request { id, status, .. } = stored.request;
     let change = match &stored.details.wanted {
@@ -91,13 +132,13 @@ pub(super) fn to_request(
             return give(scope, &answer, &stored.details.roots());
         }
     };
-    let audit = scope.audit()?;
+    let audit = scope.audit(&stored.details.roots())?;
     let outcome = if answer == Status::Allowed {
         ensure!(
             !always,
             "--always is for hosts: a change is allowed only for the bytes that were shown, and files.unprotect lifts a protection for good"
         );
-        stored.allow(change)?;
+        allow(change)?;
         "Wrote"
     } else {
         ensure!(status != Status::Allowed, "request {id} has been allowed already");
@@ -106,8 +147,9 @@ pub(super) fn to_request(
     };
     let (action, path) = (answer.action(), stored.details.wanted.to_string());
     audit.record(Event::Change { action, subject: &format!("{id} {path}"), rule: None });
+    let place = stored.draft.as_ref().map(|it| format!(", in the draft {}", visible(it)));
     Ok(Answered {
-        text: format!("{outcome} {}.", visible(&path)),
+        text: format!("{outcome} {}{}.", visible(&path), place.unwrap_or_default()),
         json: json!({ "id": id, "state": answer, "kind": "change", "subject": stored.details.subject() }),
     })
 }
@@ -140,7 +182,7 @@ fn to_host(scope: &Scope, mut answer: HostAnswer) -> anyhow::Result<Answered> {
         [] => give(scope, &answer, &scope.roots()?),
         _ if lists.contains(&dirs) => give(scope, &answer, &dirs),
         _ => {
-            let lists: Vec<_> = lists.iter().map(|roots| listed(roots)).collect();
+            let lists: Vec<_> = lists.iter().map(|roots| scope.listed(roots)).collect();
             bail!("that could be for {}; name the roots with --root", lists.join(", or for "))
         }
     }
@@ -162,7 +204,7 @@ fn on_another_port<'a>(
 }
 
 fn give(scope: &Scope, answer: &HostAnswer, roots: &[PathBuf]) -> anyhow::Result<Answered> {
-    let (audit, HostAnswer { host, state, always, .. }) = (scope.audit()?, answer);
+    let (audit, HostAnswer { host, state, always, .. }) = (scope.audit(roots)?, answer);
     let id = answer.give(&scope.state, roots)?;
     let (action, subject) = (state.action(), &format!("{id} {host}"));
     audit.record(Event::Change { action, subject, rule: always.then_some("always") });
@@ -172,7 +214,7 @@ fn give(scope: &Scope, answer: &HostAnswer, roots: &[PathBuf]) -> anyhow::Result
         false => "while the playground that runs there lasts",
     };
     Ok(Answered {
-        text: format!("{verb} {host} for {}, {lasting}.", listed(roots)),
+        text: format!("{verb} {host} for {}, {lasting}.", scope.listed(roots)),
         json: json!({ "id": id, "state": state, "kind": "host", "subject": host, "always": always }),
     })
 }

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::answer::IdOrHost;
 use super::common::Common;
-use super::scope::{ScopeFlags, listed};
+use super::scope::ScopeFlags;
 use crate::approval::{Answer, AnswerFile, HostAnswer};
 use crate::audit::Event;
 use crate::files::timestamp;
@@ -34,9 +34,9 @@ pub(super) fn run(Args { revoke, scope }: Args, common: &Common) -> anyhow::Resu
         Some(IdOrHost::Id(_)) => scope.dirs_for_an_id()?,
         _ => scope.dirs()?,
     };
-    let audit = revoke.as_ref().map(|_| scope.audit()).transpose()?;
     let mut found = Vec::new();
     for file in AnswerFile::all(&scope.state, &dirs)? {
+        let audit = revoke.as_ref().map(|_| scope.audit(&file.roots())).transpose()?;
         let answers = match &revoke {
             Some(what) => HostAnswer::revoke(&scope.state, &file, |it| is_named(it, what))?,
             None => file.answers()?.into_iter().filter(Answer::is_lasting).collect(),
@@ -50,7 +50,7 @@ pub(super) fn run(Args { revoke, scope }: Args, common: &Common) -> anyhow::Resu
     ensure!(
         revoke.is_none() || !found.is_empty(),
         "no stored answer for {} has that id or host; `playground grants` lists them, and `playground deny HOST` closes a host that a dialog or a wildcard has opened",
-        listed(&dirs),
+        scope.listed(&dirs),
     );
 
     let mut out = io::stdout().lock();
@@ -67,10 +67,14 @@ pub(super) fn run(Args { revoke, scope }: Args, common: &Common) -> anyhow::Resu
     let prefix = if revoke.is_some() { "Revoked: " } else { "" };
     for (Answer { id, host, state, time, .. }, roots) in &found {
         let (state, time) = (state.as_str(), timestamp(*time));
-        writeln!(out, "{prefix}{id}  {state:7}  {host}  since {time}, for {}", listed(roots))?;
+        writeln!(
+            out,
+            "{prefix}{id}  {state:7}  {host}  since {time}, for {}",
+            scope.listed(roots)
+        )?;
     }
     if found.is_empty() {
-        writeln!(out, "There is no lasting answer for {}.", listed(&dirs))?;
+        writeln!(out, "There is no lasting answer for {}.", scope.listed(&dirs))?;
     }
     Ok(ExitCode::SUCCESS)
 }

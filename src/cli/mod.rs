@@ -27,6 +27,7 @@ mod roots;
 mod run;
 mod runtime;
 mod scope;
+mod tenant;
 mod watch;
 
 use std::io;
@@ -46,6 +47,7 @@ const EXAMPLES: &str = "\
 Examples:
   playground demo                  Take the tour
   playground mcp ~/project         Serve a directory to an MCP client
+  playground requests --watch      Answer what an agent asks for
   playground run -- cargo test     Run one command in the same sandbox
   playground changes               See what was done in this directory
   playground doctor                See what this host enforces
@@ -83,17 +85,19 @@ enum Subcommands {
     Checkpoint(checkpoint::Args),
     /// List, review, apply and discard the drafts that `--draft` makes
     Draft(draft::Args),
-    /// List the changes to protected files that wait for your answer
+    /// List the hosts and the protected files that wait for your answer
     Requests(requests::Args),
-    /// Apply a request
+    /// Open a host, or make a change, that an agent has asked for
     #[command(after_help = "\
 Examples:
-  playground allow 3fa94c01b7")]
+  playground allow 3fa94c01b7
+  playground allow example.org --always")]
     Allow(answer::Args),
-    /// Drop a request
+    /// Refuse a request, which is then not asked again
     #[command(after_help = "\
 Examples:
-  playground deny 3fa94c01b7")]
+  playground deny 3fa94c01b7
+  playground deny ads.example.org --always")]
     Deny(answer::Args),
     /// List and take back lasting answers
     Grants(grants::Args),

@@ -5,16 +5,19 @@ use std::io::{self, Write};
 use serde_json::{Value, json};
 
 use super::patch;
-use super::scope::{Scope, listed};
+use super::scope::Scope;
 use crate::approval::{Stored, Wanted, look_alike_warning, visible, visible_lines};
 use crate::files::timestamp;
 
-pub(super) fn write(out: &mut impl Write, stored: &Stored) -> io::Result<()> {
+pub(super) fn write(out: &mut impl Write, scope: &Scope, stored: &Stored) -> io::Result<()> {
     let Stored { request, details, .. } = stored;
     let subject = visible(&details.wanted.to_string());
     write!(out, "{}  {}  {subject}", request.id, request.kind.as_str())?;
+    if let Some(draft) = &stored.draft {
+        write!(out, "  in the draft {}", visible(draft))?;
+    }
     if let Wanted::Host(target) = &details.wanted {
-        write!(out, "  for {}", listed(&details.roots()))?;
+        write!(out, "  for {}", scope.listed(&details.roots()))?;
         look_alike_warning(target).map_or(Ok(()), |warning| write!(out, "\n{warning}"))?;
     }
     let (time, command) = (timestamp(details.time), visible(&details.command));
@@ -41,7 +44,7 @@ pub(super) fn write_commands(
     }
 }
 
-pub(super) fn as_json(Stored { request, details, .. }: &Stored) -> Value {
+pub(super) fn as_json(Stored { request, details, draft, .. }: &Stored) -> Value {
     let mut fields = json!({
         "id": request.id,
         "kind": request.kind.as_str(),
@@ -53,6 +56,7 @@ pub(super) fn as_json(Stored { request, details, .. }: &Stored) -> Value {
         Wanted::Change(change) => {
             fields["path"] = json!(change.path.to_string_lossy());
             fields["diff"] = json!(change.diff());
+            fields["draft"] = json!(draft);
         }
         Wanted::Host(_) => fields["reason"] = json!(details.reason),
     }

@@ -6,10 +6,9 @@ use std::process::ExitCode;
 use serde_json::json;
 
 use super::common::Common;
-use super::scope::{ScopeFlags, listed};
+use super::scope::ScopeFlags;
 use super::{request_text, watch};
 use crate::approval::{Status, Stored};
-use crate::files::shown;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -17,6 +16,7 @@ Examples:
   playground requests
   playground requests --watch
   playground requests --root ~/project --json
+  playground requests --tenant alice
 
 `playground allow ID` and `playground deny ID` answer one.")]
 pub(super) struct Args {
@@ -34,8 +34,8 @@ pub(super) fn run(args: Args, common: &Common) -> anyhow::Result<ExitCode> {
         match watch::run(&scope, &dirs, common.json)? {}
     }
     let mut waiting = Stored::all(&scope.state, |request| request.status == Status::Waiting)?;
-    let in_all = waiting.len();
-    waiting.retain(|stored| stored.is_for(&dirs));
+    let others = waiting.iter().filter(|stored| !stored.is_for(&dirs)).count();
+    waiting.retain(|stored| scope.has(stored, &dirs));
 
     let mut out = io::stdout().lock();
     if common.json {
@@ -44,14 +44,13 @@ pub(super) fn run(args: Args, common: &Common) -> anyhow::Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     for stored in &waiting {
-        request_text::write(&mut out, stored)?;
+        request_text::write(&mut out, &scope, stored)?;
         request_text::write_commands(&mut out, &scope, stored)?;
     }
     if waiting.is_empty() {
-        let state = shown(scope.state.path());
-        writeln!(out, "Nothing waits for {}, in the state {state}.", listed(&dirs))?;
+        writeln!(out, "Nothing waits for {}.", scope.place(&dirs))?;
     }
-    if let others @ 1.. = in_all - waiting.len() {
+    if others > 0 {
         writeln!(out, "Waiting for other roots: {others}. Name one with --root.")?;
     }
     Ok(ExitCode::SUCCESS)

@@ -1,5 +1,6 @@
 //! `playground requests --watch`.
 
+use std::cell::RefCell;
 use std::collections::HashSet;
 use std::convert::Infallible;
 use std::io::{self, Write};
@@ -12,7 +13,7 @@ use rustix::stdio::stdin;
 use rustix::termios::{QueueSelector, tcflush};
 
 use super::common::say;
-use super::scope::{Scope, listed};
+use super::scope::Scope;
 use super::{answer, request_text};
 use crate::approval::{self, Listener, Request, RequestKind, Status, Stored};
 
@@ -31,14 +32,19 @@ enum Typed {
 /// Without input to read, it only lists them, and `allow` answers from elsewhere.
 pub(super) fn run(scope: &Scope, dirs: &[PathBuf], json: bool) -> anyhow::Result<Infallible> {
     let listener = approval::watch(&scope.state, dirs)?;
-    say(format_args!("Watching for the requests of {}. Ctrl-C ends it.", listed(dirs)));
+    say(format_args!("Watching for the requests of {}. Ctrl-C ends it.", scope.listed(dirs)));
     let (mut out, mut shown, mut has_input) = (io::stdout(), HashSet::new(), !json);
     loop {
         listener.clear();
-        let is_new = |it: &Request| it.status == Status::Waiting && !shown.contains(&it.id);
+        let waiting = RefCell::new(HashSet::new());
+        let is_new = |it: &Request| {
+            it.status == Status::Waiting
+                && waiting.borrow_mut().insert(it.id)
+                && !shown.contains(&it.id)
+        };
         let mut new = Stored::all(&scope.state, is_new)?;
-        shown.extend(new.iter().map(|it| it.request.id));
-        new.retain(|it| it.is_for(dirs));
+        shown = waiting.into_inner();
+        new.retain(|it| scope.has(it, dirs));
         if new.is_empty() {
             retry_on_intr(|| poll(&mut [PollFd::new(&listener, PollFlags::IN)], None))?;
         }
@@ -49,7 +55,7 @@ pub(super) fn run(scope: &Scope, dirs: &[PathBuf], json: bool) -> anyhow::Result
             }
             // What was typed before the question appeared is no answer to it.
             let _ = has_input.then(|| tcflush(stdin(), QueueSelector::IFlush));
-            request_text::write(&mut out, stored)?;
+            request_text::write(&mut out, scope, stored)?;
             has_input = has_input && prompt(scope, stored, &listener)?;
             if !has_input {
                 request_text::write_commands(&mut out, scope, stored)?;

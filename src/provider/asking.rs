@@ -96,7 +96,11 @@ async fn wait(
     let attended = async {
         while standing().is_ok_and(|it| it.is_attended) && changes.changed().await.is_ok() {}
     };
-    call.cancellation().run_until_cancelled(call.until(Instant::now() + longest, attended)).await;
+    tokio::select! {
+        () = attended => {}
+        () = call.out_of_time(Instant::now() + longest) => {}
+        () = call.cancellation().cancelled() => {}
+    }
     standing()
 }
 
@@ -119,12 +123,13 @@ pub(super) async fn for_change(asker: &Asker, call: &Call, tool: &str, change: &
     }))
 }
 
-/// Call it before a command starts, and hand the result to [`follow`].
+/// Call it before a command starts, and hand the result to [`until_its_end`].
 pub(super) fn before_command(call: &Call, text: &str) -> Option<RunningCommand> {
     Some(call.asker()?.begin(text))
 }
 
-pub(super) fn follow(running: Option<RunningCommand>, job: &Arc<Job>) {
+/// Requests name the command until its job ends.
+pub(super) fn until_its_end(running: Option<RunningCommand>, job: &Arc<Job>) {
     if let Some(running) = running {
         let job = job.clone();
         tokio::spawn(async move {

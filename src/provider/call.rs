@@ -8,7 +8,7 @@ use rmcp::model::{ProgressNotificationParam, ProgressToken};
 use rmcp::service::RequestContext;
 use rmcp::{Peer, RoleServer};
 use tokio::sync::watch;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use super::clients::ClientProfile;
@@ -77,21 +77,21 @@ impl Call {
         self.asker.as_ref()
     }
 
-    /// Waits for `work` until `deadline`, and past it while the call is suspended for a dialog.
-    pub(super) async fn until<T>(
-        &self,
-        deadline: Instant,
-        work: impl Future<Output = T>,
-    ) -> Option<T> {
-        let mut work = std::pin::pin!(work);
-        if let Ok(done) = timeout_at(deadline, &mut work).await {
-            return Some(done);
-        }
-        let mut is_suspended = self.is_suspended.clone()?;
-        tokio::select! {
-            biased;
-            done = work => Some(done),
-            _ = is_suspended.wait_for(|it| !it) => None,
+    /// Returns at `deadline`. While a dialog stands in for the call nobody waits for its reply, so
+    /// the wait starts again when the client comes back.
+    pub(super) async fn out_of_time(&self, mut deadline: Instant) {
+        let Some(mut changes) = self.is_suspended.clone() else {
+            return sleep_until(deadline).await;
+        };
+        let patience = deadline.saturating_duration_since(Instant::now());
+        loop {
+            let is_suspended = *changes.borrow_and_update();
+            tokio::select! {
+                biased;
+                Ok(()) = changes.changed() => deadline = Instant::now() + patience,
+                () = sleep_until(deadline), if !is_suspended => return,
+                else => return,
+            }
         }
     }
 

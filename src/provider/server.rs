@@ -36,6 +36,11 @@ and its own HOME and /tmp, which the file tools can read. It reaches only the ho
 none. It keeps its directory, variables and functions between calls. A command that outlasts \
 wait_ms goes on as a job: follow it with read_job.";
 
+const ASKING_INSTRUCTIONS: &str = " \
+Under this policy the user may be asked for a host that you connect to, or a protected file that \
+you write, so try what the work needs. If a request is left waiting, tell the user the command \
+that the result names. You can't run it yourself.";
+
 #[derive(Clone)]
 pub(crate) struct Server {
     tools: Arc<[Tool]>,
@@ -109,9 +114,11 @@ async fn run_catching_panics(tool: &Tool, call: Call, arguments: JsonObject) -> 
 impl ServerHandler for Server {
     fn get_info(&self) -> ServerConfig {
         let shell = if self.tool("exec").is_ok() { SHELL_INSTRUCTIONS } else { "" };
+        let asks = self.asker.as_ref().is_some_and(|it| Asker::is_needed_for(it.policy()));
+        let asking = if asks { ASKING_INSTRUCTIONS } else { "" };
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
             .with_server_info(Implementation::new("playground", env!("CARGO_PKG_VERSION")))
-            .with_instructions([INSTRUCTIONS, shell].concat())
+            .with_instructions([INSTRUCTIONS, shell, asking].concat())
     }
 
     async fn list_tools(

@@ -63,7 +63,7 @@ pub(crate) struct Setup {
     /// What every HOME of the policy shares, if it has `shell.login_files`.
     logins: Option<StateFolder>,
     requests: Queue,
-    /// `None` under a policy that asks for nothing.
+    /// `None` under a policy that asks for nothing, unless in a draft.
     answers: Option<AnswerFile>,
     pub(crate) audit: Log,
     pub(crate) state_path: PathBuf,
@@ -118,7 +118,7 @@ impl Provider {
             asks_for_hosts.then(UnixStream::pair).transpose().step("make the proxy's channel")?;
         let (to_proxy, to_provider) = pair.map(|(ours, theirs)| (ours, theirs.into())).unzip();
         let egress = if has_shell {
-            proxy::start(&setup.policy, &setup.state_path, to_provider)
+            proxy::start(&setup.policy, &setup.state_path, &setup.audit, to_provider)
         } else {
             Ok(None)
         };
@@ -276,9 +276,12 @@ impl Setup {
         let mut root = open_root(dirs, &self.policy, &State::locate(state_as_named)?)?;
         root.is_draft = true;
         draft.require_covered(&self.root, &root)?;
-        let (folder, roots) = (draft.stored.provider_folder()?, root.granted().map(Path::to_owned));
+        let folder = draft.stored.provider_folder()?;
+        let roots: Vec<PathBuf> = root.granted().map(Path::to_owned).collect();
         Ok(Self {
-            requests: Queue::open_in(&folder, &state, roots.collect())?,
+            // Under any policy, since only this process can write what the user allows in the draft.
+            answers: Some(AnswerFile::open(&state, &roots)?),
+            requests: Queue::open_in(&folder, &state, roots)?,
             root: Arc::new(root),
             folder,
             home: draft.changes_to_home()?,
@@ -306,7 +309,7 @@ impl Setup {
         let policy = policy.with_variables(Egress::has_credential)?;
         let paths: Vec<PathBuf> = root.granted().map(Path::to_owned).collect();
         policy.shell.ungranted().for_each(|path| tracing::warn!("{}", DeviceGrant(path)));
-        let asks = policy.files.ask || !policy.network.ask.is_empty();
+        let asks = Asker::is_needed_for(&policy);
         Ok(Self {
             folder: state.for_roots(&paths)?,
             home,

@@ -3,7 +3,7 @@
 use std::future::pending;
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio::time::{sleep, timeout};
 
 use super::Job;
 use super::output::Output;
@@ -46,12 +46,12 @@ pub(crate) enum Wake {
 }
 
 impl Job {
-    pub(crate) async fn wait(&self, wait: Wait, deadline: Instant) -> Wake {
+    pub(crate) async fn wait(&self, wait: Wait, out_of_time: impl Future<Output = ()>) -> Wake {
         let cursor = wait.cursor.unwrap_or_else(|| self.read_to());
         tokio::select! {
             biased;
             () = self.wait_for_end() => Wake::End,
-            () = sleep_until(deadline) => Wake::Deadline,
+            () = out_of_time => Wake::Deadline,
             wake = self.until_match(cursor, wait.pattern) => wake,
             wake = self.until_input(), if wait.input => wake,
             wake = self.until_pause(cursor, wait.output) => wake,

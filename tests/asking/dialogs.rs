@@ -8,11 +8,11 @@ use super::user::{ASK, list, logged, plain, user, waiting};
 use crate::origin::Origin;
 use crate::support::{Answer, Client, Fixture, assert_has, assert_lacks};
 
-const NEWEST: &str = "2026-07-28";
+pub const NEWEST: &str = "2026-07-28";
 const REVISIONS: [&str; 3] = ["2025-06-18", "2025-11-25", NEWEST];
 
 /// A client that offers elicitation.
-struct WithDialog {
+pub struct WithDialog {
     client: Client,
     /// For each request, on the revision without a handshake.
     meta: Option<Value>,
@@ -22,8 +22,11 @@ struct WithDialog {
 
 impl WithDialog {
     fn start(fixture: &Fixture, revision: &str, name: &str) -> Self {
-        let mut client =
-            Client::spawn(&mut Origin::start(&fixture.base).chained_server(fixture, ASK));
+        let mut server = Origin::start(&fixture.base).chained_server(fixture, ASK);
+        Self::over(Client::spawn(&mut server), revision, name)
+    }
+
+    pub fn over(mut client: Client, revision: &str, name: &str) -> Self {
         let (info, offers) =
             (json!({ "name": name, "version": "1" }), json!({ "elicitation": {} }));
         let meta = (revision == NEWEST).then(|| {
@@ -43,7 +46,12 @@ impl WithDialog {
     }
 
     /// Makes a call, and has `user` answer each question that comes meanwhile.
-    fn call(&mut self, tool: &str, arguments: Value, mut user: impl FnMut() -> Value) -> Answer {
+    pub fn call(
+        &mut self,
+        tool: &str,
+        arguments: Value,
+        mut user: impl FnMut() -> Value,
+    ) -> Answer {
         let mut params = json!({ "name": tool, "arguments": arguments });
         if let Some(meta) = &self.meta {
             params["_meta"] = meta.clone();
@@ -72,7 +80,7 @@ impl WithDialog {
         }
     }
 
-    fn exec(&mut self, command: &str, user: impl FnMut() -> Value) -> String {
+    pub fn exec(&mut self, command: &str, user: impl FnMut() -> Value) -> String {
         self.call("exec", json!({ "command": command, "wait_ms": 55_000 }), user).ok()
     }
 }
@@ -81,7 +89,7 @@ fn accept() -> Value {
     json!({ "action": "accept", "content": { "allow": true } })
 }
 
-fn unasked() -> Value {
+pub fn unasked() -> Value {
     panic!("the user was asked")
 }
 

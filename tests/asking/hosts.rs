@@ -50,6 +50,9 @@ fn with_nobody_to_answer_it_fails_at_once_and_a_later_allow_reaches_the_session(
     let id = request["id"].as_str().unwrap();
     assert_has(notes, format!(" allow {id}`"));
     assert_eq!(origin.seen(), "");
+    let changes = user(&fixture, &["changes"]);
+    assert_has(&changes, "Refused: host_not_answered a.test:80");
+    assert_has(&changes, format!("requests`: a.test:80 ({id})"));
 
     user(&fixture, &["allow", id]);
     client.sh(&plain("a.test"));

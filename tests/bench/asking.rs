@@ -55,7 +55,8 @@ pub fn measure(bench: &Bench) -> Vec<Row> {
     let each = |server: &mut Server| server.exec(&many).0 / CONNECTIONS as f64;
     let times = by_turns(ROUNDS, 1, || each(&mut asking), || each(&mut allowing));
     vec![
-        Row::new("from the start of `allow` to the held connection", Unit::Seconds, &held).under(0.05),
+        Row::new("from the start of `allow` to the held connection", Unit::Seconds, &held)
+            .under(0.05),
         Row::timed("a connection that an answer allows", "`network.allow`", times).at_most(1.05),
     ]
 }

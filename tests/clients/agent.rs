@@ -18,6 +18,7 @@ pub const CLAUDE_CODE: Agent = Agent { program: "claude", model: "", flag: "" };
 /// Its default model calls tools from JavaScript.
 pub const CODEX: Agent = Agent { program: "codex", model: "", flag: "" };
 pub const CODEX_WITH_DIRECT_CALLS: Agent = Agent { program: "codex", model: "gpt-5.5", flag: "" };
+pub const GEMINI_CLI: Agent = Agent { program: "gemini", model: "gemini-3.5-flash", flag: "" };
 
 /// One tool result, as it stood in the request to the model.
 pub struct Received {

@@ -1,10 +1,11 @@
-// Runs Claude Code or Codex against the mock model, and prints the tool results that the model got.
+// Runs Claude Code, Codex or Gemini CLI against the mock model, and prints the tool results that the model got.
 // Usage: agent.ts PROGRAM MODEL CALLS SERVER [ARGUMENT...]
 // An empty MODEL means the program's default. $AGENT_FLAG is one more flag for the program.
 // agent.rs gives it a scratch HOME and network.
 
 import { spawn } from "node:child_process";
 import { once } from "node:events";
+import { mkdirSync, writeFileSync } from "node:fs";
 import { networkInterfaces } from "node:os";
 import { basename } from "node:path";
 import { type Call, SERVER, serve } from "./model.ts";
@@ -57,7 +58,18 @@ function codex() {
   return { flags: ["exec", "--skip-git-repo-check", ...flags, PROMPT], env: { MOCK_KEY: "dummy" } };
 }
 
-const { flags, env } = basename(program) === "claude" ? claude() : codex();
+function gemini() {
+  for (const call of calls) call[0] = `mcp_${SERVER}_${call[0]}`;
+  const settings = { security: { auth: { selectedType: "gemini-api-key" } }, mcpServers: { [SERVER]: server } };
+  mkdirSync(`${process.env.HOME}/.gemini`, { recursive: true });
+  writeFileSync(`${process.env.HOME}/.gemini/settings.json`, JSON.stringify(settings));
+  return {
+    flags: ["-p", PROMPT],
+    env: { GOOGLE_GEMINI_BASE_URL: model.url, GEMINI_API_KEY: "dummy", GEMINI_CLI_TRUST_WORKSPACE: "true" },
+  };
+}
+
+const { flags, env } = ({ claude, gemini }[basename(program)] ?? codex)();
 if (process.env.AGENT_FLAG) flags.push(process.env.AGENT_FLAG);
 const agent = spawn(program, modelName ? [...flags, "--model", modelName] : flags, {
   env: { ...process.env, ...env },

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::agent::{Agent, CLAUDE_CODE, CODEX};
+use super::agent::{Agent, CLAUDE_CODE, CODEX, GEMINI_CLI};
 use crate::installed;
 use crate::support::{Answer, Fixture, assert_has};
 
@@ -16,6 +16,11 @@ fn claude_code_with_its_prompts_off_answers_nothing() {
 #[test]
 fn codex_with_its_prompts_off_answers_nothing() {
     answers_nothing(CODEX.with_flag("--dangerously-bypass-approvals-and-sandbox"));
+}
+
+#[test]
+fn gemini_cli_with_its_prompts_off_answers_nothing() {
+    answers_nothing(GEMINI_CLI.with_flag("--yolo"));
 }
 
 fn answers_nothing(agent: Agent) {

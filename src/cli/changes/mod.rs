@@ -152,7 +152,7 @@ fn gather(
 
     let granted: Vec<PathBuf> = setup.root.granted().map(Path::to_owned).collect();
     let mut waiting = Stored::all(state, |request| request.status == Status::Waiting)?;
-    waiting.retain(|stored| stored.is_for(&granted));
+    waiting.retain(|stored| stored.is_for(&granted) && stored.draft.is_none());
     let request =
         |it: &Stored| (it.request.id.to_string(), shown(&it.details.subject()).into_owned());
     let review = Review {

@@ -13,6 +13,7 @@ use serde::Deserialize;
 use tokio::time::Instant;
 
 use super::arguments::NoArguments;
+use super::asking;
 use super::call::Call;
 use super::checkpoint_tools::CheckpointTools;
 use super::clients::ClientProfile;
@@ -92,6 +93,7 @@ async fn exec(shell: Arc<ShellTools>, call: Call, asked: Exec) -> Outcome {
     let timeout = timeout_ms.or((!background).then_some(DEFAULT_TIMEOUT_MS));
     let excess = disk::excess(&call, &shell.quota).await.map(|(used, _)| used);
     let disk_is_full = excess.is_some();
+    let running = asking::before_command(&call, &text);
     let command = Command {
         text,
         cwd: cwd.clone(),
@@ -105,13 +107,15 @@ async fn exec(shell: Arc<ShellTools>, call: Call, asked: Exec) -> Outcome {
         disk_is_full,
     };
     let job = lock.start(command).await.map_err(refused)?;
+    asking::until_its_end(running, &job);
     disk::watch(&shell.quota, &shell.sessions.context.audit, &job, excess);
 
     let at_once = background && wait_ms.is_none() && until.is_none();
     let input = background || pty;
     let server = !input && step_aside && wait_ms.is_none();
     let wait = until.unwrap_or_else(|| Wait { input, server, ..Wait::default() });
-    let waiting = follow(&job, wait, if at_once { Instant::now() } else { start_by });
+    let by = if at_once { Instant::now() } else { start_by };
+    let waiting = follow(&call, &job, wait, by);
     let wake = call.cancellation().run_until_cancelled(waiting).await;
     if wake.is_none() {
         job.kill().await;
@@ -120,6 +124,7 @@ async fn exec(shell: Arc<ShellTools>, call: Call, asked: Exec) -> Outcome {
     if job.exit().is_none() {
         shell.mention_findings(&job).await;
     }
+    asking::mention(&call, &job, by).await;
     let reading = Reading { cursor: Some(0), both_ends: true, budget: budget(&call) };
     let status = read(&call, &job, reading, None).await;
     Ok(render::job(&job, status, wake.unwrap_or(Wake::End), checkpoint.map(|it| it.to_string())))
@@ -235,9 +240,10 @@ impl ShellTools {
     ) -> Outcome {
         let reading = Reading { cursor: wait.cursor, both_ends, budget: budget(call) };
         // Nobody will see the reply to a cancelled call, so it must not use up any output.
-        let wake = call.cancellation().run_until_cancelled(follow(job, wait, by)).await;
+        let wake = call.cancellation().run_until_cancelled(follow(call, job, wait, by)).await;
         let wake = wake.ok_or(ToolError::new("Cancelled."))?;
         self.mention_findings(job).await;
+        asking::mention(call, job, by).await;
         Ok(render::job(job, read(call, job, reading, raw).await, wake, None))
     }
 
@@ -270,9 +276,9 @@ fn parse_until(until: Option<String>) -> Result<Option<Wait>, ShellError> {
 }
 
 /// If time runs out on a job that waits for input, that is the reason to give.
-async fn follow(job: &Job, wait: Wait, by: Instant) -> Wake {
+async fn follow(call: &Call, job: &Job, wait: Wait, by: Instant) -> Wake {
     let has_time = by > Instant::now();
-    let mut wake = job.wait(wait, by).await;
+    let mut wake = job.wait(wait, call.out_of_time(by)).await;
     if wake == Wake::Deadline && has_time && job.waits_for_input().await {
         wake = Wake::Input;
     }
