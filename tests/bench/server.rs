@@ -28,6 +28,11 @@ impl Pipe {
         assert!(self.output.read_until(b'\n', &mut line).unwrap() > 0, "the child has ended");
         line
     }
+
+    /// For a child that outlasts its input.
+    pub fn kill(mut self) {
+        self.child.kill().unwrap();
+    }
 }
 
 impl Drop for Pipe {
