@@ -100,3 +100,11 @@ fn a_rebase_that_has_stopped_in_the_draft_is_mentioned() {
     assert_lacks(diff["notes"].to_string(), "in the middle");
     assert_eq!(names(&diff["changed"]), "a");
 }
+
+#[test]
+fn of_a_worktree_that_the_draft_added_only_the_branch_crosses() {
+    let project = Project::committed("echo base > a");
+    project.agent("git worktree add -q side; cd side; echo agent > a; git commit -qam second");
+    assert_eq!(names(&project.apply(&[])["skipped"]), "side");
+    assert_eq!(project.user("git worktree add -q side side; cat side/a"), "agent\n");
+}

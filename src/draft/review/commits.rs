@@ -118,7 +118,9 @@ pub(super) fn plan(
         ));
         changed.truncate(MAX_REFS);
     }
-    if let Some(Head::Detached(id)) = &drafted.head {
+    if let Some(Head::Detached(id)) = &drafted.head
+        && changed.iter().all(|(name, tip)| tip != id || name.starts_with(TAGS))
+    {
         changed.insert(0, ("HEAD".into(), id.clone()));
     }
 

@@ -29,6 +29,8 @@ use crate::root::{Folder, Kind, Root};
 
 const NEW_REPOSITORY: &str = "a repository's own files never cross; `git bundle create` in the draft \
      puts its commits in a file that does";
+const NEW_CHECKOUT: &str = "the files of a worktree or submodule that the draft checked out; check it \
+     out yourself, or remove its `.git` in the draft to have them cross";
 const REMOVED_REPOSITORY: &str = "the draft removed it, but a repository's own files stay";
 const NOT_EMPTY: &str = "the draft put a file in its place, but something of yours stays in it";
 const APPEND_ONLY: &str = "append-only, and the draft does more than append";
@@ -110,6 +112,10 @@ impl Walk<'_> {
         {
             self.root.refresh_indirect(real);
             self.ignored.add(repository);
+        }
+        if depth > 0 && is_new_checkout(sides)? {
+            self.skip(path, NEW_CHECKOUT);
+            return Ok(());
         }
         // A bare repository is no `.git`, and doesn't cross as files either, unless it is a tracked fixture.
         let is_git_folder =
@@ -385,6 +391,14 @@ impl Walk<'_> {
         // A folder of append-only files may be made.
         strictest.filter(|rule| !(rule.kind == RuleKind::AppendOnly && is_folder && real.is_none()))
     }
+}
+
+/// Without their `.git`, its files would only be in the way of `git submodule update`.
+fn is_new_checkout(sides: &Sides) -> io::Result<bool> {
+    let pointer = Found::at(sides.upper.as_ref(), DOT_GIT.as_ref())?;
+    let is_empty = |real: &Folder| real.entries().is_ok_and(|mut it| it.next().is_none());
+    Ok(pointer.is_some_and(|it| it.entry.kind() == Kind::File)
+        && sides.real.as_ref().is_none_or(is_empty))
 }
 
 /// Git needs a `HEAD`, and finds the rest beside it or through `commondir`.

@@ -10,8 +10,8 @@ prepare() {
         git init -q ".remotes/$name"
         (cd ".remotes/$name" && commit lib.txt "$name")
     done
-    submodule add "$PWD/.remotes/ready" ready
-    submodule add "$PWD/.remotes/later" later
+    submodule add "file://$PWD/.remotes/ready" ready
+    submodule add "file://$PWD/.remotes/later" later
     git commit -qm 'add submodules'
     submodule deinit later
     rm -rf .git/modules/later
@@ -26,7 +26,7 @@ work() {
     submodule update --init
     cat later/lib.txt
     step add
-    submodule add "$PWD/.remotes/new" new
+    submodule add "file://$PWD/.remotes/new" new
     git commit -qm 'add new'
     step sync
     submodule sync
@@ -36,6 +36,12 @@ resume() {
     step next run
     submodule foreach 'git log -1 --format=%s'
     git status --short
+}
+
+# A submodule that was checked out in a draft has to be checked out again.
+apply_draft() {
+    /home/bin/playground draft apply day --protected --ignored
+    submodule update --init
 }
 
 afterwards() {
