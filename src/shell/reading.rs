@@ -38,7 +38,7 @@ impl SessionFiles for SessionReader {
 impl SessionReader {
     /// Each session has a /tmp of its own. The one that last started a command comes first.
     async fn search(&self, path: &Path) -> Option<(Arc<SessionHandle>, (PathBuf, OwnedFd))> {
-        let mut sessions = self.0.all();
+        let mut sessions = self.0.visible();
         sessions.sort_by_cached_key(|it| Reverse(it.jobs().last().map(|job| job.started)));
         let mut sandboxes: Vec<_> =
             sessions.iter().filter_map(|it| it.sandbox.lock().clone()).collect();

@@ -147,3 +147,18 @@ fn a_read_only_credential_reads_and_searches_and_gets_no_other_tool() {
     assert_eq!(owner.sh("cat file"), "needle\n");
     assert_has(hosting.audit(&["--credential", "reader"]), r#""outcome":"read_only""#);
 }
+
+#[test]
+fn a_file_tool_reads_only_in_sessions_that_its_credential_could_use() {
+    let hosting = Hosting::new();
+    let (_, gateway) = (hosting.tenant("a"), hosting.serve(&[]));
+    let [alice, bob, viewer] = [("alice", &[][..]), ("bob", &[]), ("viewer", &["--read-only"])]
+        .map(|(label, flags)| gateway.caller(&add(&hosting, label, flags), NEW));
+    alice.sh("echo alices | tee /tmp/own >~/shared");
+    let [own, shared] = ["/tmp/own", "~/shared"].map(|path| json!({ "path": path }));
+    assert_eq!(alice.call("read_file", own.clone()).ok(), "alices\n");
+    assert_eq!(bob.call("read_file", shared.clone()).ok(), "alices\n");
+    for (caller, path) in [(&bob, &own), (&viewer, &own), (&viewer, &shared)] {
+        assert_has(caller.call("read_file", path.clone()).error(), "No such file or directory");
+    }
+}

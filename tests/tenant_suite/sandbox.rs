@@ -88,3 +88,20 @@ fn a_tenant_commits_as_itself_and_not_as_the_operator() {
         assert_eq!(hosting.inside("a", commit), "a a@localhost");
     }
 }
+
+#[test]
+fn the_file_tools_read_the_tenants_own_tmp_and_home_and_no_others() {
+    for hosting in Hosting::for_each_user() {
+        let tokens = ["a", "b"].map(|name| hosting.create(name, ""));
+        let gateway = hosting.serve(&[]);
+        let [a, b] = tokens.map(|token| gateway.caller(&token, NEW));
+        a.sh("umask 077; mkdir /tmp/in; echo mine | tee /tmp/in/file >~/file");
+        b.sh("true");
+        for path in ["/tmp/in/file", "~/file"] {
+            assert_eq!(a.call("read_file", json!({ "path": path })).ok(), "mine\n");
+            assert_has(b.call("read_file", json!({ "path": path })).error(), "No such file");
+        }
+        let canary = json!({ "path": hosting.fixture.out.join("canary") });
+        assert_has(a.call("read_file", canary).error(), "No such file");
+    }
+}
