@@ -1,5 +1,5 @@
 //! Permission to change a name, as a type. This file alone makes one: after checking the policy,
-//! or for the user, through [`super::BypassPolicy`].
+//! or for the user, through `bypass.rs`.
 
 use std::ffi::OsStr;
 use std::io;
