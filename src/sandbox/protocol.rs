@@ -64,6 +64,16 @@ impl Probe {
         (probes.len() == files.len()).then(|| probes.into_iter().zip(files).collect())
     }
 
+    /// Every command asks twice, so all that can be polled share one system call.
+    pub(super) fn any_has_changed(probes: &[(Self, OwnedFd)]) -> bool {
+        let (polled, others): (Vec<_>, Vec<_>) =
+            probes.iter().partition(|(probe, _)| matches!(probe, Self::Readable));
+        let mut polled: Vec<_> =
+            polled.into_iter().map(|(_, fd)| PollFd::new(fd, PollFlags::IN)).collect();
+        others.into_iter().any(|(probe, fd)| probe.has_changed(fd))
+            || (!polled.is_empty() && poll(&mut polled, Some(&Timespec::default())) != Ok(0))
+    }
+
     /// An error counts as a change.
     pub(super) fn has_changed(&self, fd: impl AsFd) -> bool {
         match self {
@@ -264,5 +274,22 @@ mod tests {
         source.write_all(b"event").unwrap();
         counter.write_all(b"max 1").unwrap();
         assert!(Probe::Readable.has_changed(&events) && on_counter.has_changed(&counter));
+    }
+
+    #[test]
+    fn a_change_in_any_one_of_several_probes_shows() {
+        for changed in 0..3 {
+            let [(first, to_first), (last, to_last)] = [(); 2].map(|()| io::pipe().unwrap());
+            let counter = tempfile::tempfile().unwrap();
+            let probes = [
+                (Probe::Readable, first.into()),
+                (Probe::Text(String::new()), counter.try_clone().unwrap().into()),
+                (Probe::Readable, last.into()),
+            ];
+            assert!(!Probe::any_has_changed(&probes));
+            let sources = [to_first.as_fd(), counter.as_fd(), to_last.as_fd()];
+            rustix::io::write(sources[changed], b"1").unwrap();
+            assert!(Probe::any_has_changed(&probes));
+        }
     }
 }

@@ -167,7 +167,7 @@ impl Launcher {
     async fn refresh(&self, state: &mut ClientState, moment: Moment) -> Result<(), SandboxError> {
         // The notification is looked for last: the launcher sends it before it reads its events.
         if let Some(probes) = &state.probes
-            && !probes.iter().any(|(probe, fd)| probe.has_changed(fd))
+            && !Probe::any_has_changed(probes)
             && !self.rpc.has_notification()
         {
             return Ok(());
