@@ -195,12 +195,12 @@ impl Init<'_> {
 
     fn observe(&self, job: u64) -> JobActivity {
         let all = processes::trees(self.tops_of(job));
-        let mut activity = JobActivity::default();
-        match self.apart.get(&job) {
-            Some(apart) => activity.input = processes::input_wait(&all, apart.input),
-            None => activity.ports = processes::listening_ports(&all),
+        let input = self.apart.get(&job).map(|apart| processes::input_wait(&all, apart.input));
+        JobActivity {
+            input: input.unwrap_or_default(),
+            ports: processes::listening_ports(&all),
+            is_busy: processes::is_busy(&all),
         }
-        JobActivity { is_busy: processes::is_busy(&all), ..activity }
     }
 
     fn step_aside(&mut self) {
