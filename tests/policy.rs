@@ -7,6 +7,7 @@ mod policy {
     pub mod git;
     pub mod hints;
     pub mod rules;
+    pub mod suggest;
     pub mod unhide;
 }
 mod support;

@@ -53,3 +53,18 @@ pub(super) fn spawn_self(arguments: &[OsString]) -> io::Result<Child> {
     command.args(arguments).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     command.spawn()
 }
+
+/// Follows symlinks.
+#[cfg(target_os = "linux")]
+#[expect(clippy::disallowed_methods, reason = "`policy suggest` judges it, and it opens nothing")]
+pub(super) fn file_type(path: &Path) -> Option<std::fs::FileType> {
+    path.metadata().ok().map(|it| it.file_type())
+}
+
+/// Empty if the folder can't be listed. An entry that is a symlink isn't followed.
+#[cfg(target_os = "linux")]
+#[expect(clippy::disallowed_methods, reason = "`policy suggest` looks for credentials")]
+pub(super) fn entries(folder: &Path) -> impl Iterator<Item = (PathBuf, std::fs::FileType)> + use<> {
+    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.filter_map(|entry| Some((entry.path(), entry.file_type().ok()?)))
+}

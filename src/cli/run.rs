@@ -65,7 +65,7 @@ pub(super) fn run(args: Args, common: &Common) -> anyhow::Result<ExitCode> {
         common
             .setup_in(&dirs, &args.draft)
             .map_err(Into::into)
-            .and_then(|setup| run_for(Audience::User, setup, args.command))
+            .and_then(|setup| run_for(Audience::User, setup, args.command, || Ok(())))
     };
     let status = outcome.unwrap_or_else(|error| {
         say(format_args!("playground: {error:#}"));
@@ -94,10 +94,26 @@ fn explain_folder(folder: &OsStr) {
 /// For a tenant's worker or shell, whose stderr may reach the tenant.
 #[cfg(feature = "hosting")]
 pub(super) fn in_sandbox(setup: Setup, command: Vec<OsString>) -> anyhow::Result<ExitCode> {
-    run_for(Audience::Agent, setup, command)
+    run_for(Audience::Agent, setup, command, || Ok(()))
 }
 
-fn run_for(audience: Audience, setup: Setup, command: Vec<OsString>) -> anyhow::Result<ExitCode> {
+/// For `policy suggest`, whose observer is a thread.
+#[cfg(target_os = "linux")]
+pub(super) fn run_observed(
+    setup: Setup,
+    command: Vec<OsString>,
+    start_observer: impl FnOnce() -> std::io::Result<()>,
+) -> anyhow::Result<ExitCode> {
+    run_for(Audience::User, setup, command, start_observer)
+}
+
+/// `after_forks` runs once threads may be started, before the session is built.
+fn run_for(
+    audience: Audience,
+    setup: Setup,
+    command: Vec<OsString>,
+    after_forks: impl FnOnce() -> std::io::Result<()>,
+) -> anyhow::Result<ExitCode> {
     anyhow::ensure!(setup.policy.shell.enabled, "the policy has no shell (shell.enabled = false)");
     let shown = match command.is_empty() {
         true => "(an interactive shell)".to_owned(),
@@ -110,6 +126,7 @@ fn run_for(audience: Audience, setup: Setup, command: Vec<OsString>) -> anyhow::
     let directory = here.map_or_else(|| setup.root.validate_path(".", ""), Ok)?;
     // Its launcher is not waited for: the kernel takes milliseconds to put its mounts away.
     let provider = Provider::start(setup, Mode::Run(command))?;
+    after_forks()?;
     let sessions = provider.sessions().context("the policy has no shell")?;
     let excess = provider.quota.check(&Progress::unwatched()).err();
     if let Some(excess) = &excess {

@@ -68,6 +68,11 @@ pub(super) fn special_kind(ip: IpAddr) -> Option<&'static str> {
     }
 }
 
+#[cfg(target_os = "linux")]
+pub(crate) fn is_link_local(ip: IpAddr) -> bool {
+    special_kind(ip) == Some(LINK_LOCAL)
+}
+
 /// The addresses of a literal, or of `localhost`, which RFC 6761 keeps away from resolvers.
 pub(super) fn known_addresses(target: &Target) -> Option<Vec<SocketAddr>> {
     match &target.host {

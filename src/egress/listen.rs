@@ -68,7 +68,9 @@ impl Proxy {
         };
         let accepting = listeners.into_iter().map(|listener| accept_each(listener, &serve));
         // A name that may be asked for gets an address too. The question comes with the port.
-        let names = [self.allow.as_slice(), &self.asked().ceiling].concat();
+        let mut names = [self.allow.as_slice(), &self.asked().ceiling].concat();
+        // So does any name for an observer, which wants the port. The connection is still refused.
+        names.extend(reporter.observe.as_ref().and_then(|_| "*".parse().ok()));
         join(join_all(accepting), resolver.serve(dns, &names, reporter)).await;
     }
 }

@@ -44,6 +44,8 @@ mod tests;
 mod transport;
 mod upstream;
 
+#[cfg(target_os = "linux")]
+pub(crate) use address::is_link_local;
 pub(crate) use authority::CertificateAuthority;
 #[cfg(feature = "kubernetes")]
 pub(crate) use client::cryptography;

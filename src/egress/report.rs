@@ -12,6 +12,8 @@ pub(crate) struct Reporter {
     pub(crate) audit: Log,
     /// Tells the session's user of a failure, which clients such as curl show only as a number.
     pub(crate) notify: Box<dyn Fn(String) + Send + Sync>,
+    /// For `policy suggest`: takes each host and port that the policy keeps from the session.
+    pub(crate) observe: Option<Box<dyn Fn(String) + Send + Sync>>,
 }
 
 impl Reporter {
@@ -30,6 +32,15 @@ impl Reporter {
             subject: &subject.to_string(),
             rule: Some(&failure.to_string()),
         });
+        match (&self.observe, failure) {
+            (Some(observe), ProxyError::Refused(Refusal::NotAllowed(_)) | ProxyError::Rule(_)) => {
+                observe(subject.to_string());
+            }
+            (Some(observe), ProxyError::Refused(Refusal::NotPublic { address, .. })) => {
+                observe(Target::from(*address).to_string());
+            }
+            _ => {}
+        }
         (self.notify)(failure.note());
     }
 }

@@ -146,5 +146,5 @@ pub(super) fn connect(proxy: &Arc<Proxy>) -> (Stream, tokio::task::JoinHandle<io
 }
 
 pub(super) fn reporter() -> Reporter {
-    Reporter { audit: Log::disabled(), notify: Box::new(|_| ()) }
+    Reporter { audit: Log::disabled(), notify: Box::new(|_| ()), observe: None }
 }

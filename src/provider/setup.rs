@@ -2,7 +2,7 @@
 //! [`Provider::start`] then forks its helpers and gives up the right to open anything else.
 
 use std::ffi::OsString;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -70,6 +70,8 @@ pub(crate) struct Setup {
     pub(crate) audit_folder: StateFolder,
     pub(crate) is_tenant: bool,
     pub(crate) draft: Option<OpenDraft>,
+    /// For `policy suggest`: where the proxy and the session tell of what was tried.
+    pub(crate) observer: Option<Arc<OwnedFd>>,
 }
 
 /// Opens the roots, with the policy's files and the state out of reach.
@@ -118,7 +120,13 @@ impl Provider {
             asks_for_hosts.then(UnixStream::pair).transpose().step("make the proxy's channel")?;
         let (to_proxy, to_provider) = pair.map(|(ours, theirs)| (ours, theirs.into())).unzip();
         let egress = if has_shell {
-            proxy::start(&setup.policy, &setup.state_path, &setup.audit, to_provider)
+            proxy::start(
+                &setup.policy,
+                &setup.state_path,
+                &setup.audit,
+                to_provider,
+                setup.observer.clone(),
+            )
         } else {
             Ok(None)
         };
@@ -152,7 +160,7 @@ impl Provider {
                 let mut keep: Vec<_> = setup.root_descriptors().collect();
                 keep.extend([setup.home.dir.as_fd(), git_records.dir().as_fd()]);
                 keep.extend(setup.requests.descriptors());
-                keep.extend(link.as_ref().map(AsFd::as_fd));
+                keep.extend(link.iter().chain(&setup.observer).map(AsFd::as_fd));
                 keep.extend(setup.logins.as_ref().map(|it| it.dir.as_fd()));
                 let draft = setup.draft.as_ref().map(|it| &it.mounted);
                 keep.extend(draft.into_iter().flat_map(Drafted::descriptors));
@@ -170,6 +178,7 @@ impl Provider {
                     draft,
                     command,
                     egress,
+                    observer: setup.observer.clone(),
                 };
                 let (launcher, process) = Launcher::start(&keep, || Plan::new(inputs))?;
                 Some((launcher, process.with(proxy)))
@@ -321,6 +330,7 @@ impl Setup {
             logins: None,
             is_tenant: false,
             draft: None,
+            observer: None,
             policy: Arc::new(policy),
             root: Arc::new(root),
         })

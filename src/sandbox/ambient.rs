@@ -43,7 +43,7 @@ pub(super) fn read(path: &Path, limit: u64) -> Option<Vec<u8>> {
 }
 
 /// Up to `limit` bytes of a regular file.
-pub(super) fn read_start(path: &Path, limit: u64) -> Option<Vec<u8>> {
+pub(crate) fn read_start(path: &Path, limit: u64) -> Option<Vec<u8>> {
     let mut start = Vec::new();
     open_regular(path)?.0.take(limit).read_to_end(&mut start).ok()?;
     Some(start)

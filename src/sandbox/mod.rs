@@ -82,7 +82,7 @@ pub(crate) use rpc::polled_socket;
 pub(crate) use system::{confine_self, hosting};
 #[cfg(target_os = "linux")]
 pub(crate) use {
-    ambient::FileId,
+    ambient::{FileId, read_start},
     plan::{HostView, Layer, Sources, make_folders},
 };
 

@@ -4,6 +4,7 @@ use std::fs;
 use std::io::Write;
 use std::net::TcpListener;
 use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::net::UnixListener;
 use std::path::Path;
 use std::process::Output;
 
@@ -42,7 +43,8 @@ fn playground(fixture: &Fixture, command: &[&str], policy: &str, script: &str) -
 
 #[track_caller]
 fn suggest(fixture: &Fixture, policy: &str, script: &str) -> Suggested {
-    let Output { status, stdout, stderr } = playground(fixture, &["policy", "suggest"], policy, script);
+    let Output { status, stdout, stderr } =
+        playground(fixture, &["policy", "suggest"], policy, script);
     let stderr = String::from_utf8_lossy(&stderr).into_owned();
     assert!(status.success(), "{stderr}");
     Suggested { text: String::from_utf8(stdout).unwrap(), stderr }
@@ -119,11 +121,11 @@ fn hosts_are_noted_with_their_ports_and_none_is_contacted() {
     let local = format!("cat </dev/tcp/127.0.0.1/{port}");
     let script = format!(
         "git ls-remote https://proxied.test/x; cat </dev/tcp/direct.test/5432; {local}
-         git ls-remote https://10.1.2.3:8443/x; cat </dev/tcp/127.0.0.1/1"
+         cat </dev/tcp/127.0.0.2/{port}"
     );
     let suggested = suggest(&fixture, "ask", &script);
     let local_entry = format!("127.0.0.1:{port}");
-    let allow = ["10.1.2.3:8443", &local_entry, "direct.test:5432", "proxied.test:443"];
+    let allow = [&local_entry, "direct.test:5432", "proxied.test:443"];
     assert_eq!(suggested.list(&fixture, "network", "allow"), allow);
     assert_lacks(&suggested.text, "[shell]");
     let requests = fixture.command().args(["requests", "--json"]).output().unwrap();
@@ -153,9 +155,29 @@ fn no_credential_home_state_or_policy_is_suggested() {
         let suggested = suggest(&fixture, policy.to_str().unwrap(), script);
         assert_eq!(suggested.list(&fixture, "shell", "read"), ["home/notes.txt"]);
         assert_lacks(&suggested.text, "write");
-        for cause in ["like a credential", "holds a credential", "whole home", "the state", "run outside"] {
+        for cause in
+            ["like a credential", "holds a credential", "whole home", "the state", "run outside"]
+        {
             assert_has(&suggested.stderr, cause);
         }
+    }
+}
+
+#[test]
+fn no_socket_or_hook_is_suggested_and_a_packages_names_are_no_credentials() {
+    let fixture = Fixture::ordinary();
+    for path in ["run/pid", "other/.git/hooks/pre-push", "other/out/old", "site-packages/a/secret"]
+    {
+        put(&fixture, path, "text\n");
+    }
+    let _daemon = UnixListener::bind(fixture.base.join("run/daemon")).unwrap();
+    let script = "test -S $1/run/daemon; ls $1/run $1/site-packages
+                  for it in $1/other/{new,.git/hooks/pre-push,out/new}; do echo >>$it; done";
+    let suggested = suggest(&fixture, "default", script);
+    assert_eq!(suggested.list(&fixture, "shell", "read"), ["site-packages"]);
+    assert_eq!(suggested.list(&fixture, "shell", "write"), ["other/out"]);
+    for cause in ["it is a socket", "holds a socket", "git's hooks"] {
+        assert_has(&suggested.stderr, cause);
     }
 }
 

@@ -2,6 +2,8 @@
 
 mod explain;
 mod explain_request;
+#[cfg(target_os = "linux")]
+mod suggest;
 mod warnings;
 
 use std::ffi::OsString;
@@ -28,7 +30,8 @@ Examples:
   playground policy check team.toml --root ~/project
   playground policy show --policy strict
   playground policy explain .git/config
-  playground policy explain example.org:443 --policy team.toml";
+  playground policy explain example.org:443 --policy team.toml
+  playground policy suggest -- make test";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -69,6 +72,18 @@ Examples:
         #[arg(long, short = 'X', value_name = "METHOD")]
         method: Option<String>,
     },
+    /// Run a command confined, and print the policy that would let it through
+    #[command(after_help = "\
+Examples:
+  playground policy suggest -- ./build.sh >../team.toml
+  playground policy suggest --policy ../team.toml -- ./build.sh
+
+It grants nothing. The command's own output goes to stderr, and it changes the roots for real.")]
+    Suggest {
+        /// The program and its arguments
+        #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
+        command: Vec<OsString>,
+    },
     /// Print the JSON Schema of the format
     #[command(after_help = "\
 Examples:
@@ -88,6 +103,12 @@ pub(super) fn run(Args { action, root: dirs }: Args, common: &Common) -> anyhow:
             let root = open_root(&policy, &dirs, common);
             let answers = lasting_answers(&policy, &dirs, common)?;
             explain::explain(&subject, method.as_deref(), &policy, root, &answers, common.json)?
+        }
+        #[cfg(target_os = "linux")]
+        Action::Suggest { command } => return suggest::run(command, &dirs, common),
+        #[cfg(not(target_os = "linux"))]
+        Action::Suggest { command } => {
+            anyhow::bail!("only on Linux can `policy suggest` observe {command:?}")
         }
         Action::Schema => format!("{:#}\n", Policy::schema()),
     };

@@ -167,6 +167,11 @@ fn become_program(
         (Program::Shell(arguments) | Program::Job { arguments, .. }, _) => {
             (plan.shell.as_os_str(), arguments.iter().map(Into::into).collect())
         }
+        // An observer can't read a fork of init, and so would miss the program's own start.
+        (Program::Planned, Some(_)) if plan.observer.is_some() => {
+            let starter = ["-c", "exec \"$@\"", "sh"].map(OsString::from).into_iter();
+            ("/bin/sh".as_ref(), starter.chain(plan.command.iter().cloned()).collect())
+        }
         (Program::Planned, Some((program, arguments))) => (program.as_os_str(), arguments.to_vec()),
         (Program::Planned, None) if plan.shell.ends_with("bash") => {
             (plan.shell.as_os_str(), vec!["--norc".into()])

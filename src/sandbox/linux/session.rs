@@ -18,7 +18,7 @@ use super::limits::SessionLimits;
 use super::reaper::{self, SessionFolder};
 use super::seccomp::{self, FilterOptions};
 use super::shared_mounts::SharedMounts;
-use super::{identity, mounts, sys, tproxy, view};
+use super::{identity, mounts, observer, sys, tproxy, view};
 use crate::git::private::COPIES;
 use crate::policy::Isolation;
 use crate::sandbox::init::{self, InitContext, OwnFolders, ProxySockets};
@@ -52,6 +52,7 @@ pub(super) fn start(
         .descriptors()
         .chain(user_namespace.map(AsFd::as_fd))
         .chain(plan.egress.as_ref().map(|egress| egress.link.as_fd()))
+        .chain(plan.observer.as_ref().map(AsFd::as_fd))
         .chain([channel, to_launcher])
         .collect();
     let set_up =
@@ -180,6 +181,9 @@ fn set_up(
         shares_host_namespaces: plan.policy.shell.isolation == Isolation::Landlock,
         landlock_abi: landlock::abi()?,
     })?;
+    if let Some(to_observer) = &plan.observer {
+        observer::hand_over(to_observer.as_fd()).step("let `policy suggest` observe")?;
+    }
     Ok(context)
 }
 

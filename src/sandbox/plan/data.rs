@@ -3,6 +3,7 @@
 use std::cell::{OnceCell, RefCell};
 use std::collections::{BTreeMap, HashSet};
 use std::ffi::{OsStr, OsString};
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -65,6 +66,8 @@ pub(crate) struct Plan {
     /// Present if the roots and HOME are a draft's.
     pub(crate) draft: Option<Drafted>,
     pub(crate) egress: Option<Egress>,
+    /// The channel to `policy suggest`, if that runs the command.
+    pub(crate) observer: Option<Arc<OwnedFd>>,
     pub(crate) shell: PathBuf,
     /// What `playground run` runs.
     pub(crate) command: Vec<OsString>,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -34,6 +35,7 @@ pub(crate) struct PlanInputs<'a> {
     /// What `playground run` runs.
     pub(crate) command: Vec<OsString>,
     pub(crate) egress: Option<Egress>,
+    pub(crate) observer: Option<Arc<OwnedFd>>,
 }
 
 impl Plan {
@@ -51,6 +53,7 @@ impl Plan {
             draft,
             command,
             egress,
+            observer,
         } = inputs;
         let real = |path: &PathBuf| RealPath::of(path).real;
         let own_files = policy.sources().iter().map(real).chain([state.to_owned()]);
@@ -89,6 +92,7 @@ impl Plan {
             git_records: git_records.clone(),
             draft: draft.cloned(),
             egress,
+            observer,
             shell: system::shell().step("find a shell")?,
             command,
             packaged: Default::default(),

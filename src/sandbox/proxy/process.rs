@@ -2,6 +2,7 @@
 
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
+use std::sync::Arc;
 
 use rustls::pki_types::CertificateDer;
 
@@ -23,9 +24,10 @@ pub(crate) fn start(
     state: &Path,
     providers_log: &Log,
     provider: Option<OwnedFd>,
+    observer: Option<Arc<OwnedFd>>,
 ) -> Result<Option<Egress>, SandboxError> {
     let network = &policy.network;
-    let is_closed = network.allow.is_empty() && network.ask.is_empty();
+    let is_closed = network.allow.is_empty() && network.ask.is_empty() && observer.is_none();
     if !policy.shell.enabled || (is_closed && network.publish.is_empty()) {
         return Ok(None);
     }
@@ -34,6 +36,7 @@ pub(crate) fn start(
 
     let (link, theirs) = channel::pair().step("make the proxy's channel")?;
     let others = [theirs.as_fd(), rustix::stdio::stderr()];
+    let others = others.into_iter().chain(observer.as_ref().map(AsFd::as_fd));
     let for_ports = listeners.iter().map(AsFd::as_fd).chain(marks.iter().map(AsFd::as_fd));
     let keep: Vec<_> = for_ports.chain(others).chain(provider.as_ref().map(AsFd::as_fd)).collect();
     let proxy = sandbox::fork(&keep, || {
@@ -43,7 +46,7 @@ pub(crate) fn start(
                 CertificateAuthority::generate().step("make the proxy's certificate authority")?;
             let proxy = ambient::proxy(network, &authorities, authority).step("start the proxy")?;
             confine_to_dialling(folder)?;
-            Ok(Service::new(proxy, audit.labelled_as(providers_log)))
+            Ok(Service::new(proxy, audit.labelled_as(providers_log), observer.clone()))
         });
         let ready: Ready = service.as_ref().map(Service::certificate).map_err(Clone::clone);
         let sent = channel::send(&theirs, &ready, &[] as &[OwnedFd]);

@@ -26,6 +26,8 @@ pub(super) struct Service {
     proxy: Arc<Proxy>,
     publisher: Arc<Publisher>,
     audit: Log,
+    /// `policy suggest`, which is told each host that is refused.
+    observer: Option<Arc<OwnedFd>>,
 }
 
 /// The proxy's end of its channel to a session's init.
@@ -35,8 +37,8 @@ struct SessionChannel {
 }
 
 impl Service {
-    pub(super) fn new(proxy: Proxy, audit: Log) -> Self {
-        Self { proxy: Arc::new(proxy), publisher: Arc::default(), audit }
+    pub(super) fn new(proxy: Proxy, audit: Log, observer: Option<Arc<OwnedFd>>) -> Self {
+        Self { proxy: Arc::new(proxy), publisher: Arc::default(), audit, observer }
     }
 
     pub(super) fn certificate(&self) -> Vec<u8> {
@@ -86,6 +88,9 @@ impl Service {
         let inside = receive_sockets(&init).await?;
         let reporter = Reporter {
             audit: self.audit,
+            observe: self.observer.map(|observer| {
+                Box::new(move |host| drop(channel::send(&observer, &host, NO_DESCRIPTORS))) as _
+            }),
             // When the channel is full, the notice is dropped; the log still has it.
             notify: Box::new(move |note| drop(channel::send(&notices, &note, NO_DESCRIPTORS))),
         };

@@ -23,7 +23,7 @@ use serde_json::json;
 
 use self::paths::Tried;
 use self::text::Suggestion;
-use crate::cli::run::run_watched;
+use crate::cli::run::run_observed;
 use crate::cli::{Common, say};
 use crate::policy::Isolation;
 use crate::sandbox::channel;
@@ -32,8 +32,6 @@ use crate::sandbox::linux::observer::{Attempt, observe};
 /// A policy's lists take no more, with what they inherit.
 const MAX_HOSTS: usize = 512;
 const MAX_PATHS: usize = 10_000;
-/// The first program's own start can't be observed, as it is a fork of the session's init.
-const STARTER: [&str; 4] = ["/bin/sh", "-c", "exec \"$@\"", "sh"];
 
 #[derive(Default)]
 struct Observed {
@@ -45,7 +43,7 @@ struct Observed {
 impl Observed {
     fn note(&mut self, attempt: Attempt) {
         match attempt {
-            Attempt::Host(host) if self.hosts.len() < MAX_HOSTS => drop(self.hosts.insert(host)),
+            Attempt::Host(host) if self.hosts.len() < MAX_HOSTS => _ = self.hosts.insert(host),
             Attempt::Path { path, need, .. } if paths::is_noise(&path, need) => {}
             Attempt::Path { path, need, program } if self.paths.len() < MAX_PATHS => {
                 self.paths.entry((path, need)).or_insert(program);
@@ -61,7 +59,8 @@ pub(super) fn run(
     common: &Common,
 ) -> anyhow::Result<ExitCode> {
     let mut setup = common.setup(dirs)?;
-    let (policy, root, state) = (setup.policy.clone(), setup.root.clone(), setup.state_path.clone());
+    let (policy, root, state) =
+        (setup.policy.clone(), setup.root.clone(), setup.state_path.clone());
     ensure!(
         policy.shell.isolation == Isolation::Full,
         "`policy suggest` compares a session's view with the host, so it needs `isolation = \"full\"`"
@@ -85,14 +84,14 @@ pub(super) fn run(
         })?);
         Ok(())
     };
-    let command = STARTER.iter().map(OsString::from).chain(command).collect();
-    let status = run_watched(setup, command, start_observer)?;
+    let status = run_observed(setup, command, start_observer)?;
     drop(stop);
-    let observed = observer.and_then(|it| it.join().ok()).ok_or(anyhow!("the observer has failed"))?;
+    let observed =
+        observer.and_then(|it| it.join().ok()).ok_or(anyhow!("the observer has failed"))?;
     let observed = observed.context("can't observe the command")?;
 
     let mut suggestion = Suggestion::default();
-    hosts::suggest(&observed.hosts, &mut suggestion);
+    hosts::suggest(&observed.hosts, &policy.network, &mut suggestion);
     paths::suggest(&observed.paths, &policy, &root, &state, &mut suggestion)?;
     let text = suggestion.to_toml(&policy)?;
     for withheld in &suggestion.withheld {
@@ -101,12 +100,16 @@ pub(super) fn run(
     if observed.is_cut {
         say("playground: the command tried more than can be noted, and the rest is left out");
     }
-    if status != ExitCode::SUCCESS && !suggestion.lines.is_empty() {
+    if status == ExitCode::SUCCESS && !suggestion.lines.is_empty() {
+        say("playground: the command succeeded as it was, so it may need none of this");
+    } else if !suggestion.lines.is_empty() {
         say("playground: the command failed, and may want more once it gets further. If it does, \
              run `policy suggest` again with this as --policy");
     }
     match common.json {
-        true => writeln!(stdout, "{:#}", json!({ "policy": text, "withheld": suggestion.withheld })),
+        true => {
+            writeln!(stdout, "{:#}", json!({ "policy": text, "withheld": suggestion.withheld }))
+        }
         false => stdout.write_all(text.as_bytes()),
     }?;
     Ok(ExitCode::SUCCESS)

@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 
-use super::credentials::Credentials;
+use super::credentials::{Credentials, is_dotted};
 use super::text::{DEVICES, READ, Suggestion, WRITE, quoted};
+use crate::cli::ambient;
+use crate::git::layout::DOT_GIT;
 use crate::policy::{DevicePattern, Policy};
 use crate::root::{RealPath, Root};
 use crate::sandbox::linux::observer::Need;
@@ -56,7 +58,8 @@ pub(super) fn suggest(
 ) -> anyhow::Result<()> {
     let home = std::env::home_dir().map(|it| RealPath::of(&it).real);
     let own = policy.sources().iter().map(|it| RealPath::of(it).real).chain([state.to_owned()]);
-    let judge = Judge { root, own: own.collect(), credentials: Credentials::new(home.as_deref())?, home };
+    let judge =
+        Judge { root, own: own.collect(), credentials: Credentials::new(home.as_deref())?, home };
 
     let mut wanted: Vec<_> = tried
         .iter()
@@ -85,7 +88,8 @@ pub(super) fn suggest(
         match judge.objection(grant) {
             Some(cause) => suggestion.withhold(&grant.path.to_string_lossy(), cause),
             None if kept.len() == MAX_GRANTS => {
-                suggestion.withhold(&grant.path.to_string_lossy(), "the list ends here; grant a folder");
+                suggestion
+                    .withhold(&grant.path.to_string_lossy(), "the list ends here; grant a folder");
                 break;
             }
             None => kept.push(grant),
@@ -110,13 +114,16 @@ pub(super) fn suggest(
 fn place_for(path: &Path, need: Need, tried: &Tried) -> Option<PathBuf> {
     let exists = |path: &&Path| RealPath::of(path).obstacle.is_none();
     match need {
-        Need::Create if !exists(&path) => RealPath::of(path).real.parent().filter(exists).map(Into::into),
+        Need::Create if !exists(&path) => {
+            RealPath::of(path).real.parent().filter(exists).map(Into::into)
+        }
         Need::Entry | Need::Remove => path.parent().filter(exists).map(Into::into),
         // To make a whole path, a program tries each folder of it, in either order.
         Need::Folder => {
             let from_here = tried.range((path.to_owned(), Need::Look)..).map(|it| it.0);
             let below = from_here.take_while(|it| it.0.starts_with(path));
-            let (deepest, _) = below.filter(|it| matches!(it.1, Need::Look | Need::Folder)).last()?;
+            let (deepest, _) =
+                below.filter(|it| matches!(it.1, Need::Look | Need::Folder)).last()?;
             deepest.ancestors().find(exists).map(Into::into)
         }
         _ => Some(path.to_owned()),
@@ -153,7 +160,8 @@ impl Judge<'_> {
             *it == "/root" || it.parent().is_some_and(|above| HOMES.iter().any(|all| above == *all))
         });
         let homes: Vec<_> = homes.chain(self.home.as_deref()).collect();
-        let holds = |home: &&Path| AS_WIDE_AS_A_HOME.iter().any(|it| home.join(it).starts_with(real));
+        let holds =
+            |home: &&Path| AS_WIDE_AS_A_HOME.iter().any(|it| home.join(it).starts_with(real));
         if grant.path.to_str().is_none() {
             Some("a policy can't spell a name that isn't UTF-8")
         } else if real.starts_with("/dev") {
@@ -162,7 +170,8 @@ impl Judge<'_> {
             found.map_or(Some("it is no single device"), Result::err)
         } else if self.own.iter().any(|own| overlaps(own)) {
             Some("the state and the policy stay out of reach")
-        } else if homes.iter().any(holds) || HOMES.iter().any(|it| Path::new(it).starts_with(real)) {
+        } else if homes.iter().any(holds) || HOMES.iter().any(|it| Path::new(it).starts_with(real))
+        {
             Some("it is a whole home, or as good as one")
         } else if self.root.contains(real) {
             Some("it is in a root, where `policy explain` names the rule")
@@ -170,6 +179,8 @@ impl Judge<'_> {
             Some("it holds a root, or what a session has of its own")
         } else if grant.writes() && is_run_outside(real, &homes) {
             Some("what is written there would run outside the sandbox")
+        } else if grant.writes() && has_gits_files(real) {
+            Some("git's hooks would be writable; make the repository a root, with --root")
         } else {
             self.credentials.objection(&grant.path)
         }
@@ -177,14 +188,21 @@ impl Judge<'_> {
 }
 
 fn is_run_outside(real: &Path, homes: &[&Path]) -> bool {
-    const STARTED: [&str; 10] = [
-        ".profile", ".bashrc", ".bash_profile", ".zshrc", ".zshenv", ".zprofile", ".config/fish",
-        ".config/autostart", ".config/systemd", ".local/bin",
-    ];
+    // Settings name programs: a shell's start-up files, an editor's, the desktop's.
+    const STARTED: [&str; 6] =
+        [".config", ".local/bin", ".local/lib", ".local/share/applications", ".vim", ".emacs.d"];
+    let is_in_a_home = real.parent().is_some_and(|it| homes.contains(&it));
+    if is_in_a_home && is_dotted(real) && !ambient::is_folder(real) {
+        return true;
+    }
     let search_path = std::env::var_os("PATH").unwrap_or_default();
     let on_path = std::env::split_paths(&search_path).filter(|it| it.is_absolute());
     let system = PROGRAMS.iter().chain(&["/etc", "/boot", "/var/spool"]).map(PathBuf::from);
     let in_homes = homes.iter().flat_map(|home| STARTED.map(|it| home.join(it)));
     let mut places = on_path.chain(system).chain(in_homes).map(|it| RealPath::of(&it).real);
     places.any(|place| place.starts_with(real) || real.starts_with(&place))
+}
+
+fn has_gits_files(real: &Path) -> bool {
+    real.iter().any(|name| name == DOT_GIT) || ambient::file_type(&real.join(DOT_GIT)).is_some()
 }

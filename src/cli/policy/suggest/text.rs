@@ -20,7 +20,7 @@ const MAX_WITHHELD: usize = 50;
 
 pub(super) struct Line {
     key: Key,
-    entry: String,
+    pub(super) entry: String,
     reason: String,
 }
 
@@ -59,7 +59,8 @@ impl Suggestion {
             for key in KEYS.into_iter().filter(|key| key.0 == table) {
                 let inherited = settings.remove(key.1);
                 let inherited = inherited.iter().flat_map(Value::as_array).flatten();
-                let inherited = inherited.flat_map(Value::as_str).filter(|it| !self.covers(it.as_ref()));
+                let inherited =
+                    inherited.flat_map(Value::as_str).filter(|it| !self.covers(it.as_ref()));
                 let own = self.lines.iter().filter(|line| line.key == key);
                 let own = own.map(|line| (line.entry.as_str(), line.reason.as_str()));
                 let mut list = String::new();
@@ -91,7 +92,8 @@ impl Suggestion {
     fn covers(&self, path: &Path) -> bool {
         let mut written = self.lines.iter().filter(|line| line.key == WRITE);
         let real = RealPath::of(path).real;
-        path.is_absolute() && written.any(|it| real.starts_with(RealPath::of(it.entry.as_ref()).real))
+        path.is_absolute()
+            && written.any(|it| real.starts_with(RealPath::of(it.entry.as_ref()).real))
     }
 }
 
@@ -101,7 +103,9 @@ pub(super) fn quoted(text: &str) -> String {
         '"' | '\\' => format!("\\{it}"),
         ' '..='~' => it.to_string(),
         // The fillers of Hangul count as letters, and show as nothing.
-        _ if it.is_alphanumeric() && !"\u{115f}\u{1160}\u{3164}\u{ffa0}".contains(it) => it.to_string(),
+        _ if it.is_alphanumeric() && !"\u{115f}\u{1160}\u{3164}\u{ffa0}".contains(it) => {
+            it.to_string()
+        }
         ..='\u{ffff}' => format!("\\u{:04X}", u32::from(it)),
         _ => format!("\\U{:08X}", u32::from(it)),
     };

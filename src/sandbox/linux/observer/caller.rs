@@ -2,9 +2,9 @@
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Read};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
@@ -15,10 +15,13 @@ use rustix::fs::{
 use rustix::io::Errno;
 
 use super::calls::{Need, PathArgument, paths_of};
+use crate::egress::environment::DNS_SERVER;
 
 const MAX_PATH: usize = 4096;
 /// As much of a script's first line as the kernel reads.
 const MAX_FIRST_LINE: usize = 256;
+/// Of a file in /proc whose size the command chooses.
+const MAX_READ: u64 = 64 << 10;
 
 /// Something that the session wanted, and lacks.
 pub(crate) enum Attempt {
@@ -50,6 +53,7 @@ impl Caller {
         if libc::c_long::from(call.nr) == libc::SYS_connect {
             let missed = self
                 .loopback_at(call.args[1])
+                .filter(|to| *to != SocketAddr::from(DNS_SERVER))
                 .filter(|to| listens(Path::new("/proc/self"), *to) && !listens(&self.folder, *to));
             return missed.map(|to| Attempt::Host(to.to_string())).into_iter().collect();
         }
@@ -109,10 +113,15 @@ impl Caller {
     }
 
     /// The kernel opens this itself, with no call to see.
+    #[expect(clippy::disallowed_methods, reason = "it reopens a descriptor")]
     fn interpreter(&self, script: &Path) -> Option<PathBuf> {
-        let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY;
+        // This process may be root, for which opening a device or reading /proc/kmsg has effects.
+        let found = self.find(script, OFlags::PATH).ok()?;
+        let mode = fstat(&found).ok()?.st_mode;
+        (FileType::from_raw_mode(mode).is_file() && mode & 0o111 != 0).then_some(())?;
         let mut start = [0; MAX_FIRST_LINE];
-        let length = File::from(self.find(script, flags).ok()?).read_at(&mut start, 0).ok()?;
+        let script = File::open(format!("/proc/self/fd/{}", found.as_raw_fd())).ok()?;
+        let length = script.read_at(&mut start, 0).ok()?;
         let line = start[..length].strip_prefix(b"#!")?.trim_ascii_start();
         let path = Path::new(OsStr::from_bytes(line.split(u8::is_ascii_whitespace).next()?));
         path.is_absolute().then(|| path.to_owned())
@@ -138,7 +147,10 @@ impl Caller {
 
     #[expect(clippy::disallowed_methods, reason = "it reads /proc")]
     fn read(&self, name: &str) -> Vec<u8> {
-        fs::read(self.folder.join(name)).unwrap_or_default()
+        let mut bytes = Vec::new();
+        let _ = File::open(self.folder.join(name))
+            .and_then(|file| file.take(MAX_READ).read_to_end(&mut bytes));
+        bytes
     }
 }
 
@@ -154,11 +166,24 @@ fn is_closed(found: &OwnedFd) -> bool {
 #[expect(clippy::disallowed_methods, reason = "it reads /proc")]
 fn listens(process: &Path, address: SocketAddr) -> bool {
     const LISTENING: &str = "0A";
-    let port = format!(":{:04X}", address.port());
+    // The tables print an address as words in the machine's own byte order.
+    let spell = |octets: &[u8]| {
+        let words =
+            octets.as_chunks().0.iter().map(|it| format!("{:08X}", u32::from_ne_bytes(*it)));
+        format!("{}:{:04X}", words.collect::<String>(), address.port())
+    };
+    let mut answering = vec![spell(&[0; 4]), spell(&[0; 16])];
+    match address.ip() {
+        IpAddr::V4(ip) => {
+            answering.extend([spell(&ip.octets()), spell(&ip.to_ipv6_mapped().octets())])
+        }
+        IpAddr::V6(ip) => answering.push(spell(&ip.octets())),
+    }
     let tables = ["net/tcp6"].into_iter().chain(address.is_ipv4().then_some("net/tcp"));
     let text: String = tables.flat_map(|it| fs::read_to_string(process.join(it))).collect();
     text.lines().any(|line| {
         let mut fields = line.split_whitespace();
-        fields.nth(1).is_some_and(|it| it.ends_with(&port)) && fields.nth(1) == Some(LISTENING)
+        fields.nth(1).is_some_and(|it| answering.iter().any(|own| own == it))
+            && fields.nth(1) == Some(LISTENING)
     })
 }

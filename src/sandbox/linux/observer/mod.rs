@@ -33,6 +33,8 @@ pub(crate) fn observe(
     mut note: impl FnMut(Attempt),
 ) -> io::Result<()> {
     let mut listener: Option<OwnedFd> = None;
+    // Init and its forks can't be read. If nothing can, an empty result would be a false one.
+    let mut has_read_a_caller = false;
     loop {
         let watched =
             [messages.as_fd(), stop].into_iter().chain(listener.as_ref().map(AsFd::as_fd));
@@ -46,11 +48,15 @@ pub(crate) fn observe(
                 (None, mut sent) => listener = sent.pop(),
             }
         } else if !ready[1].is_empty() {
-            return Ok(());
+            let cause = "its memory can't be read, as under kernel.yama.ptrace_scope = 3";
+            return has_read_a_caller.then_some(()).ok_or_else(|| io::Error::other(cause));
         } else if let Some(calls) = listener.as_ref().filter(|_| ready[2].contains(PollFlags::IN)) {
             // Either fails if a signal has ended the call meanwhile.
             let Ok(call) = notifications::receive(calls.as_fd()) else { continue };
-            if let Ok(caller) = Caller::open(call.pid) {
+            if let Ok(caller) = Caller::open(call.pid)
+                && notifications::is_held(calls.as_fd(), call.id)
+            {
+                has_read_a_caller = true;
                 caller.attempts(&call.data).into_iter().for_each(&mut note);
             }
             let _ = notifications::go_on(calls.as_fd(), call.id);
