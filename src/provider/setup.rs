@@ -220,7 +220,15 @@ impl Provider {
             // A draft leaves the roots as they are, and has its own review.
             let at_start = policy.checkpoints.at_start && draft.is_none();
             let store = folder.child("checkpoints")?.dir;
-            watch = Some(Watch::begin(root.clone(), store, &policy, at_start, audit.clone()));
+            let recording = draft.as_ref().map(|it| it.recording.clone());
+            watch = Some(Watch::begin(
+                root.clone(),
+                store,
+                &policy,
+                at_start,
+                recording,
+                audit.clone(),
+            ));
         }
         let mut tools = Vec::new();
         if has_tools {
@@ -372,6 +380,7 @@ impl Setup {
         let for_roots = if read_only { &mut role.read } else { &mut role.write };
         for_roots.extend(self.root_descriptors());
         role.write.extend([self.folder.dir.as_fd(), self.audit_folder.dir.as_fd()]);
+        role.read.extend(self.draft.iter().flat_map(|it| &it.recording.reads).map(AsFd::as_fd));
         role.read.extend(self.policy.limits.disk.map(|_| self.home.dir.as_fd()));
         if let Some(answers) = &self.answers {
             // Only to read: what this process is made to do must open no host for a later run.

@@ -1,5 +1,5 @@
 //! What surrounds every change to the roots: the first waits until they are saved as they were found
-//! (`checkpoints.at_start`), and each is made known to other servers.
+//! (`checkpoints.at_start`), and each is made known to other servers, or to the draft's journal.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -15,6 +15,7 @@ use crate::audit::{Event, Log};
 use crate::checkpoint::{
     CheckpointError, Checkpoints, Diff, DiffOptions, Folding, Number, Observer, Presence,
 };
+use crate::draft::review::Recording;
 use crate::files::summary;
 use crate::policy::Policy;
 use crate::root::{Lookup, Root, escape};
@@ -32,6 +33,7 @@ pub(crate) struct Watch {
     /// Locked while the start is saved. Tokio's lock is fair, so waiting calls keep their order.
     start: Arc<Mutex<StartState>>,
     has_run_commands: AtomicBool,
+    recording: Option<Arc<Recording>>,
 }
 
 #[derive(Default)]
@@ -54,17 +56,19 @@ impl Observer for Deadline {
 }
 
 impl Watch {
-    /// With `at_start` it starts a thread, so call it after the last fork, and once confined.
+    /// It may start a thread, so call it after the last fork, and once confined.
     pub(super) fn begin(
         root: Arc<Root>,
         store: Dir,
         policy: &Policy,
         at_start: bool,
+        recording: Option<Arc<Recording>>,
         audit: Log,
     ) -> Arc<Self> {
         let checkpoints = Checkpoints::new(Arc::clone(&root), store, policy);
         let (start, has_run_commands) = Default::default();
-        let watch = Arc::new(Self { checkpoints, root, audit, start, has_run_commands });
+        recording.iter().for_each(|it| it.follow());
+        let watch = Arc::new(Self { checkpoints, root, audit, start, has_run_commands, recording });
         if at_start && let Ok(mut start) = Arc::clone(&watch.start).try_lock_owned() {
             let saver = Arc::clone(&watch);
             let save = move || match saver.checkpoints.save_start(&Deadline(None)) {
@@ -112,7 +116,12 @@ impl Watch {
         } else {
             drop(start);
         }
-        let reply = call.await?;
+        let outcome = call.await;
+        // Before the answer, upon which the user may change the same files.
+        if let Some(recording) = self.recording.clone() {
+            _ = tokio::task::spawn_blocking(move || recording.update()).await;
+        }
+        let reply = outcome?;
         let mut start = self.start.lock().await;
         let changed = match spec.name {
             _ if is_dry_run || spec.effect == Effect::Reads => return Ok(reply),
