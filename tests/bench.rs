@@ -6,6 +6,7 @@ mod bench {
     pub mod bench;
     pub mod chart;
     pub mod checkpoints;
+    pub mod drafts;
     pub mod files;
     pub mod hosting;
     pub mod peers;
@@ -47,6 +48,7 @@ const GROUPS: &[(&str, bool, Measure)] = &[
     ("repository", true, bench::shell::repository),
     ("checkpoint", true, bench::checkpoints::measure),
     ("asking", false, bench::asking::measure),
+    ("draft", true, bench::drafts::measure),
     ("hosting", false, bench::hosting::measure),
     ("task", false, bench::task::measure),
     ("soak", false, bench::soak::measure),
