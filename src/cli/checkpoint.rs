@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc;
 use std::time::Duration;
 
-use super::{Common, patch, roots, say};
+use super::{Common, patch, roots, say, tenant};
 use crate::checkpoint::{
     CheckpointError, CheckpointReport, Checkpoints, DiffOptions, Folding, Observer,
 };
@@ -19,6 +19,7 @@ Examples:
   playground checkpoint diff before-upgrade
   playground checkpoint restore cp-3 src Cargo.lock
   playground checkpoint list --root ~/project
+  playground checkpoint list --tenant team-a
   playground checkpoint remove cp-3";
 
 /// A pager takes more than a model does.
@@ -33,6 +34,9 @@ pub(super) struct Args {
     /// The directories, as `mcp` is given them [default: those served at or above the current one]
     #[arg(long = "root", global = true, value_name = "DIR")]
     roots: Vec<PathBuf>,
+    /// The checkpoints of this tenant, in place of --root
+    #[arg(long, global = true, value_name = "NAME", conflicts_with = "roots")]
+    tenant: Option<String>,
     #[command(subcommand)]
     action: Action,
 }
@@ -95,14 +99,20 @@ struct CheckpointPaths {
 }
 
 pub(super) fn run(
-    Args { roots: named, mut action }: Args,
+    Args { roots: named, tenant, mut action }: Args,
     common: &Common,
 ) -> anyhow::Result<ExitCode> {
-    let dirs = common.find_roots(&named)?;
-    let setup = common.setup_without_sessions(&dirs)?;
-    let place = roots::place(&setup.root, &setup.state_path);
+    let (setup, place, were_found) = match &tenant {
+        Some(name) => (tenant::enter(common, name)?.setup, format!("tenant {name}"), false),
+        None => {
+            let dirs = common.find_roots(&named)?;
+            let setup = common.setup_without_sessions(&dirs)?;
+            let place = roots::place(&setup.root, &setup.state_path);
+            (setup, place, dirs != named)
+        }
+    };
     let here = std::env::current_dir().ok().filter(|here| here != setup.root.playground_root());
-    if let Some(here) = here.filter(|_| dirs != named) {
+    if let Some(here) = here.filter(|_| were_found) {
         say(format_args!("playground: using the checkpoints of {place}"));
         if let Action::Diff(target) | Action::Restore { target, .. } = &mut action {
             for path in target

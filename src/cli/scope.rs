@@ -49,7 +49,7 @@ impl ScopeFlags {
     pub(super) fn open(self, common: &Common) -> anyhow::Result<Scope<'_>> {
         let (state, whose) = match self.tenant {
             Some(name) => {
-                let tenant::Entered { setup, state } = tenant::enter(common, &name)?;
+                let tenant::Entered { setup, state, .. } = tenant::enter(common, &name)?;
                 (state, Whose::Tenant { name, setup: setup.into() })
             }
             None => {

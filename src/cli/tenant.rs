@@ -9,13 +9,16 @@ use crate::state::State;
 pub(super) struct Entered {
     pub(super) setup: Setup,
     pub(super) state: State,
+    /// `playground`, with the flag that names the operator's state, for a command to paste.
+    pub(super) program: String,
 }
 
 /// Gives this process the tenant's uid and view, so that nothing that the tenant made is read with
 /// the operator's rights. Call it before the second thread, and with nothing of the state open.
 pub(super) fn enter(common: &Common, name: &str) -> anyhow::Result<Entered> {
+    let program = State::open(common.state().as_deref())?.command();
     let (setup, state) = enter_tenant(common, name)?;
-    Ok(Entered { setup, state })
+    Ok(Entered { setup, state, program })
 }
 
 /// What the tenant's next start would run under.

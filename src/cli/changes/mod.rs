@@ -14,6 +14,7 @@ use self::activity::Activity;
 use self::review::Review;
 use super::audit::parse_time;
 use super::checkpoint::with_progress;
+use super::tenant::{self, Entered};
 use super::{Common, patch, roots};
 use crate::approval::{Status, Stored};
 use crate::audit::storage::{self, Chain, Owner};
@@ -42,6 +43,9 @@ pub(super) struct Args {
     /// A directory that was granted, or one in it [default: the current one]
     #[arg(long = "root", value_name = "DIR")]
     roots: Vec<PathBuf>,
+    /// What this tenant has done, in place of --root
+    #[arg(long, value_name = "NAME", conflicts_with = "roots")]
+    tenant: Option<String>,
     /// A checkpoint, an age (2h) or a time in UTC [default: the start of the latest work]
     #[arg(long, value_name = "WHEN")]
     since: Option<String>,
@@ -54,8 +58,14 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args, common: &Common) -> anyhow::Result<ExitCode> {
-    let setup = common.setup_without_sessions(&common.find_roots_around(&args.roots)?)?;
-    let state = State::open(common.state().as_deref())?;
+    let Entered { setup, state, program } = match &args.tenant {
+        Some(name) => tenant::enter(common, name)?,
+        None => {
+            let setup = common.setup_without_sessions(&common.find_roots_around(&args.roots)?)?;
+            let state = State::open(common.state().as_deref())?;
+            Entered { setup, program: state.command(), state }
+        }
+    };
     let mut chains = storage::chains(state.path())?;
     chains.retain(|chain| chain.owner == Owner::Operator);
     let store = setup.folder.child("checkpoints")?.dir;
@@ -63,6 +73,10 @@ pub(super) fn run(args: Args, common: &Common) -> anyhow::Result<ExitCode> {
     let (reference, mut review) =
         gather(&setup, &state, &chains, &checkpoints, args.since.as_deref())?;
     drop(state);
+    if let Some(name) = &args.tenant {
+        (review.program, review.flags) = (program, format!(" --tenant {name}"));
+        review.state = escape(&State::locate(common.state().as_deref())?).into_owned();
+    }
 
     let shows_progress = io::stderr().is_terminal();
     let size = rustix::termios::tcgetwinsize(io::stdout()).ok().filter(|size| size.ws_row > 0);

@@ -15,7 +15,7 @@ use anyhow::Context;
 use serde_json::{Value, json};
 
 use super::Common;
-use super::runtime;
+use super::{runtime, tenant};
 use crate::approval::{Answer, AnswerFile};
 use crate::policy::ambient::load;
 use crate::policy::{Policy, PolicyError};
@@ -56,8 +56,13 @@ Examples:
     /// Print the policy with all that it extends merged in
     #[command(after_help = "\
 Examples:
-  playground policy show --policy strict")]
-    Show,
+  playground policy show --policy strict
+  playground policy show --tenant team-a")]
+    Show {
+        /// The policy that this tenant's next start would have
+        #[arg(long, value_name = "NAME", conflicts_with = "root")]
+        tenant: Option<String>,
+    },
     /// Say which rule decides about a path, a host or a request
     #[command(after_help = "\
 Examples:
@@ -96,8 +101,14 @@ pub(super) fn run(Args { action, root: dirs }: Args, common: &Common) -> anyhow:
         |file: Option<PathBuf>| load(file.or(common.policy()).as_deref().map(Path::as_os_str));
     let text = match action {
         Action::Check { file } => return check(chosen(file), &dirs, common),
-        Action::Show if common.json => format!("{:#}\n", with_context(&chosen(None)?, &dirs)?),
-        Action::Show => chosen(None)?.to_toml(),
+        Action::Show { tenant: Some(name) } => {
+            let policy = tenant::policy(common, &name)?;
+            if common.json { format!("{:#}\n", policy.to_json()) } else { policy.to_toml() }
+        }
+        Action::Show { .. } if common.json => {
+            format!("{:#}\n", with_context(&chosen(None)?, &dirs)?)
+        }
+        Action::Show { .. } => chosen(None)?.to_toml(),
         Action::Explain { subject, method } => {
             let policy = chosen(None)?.with_variables(crate::sandbox::Egress::has_credential)?;
             let root = open_root(&policy, &dirs, common);
