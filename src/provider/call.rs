@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::clients::ClientProfile;
 use crate::approval::Asker;
+use crate::audit::Caller;
 use crate::policy::Limits;
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
@@ -117,9 +118,10 @@ impl Call {
         let done = Arc::new(AtomicU64::new(0));
         let handle =
             BlockingCall { cancellation: self.cancellation.clone(), done: Arc::clone(&done) };
-        let span = tracing::Span::current();
+        let (span, caller) = (tracing::Span::current(), Caller::current());
+        let work = move || Caller::sync_scope(caller, || span.in_scope(|| work(&handle)));
         tokio::select! {
-            result = tokio::task::spawn_blocking(move || span.in_scope(|| work(&handle))) => match result {
+            result = tokio::task::spawn_blocking(work) => match result {
                 Ok(value) => value,
                 // The server turns a panic into an error result.
                 Err(panic) => std::panic::resume_unwind(Box::new(panic)),

@@ -212,7 +212,7 @@ async fn open_session(shell: Arc<ShellTools>, _: Call, asked: OpenSession) -> Ou
 }
 
 async fn list_sessions(shell: Arc<ShellTools>, call: Call, _: NoArguments) -> Outcome {
-    Ok(render::sessions(&shell.sessions.all(), budget(&call)))
+    Ok(render::sessions(&shell.sessions.visible(), budget(&call)))
 }
 
 #[derive(Deserialize, JsonSchema)]
