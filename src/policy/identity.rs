@@ -84,6 +84,11 @@ impl Identity {
         })
     }
 
+    pub(crate) fn has_a_login_file_of(&self, other: &Self) -> bool {
+        let theirs = other.entries("shell.login_files");
+        self.entries("shell.login_files").iter().any(|file| theirs.contains(file))
+    }
+
     pub(crate) fn hides_more_than(&self, earlier: &Self) -> bool {
         let has_more = |one: &Self, other: &Self, key| {
             let others = other.entries(key);

@@ -208,7 +208,6 @@ pub(crate) struct Credential {
 
 impl Credential {
     /// The server's variables that it reads.
-    #[cfg_attr(not(feature = "hosting"), expect(dead_code))]
     pub(crate) fn variables(&self) -> impl Iterator<Item = &String> {
         [&self.env].into_iter().chain(&self.url_env)
     }

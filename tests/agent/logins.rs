@@ -152,6 +152,7 @@ fn a_login_stays_with_its_policy_and_nothing_leaves_a_draft() {
     assert_has(run(&fixture, &policy("files.hide = ['x']"), "b", SHOW), "login\n");
     let said = run(&fixture, &policy("network.allow = ['a.test']"), "c", SHOW);
     assert_has(&said, "none\n");
+    assert_eq!(run(&fixture, "codex".as_ref(), "f", "true"), "", "another agent is offered it");
     let carry = said.split_once("For its login").unwrap().1.split_once("home carry ").unwrap().1;
     report(
         &fixture,

@@ -67,7 +67,11 @@ pub(crate) fn choose(
             )
         }),
         _ => {
-            let is_left = |it: &&HomeEntry| it.policies.is_empty() && homes.holds_files(&it.id);
+            // With no roots it is a login, and another agent's is of no use.
+            let fits =
+                |it: &HomeEntry| !roots.is_empty() || it.settings.has_a_login_file_of(&settings);
+            let is_left =
+                |it: &&HomeEntry| it.policies.is_empty() && fits(it) && homes.holds_files(&it.id);
             let left = record.homes.iter().rfind(is_left).map(|left| carry(&left.id));
             let left = left.map(|carry| format!("To carry an earlier one over: {carry}"));
             let is_upgrade = stored.is_none() && state.has_served(roots);
