@@ -26,7 +26,7 @@ use super::error::{ProxyError, Refusal};
 use super::forward::{Forwarder, Origin};
 use super::proxy::Proxy;
 use super::report::Reporter;
-use super::rules::RuleRefusal;
+use super::rules::{RuleRefusal, governs};
 use super::transport::{Stream, tunnel, undelayed, within};
 use super::upstream::Traffic;
 use crate::policy::hosts::{Host, Target};
@@ -74,10 +74,12 @@ impl Handler {
     }
 
     /// It may wait for the user. Call it before any look-up.
-    async fn admit(&self, target: &Target) -> Result<(), Refusal> {
+    async fn admit(&self, target: &Target) -> Result<(), ProxyError> {
         *self.by_answer.lock() = None;
         let asked = self.proxy.asked();
         if let Admission::Asked(_) = admission(&self.proxy.allow, &asked.ceiling, target)? {
+            // No answer opens a port that the host's rules close.
+            governs(&self.proxy.rules, target)?;
             asked.admit(target).await?;
             *self.by_answer.lock() = Some(target.clone());
         }
@@ -109,7 +111,7 @@ impl Handler {
     /// Serves a client that has dialled `target` itself, as if it had sent CONNECT for it.
     pub(super) async fn serve_direct(&self, client: TcpStream, target: Target) -> io::Result<()> {
         if let Err(refusal) = self.admit(&target).await {
-            return self.reset(client, &target, &refusal.into());
+            return self.reset(client, &target, &refusal);
         }
         let mut names = vec![target.clone()];
         let localhost = Target { host: Host::Name("localhost".into()), port: target.port };

@@ -55,6 +55,9 @@ async fn request_access(asker: Arc<Asker>, call: Call, asked: Access) -> Outcome
         Ok(Reply::structured(text, result))
     };
     let network = &asker.policy().network;
+    if let Err(refusal) = egress::rules::governs(&network.rules, &target) {
+        return Err(ToolError::new(format!("It can't be asked for: {refusal}.")));
+    }
     match egress::admission(&network.allow, &network.ask, &target) {
         Ok(Admission::Allowed) => {
             return reply("The policy opens it".into(), None, Status::Allowed);

@@ -1,6 +1,6 @@
 //! `network.rules`: methods, paths, and the ways round them.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::origin::{NAME, Origin};
 use crate::support::{Client, Fixture, assert_has, assert_lacks};
@@ -206,6 +206,18 @@ fn no_route_spelling_or_wider_entry_gets_past_a_rule() {
         let log = fixture.command().args(["audit", "show", "--json"]).output().unwrap().stdout;
         assert_has(String::from_utf8(log).unwrap(), "request_not_allowed");
     }
+}
+
+#[test]
+fn a_port_that_the_rules_close_is_not_asked_for() {
+    let fixture = Fixture::new();
+    let origin = Origin::start(&fixture.base);
+    let tables = tables("'origin.test'", NAME).replace("[network]", "[network]\nask = ['*:*']");
+    let mut client = Client::start(&mut origin.chained_server(&fixture, &tables));
+    assert_has(client.sh(&proxied("CONNECT origin.test:22", "A: b")), "for this port");
+    let ahead = json!({ "host": "origin.test:22", "reason": "ssh" });
+    assert_has(client.call("request_access", ahead).error(), "for this port");
+    assert_has(client.sh(&proxied("CONNECT other.test:22", "A: b")), "network.ask");
 }
 
 #[test]
