@@ -101,7 +101,7 @@ fn a_command_that_gets_further_is_let_through_by_a_second_round() {
     put(&fixture, "data/old", "text\n");
     put(&fixture, "tools/shell", "#!/bin/sh\n");
     put(&fixture, "root/script", &format!("#!{}/tools/shell\n", fixture.base.display()));
-    let script = "./script; rm $1/data/old";
+    let script = "./script; test -e $1/data/old && rm $1/data/old";
     let first = suggest(&fixture, "strict", script);
     assert_eq!(first.list(&fixture, "shell", "read"), ["data/old", "tools/shell"]);
     assert_has(&first.stderr, "run `policy suggest` again");
@@ -170,8 +170,9 @@ fn no_socket_or_hook_is_suggested_and_a_packages_names_are_no_credentials() {
     {
         put(&fixture, path, "text\n");
     }
-    let _daemon = UnixListener::bind(fixture.base.join("run/daemon")).unwrap();
-    let script = "test -S $1/run/daemon; ls $1/run $1/site-packages
+    let listen = |path| UnixListener::bind(fixture.base.join(path)).unwrap();
+    let _daemons = ["run/daemon", "out/daemon"].map(listen);
+    let script = "test -S $1/out/daemon; ls $1/run $1/site-packages
                   for it in $1/other/{new,.git/hooks/pre-push,out/new}; do echo >>$it; done";
     let suggested = suggest(&fixture, "default", script);
     assert_eq!(suggested.list(&fixture, "shell", "read"), ["site-packages"]);
@@ -194,6 +195,31 @@ fn a_name_of_the_commands_choosing_stays_text() {
     assert_eq!(suggested.text.lines().count(), 7, "{}", suggested.text);
     assert!(!suggested.text.contains(['\x1b', '\u{202e}', '\u{9b}']));
     run(&fixture, &suggested.save(&fixture, "suggested.toml"), &script);
+}
+
+#[test]
+fn what_a_command_does_without_or_makes_later_is_not_mentioned() {
+    let fixture = Fixture::new();
+    put(&fixture, "lib/module.py", "");
+    let script = "mkdir $1/lib/__pycache__; echo >new/file; mkdir new; echo >new/file";
+    let suggested = suggest(&fixture, "default", script);
+    assert_has(&suggested.text, "nothing to add");
+    assert_lacks(&suggested.stderr, "not suggested");
+}
+
+#[test]
+fn a_command_that_changes_the_suggestions_file_is_found_out() {
+    let fixture = Fixture::new();
+    for (script, is_good) in
+        [("true", true), ("seq 99 >new.toml", false), ("echo >a; mv a new.toml", false)]
+    {
+        let file = fs::File::create(fixture.root.join("new.toml")).unwrap();
+        let mut command = fixture.command();
+        command.args(["policy", "suggest", "--", "sh", "-c", script]).stdout(file);
+        let output = command.output().unwrap();
+        let is_told = String::from_utf8_lossy(&output.stderr).contains("don't use it as a policy");
+        assert_eq!((output.status.success(), is_told), (is_good, !is_good), "{output:?}");
+    }
 }
 
 #[test]

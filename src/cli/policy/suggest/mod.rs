@@ -5,13 +5,13 @@
 
 mod credentials;
 mod hosts;
+mod output;
 mod paths;
 mod text;
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::fs::File;
-use std::io::{self, Write};
+use std::io;
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -21,6 +21,7 @@ use std::thread;
 use anyhow::{Context, anyhow, ensure};
 use serde_json::json;
 
+use self::output::Output;
 use self::paths::Tried;
 use self::text::Suggestion;
 use crate::cli::run::run_observed;
@@ -71,9 +72,7 @@ pub(super) fn run(
     let to_observer = Arc::new(to_observer);
     setup.observer = Some(to_observer.clone());
 
-    // Only the policy goes to stdout.
-    let mut stdout = File::from(io::stdout().as_fd().try_clone_to_owned()?);
-    rustix::stdio::dup2_stdout(io::stderr())?;
+    let output = Output::take(&root, &policy)?;
 
     let (stopped, stop) = io::pipe()?;
     let mut observer = None;
@@ -100,17 +99,18 @@ pub(super) fn run(
     if observed.is_cut {
         say("playground: the command tried more than can be noted, and the rest is left out");
     }
-    if status == ExitCode::SUCCESS && !suggestion.lines.is_empty() {
-        say("playground: the command succeeded as it was, so it may need none of this");
-    } else if !suggestion.lines.is_empty() {
-        say("playground: the command failed, and may want more once it gets further. If it does, \
-             run `policy suggest` again with this as --policy");
+    match (status == ExitCode::SUCCESS, suggestion.lines.is_empty()) {
+        (true, true) => {}
+        (true, false) => say("playground: the command succeeded, so it may need none of this"),
+        (false, true) => say("playground: the command failed, and there is nothing to suggest"),
+        (false, false) => say(
+            "playground: the command failed, and may want more once it gets further. If it does, \
+             run `policy suggest` again with this as --policy",
+        ),
     }
-    match common.json {
-        true => {
-            writeln!(stdout, "{:#}", json!({ "policy": text, "withheld": suggestion.withheld }))
-        }
-        false => stdout.write_all(text.as_bytes()),
-    }?;
+    output.write(&match common.json {
+        true => format!("{:#}\n", json!({ "policy": text, "withheld": suggestion.withheld })),
+        false => text,
+    })?;
     Ok(ExitCode::SUCCESS)
 }

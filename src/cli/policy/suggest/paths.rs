@@ -46,6 +46,8 @@ pub(super) fn is_noise(path: &Path, need: Need) -> bool {
     let RealPath { real, links, obstacle } = RealPath::of(path);
     let mut way = links.iter().map(|it| it.0.as_path()).chain([path, &real]);
     way.any(|it| NOISE.iter().any(|noise| it.starts_with(noise)))
+        // Python tries this beside each module, and a grant would let it change the module.
+        || path.iter().any(|name| name == "__pycache__")
         || (obstacle.is_some() && !matches!(need, Need::Create | Need::Folder | Need::Entry))
 }
 
@@ -65,7 +67,10 @@ pub(super) fn suggest(
         .iter()
         .filter_map(|((path, need), program)| {
             let (path, real) = spelling(place_for(path, *need, tried)?, root);
-            Some(Grant { path, real, need: *need, program })
+            // Much in a root is missing at first, and is made later.
+            let is_granted =
+                root.contains(&real) && root.rule(&real, ambient::is_folder(&real)).is_none();
+            (!is_granted).then_some(Grant { path, real, need: *need, program })
         })
         .collect();
     // A folder before what is in it, and the greatest need of a path first.

@@ -85,7 +85,12 @@ impl Suggestion {
         if base.shell.read.iter().chain(&base.shell.write).any(|it| self.covers(it)) {
             return Ok(base.to_toml().parse()?);
         }
-        let name = base.sources().last().map_or_else(|| PathBuf::from(base.name()), Clone::clone);
+        // `../team.toml` would otherwise be named by way of the current directory.
+        let plain = |file: &PathBuf| match file.parent().zip(file.file_name()) {
+            Some((folder, name)) => RealPath::of(folder).real.join(name),
+            None => file.clone(),
+        };
+        let name = base.sources().last().map_or_else(|| PathBuf::from(base.name()), plain);
         Ok(format!("version = 1\nextends = {}", quoted(&name.to_string_lossy())).parse()?)
     }
 

@@ -10,7 +10,8 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{
-    FileType, Mode, OFlags, ResolveFlags, StatVfsMountFlags, fstat, fstatvfs, openat2,
+    AtFlags, FileType, Mode, OFlags, ResolveFlags, StatVfsMountFlags, StatxAttributes, StatxFlags,
+    fstat, fstatvfs, openat2, statx,
 };
 use rustix::io::Errno;
 
@@ -106,8 +107,9 @@ impl Caller {
             (Err(Errno::NOENT), Need::Create) => {
                 folder_is_closed() || self.find(path, OFlags::PATH | OFlags::NOFOLLOW).is_ok()
             }
-            (Ok(_), Need::Entry | Need::Remove)
-            | (Err(Errno::NOENT), Need::Folder | Need::Entry) => folder_is_closed(),
+            // A grant is a mount, which keeps its name even in the session's own /tmp.
+            (Ok(found), Need::Entry | Need::Remove) => is_a_mount(&found) || folder_is_closed(),
+            (Err(Errno::NOENT), Need::Folder | Need::Entry) => folder_is_closed(),
             (found, _) => found.err() == Some(Errno::NOENT),
         }
     }
@@ -152,6 +154,11 @@ impl Caller {
             .and_then(|file| file.take(MAX_READ).read_to_end(&mut bytes));
         bytes
     }
+}
+
+fn is_a_mount(found: &OwnedFd) -> bool {
+    statx(found, "", AtFlags::EMPTY_PATH, StatxFlags::empty())
+        .is_ok_and(|it| it.stx_attributes.contains(StatxAttributes::MOUNT_ROOT))
 }
 
 /// Whether a session can't write to it. A session is never root.
