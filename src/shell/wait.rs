@@ -31,7 +31,7 @@ pub(crate) struct Wait {
     pub(crate) output: Option<usize>,
     /// The job has come to wait for input.
     pub(crate) input: bool,
-    /// The job holds the shell, and has become an idle server.
+    /// The job has become an idle server.
     pub(crate) server: bool,
 }
 

@@ -53,6 +53,13 @@ fn an_idle_server_ends_the_wait_and_lets_a_background_job_start() {
 }
 
 #[test]
+fn a_server_on_a_terminal_ends_the_wait_too() {
+    let fixture = Fixture::new();
+    let started = known_client(&fixture).call("exec", json!({ "command": SERVE, "pty": true }));
+    assert_has(started.ok(), "listens on port 9418");
+}
+
+#[test]
 fn another_client_is_told_how_to_ask_and_a_time_out_still_holds() {
     let fixture = Fixture::new();
     fixture.git(&["init", "-q"]);

@@ -112,7 +112,7 @@ async fn exec(shell: Arc<ShellTools>, call: Call, asked: Exec) -> Outcome {
 
     let at_once = background && wait_ms.is_none() && until.is_none();
     let input = background || pty;
-    let server = !input && step_aside && wait_ms.is_none();
+    let server = !background && step_aside && wait_ms.is_none();
     let wait = until.unwrap_or_else(|| Wait { input, server, ..Wait::default() });
     let by = if at_once { Instant::now() } else { start_by };
     let waiting = follow(&call, &job, wait, by);
