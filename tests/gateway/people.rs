@@ -162,3 +162,31 @@ fn a_file_tool_reads_only_in_sessions_that_its_credential_could_use() {
         assert_has(caller.call("read_file", path.clone()).error(), "No such file or directory");
     }
 }
+
+#[test]
+fn a_read_only_credential_uses_up_no_output_of_a_teammates_job() {
+    let hosting = Hosting::new();
+    let (token, gateway) = (hosting.tenant("a"), hosting.serve(&[]));
+    let tokens = [token, add(&hosting, "reader", &["--read-only"])];
+    let [owner, reader] = tokens.map(|token| gateway.caller(&token, NEW));
+    owner.call("open_session", json!({ "name": "team" })).ok();
+    let wait = "until [ -e go ]; do sleep 0.05; done; echo result";
+    let started = json!({ "command": wait, "session": "team", "background": true });
+    let read = json!({ "job": owner.call("exec", started).data()["job"], "until": "exit" });
+    owner.sh("touch go");
+    let outputs = [&reader, &owner, &owner].map(|it| it.call("read_job", read.clone()).data());
+    assert_eq!(outputs.map(|mut it| it["stdout"].take()), ["result\n", "result\n", ""]);
+}
+
+#[test]
+fn a_credentials_own_shell_ends_when_it_is_idle_and_the_tenants_stays() {
+    let hosting = Hosting::new();
+    let (token, gateway) = (hosting.tenant_with("a", "limits.idle = '1s'"), hosting.serve(&[]));
+    let [first, alice] = [token, add(&hosting, "alice", &[])].map(|it| gateway.caller(&it, NEW));
+    for caller in [&first, &alice] {
+        caller.sh("kept=yes");
+    }
+    let sessions = || alice.call("list_sessions", json!({})).data()["sessions"].take();
+    eventually("it ends", || sessions() == json!([]));
+    assert_eq!([&first, &alice].map(|it| it.sh("echo $kept")), ["yes\n", "\n"]);
+}

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::harness::{Hosting, NEW};
 use crate::support::{assert_has, eventually};
@@ -50,6 +50,38 @@ fn after_suspend_nothing_runs_or_gets_in_and_resume_gives_all_back() {
     assert_eq!(caller.sh("cat file"), "kept\n");
     let changes = hosting.audit(&["--tenant", "a", "--event", "change"]);
     ["tenant_suspended", "tenant_resumed"].iter().for_each(|it| assert_has(&changes, it));
+}
+
+#[test]
+fn a_revoked_credentials_calls_and_shell_end_and_its_teammates_go_on() {
+    let hosting = Hosting::new();
+    let (token, gateway) = (hosting.create("a", ""), hosting.serve(&[]));
+    let add = |label| hosting.run(&["user", "token", "add", "a", "--label", label]);
+    let [first, alice, bob] = [token, add("alice"), add("bob")].map(|it| gateway.caller(&it, NEW));
+    for caller in [&first, &alice, &bob] {
+        caller.call("exec", json!({ "command": "sleep 300", "background": true })).ok();
+    }
+    first.call("open_session", json!({ "name": "team" })).ok();
+    let wait = "touch began; until [ -e go ]; do sleep 0.05; done; echo too late";
+    let mut open = alice.begin("exec", json!({ "command": wait, "session": "team" }));
+    eventually("it runs", || !first.call("get_file_info", json!({ "path": "began" })).is_error());
+
+    let revoked = hosting.json(&["user", "token", "revoke", "a", "alice"]);
+    assert_has(open.read().unwrap().body, "has been revoked");
+    let next = first.call("exec", json!({ "command": "echo free", "session": "team" }));
+    assert_eq!(next.data()["stdout"], "free\n");
+    assert_eq!(revoked["shell_ended"], !is_opaque(&hosting));
+    if is_opaque(&hosting) {
+        return;
+    }
+    let busy = || -> Vec<Value> {
+        let sessions = hosting.json(&["user", "show", "a"])["sessions"].take();
+        let busy = sessions.as_array().unwrap().iter().filter(|it| it["jobs"] != json!([]));
+        busy.map(|it| it["credential"].clone()).collect()
+    };
+    assert_eq!(busy(), ["default", "bob"]);
+    hosting.run(&["user", "token", "reset", "a"]);
+    assert_eq!(busy(), ["default"]);
 }
 
 /// A pod is not asked, and its fields must say so.

@@ -19,7 +19,8 @@ fn a_provider_starts_on_first_use_and_stops_when_idle_but_not_under_a_job() {
 
     eventually("the provider stops", || hosting.listed("idle")["status"] == "down");
     assert_eq!(idle.sh("cat file ~/file"), "root\nhome\n");
-    eventually("it stops again", || hosting.listed("idle")["status"] == "down");
+    // `show` asks the provider for its sessions, which must not count as a use.
+    eventually("it stops again", || hosting.json(&["user", "show", "idle"])["status"] == "down");
     assert_eq!(busy.call("read_job", json!({ "job": job["job"] })).data()["running"], true);
 }
 

@@ -1,7 +1,7 @@
 //! `backup` and `restore`.
 
 use std::fs;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -16,7 +16,7 @@ const SAMPLE: &[u8] = include_bytes!("samples/backup-1.tar");
 /// What a tenant can do to make a back-up lose files, swell, hang or read the host's.
 const AWKWARD: &str = r#"
     mkdir -p closed/in; echo secret > closed/in/file; ln closed/in/file twin; chmod 0 closed/in closed
-    echo x > $'new\nline\xff'; echo x > setuid; chmod 4755 setuid; mkfifo fifo; ln -s $OUT out
+    echo x > $'new\nline\xff'; echo x > setuid; mkfifo fifo; ln -s $OUT out
     truncate -s 1G sparse; echo middle | dd of=sparse bs=1M seek=500 conv=notrunc status=none
     (for _ in 1 2 3; do deep=$(printf 'deeper/%.0s' {1..250}); mkdir -p $deep; cd -P $deep; done; echo bottom > end)
     touch -d '2001-02-03 04:05:06.789' old; echo home > ~/note"#;
@@ -47,6 +47,9 @@ fn a_restore_gives_back_all_that_a_busy_and_awkward_tenant_had() {
         caller.call("create_checkpoint", json!({ "label": "early" })).ok();
         caller.call("append_file", json!({ "path": "/pile/self.pile", "content": "piled" })).ok();
         caller.sh(&format!("set -e; OUT={}; {AWKWARD}; set +e", hosting.fixture.out.display()));
+        // No session can set this bit, but a provider that was subverted could.
+        let setuid = hosting.root_of("a").join("setuid");
+        fs::set_permissions(setuid, fs::Permissions::from_mode(0o4755)).unwrap();
         let before = caller.sh(DESCRIBE);
         let archive = hosting.fixture.base.join("backup.tar");
         // The harness gives all files to the operator before each command, by their whole paths.

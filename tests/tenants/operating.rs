@@ -2,11 +2,12 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
+use std::os::unix::net::UnixStream;
 use std::process::{Command, Stdio};
 
 use serde_json::json;
 
-use crate::harness::{Gateway, Hosting, NEW};
+use crate::harness::{Gateway, Hosting, NEW, OLD};
 use crate::support::{assert_has, assert_lacks};
 use crate::tenant_suite::workers;
 
@@ -30,6 +31,21 @@ fn an_older_binary_shows_and_the_next_start_has_the_new_one() {
     hosting.run(&["user", "restart", "a"]);
     gateway.caller(&token, NEW).sh("true");
     assert_eq!(hosting.listed("a")["reason"], "running");
+}
+
+/// It starts with its first message, where a later one says who it is.
+#[test]
+fn a_gateway_of_the_first_release_is_served_by_a_newer_provider() {
+    let hosting = Hosting::new();
+    let (token, gateway) = (hosting.tenant("a"), hosting.serve(&[]));
+    gateway.caller(&token, NEW).sh("true");
+    let mut link =
+        UnixStream::connect(hosting.root_of("a").with_file_name("provider.sock")).unwrap();
+    let client = json!({ "name": "playground", "version": "0.1.0" });
+    let hello = json!({ "protocolVersion": OLD, "capabilities": {}, "clientInfo": client });
+    let request = json!({ "jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello });
+    writeln!(link, "{request}").unwrap();
+    assert_has(BufReader::new(link).lines().nth(1).unwrap().unwrap(), "serverInfo");
 }
 
 #[test]
@@ -79,6 +95,7 @@ fn checkpoints_and_changes_of_a_tenant_are_the_operators_to_use_even_while_it_is
         hosting.run(&["user", "suspend", "a"]);
         let changes = hosting.run(&["changes", "--tenant", "a", "--patch"]);
         assert_has(&changes, "echo good > file");
+        assert_has(&changes, "checkpoint restore cp-1 --tenant a");
         assert_lacks(&changes, crate::support::CANARY.trim());
         hosting.run(&["checkpoint", "restore", "good", "--tenant", "a"]);
         hosting.run(&["user", "resume", "a"]);

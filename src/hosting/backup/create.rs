@@ -353,3 +353,25 @@ fn extents(file: &File, metadata: &Metadata) -> Vec<(u64, u64)> {
     }
     found
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn neither_a_touch_nor_a_full_table_gets_a_file_a_copy_for_each_name() {
+        let [file, other] = [(); 2].map(|()| tempfile::tempfile().unwrap());
+        let first_name = |links: &mut HardLinks, folder: &str, path: &str, file| {
+            links.first_name(folder.into(), path.as_ref(), &Metadata::from_file(file).unwrap())
+        };
+        let links = &mut HardLinks::default();
+        assert_eq!(first_name(links, "a", "one", &file).unwrap(), None);
+        if file.metadata().unwrap().created().is_ok() {
+            file.set_modified(std::time::UNIX_EPOCH).unwrap();
+        }
+        links.bytes = MOST_REMEMBERED;
+        assert_eq!(first_name(links, "a", "two", &file).unwrap(), Some("one".into()));
+        assert!(first_name(links, "a", "three", &other).is_err());
+        assert_eq!(first_name(links, "b", "three", &other).unwrap(), None);
+    }
+}
