@@ -13,8 +13,8 @@ use super::link::{self, ToProxy};
 use super::queue::Asking;
 use super::request::{Details, bounded};
 use super::{
-    Answer, AnswerFile, Change, Listener, Queue, QueueError, Request, RequestId, RequestKind,
-    Status, Wanted, apply, deciding, disk, question,
+    Answer, AnswerFile, Change, DialogRoom, DialogText, Listener, Queue, QueueError, Request,
+    RequestId, RequestKind, Status, Wanted, apply, deciding, disk,
 };
 use crate::audit::{Event, Log, redact};
 use crate::policy::Policy;
@@ -55,7 +55,8 @@ struct Asked {
     from_dialog: Vec<Answer>,
     /// What the proxy was last told.
     answers: Vec<Answer>,
-    has_dialog: bool,
+    /// `None` if the client shows no questions.
+    dialog_room: Option<DialogRoom>,
     /// Those that run, by their numbers.
     commands: Vec<(u64, String)>,
     ended_command: String,
@@ -69,7 +70,7 @@ struct Pending {
     request: Request,
     host: Option<Target>,
     /// `None` if it can't be shown in a dialog.
-    question: Option<String>,
+    question: Option<DialogText>,
     dialog: Dialog,
     /// Why the change wasn't made, though the user allowed it in the dialog.
     failure: Option<String>,
@@ -88,7 +89,7 @@ enum Dialog {
 
 pub(crate) struct Question {
     pub(crate) request: Request,
-    pub(crate) text: String,
+    pub(crate) text: DialogText,
 }
 
 #[derive(Clone, Debug)]
@@ -210,7 +211,7 @@ impl Asker {
     /// Puts to the dialog what the guard has taken out of the roots since the last call.
     pub(crate) fn offer_planted(&self) -> Result<Vec<(Request, Change)>, QueueError> {
         let mut asked = self.asked.lock();
-        if !asked.has_dialog || !self.policy().files.ask {
+        if asked.dialog_room.is_none() || !self.policy().files.ask {
             return Ok(Vec::new());
         }
         let mut new = self.queue().list()?;
@@ -252,7 +253,9 @@ impl Asker {
     fn standing(&self, asked: &Asked, Request { id, status, .. }: Request) -> Standing {
         let own = asked.find(id);
         let is_shown = |it: &Pending| {
-            asked.has_dialog && it.question.is_some() && !matches!(it.dialog, Dialog::Dismissed(_))
+            asked.dialog_room.is_some()
+                && it.question.is_some()
+                && !matches!(it.dialog, Dialog::Dismissed(_))
         };
         let failure = own.and_then(|it| it.failure.clone());
         let is_attended = status == Status::Waiting
@@ -288,7 +291,7 @@ impl Asker {
             Wanted::Host(target) => Some(target.clone()),
             Wanted::Change(_) => None,
         };
-        let question = if asked.has_dialog { question::for_a_dialog(details) } else { None };
+        let question = asked.dialog_room.and_then(|room| DialogText::new(details, room));
         asked.pending.push(Pending { request, host, question, dialog: Dialog::Due, failure: None });
         let requests = asked.pending.iter().map(|it| it.request.id).collect();
         self.listener.describe(&Asking { ceiling: self.policy().network.ask.clone(), requests })?;
@@ -311,8 +314,8 @@ impl Asker {
     }
 
     /// Whether the client will show questions, as far as its latest call says.
-    pub(crate) fn set_has_dialog(&self, has_dialog: bool) {
-        self.asked.lock().has_dialog = has_dialog;
+    pub(crate) fn set_dialog_room(&self, room: Option<DialogRoom>) {
+        self.asked.lock().dialog_room = room;
     }
 
     /// Waits for at least one, and gives at most `most`. Each has to be closed. Safe to cancel.

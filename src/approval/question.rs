@@ -1,12 +1,7 @@
-//! How a request is put to the user. All that the agent chose is shown as text, and marked as its.
+//! What the agent chose, as text that can't drive a terminal or pass for something else.
 
-use super::Wanted;
-use super::request::Details;
 use crate::policy::hosts::Target;
 
-/// A client may cut a longer message, and nobody may allow bytes that weren't shown.
-const LONGEST_DIFF: usize = 8 << 10;
-const MOST_DIFF_LINES: usize = 200;
 /// Letters by their category, and blank on the screen.
 const HANGUL_FILLERS: [char; 4] = ['\u{115f}', '\u{1160}', '\u{3164}', '\u{ffa0}'];
 
@@ -38,33 +33,4 @@ pub(crate) fn look_alike_warning(target: &Target) -> Option<&'static str> {
     let is_international = target.host.to_string().split('.').any(|it| it.starts_with("xn--"));
     is_international
         .then_some("This name has letters outside ASCII (xn--), and may look like another.")
-}
-
-/// For a client's dialog. `None` for a change that is too long to be shown there whole.
-pub(super) fn for_a_dialog(details: &Details) -> Option<String> {
-    let mut agents = format!("during: {}\n", visible(&details.command));
-    agents.extend(details.reason.iter().map(|it| format!("reason: {}\n", visible(it))));
-    let question = match &details.wanted {
-        Wanted::Host(target) => format!(
-            "Let the agent connect to {target}?\n{}It can then send there whatever it can read, \
-             until this playground ends.",
-            look_alike_warning(target).map(|it| format!("{it}\n")).unwrap_or_default(),
-        ),
-        Wanted::Change(change) => {
-            let diff = visible_lines(&change.diff());
-            if diff.len() > LONGEST_DIFF || diff.lines().count() > MOST_DIFF_LINES {
-                return None;
-            }
-            agents += &format!("file: {}\n{diff}", visible(&details.wanted.to_string()));
-            "Let the agent change a protected file?\nPrograms outside the sandbox may run what it \
-             says. Exactly this change would be made."
-                .to_owned()
-        }
-    };
-    // Some clients render Markdown. Nothing in the text can close a longer fence.
-    let longest_run = agents.split(|it| it != '`').map(str::len).max().unwrap_or(0);
-    let fence = "`".repeat(longest_run.max(2) + 1);
-    Some(format!(
-        "{question}\n\nThe agent's own text, which may mislead:\n{fence}\n{agents}{fence}"
-    ))
 }

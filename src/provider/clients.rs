@@ -2,6 +2,7 @@
 //!
 //! A client names itself, so its profile may shape a reply but must never grant anything.
 
+use crate::approval::DialogRoom;
 use crate::policy::Limits;
 
 /// Left free in what a client shows, for the paths that a reply repeats and the client's own words.
@@ -19,6 +20,8 @@ pub(crate) struct ClientProfile {
     /// With its prompts off it replies to a dialog that nobody has seen. So only a form that comes
     /// back filled in is the user's answer.
     pub(crate) answers_by_itself: bool,
+    /// On a terminal of 24 rows.
+    pub(crate) dialog_room: DialogRoom,
 }
 
 /// docs/clients.md says what each was seen to do, and tests/clients/agents.rs runs them.
@@ -28,6 +31,7 @@ static KNOWN: [ClientProfile; 2] = [
         shown: Some(48_000),
         structured: false,
         answers_by_itself: false,
+        dialog_room: DialogRoom::RowsAndFields(4),
     },
     // It cuts at 40,000, and a model's code may first JSON-escape the text.
     ClientProfile {
@@ -35,13 +39,19 @@ static KNOWN: [ClientProfile; 2] = [
         shown: Some(36_000),
         structured: false,
         answers_by_itself: true,
+        dialog_room: DialogRoom::Rows(16),
     },
 ];
 
 impl ClientProfile {
     /// Any client that isn't in the table. Programs parse these replies, so they must not change.
-    pub(super) const OTHER: Self =
-        Self { name: "", shown: None, structured: true, answers_by_itself: false };
+    pub(super) const OTHER: Self = Self {
+        name: "",
+        shown: None,
+        structured: true,
+        answers_by_itself: false,
+        dialog_room: DialogRoom::Unknown,
+    };
 
     pub(crate) fn named(name: &str) -> Option<&'static Self> {
         KNOWN.iter().find(|client| client.name == name)

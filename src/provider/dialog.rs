@@ -23,7 +23,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::clients::ClientProfile;
 use crate::approval::link::HOLD_TIME;
-use crate::approval::{Asker, Question, Request, Status};
+use crate::approval::{Asker, Question, Status};
 
 const METHOD: &str = "elicitation/create";
 const FIELD: &str = "allow";
@@ -48,7 +48,7 @@ struct RunningCall {
     task: AbortOnDropHandle<Finished>,
     cancellation: CancellationToken,
     is_suspended: watch::Sender<bool>,
-    asked: Vec<Request>,
+    asked: Vec<Question>,
     rounds: usize,
 }
 
@@ -72,9 +72,9 @@ impl Dialogs {
         let offered = context.client_capabilities().and_then(|it| it.elicitation);
         let has_dialog = version >= ProtocolVersion::V_2025_06_18
             && offered.is_some_and(|it| it.supports_form());
-        self.asker.set_has_dialog(has_dialog);
         let client = context.client_info().and_then(|info| ClientProfile::named(&info.name));
         let client = client.unwrap_or(&ClientProfile::OTHER);
+        self.asker.set_dialog_room(has_dialog.then_some(client.dialog_room));
         if !has_dialog || version < ProtocolVersion::V_2026_07_28 {
             if has_dialog && !self.is_sending.swap(true, Ordering::Relaxed) {
                 tokio::spawn(send_questions(self.asker.clone(), context.peer.clone(), client));
@@ -109,9 +109,12 @@ impl Dialogs {
             ErrorData::invalid_params(message, None)
         })?;
         for asked in call.asked.drain(..) {
-            let result =
-                request.input_responses.as_ref().and_then(|it| it.get(&asked.id.to_string()));
-            self.asker.close_question(asked, answer_in(result.unwrap_or(&Value::Null), client));
+            let result = request
+                .input_responses
+                .as_ref()
+                .and_then(|it| it.get(&asked.request.id.to_string()));
+            let answer = answer_in(result.unwrap_or(&Value::Null), &asked, client);
+            self.asker.close_question(asked.request, answer);
         }
         call.is_suspended.send_replace(false);
         Ok(call)
@@ -131,7 +134,7 @@ impl Dialogs {
                 (&mut call.task).await
             }
             questions = self.asker.next_questions(MAX_QUESTIONS_AT_ONCE), if may_ask => {
-                return self.suspend(call, &questions).map(Into::into);
+                return self.suspend(call, questions).map(Into::into);
             }
         };
         finished.map_err(internal)?.map(Into::into)
@@ -140,7 +143,7 @@ impl Dialogs {
     fn suspend(
         self: &Arc<Self>,
         mut call: RunningCall,
-        questions: &[Question],
+        questions: Vec<Question>,
     ) -> Result<InputRequiredResult, ErrorData> {
         let random = || getrandom::u64().map_err(internal);
         let state = format!("{:016x}{:016x}", random()?, random()?);
@@ -150,7 +153,7 @@ impl Dialogs {
         let inputs = serde_json::from_value(Value::Object(questions.iter().map(entry).collect()));
         let result = InputRequiredResult::new(Some(inputs.map_err(internal)?), Some(state.clone()));
 
-        call.asked = questions.iter().map(|it| it.request).collect();
+        call.asked = questions;
         call.rounds += 1;
         call.is_suspended.send_replace(true);
         self.suspended.lock().insert(state.clone(), call);
@@ -161,9 +164,10 @@ impl Dialogs {
     /// A client whose user interrupts the turn never comes back, and doesn't say so.
     async fn expire(self: Arc<Self>, state: String) {
         tokio::time::sleep(HOLD_TIME).await;
-        let asked = self.suspended.lock().get(&state).map(|call| call.asked.clone());
+        let ids = |call: &RunningCall| Vec::from_iter(call.asked.iter().map(|it| it.request.id));
+        let asked = self.suspended.lock().get(&state).map(ids);
         let Some(asked) = asked else { return };
-        asked.iter().for_each(|it| self.asker.mark_stale(it.id));
+        asked.into_iter().for_each(|id| self.asker.mark_stale(id));
         tokio::time::sleep(SUSPENDED_FOR - HOLD_TIME).await;
         self.suspended.lock().remove(&state);
     }
@@ -176,7 +180,7 @@ async fn send_questions(asker: Arc<Asker>, peer: Peer<RoleServer>, client: &'sta
             let (asker, peer) = (asker.clone(), peer.clone());
             tokio::spawn(async move {
                 let result = send(&asker, &peer, &question).await.unwrap_or_default();
-                asker.close_question(question.request, answer_in(&result, client));
+                asker.close_question(question.request, answer_in(&result, &question, client));
             });
         }
     }
@@ -197,21 +201,33 @@ async fn send(asker: &Asker, peer: &Peer<RoleServer>, question: &Question) -> Op
 
 /// It has a field on purpose. With its prompts off, Codex accepts by itself a form that has none.
 fn form(question: &Question) -> Value {
+    let mut fields = json!({});
+    for (number, row) in (1..).zip(&question.text.rows) {
+        fields[row_field(number)] =
+            json!({ "type": "string", "title": number.to_string(), "default": row });
+    }
+    fields[FIELD] = json!({ "type": "boolean", "title": "Allow", "default": true });
     json!({
-        "message": question.text,
-        "requestedSchema": {
-            "type": "object",
-            "properties": { FIELD: { "type": "boolean", "title": "Allow", "default": true } },
-            "required": [FIELD],
-        },
+        "message": question.text.message,
+        "requestedSchema": { "type": "object", "properties": fields, "required": [FIELD] },
     })
 }
 
+/// These sort in their order, and before [`FIELD`].
+fn row_field(number: usize) -> String {
+    format!("agent{number:03}")
+}
+
 /// [`Status::Waiting`] for all that isn't surely the user's yes or no.
-fn answer_in(result: &Value, client: &ClientProfile) -> Status {
+fn answer_in(result: &Value, question: &Question, client: &ClientProfile) -> Status {
+    let is_edited = (1..).zip(&question.text.rows).any(|(number, row)| {
+        result["content"][row_field(number)].as_str().unwrap_or(row).trim() != row.trim()
+    });
     match (result["action"].as_str(), &result["content"][FIELD]) {
-        (Some("accept"), Value::Bool(true)) => Status::Allowed,
         (Some("accept"), Value::Bool(false)) => Status::Denied,
+        // The user meant other bytes than those that would be written.
+        (Some("accept"), _) if is_edited => Status::Waiting,
+        (Some("accept"), Value::Bool(true)) => Status::Allowed,
         _ if client.answers_by_itself => Status::Waiting,
         (Some("accept"), Value::Null) => Status::Allowed,
         (Some("decline"), _) => Status::Denied,

@@ -18,6 +18,8 @@ pub struct WithDialog {
     meta: Option<Value>,
     /// Every question so far.
     questions: Vec<String>,
+    /// The fields of the latest.
+    fields: Value,
 }
 
 impl WithDialog {
@@ -42,7 +44,7 @@ impl WithDialog {
             client.request("initialize", hello);
             client.notify("notifications/initialized", json!({}));
         }
-        Self { client, meta, questions: Vec::new() }
+        Self { client, meta, questions: Vec::new(), fields: Value::Null }
     }
 
     /// Makes a call, and has `user` answer each question that comes meanwhile.
@@ -62,6 +64,7 @@ impl WithDialog {
             let mut answer = |question: &Value| {
                 assert_eq!(question["method"], "elicitation/create");
                 self.questions.push(question["params"]["message"].as_str().unwrap().to_owned());
+                self.fields = question["params"]["requestedSchema"]["properties"].clone();
                 user()
             };
             if message["method"] == "elicitation/create" {
@@ -212,4 +215,37 @@ fn what_codex_says_by_itself_is_no_answer() {
         assert_lacks(&result, "hello\n");
     }
     assert_has(codex.exec(&plain("a.test"), accept), "hello\n");
+}
+
+#[test]
+fn a_client_that_cuts_its_dialog_is_asked_only_what_it_shows_whole() {
+    let fixture = Fixture::ordinary();
+    let write = |content: &str| json!({ "path": ".mcp.json", "content": content });
+    let fits = |text: &str, rows| {
+        assert!(text.lines().count() <= rows && text.lines().all(|it| it.len() <= 76), "{text}");
+    };
+    let mut codex = WithDialog::start(&fixture, NEWEST, "codex-mcp-client");
+    assert_has(codex.call("write_file", write(&"x".repeat(800)), unasked).error(), "It waits");
+    codex.call("write_file", write("short\n"), accept).ok();
+    assert_has(&codex.questions[0], "+short");
+    fits(&codex.questions[0], 16);
+
+    let mut claude = WithDialog::start(&fixture, NEWEST, "claude-code");
+    let long = format!("{}end\r\n", "x".repeat(800));
+    let edited = || json!({ "action": "accept", "content": { "allow": true, "agent007": "+y" } });
+    assert_has(claude.call("write_file", write(&long), edited).error(), "It waits");
+    claude.call("write_file", write(&long), accept).ok();
+    assert_eq!(fixture.read(".mcp.json"), long);
+    let rows = claude.fields.as_object().unwrap().values().filter_map(|it| it["default"].as_str());
+    let shown: String = rows.map(|it| it.trim_start_matches("> ")).collect();
+    assert_has(shown, format!(r"-short+{}end\r", "x".repeat(800)));
+    assert_has(claude.call("write_file", write(&"x\n".repeat(100)), unasked).error(), "It waits");
+
+    let label = format!("{}.", "a".repeat(60));
+    let ask = |host: String| json!({ "host": host, "reason": "why ".repeat(99) });
+    claude.call("request_access", ask(format!("{label}{label}last.test")), accept).ok();
+    assert_has(claude.questions.last().unwrap().replace("\n> ", ""), "a.last.test:443?");
+    claude.questions.iter().for_each(|it| fits(it, 4));
+    let longest = ask(format!("xn--pple-43d.{}last.test", label.repeat(3)));
+    assert_has(claude.call("request_access", longest, unasked).ok(), "It waits");
 }
