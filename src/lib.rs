@@ -81,3 +81,19 @@ pub use root::{Context, PathError, Root};
 // For the binary alone. Not a stable interface.
 #[doc(hidden)]
 pub use cli::main;
+
+#[cfg(test)]
+mod tests {
+    use std::panic::{RefUnwindSafe, UnwindSafe};
+
+    use super::*;
+
+    /// A private field can take these away unnoticed, and that would break callers.
+    #[test]
+    fn the_exports_keep_their_auto_traits() {
+        fn shared<T: Send + Sync + Unpin>() {}
+        fn unwind_safe<T: UnwindSafe + RefUnwindSafe>() {}
+        shared::<(Root, Policy, Context, PathError, PolicyError, RootError)>();
+        unwind_safe::<(Root, Policy, Context)>();
+    }
+}

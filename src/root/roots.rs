@@ -34,6 +34,11 @@ pub struct Root {
     pub(crate) is_draft: bool,
 }
 
+// Callers may rely on these, which the lock would take away. It guards whole values only, so a panic
+// leaves none half changed.
+impl std::panic::UnwindSafe for Root {}
+impl std::panic::RefUnwindSafe for Root {}
+
 /// What only the `git` module knows, which lies above this one.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct GitRules {
