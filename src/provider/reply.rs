@@ -52,7 +52,7 @@ impl ToolError {
     }
 
     pub(super) fn followed_by(self, advice: &str) -> Self {
-        Self::new(format!("{} {advice}", self.message))
+        Self::new(format!("{}. {advice}.", self.message.trim_end_matches('.')))
     }
 }
 

@@ -58,6 +58,7 @@ fn with_nobody_to_answer_it_fails_at_once_and_a_later_allow_reaches_the_session(
     client.sh(&plain("a.test"));
     assert_has(user_fails(&fixture, &["deny", id]), "the first answer counts");
     client.sh(&plain("a.test"));
+    assert_has(user(&fixture, &["changes"]), format!("Also: request_allowed {id} a.test:80\n"));
     assert_eq!(logged(&fixture), ["request a.test:80", "request_allowed a.test:80"]);
 }
 

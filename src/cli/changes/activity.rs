@@ -118,6 +118,8 @@ impl Activity {
                 self.refused.add((text("reason"), text("rule")));
             }
             "refusal" => self.refused.add((text("reason"), text("subject"))),
+            // It is listed as waiting, or by its answer.
+            "change" if record.text("action") == Some("request") => {}
             "change" => self.events.add((text("action"), text("subject"))),
             _ => {}
         }
