@@ -22,7 +22,15 @@ pub fn run(bench: &Bench) -> Vec<Row> {
 
 pub fn exec(bench: &Bench) -> Vec<Row> {
     let times = inside_and_outside(bench, &bench.root, (100, 50), "/bin/true", "");
-    vec![Row::timed("warm `exec` of `/bin/true`", BASH, times).at_most(1.5)]
+    let (mut server, mut bash) = (bench.serve(&bench.root), Bash::start(&bench.root));
+    // As an agent's commands come. Before each, the package stores are looked at again.
+    let pause = || std::thread::sleep(std::time::Duration::from_millis(150));
+    let ours = || (pause(), server.exec("/bin/true")).1.0;
+    let apart = by_turns(50, 1, ours, || (pause(), bash.exec("/bin/true")).1.0);
+    vec![
+        Row::timed("warm `exec` of `/bin/true`", BASH, times).at_most(1.5),
+        Row::timed("the same after a pause of 0.15 s", BASH, apart),
+    ]
 }
 
 /// How long a new name escapes its rule, as a command that spins on it sees.
