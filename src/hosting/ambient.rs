@@ -85,6 +85,14 @@ pub(super) fn open_archive(path: &Path) -> io::Result<File> {
     File::open(path)
 }
 
+/// The bytes that new processes could have without swapping, if the system says.
+#[expect(clippy::disallowed_methods, reason = "the kernel's figures are a file")]
+pub(super) fn available_memory() -> Option<u64> {
+    let figures = fs::read_to_string("/proc/meminfo").ok()?;
+    let figure = figures.lines().find_map(|line| line.strip_prefix("MemAvailable:"))?;
+    figure.trim_end_matches("kB").trim().parse::<u64>().ok()?.checked_mul(1024)
+}
+
 /// SQLite opens its files by path.
 pub(super) fn open_database(path: &Path) -> rusqlite::Result<Connection> {
     Connection::open(path)

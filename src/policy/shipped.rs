@@ -1,7 +1,7 @@
 //! The policies that are built into the program.
 
 /// Each name, with its text.
-pub(crate) const SHIPPED: [(&str, &str); 9] = [
+pub(crate) const SHIPPED: [(&str, &str); 10] = [
     ("default", include_str!("../../policies/default.toml")),
     ("ask", include_str!("../../policies/ask.toml")),
     ("claude", include_str!("../../policies/claude.toml")),
@@ -11,6 +11,7 @@ pub(crate) const SHIPPED: [(&str, &str); 9] = [
     ("strict", include_str!("../../policies/strict.toml")),
     ("no-namespaces", include_str!("../../policies/no-namespaces.toml")),
     ("tenant", include_str!("../../policies/tenant.toml")),
+    ("sandbox", include_str!("../../policies/sandbox.toml")),
 ];
 
 pub(super) fn names() -> String {

@@ -78,6 +78,9 @@ struct LimitArgs {
     /// Open connections in all
     #[arg(long, value_name = "N", default_value = "4096")]
     connections: NonZeroU32,
+    /// Running sandboxes of all API keys
+    #[arg(long, value_name = "N", default_value = "2000")]
+    max_sandboxes: u32,
 }
 
 fn address(text: &str) -> anyhow::Result<SocketAddr> {
@@ -99,6 +102,7 @@ impl LimitArgs {
             rate: SplitLimit::new("rate", self.tenant_rate, self.rate)?,
             concurrency: SplitLimit::new("concurrency", self.tenant_concurrency, self.concurrency)?,
             connections: SplitLimit::new("connections", self.tenant_connections, self.connections)?,
+            sandboxes: self.max_sandboxes,
         })
     }
 }

@@ -1,5 +1,6 @@
 //! The commands of hosting, and its parts of `mcp` and `clean`.
 
+mod api_key;
 mod backup;
 mod clean;
 mod hosted;
@@ -32,6 +33,8 @@ pub(super) enum HostingCommand {
     User(user::Args),
     /// Make a single-use invite for a browser connector
     Invite(invite::Args),
+    /// Manage the keys of the sandbox API, which the E2B SDKs use
+    ApiKey(api_key::Args),
     /// Save the whole state in one file, while the gateway runs
     Backup(backup::BackupArgs),
     /// Put a back-up into an empty state
@@ -45,6 +48,7 @@ pub(super) fn run(command: HostingCommand, common: &Common) -> anyhow::Result<Ex
         HostingCommand::McpHttp(args) => mcp_http::run(args, common),
         HostingCommand::User(args) => user::run(args, common),
         HostingCommand::Invite(args) => invite::run(args, common),
+        HostingCommand::ApiKey(args) => api_key::run(args, common),
         HostingCommand::Backup(args) => backup::back_up(&args, common),
         HostingCommand::Restore(args) => backup::restore(&args, common),
         HostingCommand::Hosted(args) => hosted::run(args, common),

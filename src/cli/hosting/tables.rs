@@ -70,7 +70,7 @@ pub(super) fn credentials(credentials: &[TenantCredential], as_json: bool) -> io
     print(&columns, credentials.iter().map(row).collect(), as_json)
 }
 
-fn print(columns: &[&str], rows: Vec<Value>, as_json: bool) -> io::Result<()> {
+pub(super) fn print(columns: &[&str], rows: Vec<Value>, as_json: bool) -> io::Result<()> {
     let mut stdout = io::stdout().lock();
     if as_json {
         return writeln!(stdout, "{:#}", Value::from(rows));

@@ -1,7 +1,6 @@
 //! The MCP server that clients see. rmcp checks each request against its protocol revision and
 //! shapes the result for it; in between, the request is passed to the tenant's link.
 
-use std::io::ErrorKind::BrokenPipe;
 use std::net::SocketAddr;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
@@ -247,9 +246,6 @@ impl Relay {
                 tracing::error!("can't reach the server of {}: {cause}", caller.tenant.name);
             }
             self.0.metrics.count_link_failure();
-            if let OpenError::Backend(LinkError::Supervisor(cause)) = &cause {
-                self.0.supervisor_lost.fetch_or(cause.kind() == BrokenPipe, Ordering::Relaxed);
-            }
             let message = match cause {
                 OpenError::Backend(LinkError::BackingOff { retry_after }) => {
                     let seconds = retry_after.as_secs() + 1;

@@ -2,7 +2,6 @@
 
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use axum::Router;
 use axum::middleware::from_fn_with_state;
@@ -15,7 +14,7 @@ use super::metrics::Exposition;
 use super::state::Gateway;
 use super::{endpoint, middleware};
 use crate::hosting::http::{ConnectionTable, HttpRefusal, SplitLimit, listener};
-use crate::hosting::oauth;
+use crate::hosting::{api, oauth};
 
 const SCRAPERS: SplitLimit = SplitLimit { tenant: 0, overall: 16 };
 
@@ -40,14 +39,15 @@ impl Gateway {
         };
         tokio::select! {
             () = listener::serve(clients, self.routes(), Arc::clone(&self.connections), stop) => {}
-            _ = async { tokio::join!(metrics, self.tenants.sweep(), self.uses.keep_writing(&self.store)) } => {}
+            _ = async { tokio::join!(metrics, self.tenants.sweep(), self.api.keep_up(), self.uses.keep_writing(&self.store)) } => {}
         }
         self.uses.write(&self.store).await;
         Ok(())
     }
 
     fn routes(self: &Arc<Self>) -> Router {
-        let mut router = Router::new().route("/mcp", endpoint::route(self));
+        let mut router =
+            Router::new().route("/mcp", endpoint::route(self)).merge(api::routes(&self.api));
         if let Some(issuer) = &self.issuer {
             router = router.merge(oauth::routes(issuer));
         }
@@ -74,11 +74,13 @@ impl Gateway {
         let usage = self.tenant_metrics.exposition(&tenants, &self.supervisor).await;
         let connections = self.connections.count();
         let (requests, links) = (self.tenants.requests_under_way(), self.tenants.open_links());
-        Exposition { metrics: &self.metrics, connections, requests, links }.to_string() + &usage
+        Exposition { metrics: &self.metrics, connections, requests, links }.to_string()
+            + &usage
+            + &self.api.exposition()
     }
 
     fn health(&self) -> (StatusCode, &'static str) {
-        if self.supervisor_lost.load(Ordering::Relaxed) {
+        if self.supervisor.has_ended() {
             return (StatusCode::SERVICE_UNAVAILABLE, "the supervisor has ended; restart\n");
         }
         (StatusCode::OK, "ok\n")

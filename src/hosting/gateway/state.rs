@@ -1,7 +1,7 @@
 //! What all of the gateway's requests share.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
+use std::sync::atomic::{AtomicI64, Ordering};
 
 use super::metrics::Metrics;
 use super::startup::Handles;
@@ -9,6 +9,7 @@ use super::tenant_metrics::TenantMetrics;
 use super::tenant_table::TenantTable;
 use super::uses::UseCounter;
 use crate::audit::Event;
+use crate::hosting::api::SandboxApi;
 use crate::hosting::http::{
     AllowedOrigins, ConnectionTable, RequestLimits, RequestLog, TokenBucket,
 };
@@ -21,8 +22,7 @@ pub(crate) struct Gateway {
     pub(super) limits: RequestLimits,
     pub(super) store: Database,
     pub(super) supervisor: Arc<Supervisor>,
-    /// No provider can be started any more, until the gateway is restarted.
-    pub(super) supervisor_lost: AtomicBool,
+    pub(super) api: Arc<SandboxApi>,
     /// There is one if OAuth is on.
     pub(super) issuer: Option<Arc<Issuer>>,
     pub(super) connections: Arc<ConnectionTable>,
@@ -50,12 +50,14 @@ impl Gateway {
             let check_rate = move |tenant| tenants.check_rate(&tenants.entry(tenant));
             Arc::new(Issuer::new(url, store.clone(), fetcher, log.clone(), Box::new(check_rate)))
         });
+        let supervisor = Arc::new(supervisor);
+        let api = SandboxApi::new(store.clone(), Arc::clone(&supervisor), log.clone(), limits);
         Arc::new(Self {
             origins,
             limits,
             store,
-            supervisor: Arc::new(supervisor),
-            supervisor_lost: AtomicBool::new(false),
+            supervisor,
+            api,
             issuer,
             connections: ConnectionTable::new(limits.connections),
             tenants,

@@ -13,6 +13,8 @@ pub(crate) struct RequestLimits {
     /// Requests that are being served.
     pub(crate) concurrency: SplitLimit,
     pub(crate) connections: SplitLimit,
+    /// Sandboxes that run, of all keys.
+    pub(crate) sandboxes: u32,
 }
 
 /// One limit, for each tenant and for all together.

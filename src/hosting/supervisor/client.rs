@@ -5,16 +5,23 @@ use std::net::Shutdown;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::process::Stdio;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
 
+use super::request::{Request, SandboxVerb};
+use super::verbs::VerbReply;
 use super::wire::{SupervisorReply, receive_stream};
 use crate::hosting::tenants::{HostingDir, TenantName, Usage, lasting_name};
 
 /// Longer than a backend takes to give up. Only a VM's boot may go on, for a later call to find.
 const ANSWER_WAIT: Duration = Duration::from_secs(120);
-const ANSWER_LIMIT: u64 = 64 * 1024;
+/// Copying or removing a sandbox takes as long as its files do.
+const VERB_WAIT: Duration = Duration::from_mins(30);
+/// A survey names every sandbox.
+const ANSWER_LIMIT: u64 = 16 << 20;
 
 /// The way to a tenant's MCP server. A stream carries JSON lines, from the handshake on.
 pub(crate) enum TenantServer {
@@ -52,6 +59,7 @@ pub(crate) enum LinkError {
 pub(crate) struct Supervisor {
     requests: Mutex<UnixStream>,
     usage: Mutex<BufReader<UnixStream>>,
+    has_ended: AtomicBool,
 }
 
 impl Supervisor {
@@ -67,14 +75,16 @@ impl Supervisor {
             OwnedFd::from(its_usage).into(),
             Stdio::inherit(),
         )?;
-        Ok(Self { requests: Mutex::new(ours), usage: Mutex::new(BufReader::new(usage)) })
+        Ok(Self {
+            requests: Mutex::new(ours),
+            usage: Mutex::new(BufReader::new(usage)),
+            has_ended: AtomicBool::new(false),
+        })
     }
 
     /// Blocks while the tenant's server starts, if it is down.
     pub(crate) fn link(&self, name: &TenantName) -> Result<TenantServer, LinkError> {
-        let reply =
-            self.ask(name).map_err(LinkError::Supervisor)?.ok_or(LinkError::NoDescriptor)?;
-        match read_answer(&reply).map_err(LinkError::Supervisor)? {
+        match self.exchange(&Request::Link(name.clone()), ANSWER_WAIT)? {
             (SupervisorReply::Provider, Some(stream)) => Ok(TenantServer::Provider(stream)),
             (SupervisorReply::Worker { idle }, Some(stream)) => {
                 Ok(TenantServer::Worker { stream, idle })
@@ -91,6 +101,16 @@ impl Supervisor {
         }
     }
 
+    /// Blocks until it is done.
+    pub(crate) fn tell(&self, verb: SandboxVerb) -> Result<VerbReply, LinkError> {
+        Ok(self.exchange(&Request::Sandbox(verb), VERB_WAIT)?.0)
+    }
+
+    /// Whether a request has found it gone. Nothing can start then, until the gateway is restarted.
+    pub(crate) fn has_ended(&self) -> bool {
+        self.has_ended.load(Ordering::Relaxed)
+    }
+
     /// Blocks while the tenant's files are measured. `None` if its backend doesn't say.
     pub(crate) fn usage(&self, name: &TenantName) -> Option<Usage> {
         let (mut socket, mut line) = (self.usage.lock(), String::new());
@@ -99,18 +119,33 @@ impl Supervisor {
         serde_json::from_str(&line).ok()?
     }
 
+    fn exchange<T: DeserializeOwned>(
+        &self,
+        request: &Request,
+        wait: Duration,
+    ) -> Result<(T, Option<UnixStream>), LinkError> {
+        let reply = self.ask(request).map_err(|cause| {
+            self.has_ended.fetch_or(cause.kind() == io::ErrorKind::BrokenPipe, Ordering::Relaxed);
+            LinkError::Supervisor(cause)
+        })?;
+        read_answer(&reply.ok_or(LinkError::NoDescriptor)?, wait).map_err(LinkError::Supervisor)
+    }
+
     /// Gives the socket on which the answer will come.
-    fn ask(&self, name: &TenantName) -> io::Result<Option<UnixStream>> {
+    fn ask(&self, request: &Request) -> io::Result<Option<UnixStream>> {
         let mut requests = self.requests.lock();
-        requests.write_all(format!("{name}\n").as_bytes())?;
+        requests.write_all(format!("{request}\n").as_bytes())?;
         // A socket that came late would be taken for the next tenant's.
         let hang_up = |_: &io::Error| drop(requests.shutdown(Shutdown::Both));
         receive_stream(&requests).inspect_err(hang_up)
     }
 }
 
-fn read_answer(reply: &UnixStream) -> io::Result<(SupervisorReply, Option<UnixStream>)> {
-    reply.set_read_timeout(Some(ANSWER_WAIT))?;
+fn read_answer<T: DeserializeOwned>(
+    reply: &UnixStream,
+    wait: Duration,
+) -> io::Result<(T, Option<UnixStream>)> {
+    reply.set_read_timeout(Some(wait))?;
     let stream = receive_stream(reply)?;
     let mut answer = Vec::new();
     reply.take(ANSWER_LIMIT).read_to_end(&mut answer)?;

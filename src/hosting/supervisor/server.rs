@@ -1,19 +1,23 @@
 //! The supervisor's own process.
 
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, BufReader, Write};
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::thread;
 
+use serde::Serialize;
 use tokio::sync::Semaphore;
 
 use super::backoff::Backoffs;
+use super::request::Request;
+use super::verbs;
 use super::wire::{SupervisorReply, send_stream};
 use super::worker::{RunningWorker, WorkerExit};
 use crate::hosting::ambient;
 use crate::hosting::backends::backend_of;
 use crate::hosting::backends::local::OWN_PROGRAM;
+use crate::hosting::sandboxes::Sandboxes;
 use crate::hosting::tenants::database::DatabaseError;
 use crate::hosting::tenants::{
     Detail, Ending, HostingDir, HostingError, IoContext, TenantConfig, TenantDir, TenantName, Usage,
@@ -57,11 +61,12 @@ pub(crate) fn serve(
     // Not waited for: a measurement can take long, and changes nothing.
     thread::Builder::new().spawn(move || serve_usage(&usage, &measured))?;
     let context = &SupervisorState { hosting, fallback, backoffs: Backoffs::default() };
+    let sandboxes = &Sandboxes::new(hosting);
     let pending = Semaphore::new(MAX_PENDING);
     let mut requests = BufReader::new(gateway);
     thread::scope(|scope| {
         let mut answer_all = || {
-            while let Some(name) = next_name(&mut requests)? {
+            while let Some(request) = Request::next(&mut requests)? {
                 // Out of descriptors or threads, one request fails and the rest go on.
                 let pair = UnixStream::pair().ok();
                 send_stream(gateway, pair.as_ref().map(|(_, theirs)| theirs))?;
@@ -72,6 +77,12 @@ pub(crate) fn serve(
                     continue;
                 };
                 let started = thread::Builder::new().spawn_scoped(scope, move || {
+                    let name = match request {
+                        Request::Link(name) => name,
+                        Request::Sandbox(verb) => {
+                            return verbs::answer(sandboxes, verb, |it| send(reply, &it, None));
+                        }
+                    };
                     let _span = name.span().entered();
                     tracing::debug!("the gateway asks for a link");
                     let LinkOutcome { answer, stream, worker } = context.answer(&name);
@@ -101,31 +112,18 @@ fn serve_usage(mut gateway: &UnixStream, hosting: &HostingDir) -> io::Result<()>
         Ok(backend_of(&name, &dir.kept_record()?)?.inspect(&dir, Detail::Usage)?.usage)
     };
     let mut requests = BufReader::new(gateway);
-    while let Some(name) = next_name(&mut requests)? {
+    while let Some(Request::Link(name)) = Request::next(&mut requests)? {
         writeln!(gateway, "{}", serde_json::json!(measure(name).unwrap_or_default()))?;
     }
     Ok(())
 }
 
-/// Anything but a name ends the supervisor: the gateway sends nothing else unless it is
-/// compromised.
-fn next_name(requests: &mut impl BufRead) -> io::Result<Option<TenantName>> {
-    let mut line = String::new();
-    match requests.take(TenantName::MAX_LEN as u64 + 1).read_line(&mut line) {
-        Ok(0) => return Ok(None),
-        Err(error) if error.kind() == io::ErrorKind::ConnectionReset => return Ok(None),
-        read => read?,
-    };
-    let name = line.strip_suffix('\n').unwrap_or_default();
-    name.parse().map(Some).map_err(io::Error::other)
-}
-
-fn send(mut reply: UnixStream, answer: &SupervisorReply, stream: Option<UnixStream>) {
+/// Says whether the gateway was still there.
+fn send(mut reply: UnixStream, answer: &impl Serialize, stream: Option<UnixStream>) -> bool {
     let sent = send_stream(&reply, stream.as_ref())
         .and_then(|()| reply.write_all(&serde_json::to_vec(answer)?));
-    if let Err(error) = sent {
-        tracing::debug!("the gateway didn't wait for its answer: {error}");
-    }
+    sent.inspect_err(|error| tracing::debug!("the gateway didn't wait for its answer: {error}"))
+        .is_ok()
 }
 
 impl SupervisorState<'_> {
@@ -211,20 +209,4 @@ fn read_bearer(path: &Path) -> Result<String, HostingError> {
         return Err(HostingError::BadBearer(path.to_owned()));
     }
     Ok(bearer)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_request_is_a_name_and_nothing_more() {
-        let read = |bytes: &[u8]| next_name(&mut &*bytes).map(|name| name.map(|n| n.to_string()));
-        assert_eq!(read(b"team-a\n").unwrap().as_deref(), Some("team-a"));
-        assert_eq!(read(b"").unwrap(), None);
-        let endless = [b'a'; 1000];
-        for bad in [&b"../a\n"[..], b"a --policy=x\n", b"\n", b"a", b"\xff\n", &endless] {
-            assert!(read(bad).is_err(), "{bad:?}");
-        }
-    }
 }

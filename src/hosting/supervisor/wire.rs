@@ -1,7 +1,7 @@
 //! What the gateway and the supervisor say to each other.
 //!
-//! The gateway writes a tenant's name and a newline. The supervisor answers at once with a socket,
-//! on which one `SupervisorReply` follows when it is ready: a slow start holds up no other tenant.
+//! The gateway writes a request and a newline. The supervisor answers at once with a socket,
+//! on which one reply follows when it is ready: a slow start holds up no other tenant.
 
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;

@@ -17,6 +17,16 @@ pub(crate) trait Backend {
     /// Makes what the tenant lacks, and loses nothing that it has.
     fn provision(&self, tenant: &TenantConfig) -> Result<(), HostingError>;
 
+    /// Makes the files of a new sandbox: from its template, or as a copy of those of `from`, which
+    /// may be running. The other calls then start, pause and destroy it as they do any tenant.
+    fn create_sandbox(
+        &self,
+        _sandbox: &TenantConfig,
+        _from: Option<&TenantConfig>,
+    ) -> Result<(), HostingError> {
+        Err(HostingError::NoSandboxes)
+    }
+
     /// A new MCP connection to the tenant's provider, which starts if it is down. Its sessions
     /// outlive the connection, and the caller.
     fn connect(&self, tenant: &TenantConfig) -> Result<UnixStream, HostingError>;

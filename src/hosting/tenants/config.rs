@@ -36,6 +36,9 @@ impl TenantConfig {
         if record.phase == Phase::Suspended {
             return Err(HostingError::Suspended(name.clone()));
         }
+        if record.phase == Phase::Paused {
+            return Err(HostingError::Paused(name.clone()));
+        }
         Self::of(dir, record, fallback)
     }
 

@@ -36,6 +36,24 @@ pub(crate) enum HostingError {
     StillRunning(TenantName),
     #[error("tenant `{0}` is suspended; `playground user resume {0}` lets it back")]
     Suspended(TenantName),
+    #[error("sandbox `{0}` is paused, or is a snapshot; only its client resumes it")]
+    Paused(TenantName),
+    #[error("`{0}` is not a sandbox that the API has made")]
+    NotASandbox(TenantName),
+    #[error("`{0}` is a sandbox's id; choose another name")]
+    IsASandbox(TenantName),
+    #[error("the sandbox API serves only the local backend")]
+    NoSandboxes,
+    #[error("a sandbox has no worker: remove tenant.worker from policy `{0}`")]
+    WorkerInSandbox(String),
+    #[error("there is no template `{0}`; `playground template list` shows those that exist")]
+    UnknownTemplate(TenantName),
+    #[error("there is no API key `{0}`; `playground api-key list` shows those that exist")]
+    UnknownKey(TenantName),
+    #[error("API key `{0}` exists already; choose another name, or revoke it first")]
+    KeyExists(TenantName),
+    #[error("the host has too little {0} left for another sandbox")]
+    HostFull(&'static str),
     #[error("its credentials are refused now, but its processes may still run: {0}")]
     HalfSuspended(Box<Self>),
     #[error("the provider of `{0}` doesn't answer")]

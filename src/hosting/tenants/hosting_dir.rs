@@ -6,6 +6,7 @@
 //!   tenants/NAME/    one directory a tenant
 //!   piles/NAME.pile  outside that directory, because it outlives the tenant
 //!   piles/NAME.key   the private key that goes with the pile
+//!   keys/NAME.json   the policy and backend of an API key
 //!   kept-audit/      the audit logs of destroyed tenants
 //!   forgotten/       on a remote host: directories that made way for a new tenant of their name
 //!   shared.pile
@@ -21,6 +22,7 @@
 //! nothing here.
 
 use std::io::{self, Write};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use cap_std::fs::MetadataExt;
@@ -132,23 +134,31 @@ impl HostingDir {
     }
 
     /// A uid that no tenant here has had, if we are root and so can give one.
-    pub(crate) fn fresh_uid(&self, _: &DirLock) -> Result<Option<u32>, HostingError> {
+    pub(crate) fn fresh_uid(&self, lock: &DirLock) -> Result<Option<u32>, HostingError> {
+        Ok(self.fresh_uids(1, lock)?.map(|uids| uids.start))
+    }
+
+    pub(crate) fn fresh_uids(
+        &self,
+        count: u32,
+        _: &DirLock,
+    ) -> Result<Option<Range<u32>>, HostingError> {
         if !is_root() {
             return Ok(None);
         }
         let file = self.path.join("last-uid");
         let last = file.if_present("read", |dir, path| {
             (dir.read_to_string(path)?.trim().parse::<u32>().ok())
-                .filter(|last| (FIRST_UID..i32::MAX as u32).contains(last))
+                .filter(|last| (FIRST_UID..=i32::MAX as u32 - count).contains(last))
                 .ok_or_else(|| io::Error::other("it holds no tenant's uid"))
         })?;
-        let uid = match last {
+        let first = match last {
             Some(last) => last,
             // Random, so that two state directories on one host are unlikely to share uids.
             None => FIRST_UID + (getrandom::u32().map_err(DatabaseError::Random)? >> 5),
         } + 1;
-        file.replace(|file| writeln!(file, "{uid}"))?;
-        Ok(Some(uid))
+        file.replace(|file| writeln!(file, "{}", first + count - 1))?;
+        Ok(Some(first..first + count))
     }
 
     /// `playground hosted PROCESS`, from `executable`, on this state directory.

@@ -79,6 +79,9 @@ impl Tenants {
             return Err(DatabaseError::Exists(name.clone()).into());
         }
         let mut record = dir.record()?.unwrap_or(TenantRecord::LOCAL);
+        if record.sandbox.is_some() {
+            return Err(HostingError::IsASandbox(name.clone()));
+        }
         if let Some(Placement { kind, remote }) = placement {
             (record.backend, record.remote) = (kind, remote);
         }

@@ -6,6 +6,9 @@ use std::str::FromStr;
 use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ToSql, ValueRef};
 use serde::{Deserialize, Serialize};
 
+const SANDBOX_PREFIX: &str = "sbx";
+const SANDBOX_DIGITS: usize = 20;
+
 /// A name that is safe as a file name, an argument, a label and a word in a remote shell.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String")]
@@ -21,6 +24,22 @@ pub(crate) struct InvalidName;
 
 impl TenantName {
     pub(crate) const MAX_LEN: usize = 40;
+
+    /// A sandbox's id. It has no `-`, for `PORT-ID.DOMAIN`, and 100 random bits, since the URL of
+    /// a public port has no other secret.
+    pub(crate) fn for_sandbox() -> Result<Self, getrandom::Error> {
+        const DIGITS: &[u8; 32] = b"abcdefghijklmnopqrstuvwxyz234567";
+        let mut random = [0; SANDBOX_DIGITS];
+        getrandom::fill(&mut random)?;
+        let digits = random.iter().map(|byte| char::from(DIGITS[usize::from(byte % 32)]));
+        Ok(Self(SANDBOX_PREFIX.chars().chain(digits).collect()))
+    }
+
+    /// Whether it has that form. Only its record says that a tenant is a sandbox.
+    pub(crate) fn is_sandbox_id(&self) -> bool {
+        let digits = self.0.strip_prefix(SANDBOX_PREFIX).unwrap_or_default();
+        digits.len() == SANDBOX_DIGITS && !digits.contains(['-', '_'])
+    }
 
     pub(crate) fn as_str(&self) -> &str {
         &self.0

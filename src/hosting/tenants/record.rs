@@ -9,12 +9,13 @@ use serde::{Deserialize, Serialize};
 
 use super::database::DatabaseError;
 use super::error::{HostingError, IoContext};
+use super::name::TenantName;
 use super::state_path::{DirLock, StatePath, private_file, sync_parent};
 use super::tenant_dir::TenantDir;
 use crate::sandbox::hosting::is_root;
 
 const VERSION: u32 = 1;
-const RECORD: &str = "record.json";
+pub(super) const RECORD: &str = "record.json";
 const CREDENTIALS: &str = "credentials.json";
 
 /// Where a tenant's provider runs.
@@ -45,6 +46,15 @@ pub(crate) struct TenantRecord {
     pub(crate) uid: Option<u32>,
     #[serde(rename = "stage")]
     pub(crate) phase: Phase,
+    /// Of a tenant that the sandbox API has made. The supervisor's verbs reach no other.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) sandbox: Option<SandboxOrigin>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct SandboxOrigin {
+    pub(crate) key: TenantName,
+    pub(crate) template: TenantName,
 }
 
 impl TenantRecord {
@@ -55,10 +65,11 @@ impl TenantRecord {
         policy: None,
         uid: None,
         phase: Phase::Serving,
+        sandbox: None,
     };
 
     pub(crate) fn is_kept(&self) -> bool {
-        matches!(self.phase, Phase::Serving | Phase::Suspended)
+        matches!(self.phase, Phase::Serving | Phase::Suspended | Phase::Paused)
     }
 }
 
@@ -94,6 +105,8 @@ pub(crate) struct LimaVm {
 pub(crate) enum Phase {
     Serving,
     Suspended,
+    /// A sandbox that its client has paused, or a snapshot.
+    Paused,
     Destroying,
     Purging,
 }
@@ -219,11 +232,13 @@ struct Credentials {
     policy_digest: Option<String>,
 }
 
-fn versioned(rest: impl Serialize) -> String {
+pub(super) fn versioned(rest: impl Serialize) -> String {
     format!("{:#}\n", serde_json::json!(VersionedFile { version: VERSION, rest }))
 }
 
-fn read<T: serde::de::DeserializeOwned>(file: &StatePath) -> Result<Option<T>, HostingError> {
+pub(super) fn read<T: serde::de::DeserializeOwned>(
+    file: &StatePath,
+) -> Result<Option<T>, HostingError> {
     let path = &file.absolute;
     let Some(json) = file.read()? else {
         return Ok(None);

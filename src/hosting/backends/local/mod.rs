@@ -2,6 +2,7 @@
 //! the tenant's folder, so it needs neither the gateway nor the supervisor that started it.
 
 mod enter;
+mod sandbox;
 mod sessions;
 mod start;
 
@@ -32,6 +33,14 @@ impl Backend for Local {
             enter::prepare_piles(tenant)?;
         }
         Ok(())
+    }
+
+    fn create_sandbox(
+        &self,
+        tenant: &TenantConfig,
+        from: Option<&TenantConfig>,
+    ) -> Result<(), HostingError> {
+        sandbox::create(tenant, from)
     }
 
     fn connect(&self, tenant: &TenantConfig) -> Result<UnixStream, HostingError> {

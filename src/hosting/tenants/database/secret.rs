@@ -18,6 +18,13 @@ impl TenantSecret {
         Ok(Self(format!("{prefix}{}", URL_SAFE_NO_PAD.encode(bytes))))
     }
 
+    /// The same in hex, which is all that some releases of the E2B SDKs accept in a key.
+    pub(crate) fn mint_hex(prefix: &str) -> Result<Self, DatabaseError> {
+        let mut bytes = [0; 32];
+        getrandom::fill(&mut bytes).map_err(DatabaseError::Random)?;
+        Ok(Self(bytes.iter().fold(prefix.to_owned(), |text, byte| format!("{text}{byte:02x}"))))
+    }
+
     pub(crate) fn expose(&self) -> &str {
         &self.0
     }

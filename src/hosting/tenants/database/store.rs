@@ -15,6 +15,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("migrations/1.sql"),
     include_str!("migrations/2.sql"),
     include_str!("migrations/3.sql"),
+    include_str!("migrations/4.sql"),
 ];
 
 /// How long a write waits for another process's transaction.
@@ -89,7 +90,25 @@ impl Database {
         &self,
         change: impl FnOnce(&Transaction) -> Result<T, DatabaseError>,
     ) -> Result<T, DatabaseError> {
+        self.commit("FULL", change)
+    }
+
+    /// As [`Self::write`], without the wait for the disk. It survives any kill. A power cut may
+    /// undo it, whole.
+    pub(super) fn write_unsynced<T>(
+        &self,
+        change: impl FnOnce(&Transaction) -> Result<T, DatabaseError>,
+    ) -> Result<T, DatabaseError> {
+        self.commit("NORMAL", change)
+    }
+
+    fn commit<T>(
+        &self,
+        synchronous: &str,
+        change: impl FnOnce(&Transaction) -> Result<T, DatabaseError>,
+    ) -> Result<T, DatabaseError> {
         let mut writer = self.writer.lock();
+        writer.pragma_update(None, "synchronous", synchronous)?;
         let transaction = writer.transaction_with_behavior(TransactionBehavior::Immediate)?;
         let result = change(&transaction)?;
         transaction.commit()?;

@@ -85,10 +85,10 @@ impl Database {
         self.read(|connection| find(connection, name))
     }
 
-    /// Every tenant, by name.
+    /// Every tenant but the sandboxes, by name.
     pub(crate) fn tenants(&self) -> Result<Vec<Tenant>, DatabaseError> {
         self.read(|connection| {
-            let mut query = connection.prepare("SELECT * FROM tenants ORDER BY name")?;
+            let mut query = connection.prepare("SELECT * FROM tenants WHERE id NOT IN (SELECT tenant FROM sandboxes) ORDER BY name")?;
             Ok(query.query_map([], Tenant::from_row)?.collect::<Result<_, _>>()?)
         })
     }

@@ -1,0 +1,84 @@
+//! How much of the gateway one key's requests may take.
+//!
+//! A key stands for many sandboxes, so it gets half of the overall limits, not a tenant's share.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use crate::hosting::http::{HttpRefusal, RequestLimits, TokenBucket};
+use crate::hosting::tenants::database::ApiKey;
+
+/// Threads that work for one key, and for all. The rest of their requests wait. The runtime has
+/// 512 for blocking work, which tenants' calls need too.
+const THREADS_OF_A_KEY: usize = 32;
+const THREADS: usize = 256;
+
+pub(super) struct Admission {
+    limits: RequestLimits,
+    requests: Arc<Semaphore>,
+    threads: Arc<Semaphore>,
+    keys: Mutex<HashMap<i64, Arc<Share>>>,
+}
+
+struct Share {
+    rate: TokenBucket,
+    requests: Arc<Semaphore>,
+    threads: Arc<Semaphore>,
+}
+
+impl Admission {
+    pub(super) fn new(limits: RequestLimits) -> Self {
+        Self {
+            limits,
+            requests: Arc::new(Semaphore::new(limits.concurrency.overall as usize)),
+            threads: Arc::new(Semaphore::new(THREADS)),
+            keys: Mutex::default(),
+        }
+    }
+
+    /// The right to have one request served.
+    pub(super) fn admit(&self, key: &ApiKey) -> Result<[OwnedSemaphorePermit; 2], HttpRefusal> {
+        let share = self.share(key.id);
+        if !share.rate.take() {
+            return Err(HttpRefusal::busy("key_rate", "This key sends too many requests."));
+        }
+        let take = |permits: &Arc<Semaphore>, reason| {
+            let refusal = |_| HttpRefusal::busy(reason, "Too many requests are under way.");
+            Arc::clone(permits).try_acquire_owned().map_err(refusal)
+        };
+        Ok([take(&share.requests, "key_concurrency")?, take(&self.requests, "concurrency")?])
+    }
+
+    /// Runs `work` on a thread, and to its end even if the client hangs up.
+    pub(super) async fn run<T: Send + 'static>(
+        &self,
+        key: i64,
+        work: impl FnOnce() -> Result<T, HttpRefusal> + Send + 'static,
+    ) -> Result<T, HttpRefusal> {
+        let own = Arc::clone(&self.share(key).threads).acquire_owned().await;
+        let permits = (own, Arc::clone(&self.threads).acquire_owned().await);
+        let work = tokio::task::spawn_blocking(move || {
+            let _permits = permits;
+            work()
+        });
+        work.await.map_err(HttpRefusal::unavailable)?
+    }
+
+    pub(super) fn keep_only(&self, keys: &[ApiKey]) {
+        self.keys.lock().retain(|id, _| keys.iter().any(|key| key.id == *id));
+    }
+
+    fn share(&self, key: i64) -> Arc<Share> {
+        let RequestLimits { rate, concurrency, .. } = self.limits;
+        Arc::clone(self.keys.lock().entry(key).or_insert_with(|| {
+            Arc::new(Share {
+                rate: TokenBucket::for_rate(rate.overall / 2),
+                requests: Arc::new(Semaphore::new(concurrency.overall as usize / 2)),
+                threads: Arc::new(Semaphore::new(THREADS_OF_A_KEY)),
+            })
+        }))
+    }
+}

@@ -1,0 +1,8 @@
+//! The sandbox API's side that has the operator's rights: keys' policies, and sandboxes' files and
+//! processes. The supervisor runs it for the gateway, and so do the operator's commands.
+
+mod keys;
+mod lifecycle;
+
+pub(crate) use keys::{DEFAULT_QUOTA, create_key, revoke_key};
+pub(crate) use lifecycle::{Condition, Sandboxes};
