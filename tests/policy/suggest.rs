@@ -83,6 +83,7 @@ fn the_suggestion_is_the_least_that_lets_the_command_through() {
         assert_eq!(suggested.list(&fixture, "shell", "read"), read, "{}", suggested.text);
         assert_eq!(suggested.list(&fixture, "shell", "write"), ["cache/x", "logs/log"]);
         assert_has(&suggested.text, "/data/a\", # \"cat\" reads it\n");
+        assert!(suggested.text.starts_with("version = 1\nextends = \"default\"\n"));
         assert_lacks(&suggested.text, "[network]");
         assert_has(&suggested.stderr, "printed");
         assert_lacks(&suggested.stderr, CANARY);

@@ -45,7 +45,8 @@ impl Suggestion {
     /// A policy that has all of `base`, and these lines.
     pub(super) fn to_toml(&self, base: &Policy) -> anyhow::Result<String> {
         let mut document = self.start(base)?;
-        let mut text = String::new();
+        let mut text = "version = 1\n".to_owned();
+        document.remove("version");
         for (name, value) in document.iter().filter(|(_, value)| !value.is_table()) {
             writeln!(text, "{name} = {value}")?;
         }
@@ -91,7 +92,7 @@ impl Suggestion {
             None => file.clone(),
         };
         let name = base.sources().last().map_or_else(|| PathBuf::from(base.name()), plain);
-        Ok(format!("version = 1\nextends = {}", quoted(&name.to_string_lossy())).parse()?)
+        Ok(format!("extends = {}", quoted(&name.to_string_lossy())).parse()?)
     }
 
     fn covers(&self, path: &Path) -> bool {
