@@ -16,6 +16,7 @@ pub(crate) use cgroups::remove_abandoned;
 pub(crate) use view::TenantView;
 
 use super::identity;
+use super::limits::own_share;
 use crate::sandbox::posix::processes;
 use crate::sandbox::{SandboxError, Step, User};
 
@@ -50,10 +51,12 @@ pub(crate) fn override_own_modes() -> io::Result<()> {
     }
 }
 
-/// The resident bytes and the processor seconds of these processes and all below them.
+/// The bytes of memory and the processor seconds of these processes and all below them.
 pub(crate) fn memory_and_cpu(tops: Vec<Pid>) -> Option<(u64, f64)> {
     let all = processes::trees(tops);
-    let pages: u64 = all.iter().map(|it| it.resident_pages).sum();
+    // Resident sizes count playground's own file once for each of its processes.
+    let resident = |pages| pages * page_size() as u64;
+    let bytes = all.iter().map(|it| own_share(it.pid).unwrap_or(resident(it.resident_pages))).sum();
     let ticks: u64 = all.iter().map(|it| it.cpu_ticks).sum();
-    Some((pages * page_size() as u64, ticks as f64 / clock_ticks_per_second() as f64))
+    Some((bytes, ticks as f64 / clock_ticks_per_second() as f64))
 }

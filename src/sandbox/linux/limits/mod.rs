@@ -12,6 +12,7 @@ use rustix::process::{Pid, Resource};
 
 use self::cgroup::{Cgroup, Controller};
 use self::supervision::Supervision;
+pub(super) use self::supervision::own_share;
 use crate::policy::Isolation;
 use crate::sandbox::posix::lower_rlimit;
 use crate::sandbox::{LimitHits, Plan};

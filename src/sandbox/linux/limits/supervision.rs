@@ -118,7 +118,7 @@ impl Supervision {
 
 /// A process's share of the memory that the kernel can't just drop, in bytes.
 #[expect(clippy::disallowed_methods, reason = "it reads /proc")]
-fn own_share(pid: Pid) -> Option<u64> {
+pub(in crate::sandbox::linux) fn own_share(pid: Pid) -> Option<u64> {
     let rollup = fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).ok()?;
     let kibibytes = |key: &str| -> Option<u64> {
         rollup.lines().find_map(|it| it.strip_prefix(key))?.split_whitespace().next()?.parse().ok()
