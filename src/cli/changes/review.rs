@@ -68,9 +68,9 @@ impl Review {
                 looked,
             ];
         };
-        let what = if reference.is_start { "the start " } else { "" };
+        let what = if reference.is_start { "the start at " } else { "" };
         let since = format!(
-            "since {what}at {} ({})",
+            "since {what}{} ({})",
             timestamp(reference.micros / 1_000_000),
             reference.checkpoint
         );
