@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::protocol::{hold, release};
 use crate::harness::{Hosting, NEW, Request};
-use crate::support::{assert_has, assert_lacks, eventually, is_root};
+use crate::support::{assert_has, eventually, is_root};
 
 #[test]
 fn unsafe_settings_are_refused_with_the_fix() {

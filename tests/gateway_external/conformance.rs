@@ -9,6 +9,7 @@ use url::{Position, Url};
 
 use super::programs::{Background, free_port, reachable_gateway, script};
 use crate::harness::{Application, Hosting, NEW, OLD, Request};
+use crate::support::eventually;
 
 const SCENARIOS: [(&str, &[&str]); 8] = [
     ("server-initialize", &[OLD]),
@@ -101,8 +102,9 @@ fn the_authorization_scenarios_pass() {
     let page = runner.line(|line| line.contains("/oauth/authorize?"));
     let allowed =
         Request::form(&target(&page), &[("invite", &hosting.invite("a"))]).send(gateway.address);
-    Request::new("GET", &target(allowed.header("location").unwrap()))
-        .send(([127, 0, 0, 1], port).into());
+    let callback = Request::new("GET", &target(allowed.header("location").unwrap()));
+    // The runner prints the page's address before it listens.
+    eventually("it listens", || callback.try_send(([127, 0, 0, 1], port).into()).is_ok());
 
     assert!(runner.0.wait().unwrap().success());
     let [passed, failed] = verdicts(&results);

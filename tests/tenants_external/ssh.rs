@@ -106,7 +106,7 @@ fn a_pile_that_is_too_big_too_slow_or_cut_short_is_refused_and_nothing_is_lost()
         fs::write(&config, format!("{} {filter}\n", usual.trim_end())).unwrap();
         assert_has(hosting.refuses(&["user", "destroy", "default", "--yes", flag]), complaint);
         assert_eq!(fs::read_to_string(piles.join("default.pile")).unwrap(), "seed");
-        assert_eq!(fs::read_dir(&piles).unwrap().count(), 1, "a part of it was left");
+        assert_eq!(fs::read_dir(&piles).unwrap().count(), 2, "more than it and its key is left");
     }
 
     fs::write(&config, usual).unwrap();
