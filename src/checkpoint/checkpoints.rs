@@ -122,10 +122,12 @@ impl Checkpoints {
         self.root.granted().filter(move |path| !is_nested(path))
     }
 
-    /// Whether `checkpoints.exclude` names this entry, in any root that holds it.
+    /// Whether `checkpoints.exclude` names this entry, in any root that holds it. A tenant's key
+    /// counts too: a diff would print it.
     pub(super) fn excludes(&self, path: &Path, is_dir: bool) -> bool {
         let mut forms = self.root.granted().filter_map(|dir| beneath(path, dir));
         forms.any(|relative| self.limits.exclude.matches_entry(relative, is_dir))
+            || self.root.is_secret(path)
     }
 
     pub(super) fn is_same_access(&self, a: ModeAndOwner, b: ModeAndOwner) -> bool {

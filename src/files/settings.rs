@@ -55,6 +55,12 @@ impl Files {
         Self { sessions, ..self }
     }
 
+    /// A read-only credential has no shell, and so gets nothing through one. Nor does it get its
+    /// tenant's key, with which it could sign for the tenant.
+    pub(crate) fn for_read_only_caller(self) -> Self {
+        Self { sessions: None, root: self.root.without_secret(), ..self }
+    }
+
     pub(crate) fn root(&self) -> &Root {
         &self.root
     }

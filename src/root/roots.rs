@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use parking_lot::RwLock;
 use serde::Serialize;
@@ -32,6 +33,8 @@ pub struct Root {
     read_only: bool,
     /// The folders are a draft's overlays. It changes only what an error is explained by.
     pub(crate) is_draft: bool,
+    /// A tenant's key, and the same roots with that file hidden.
+    pub(super) secret: Option<(PathBuf, Arc<Self>)>,
 }
 
 // Callers may rely on these, which the lock would take away. It guards whole values only, so a panic
@@ -102,6 +105,7 @@ impl Root {
             git: None,
             read_only: policy.files.read_only,
             is_draft: false,
+            secret: None,
         }
     }
 

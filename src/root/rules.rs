@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::roots::Literal;
 use super::{Kind, Root, beneath};
@@ -16,6 +17,22 @@ impl Root {
             let rule = Rule { kind, pattern: label.into() };
             self.literals.push(Literal { path, rule });
         }
+    }
+
+    /// Protects a file that no checkpoint is to hold, and no read-only credential to see. `twin` is
+    /// the same roots, opened again.
+    pub(crate) fn add_secret(&mut self, path: PathBuf, label: &str, mut twin: Self) {
+        self.restrict(path.clone(), RuleKind::Protect, label);
+        twin.restrict(path.clone(), RuleKind::Hide, label);
+        self.secret = Some((path, Arc::new(twin)));
+    }
+
+    pub(crate) fn is_secret(&self, path: &Path) -> bool {
+        self.secret.as_ref().is_some_and(|(secret, _)| secret == path)
+    }
+
+    pub(crate) fn without_secret(self: &Arc<Self>) -> Arc<Self> {
+        Arc::clone(self.secret.as_ref().map_or(self, |(_, twin)| twin))
     }
 
     pub(crate) fn literals(&self) -> &[Literal] {

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::harness::{Caller, Hosting, NEW};
-use crate::support::assert_has;
+use crate::support::{assert_has, assert_lacks};
 
 const PILE: &str = "/pile/self.pile";
 const SHARED: &str = "/pile/shared.pile";
@@ -120,6 +120,18 @@ fn each_tenant_has_a_key_of_its_own_that_lasts_as_long_as_its_pile() {
         caller.call("write_file", json!({ "path": "/pile/self.key", "content": "" })).error();
         let result = caller.call("exec", json!({ "command": ": > $PILE_KEY" })).data();
         assert_has(result["stderr"].to_string(), "Read-only file system");
+
+        let reader = hosting.run(&["user", "token", "add", "a", "--label", "r", "--read-only"]);
+        let reader = gateway.caller(&reader, NEW);
+        let (read, search) = (
+            json!({ "path": "/pile/self.key" }),
+            json!({ "path": "/pile", "pattern": "^[0-9a-f]+" }),
+        );
+        assert_has(caller.call("read_text_file", read.clone()).ok(), &key);
+        assert_has(caller.call("search_text", search.clone()).ok(), &key);
+        assert_has(reader.call("read_text_file", read).error(), "No such file");
+        assert_lacks(reader.call("search_text", search).ok(), &key);
+        assert_eq!(caller.call("create_checkpoint", json!({})).data()["files"], 0);
 
         let key_of_new = |name| (hosting.create(name, ""), hosting.inside(name, "cat $PILE_KEY")).1;
         assert_ne!(key_of_new("b"), key);

@@ -103,11 +103,10 @@ impl FileRunner {
         }
     }
 
-    /// A read-only credential has no shell, and so gets nothing through one.
     fn files_for(&self, call: &Call) -> Files {
         let files = self.files.with_reply_limit(call.reply_limit());
         match Caller::current().is_some_and(|it| it.read_only) {
-            true => files.with_sessions(None),
+            true => files.for_read_only_caller(),
             false => files,
         }
     }

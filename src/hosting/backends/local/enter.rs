@@ -100,10 +100,11 @@ fn open_inside(
     piles: &[GrantedPile],
     name: &TenantName,
 ) -> Result<Setup, SetupError> {
-    let mut root = Root::open(&[ROOT, PILES], &policy)?;
+    let open = || Root::open(&[ROOT, PILES], &policy);
+    let mut root = open()?;
     for pile in piles {
         match pile.inside {
-            KEY => root.restrict(KEY.into(), RuleKind::Protect, "(the pile's key)"),
+            KEY => root.add_secret(KEY.into(), "(the pile's key)", open()?),
             pile => root.restrict(pile.into(), RuleKind::AppendOnly, "(the pile)"),
         }
     }
