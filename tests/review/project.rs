@@ -142,6 +142,7 @@ pub fn tree_of(top: &Path) -> Tree {
                 _ if path.ends_with(".git") => continue,
                 kind if kind.is_dir() => Node::Folder(mode),
                 kind if kind.is_symlink() => Node::Link(path.read_link().unwrap()),
+                kind if !kind.is_file() => continue,
                 _ => Node::File(mode, String::from_utf8_lossy(&fs::read(&path).unwrap()).into()),
             };
             tree.insert(path.strip_prefix(top).unwrap().to_owned(), node);
