@@ -112,7 +112,7 @@ fn build(bench: &Bench, top: &Path) -> Row {
     let folders: [PathBuf; 2] = ["built-in-draft", "built-plain"].map(|it| top.join(it));
     let mut plain = bench.serve(top);
     let command = |folder: &Path| {
-        let edit = "echo \"pub fn f$RANDOM$RANDOM() {}\" >>copy0/src/lib.rs";
+        let edit = "echo \"#[doc(hidden)] pub fn f$RANDOM$RANDOM() {}\" >>copy0/src/lib.rs";
         let is_new = "test target/debug/libcopy0.rlib -nt copy0/src/lib.rs && echo built";
         format!("cd '{}' && {edit} && {CARGO_BUILD} && {is_new}", folder.display())
     };

@@ -125,3 +125,11 @@ fn what_a_running_command_covers_is_noted_before_it_ends() {
         assert_eq!(names(&project.diff()["conflicts"]), "removed");
     }
 }
+
+#[test]
+fn a_tracked_file_that_the_user_removed_is_a_conflict_in_a_replaced_folder_too() {
+    let project = Project::committed("mkdir dir; echo base | tee dir/removed dir/kept");
+    project.agent("rm -r dir; mkdir dir; echo agent | tee dir/removed dir/kept dir/new");
+    project.user("rm dir/removed");
+    assert_eq!(names(&project.diff()["conflicts"]), "dir/removed");
+}

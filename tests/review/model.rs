@@ -79,8 +79,11 @@ fn history(seed: u64) {
     let project = Project::of(fixture, &work(rng, 12));
     // For each path that the agent has changed: what it started from, and what it made of that.
     let mut pending = BTreeMap::<String, (Option<String>, Option<String>)>::new();
+    let mut replaced = Vec::new();
     for round in 0..4 {
         let script = format!("{DESCRIBE}\necho =\n{}{DESCRIBE}", work(rng, 4));
+        let removed = script.lines().filter_map(|it| it.strip_prefix("rm -rf ")?.split(';').next());
+        replaced.extend(removed.map(str::to_owned));
         let output = project.agent(&script);
         let (seen, made) = output.split_once("=\n").map(|(a, b)| (parse(a), parse(b))).unwrap();
         for path in differing(&seen, &made) {
@@ -107,7 +110,12 @@ fn history(seed: u64) {
                 .collect()
         };
         let named = listed("conflicts");
-        assert!(named.is_superset(&conflicts), "{context}\n{diff:#}");
+        // Both removed it, the agent with its folder, and so the agent's file there is a new one.
+        let is_new = |it: &String| {
+            !before.contains_key(it)
+                && replaced.iter().any(|folder| Path::new(it).starts_with(folder))
+        };
+        assert!(conflicts.difference(&named).all(is_new), "{context}\n{diff:#}");
         // The only others: a file of the user's in a folder that the draft has removed or replaced.
         let others: Vec<_> = named.difference(&conflicts).collect();
         assert!(

@@ -319,7 +319,7 @@ impl Walk<'_> {
         let known = match &base.seen {
             Seen::Nothing => None,
             Seen::Entry(entry) => Some(entry),
-            Seen::NothingNow
+            Seen::NothingNow | Seen::Older
                 if real.is_none() && !draft_is_folder && self.ignored.user_tracks(path) =>
             {
                 return Ok(Verdict::Conflict(USER_REMOVED));
