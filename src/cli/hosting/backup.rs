@@ -93,6 +93,12 @@ fn report(
             "Not in it: the files of {name}, which are on another machine. Its record and tokens are."
         ));
     }
+    if summary.sandboxes > 0 {
+        say(format_args!(
+            "Not in it: sandboxes and snapshots, of which there are {}.",
+            summary.sandboxes
+        ));
+    }
     for (heading, lines) in [
         ("Not in it: the policy file", &summary.policies),
         ("May be inconsistent:", &summary.changed),

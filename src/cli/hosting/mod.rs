@@ -11,6 +11,7 @@ mod operator;
 mod placement;
 #[cfg(feature = "kubernetes")]
 mod pod;
+mod sandbox_table;
 mod show;
 mod tables;
 mod token;

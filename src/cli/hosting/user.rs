@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::operator::Operator;
 use super::placement::PlacementFlags;
 use super::token::{self, TokenAction, print_token};
-use super::{show, tables};
+use super::{sandbox_table, show, tables};
 use crate::cli::common::{Common, say, size};
 use crate::hosting::tenants::{DestroyOptions, Detail, FetchBounds, PileAction, TenantName};
 
@@ -49,11 +49,15 @@ Examples:
     #[command(after_help = "\
 Examples:
   playground user list --json
-  playground user list --usage")]
+  playground user list --usage
+  playground user list --sandboxes --json")]
     List {
         /// Measure disk, memory and CPU time, and show calls and last use
         #[arg(long)]
         usage: bool,
+        /// Only the API's sandboxes and snapshots. Otherwise they follow the tenants, but not in JSON
+        #[arg(long)]
+        sandboxes: bool,
     },
     /// Show a tenant's state and its cause, its policy, sessions, jobs and usage
     #[command(after_help = "\
@@ -180,9 +184,14 @@ pub(super) fn run(args: Args, common: &Common) -> anyhow::Result<ExitCode> {
             operator.record("tenant_created", &name);
             print_token(&name, &token, json!({}), common)?;
         }
-        UserAction::List { usage } => {
+        UserAction::List { usage, sandboxes } => {
             let detail = if usage { Detail::Usage } else { Detail::State };
-            tables::tenants(&tenants.list(detail)?, usage, common.json)?;
+            if !sandboxes {
+                tables::tenants(&tenants.list(detail)?, usage, common.json)?;
+            }
+            if sandboxes || !common.json {
+                sandbox_table::print(tenants, detail, sandboxes, common.json)?;
+            }
         }
         UserAction::Show { name } => show::show(tenants, &name, common.json)?,
         UserAction::Logs { name, follow } => show::logs(tenants, &name, follow, common.json)?,

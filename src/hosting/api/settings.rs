@@ -58,6 +58,7 @@ struct NetworkBody {
     deny_out: Option<Vec<String>>,
     allow_public_traffic: Option<bool>,
     mask_request_host: Option<String>,
+    expose_localhost_ports: Option<bool>,
     #[serde(flatten)]
     rest: Map<String, Value>,
 }
@@ -124,6 +125,11 @@ impl CreateBody {
 impl NetworkBody {
     fn check(self, allow_internet_access: Option<bool>) -> Result<SandboxNetwork, HttpRefusal> {
         refuse_others("network.", &self.rest)?;
+        if self.expose_localhost_ports == Some(false) {
+            return Err(unsupported(
+                "`network.exposeLocalhostPorts` can't be false: every port of a sandbox is on its loopback.",
+            ));
+        }
         let (allow_out, deny_out) =
             (self.allow_out.unwrap_or_default(), self.deny_out.unwrap_or_default());
         if allow_out.len() + deny_out.len() > MOST_DESTINATIONS {

@@ -91,7 +91,7 @@ impl SandboxApi {
         }
         for id in found.into_keys() {
             // It may have been made since the rows were read.
-            if self.store.sandbox(id.as_str())?.is_none() {
+            if self.store.tenant(&id)?.is_none() {
                 let _ = self.destroy(&id);
             }
         }

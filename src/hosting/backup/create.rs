@@ -20,7 +20,9 @@ use super::error::BackupError;
 use super::{layout, system};
 use crate::hosting::ambient;
 use crate::hosting::tenants::walk::{Entry, has_vanished, open_folder, open_regular, walk};
-use crate::hosting::tenants::{BackendKind, HostingError, TenantDir, TenantName, Tenants};
+use crate::hosting::tenants::{
+    BackendKind, HostingDir, HostingError, TenantDir, TenantName, Tenants,
+};
 use crate::sandbox::hosting::{is_root, override_own_modes};
 
 /// A provider holds its checkpoints' lock while it takes one.
@@ -40,6 +42,8 @@ pub(crate) struct Summary {
     pub(crate) elsewhere: Vec<TenantName>,
     /// The policy files that tenants' records name. They lie outside the state.
     pub(crate) policies: Vec<String>,
+    /// How many sandboxes and snapshots there are. None is in it.
+    pub(crate) sandboxes: u64,
     pub(crate) entries: u64,
     pub(crate) bytes: u64,
     /// Files that were rewritten while they were read, and may mix old and new.
@@ -54,8 +58,14 @@ impl Summary {
     pub(super) fn of(tenants: &Tenants) -> Result<Self, HostingError> {
         let mut summary = Self::default();
         summary.policies.extend(tenants.hosting.gateway_policy()?);
+        summary.policies.extend(tenants.hosting.key_policies(&tenants.store)?);
         for name in tenants.hosting.tenant_names()? {
-            let Some(record) = TenantDir::new(&tenants.hosting, &name).record()? else { continue };
+            let dir = TenantDir::new(&tenants.hosting, &name);
+            if dir.is_sandbox() {
+                summary.sandboxes += 1;
+                continue;
+            }
+            let Some(record) = dir.record()? else { continue };
             summary.elsewhere.extend((record.backend != BackendKind::Local).then(|| name.clone()));
             summary.policies.extend(record.policy);
             summary.tenants.push(name);
@@ -119,6 +129,7 @@ fn write(tenants: &Tenants, output: &File, summary: Summary) -> io::Result<Summa
 
     let mut backup = Backup {
         archive: Writer::new(output, is_root())?,
+        hosting: &tenants.hosting,
         summary,
         database,
         own_id: (own.dev(), own.ino()),
@@ -131,6 +142,7 @@ fn write(tenants: &Tenants, output: &File, summary: Summary) -> io::Result<Summa
 /// An error of its methods is the archive's. One in reading the state goes to the summary.
 struct Backup<'a> {
     archive: Writer<'a>,
+    hosting: &'a HostingDir,
     summary: Summary,
     database: File,
     /// The archive may be written into the state.
@@ -186,6 +198,13 @@ impl Backup<'_> {
             let copy = self.database.try_clone()?;
             return self.add_file(path, &copy, &Metadata::from_file(&copy)?).map(|()| false);
         } else if layout::is_of_database(path) || kind.is_socket() || is_copied() {
+            return Ok(false);
+        } else if layout::tenant_at(path)
+            .is_some_and(|it| TenantDir::new(self.hosting, &it).is_sandbox())
+        {
+            return Ok(false);
+        } else if path == Path::new(layout::TEMPLATES) {
+            note(&mut self.summary.left_out, path, "templates are added again from their sources");
             return Ok(false);
         } else if kind.is_dir() {
             return match open_folder(parent, name) {

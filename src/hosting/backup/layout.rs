@@ -3,6 +3,9 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use crate::hosting::tenants::TenantName;
+
+pub(super) const TEMPLATES: &str = "hosting/templates";
 pub(super) const DATABASE: &str = "hosting/tenants.db";
 /// The database's copy, for as long as it takes to open it.
 pub(super) const DATABASE_COPY: &str = "hosting/tenants.db-copy";
@@ -25,6 +28,11 @@ pub(super) fn untrusted_folder(path: &Path) -> Option<PathBuf> {
         _ => return None,
     };
     Some(path.iter().take(skipped + depth).collect())
+}
+
+/// The tenant of this host's own whose directory `path` is.
+pub(super) fn tenant_at(path: &Path) -> Option<TenantName> {
+    path.strip_prefix("hosting/tenants").ok()?.to_str()?.parse().ok()
 }
 
 /// The operator may have put these on another disk, behind a link.

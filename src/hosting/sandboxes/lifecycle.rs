@@ -193,8 +193,8 @@ impl<'a> Sandboxes<'a> {
 
     fn fresh_uid(&self) -> Result<Option<u32>, HostingError> {
         let mut uids = self.uids.lock();
-        if uids.is_empty() && crate::sandbox::hosting::is_root() {
-            *uids = self.hosting.fresh_uids(UID_BLOCK, &self.hosting.lock()?)?.unwrap_or(0..0);
+        if uids.is_empty() {
+            *uids = self.hosting.fresh_uids(UID_BLOCK)?.unwrap_or(0..0);
         }
         Ok(uids.next())
     }

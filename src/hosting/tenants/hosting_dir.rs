@@ -134,19 +134,16 @@ impl HostingDir {
     }
 
     /// A uid that no tenant here has had, if we are root and so can give one.
-    pub(crate) fn fresh_uid(&self, lock: &DirLock) -> Result<Option<u32>, HostingError> {
-        Ok(self.fresh_uids(1, lock)?.map(|uids| uids.start))
+    pub(crate) fn fresh_uid(&self, _: &DirLock) -> Result<Option<u32>, HostingError> {
+        Ok(self.fresh_uids(1)?.map(|uids| uids.start))
     }
 
-    pub(crate) fn fresh_uids(
-        &self,
-        count: u32,
-        _: &DirLock,
-    ) -> Result<Option<Range<u32>>, HostingError> {
+    /// It doesn't take [`Self::lock`], which a back-up holds for as long as it runs.
+    pub(crate) fn fresh_uids(&self, count: u32) -> Result<Option<Range<u32>>, HostingError> {
         if !is_root() {
             return Ok(None);
         }
-        let file = self.path.join("last-uid");
+        let (_lock, file) = (self.path.lock()?, self.path.join("last-uid"));
         let last = file.if_present("read", |dir, path| {
             (dir.read_to_string(path)?.trim().parse::<u32>().ok())
                 .filter(|last| (FIRST_UID..=i32::MAX as u32 - count).contains(last))

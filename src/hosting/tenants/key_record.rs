@@ -4,6 +4,7 @@ use std::io::Write;
 
 use serde::{Deserialize, Serialize};
 
+use super::database::{ApiKey, Database};
 use super::error::HostingError;
 use super::hosting_dir::HostingDir;
 use super::name::TenantName;
@@ -22,6 +23,12 @@ pub(crate) struct KeyRecord {
 impl HostingDir {
     pub(crate) fn key_record(&self, key: &TenantName) -> Result<Option<KeyRecord>, HostingError> {
         read(&self.key_file(key))
+    }
+
+    /// The policy of each key that the database knows.
+    pub(crate) fn key_policies(&self, store: &Database) -> Result<Vec<String>, HostingError> {
+        let policy = |key: &ApiKey| self.key_record(&key.name).transpose().map(|it| Ok(it?.policy));
+        store.keys()?.iter().filter_map(policy).collect()
     }
 
     pub(crate) fn write_key_record(

@@ -170,6 +170,9 @@ impl Tenants {
         let mut cleaned = Cleaned { expired: self.store.prune(now())?, ..Cleaned::default() };
         for name in self.hosting.tenant_names()? {
             let dir = TenantDir::new(&self.hosting, &name);
+            if dir.is_sandbox() {
+                continue;
+            }
             if let Err(error) = self.clean_one(&dir, &lock, &mut cleaned) {
                 cleaned.failed.push(format!("{name}: {error}"));
             }

@@ -47,6 +47,11 @@ impl TenantDir {
         self.record()?.map(|it| it.sandbox.is_some().then_some(it).ok_or_else(refusal)).transpose()
     }
 
+    /// Also if it is a sandbox's debris.
+    pub(crate) fn is_sandbox(&self) -> bool {
+        !matches!(self.sandbox_record(), Err(HostingError::NotASandbox(_)))
+    }
+
     /// Makes the directory and locks it. It takes over nothing that an earlier tenant has left.
     pub(crate) fn create_for_sandbox(&self) -> Result<DirLock, HostingError> {
         if !self.name.is_sandbox_id() || self.pile().existing().is_some() {

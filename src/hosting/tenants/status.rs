@@ -77,7 +77,12 @@ impl Tenants {
         match self.find(&dir.name).and_then(|(dir, backend)| backend.inspect(&dir, detail)) {
             Ok(found) => {
                 status.found = Inspection { ending: dir.ending().or(found.ending), ..found };
+                let is_paused = record.phase == Phase::Paused;
                 status.explain(is_suspended, TenantConfig::of(dir, record, fallback.as_deref()));
+                if is_paused {
+                    status.reason = "paused";
+                    status.cause = "it is a paused sandbox, or a snapshot".to_owned();
+                }
             }
             Err(error) => {
                 tracing::warn!("{}: {error}", dir.name);

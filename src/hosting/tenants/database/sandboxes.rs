@@ -9,6 +9,9 @@ use super::store::{Database, DatabaseError};
 use super::time::now_ms;
 use crate::hosting::tenants::name::TenantName;
 
+/// Rows that are read at once. Every request's authentication waits meanwhile.
+const BATCH: usize = 128;
+
 pub(crate) struct NewSandbox<'a> {
     pub(crate) key: &'a ApiKey,
     pub(crate) is_snapshot: bool,
@@ -168,12 +171,10 @@ impl Database {
         key: &ApiKey,
         request: &str,
     ) -> Result<Vec<Sandbox>, DatabaseError> {
-        let (condition, mut found) = ("key = ? AND request = ? AND state != 'ending'", Vec::new());
-        self.visit(condition, params![key.id, request], |it| {
-            found.push(it);
-            true
-        })?;
-        Ok(found)
+        self.some(
+            "key = ? AND request = ? AND state != 'ending' ORDER BY tenant",
+            params![key.id, request],
+        )
     }
 
     /// Shows `visit` the key's sandboxes or snapshots in the order of their making, or its reverse,
@@ -184,13 +185,20 @@ impl Database {
         snapshots: bool,
         oldest_first: bool,
         after: Option<i64>,
-        visit: impl FnMut(Sandbox) -> bool,
+        mut visit: impl FnMut(Sandbox) -> bool,
     ) -> Result<(), DatabaseError> {
         let (beyond, order) = if oldest_first { (">", "ASC") } else { ("<", "DESC") };
-        let condition = format!(
-            "key = ?1 AND is_snapshot = ?2 AND (?3 IS NULL OR tenant {beyond} ?3) ORDER BY tenant {order}"
-        );
-        self.visit(&condition, params![key.id, snapshots, after], visit)
+        let condition =
+            format!("+key = ? AND is_snapshot = ? AND tenant {beyond} ? ORDER BY tenant {order}");
+        let mut last = after.unwrap_or(if oldest_first { i64::MIN } else { i64::MAX });
+        loop {
+            let batch = self.some(&condition, params![key.id, snapshots, last])?;
+            let Some(end) = batch.last().map(|it| it.serial) else { return Ok(()) };
+            if !batch.into_iter().all(&mut visit) {
+                return Ok(());
+            }
+            last = end;
+        }
     }
 
     /// Every sandbox and snapshot, oldest first, as `keep` reduces it.
@@ -198,20 +206,21 @@ impl Database {
         &self,
         keep: impl Fn(Sandbox) -> T,
     ) -> Result<Vec<T>, DatabaseError> {
-        let mut found = Vec::new();
-        self.visit("true ORDER BY tenant", [], |it| {
-            found.push(keep(it));
-            true
-        })?;
-        Ok(found)
+        let (mut found, mut last) = (Vec::new(), i64::MIN);
+        loop {
+            let batch = self.some("tenant > ? ORDER BY tenant", [last])?;
+            let Some(end) = batch.last().map(|it| it.serial) else { return Ok(found) };
+            found.extend(batch.into_iter().map(&keep));
+            last = end;
+        }
     }
 
-    /// Those whose deadline has passed, earliest first.
+    /// Those whose deadline has passed, earliest first. What the operator has suspended is kept.
     pub(crate) fn due_sandboxes(&self, most: u32) -> Result<Vec<TenantName>, DatabaseError> {
         self.read(|connection| {
             let mut query = connection.prepare(
                 "SELECT name FROM sandboxes JOIN tenants ON tenants.id = tenant
-                 WHERE deadline <= ? ORDER BY deadline LIMIT ?",
+                 WHERE deadline <= ? AND (NOT suspended OR state = 'ending') ORDER BY deadline LIMIT ?",
             )?;
             let due = query.query_map(params![now_ms(), most], |row| row.get(0))?;
             Ok(due.collect::<Result<_, _>>()?)
@@ -236,21 +245,12 @@ impl Database {
         })
     }
 
-    fn visit(
-        &self,
-        condition: &str,
-        values: impl Params,
-        mut visit: impl FnMut(Sandbox) -> bool,
-    ) -> Result<(), DatabaseError> {
+    /// The first [`BATCH`] that match.
+    fn some(&self, condition: &str, values: impl Params) -> Result<Vec<Sandbox>, DatabaseError> {
+        let query = format!("{} WHERE {condition} LIMIT {BATCH}", Sandbox::SELECT);
         self.read(|connection| {
-            let mut query =
-                connection.prepare(&format!("{} WHERE {condition}", Sandbox::SELECT))?;
-            for sandbox in query.query_map(values, Sandbox::from_row)? {
-                if !visit(sandbox?) {
-                    break;
-                }
-            }
-            Ok(())
+            let mut query = connection.prepare(&query)?;
+            Ok(query.query_map(values, Sandbox::from_row)?.collect::<Result<_, _>>()?)
         })
     }
 }

@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, Transaction, TransactionBehavior};
 
+use crate::hosting::ambient;
 use crate::hosting::tenants::name::TenantName;
 
 /// Each entry takes the format up one version. A released entry is never edited.
@@ -37,6 +38,8 @@ pub(crate) enum DatabaseError {
     Exists(TenantName),
     #[error("there is no tenant `{0}`; `playground user list` shows those that exist")]
     Unknown(TenantName),
+    #[error("`{0}` is a sandbox, which has no tokens or invites: its API key leads to it")]
+    Sandbox(TenantName),
     #[error("tenant `{0}` has no credential {1:?}; `playground user token list {0}` shows them")]
     UnknownCredential(TenantName, String),
     #[error("several credentials have the label {0:?}; revoke one by its id: {1:?}")]
@@ -78,11 +81,18 @@ impl Database {
         query(&self.reader.lock())
     }
 
-    /// Writes the database, as it is at one moment, to the empty file at `path`.
+    /// Writes the database, as it is at one moment, to the empty file at `path`. The copy has no
+    /// sandboxes, and no trace of their variables.
     pub(in crate::hosting) fn copy_to(&self, path: &Path) -> Result<(), DatabaseError> {
-        let path = path.as_os_str().as_encoded_bytes();
-        self.writer.lock().execute("VACUUM INTO CAST(? AS TEXT)", [path])?;
-        Ok(())
+        let bytes = path.as_os_str().as_encoded_bytes();
+        self.writer.lock().execute("VACUUM INTO CAST(? AS TEXT)", [bytes])?;
+        let copy = ambient::open_database(path)?;
+        configure(&copy)?;
+        Ok(copy.execute_batch(
+            "PRAGMA journal_mode = MEMORY;
+             DELETE FROM tenants WHERE id IN (SELECT tenant FROM sandboxes);
+             VACUUM;",
+        )?)
     }
 
     /// Runs `change` in one transaction: on disk when this returns `Ok`, else undone.

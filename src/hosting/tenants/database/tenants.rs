@@ -52,11 +52,16 @@ impl Tenant {
         })
     }
 
+    /// For its credentials. A sandbox has none, since they would get past its client's settings.
     pub(super) fn by_name(
         connection: &Connection,
         name: &TenantName,
     ) -> Result<Self, DatabaseError> {
-        find(connection, name)?.ok_or_else(|| DatabaseError::Unknown(name.clone()))
+        let tenant = find(connection, name)?.ok_or_else(|| DatabaseError::Unknown(name.clone()))?;
+        if connection.prepare("SELECT * FROM sandboxes WHERE tenant = ?")?.exists([tenant.id])? {
+            return Err(DatabaseError::Sandbox(tenant.name));
+        }
+        Ok(tenant)
     }
 }
 
