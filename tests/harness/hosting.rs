@@ -96,6 +96,10 @@ impl Drop for Hosting {
     fn drop(&mut self) {
         let run =
             |arguments: &[&str]| self.fixture.command().args(arguments).output().unwrap().stdout;
+        for key in std::fs::read_dir(self.fixture.state.join("hosting/keys")).into_iter().flatten()
+        {
+            run(&["api-key", "revoke", key.unwrap().path().file_stem().unwrap().to_str().unwrap()]);
+        }
         let tenants: Vec<Value> =
             serde_json::from_slice(&run(&["user", "list", "--json"])).unwrap_or_default();
         for name in tenants.iter().filter_map(|tenant| tenant["name"].as_str()) {

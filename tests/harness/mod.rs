@@ -5,8 +5,10 @@ mod application;
 mod caller;
 mod hosting;
 mod http;
+mod sandboxes;
 
 pub use application::{Application, REDIRECT, Tokens, VERIFIER};
 pub use caller::{Caller, NEW, OLD};
 pub use hosting::{Gateway, Hosting, PUBLIC_URL};
 pub use http::{Connection, Message, Request};
+pub use sandboxes::Key;

@@ -1,0 +1,16 @@
+//! The sandbox API over plain HTTP, as its clients and its operator meet it.
+#![cfg(target_os = "linux")]
+#![allow(clippy::disallowed_methods, clippy::disallowed_types, clippy::unwrap_used)]
+
+mod harness;
+mod support;
+
+mod sandbox_api {
+    pub mod host;
+    pub mod keys;
+    pub mod kills;
+    pub mod lifecycle;
+    pub mod operator;
+    pub mod requests;
+    pub mod supervisor;
+}
