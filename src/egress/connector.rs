@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use futures_util::future::select_ok;
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
+use parking_lot::Mutex;
 
 use super::address::{known_addresses, special_kind};
 use super::asked::AskedHosts;
@@ -18,6 +19,7 @@ use super::socks;
 use super::transport::{Stream, Transport, within};
 use super::upstream::{self, Protocol, Traffic};
 use crate::policy::hosts::{Host, HostPattern, Target};
+use crate::policy::narrowing::Narrowing;
 
 const RESOLVE_TIME: Duration = Duration::from_secs(15);
 /// Behind a proxy the host's own resolver often never answers, and nothing depends on it.
@@ -63,6 +65,7 @@ pub(crate) struct Connector {
     transport: Arc<dyn Transport>,
     listed: Vec<HostPattern>,
     pub(super) asked: AskedHosts,
+    pub(super) narrowing: Mutex<Narrowing>,
     upstream: Matcher,
     /// For an `https://` proxy, and origins that are sent a secret. Other TLS passes through unread.
     pub(super) tls: TlsClient,
@@ -85,7 +88,8 @@ impl Connector {
         upstream: Matcher,
         tls: TlsClient,
     ) -> Self {
-        Self { transport, listed, asked: AskedHosts::new(Vec::new()), upstream, tls }
+        let (asked, narrowing) = (AskedHosts::new(Vec::new()), Mutex::default());
+        Self { transport, listed, asked, narrowing, upstream, tls }
     }
 
     pub(super) fn asking_for(self, ceiling: &[HostPattern]) -> Self {
@@ -125,7 +129,11 @@ impl Connector {
         let resolved =
             resolved.map_err(|cause| ProxyError::Resolve { target: target.clone(), cause })?;
         let listed = self.listed_among(&resolved).await?;
-        let checked = permitted_addresses(&listed, target, resolved)?;
+        let mut checked = permitted_addresses(&listed, target, resolved)?;
+        checked.retain(|it| self.narrowing.lock().permits(&target.host, Some(it.ip())));
+        if checked.is_empty() {
+            return Err(Refusal::Narrowed(target.clone()).into());
+        }
         let dialled = self.dial(checked).await;
         let (stream, address) =
             dialled.map_err(|cause| ProxyError::Connect { target: target.clone(), cause })?;
@@ -146,6 +154,10 @@ impl Connector {
         proxy: Intercept,
     ) -> Result<Connection, ProxyError> {
         let known = self.look_up(&target.host).await;
+        let permits = |ip| self.narrowing.lock().permits(&target.host, ip);
+        if known.iter().any(|ip| !permits(Some(*ip))) || (known.is_empty() && !permits(None)) {
+            return Err(Refusal::Narrowed(target.clone()).into());
+        }
         // The other proxy may pick any of them.
         for &ip in &known {
             let address = vec![(ip, target.port).into()];

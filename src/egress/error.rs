@@ -15,6 +15,8 @@ pub(crate) enum Refusal {
     NotAllowed(Target),
     #[error("{0} is not in the policy's network.allow")]
     NameNotAllowed(Host),
+    #[error("{0} is closed by this sandbox's own network settings")]
+    Narrowed(Target),
     #[error("{target} needs the user's permission (network.ask). {why}")]
     Unanswered { target: Target, why: String },
     #[error("the user has denied {0}, and won't be asked again")]

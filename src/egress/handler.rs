@@ -76,6 +76,9 @@ impl Handler {
     /// It may wait for the user. Call it before any look-up.
     async fn admit(&self, target: &Target) -> Result<(), ProxyError> {
         *self.by_answer.lock() = None;
+        if !self.proxy.connector.narrowing.lock().may_look_up(&target.host) {
+            return Err(Refusal::Narrowed(target.clone()).into());
+        }
         let asked = self.proxy.asked();
         if let Admission::Asked(_) = admission(&self.proxy.allow, &asked.ceiling, target)? {
             // No answer opens a port that the host's rules close.

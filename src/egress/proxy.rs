@@ -6,6 +6,7 @@ use super::connector::Connector;
 use super::credentials::Secret;
 use super::rules::RuledAddresses;
 use crate::policy::hosts::{HostPattern, Target};
+use crate::policy::narrowing::Narrowing;
 use crate::policy::request_rule::RequestRule;
 
 pub(crate) struct Proxy {
@@ -20,6 +21,11 @@ pub(crate) struct Proxy {
 impl Proxy {
     pub(crate) fn asked(&self) -> &AskedHosts {
         &self.connector.asked
+    }
+
+    /// For the connections and requests that follow. A tunnel that is open stays so.
+    pub(crate) fn narrow(&self, to: Narrowing) {
+        *self.connector.narrowing.lock() = to;
     }
 
     /// Whether the proxy must see each request to `target`, which therefore gets no tunnel.

@@ -50,6 +50,7 @@ fn reason(failure: &ProxyError) -> &'static str {
         ProxyError::Refused(Refusal::NotAllowed(_) | Refusal::NameNotAllowed(_)) => {
             "host_not_allowed"
         }
+        ProxyError::Refused(Refusal::Narrowed(_)) => "host_not_allowed",
         ProxyError::Refused(Refusal::Unanswered { .. }) => "host_not_answered",
         ProxyError::Refused(Refusal::Denied(_)) => "host_denied",
         ProxyError::Refused(Refusal::NotPublic { .. }) => "address_not_public",

@@ -87,6 +87,7 @@ pub(super) static KEYS: &[Key] = &[
 
     key("tenant.pile_seed", |p| &mut p.tenant.pile_seed, "A file that each new tenant's pile starts as."),
     key("tenant.shared_pile", |p| &mut p.tenant.shared_pile, "Add one pile that the tenants share."),
+    key("tenant.ports", |p| &mut p.tenant.ports, "Let the gateway reach the servers in a sandbox of the API."),
     key("tenant.worker", |p| &mut p.tenant.worker, "Another MCP server that the tenant's route leads to."),
 ];
 

@@ -9,6 +9,7 @@ mod first_release;
 pub(crate) mod hosts;
 mod identity;
 mod keys;
+pub(crate) mod narrowing;
 mod pattern;
 pub(crate) mod request_rule;
 mod resolve;

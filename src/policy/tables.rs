@@ -283,6 +283,7 @@ impl Default for Audit {
 pub(crate) struct Tenant {
     pub(crate) pile_seed: Option<PathBuf>,
     pub(crate) shared_pile: bool,
+    pub(crate) ports: bool,
     pub(crate) worker: Option<Worker>,
 }
 

@@ -1,6 +1,7 @@
 //! The MCP server of one playground.
 #![forbid(unsafe_code)]
 
+mod api;
 mod arguments;
 mod asking;
 mod call;

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
+use super::api::Api;
 use super::server::Server;
 use super::watch::Watch;
 use crate::draft::OpenDraft;
@@ -26,6 +27,7 @@ pub(crate) struct Provider {
     /// `None` if nothing can be changed.
     pub(crate) watch: Option<Arc<Watch>>,
     pub(super) shell: Option<(Arc<Sessions>, LauncherProcess)>,
+    pub(super) api: Arc<Api>,
     /// Holds its lock.
     pub(super) _draft: Option<OpenDraft>,
 }
@@ -72,6 +74,7 @@ impl Provider {
     pub(crate) async fn shut_down(&self) {
         if let Some((sessions, launcher)) = &self.shell {
             sessions.shut_down().await;
+            self.api.proxy.close();
             launcher.wait();
         }
         if let Some(watch) = &self.watch {

@@ -7,6 +7,7 @@ use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::api::Api;
 use super::asking;
 use super::checkpoint_tools::{self, CheckpointTools};
 use super::file_tools;
@@ -28,7 +29,7 @@ use crate::root::Root;
 use crate::root::RootError;
 use crate::sandbox;
 use crate::sandbox::{Drafted, Egress, Fix, HAS_SANDBOX, Launcher, Role, SandboxError, Step};
-use crate::sandbox::{Plan, PlanInputs, proxy};
+use crate::sandbox::{Plan, PlanInputs, ProxyControl, proxy};
 use crate::shell::{SessionReader, Sessions, ShellContext};
 use crate::state::homes;
 use crate::state::homes::HomeError;
@@ -135,6 +136,8 @@ impl Provider {
             Ok(Some(egress)) if logged_as.is_some() => egress.taken_ports.clone(),
             _ => Vec::new(),
         };
+        let link = egress.iter().flatten().next().filter(|_| setup.is_tenant);
+        let proxy_control = ProxyControl::new(link.map(|egress| egress.link.clone()));
         let only_command =
             (!has_tools).then(|| command.join(" ".as_ref()).to_string_lossy().into_owned());
 
@@ -250,7 +253,9 @@ impl Provider {
                 tools.extend(asker.as_ref().and_then(asking::tool));
             }
         }
+        let sessions = shell.as_ref().map(|(sessions, _)| sessions.clone());
         Ok(Self {
+            api: Arc::new(Api::new(sessions, quota.clone(), proxy_control)),
             server: Server::new(tools, policy.limits.clone(), audit, watch.clone(), notices)
                 .asking(asker, is_tenant),
             watch,

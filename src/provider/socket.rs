@@ -10,7 +10,8 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
-use super::link::{FROM_GATEWAY, FROM_OPERATOR, answer_operator};
+use super::api::Api;
+use super::link::{FROM_API, FROM_GATEWAY, FROM_OPERATOR, answer_operator};
 use super::server::Server;
 use super::{OnEndOfInput, Provider};
 use crate::shell::Sessions;
@@ -36,7 +37,7 @@ pub(crate) async fn serve_socket(
             accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
                 Ok((connection, _)) => {
                     let (server, sessions) = (provider.server.clone(), provider.sessions().cloned());
-                    connections.spawn(serve_connection(server, sessions, connection, stop.clone()));
+                    connections.spawn(serve_connection(server, sessions, Arc::clone(&provider.api), connection, stop.clone()));
                 }
                 // Most likely out of descriptors, which is no reason to end the jobs.
                 Err(error) => {
@@ -67,6 +68,7 @@ pub(crate) async fn serve_socket(
 async fn serve_connection(
     server: Server,
     sessions: Option<Arc<Sessions>>,
+    api: Arc<Api>,
     mut connection: UnixStream,
     stop: CancellationToken,
 ) -> bool {
@@ -76,10 +78,16 @@ async fn serve_connection(
         connection.write_all(b"\n").await?;
         connection.read_u8().await
     };
-    let Some(Ok(first)) = stop.run_until_cancelled(greeting).await else { return false };
+    let Some(Ok(mut first)) = stop.run_until_cancelled(greeting).await else { return false };
     if first == FROM_OPERATOR {
         stop.run_until_cancelled(answer_operator(connection, sessions.as_deref())).await;
         return false;
+    }
+    if first == FROM_API {
+        let Some(Ok(Some(for_mcp))) = stop.run_until_cancelled(api.serve(connection)).await else {
+            return true;
+        };
+        (connection, first) = (for_mcp, FROM_GATEWAY);
     }
     let server = if first == FROM_GATEWAY { server.behind_gateway() } else { server };
     let (input, output) = connection.into_split();

@@ -1,14 +1,17 @@
 //! What the plan, and the provider, know of the egress proxy.
 
+use std::io;
 use std::net::SocketAddr;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use rustix::process::Pid;
 use tokio::io::Interest;
 
 use super::channel;
 use super::rpc::polled_socket;
+use crate::policy::narrowing::Narrowing;
 
 /// One command's result repeats no more of the proxy's notices than this.
 const MAX_NOTICES: usize = 5;
@@ -46,8 +49,29 @@ impl Egress {
     }
 
     /// Takes a credential out of this process's environment and memory.
-    pub(crate) fn erase_credential(variable: &str) -> std::io::Result<()> {
+    pub(crate) fn erase_credential(variable: &str) -> io::Result<()> {
         super::posix::erase_variable(variable)
+    }
+}
+
+/// A hosted provider's copy of [`Egress::link`]. No session has one once it is built.
+pub(crate) struct ProxyControl(Mutex<Option<Arc<OwnedFd>>>);
+
+impl ProxyControl {
+    pub(crate) fn new(link: Option<Arc<OwnedFd>>) -> Self {
+        Self(Mutex::new(link))
+    }
+
+    /// New sessions are announced on the same channel, so none that starts later can miss it.
+    /// Without a proxy there is no network to narrow.
+    pub(crate) fn narrow(&self, to: &Narrowing) -> io::Result<()> {
+        let send = |link| channel::send(link, &Some(to), &[] as &[OwnedFd]);
+        self.0.lock().as_ref().map_or(Ok(()), send)
+    }
+
+    /// The proxy can't end before this.
+    pub(crate) fn close(&self) {
+        self.0.lock().take();
     }
 }
 

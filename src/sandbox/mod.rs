@@ -60,10 +60,10 @@ pub(crate) mod unsupported;
 pub(crate) use unsupported as system;
 
 pub(crate) use client::{
-    CommandFiles, Launcher, LauncherProcess, Process, RunningCommand, SessionHandle,
+    CallChannel, CommandFiles, Launcher, LauncherProcess, Process, RunningCommand, SessionHandle,
 };
 pub(crate) use drafted::{Drafted, Overlay, UPPER};
-pub(crate) use egress::Egress;
+pub(crate) use egress::{Egress, ProxyControl};
 pub(crate) use error::{Fix, SandboxError, Step};
 #[cfg(target_os = "linux")]
 pub(crate) use linux::overlay;
@@ -75,8 +75,8 @@ pub(crate) use platform::{HAS_SANDBOX, PROGRAMS, Role, User, user_for};
 pub(crate) use posix::terminals::open_here as open_terminal;
 pub(crate) use posix::{attributes, detach_from_client, fork, lease, paths, rename, trim_heap};
 pub(crate) use protocol::{
-    Finding, INTERRUPT, InputWait, Launch, LimitHits, Program, Report, SessionInfo, Stream,
-    control_file,
+    CallNote, CallTerms, Finding, INTERRUPT, InputWait, Launch, LimitHits, Program, Report,
+    SessionInfo, Stream, control_file,
 };
 pub(crate) use rpc::polled_socket;
 pub(crate) use system::{confine_self, hosting};

@@ -1,7 +1,9 @@
 //! What a provider may ask of the launcher and of a session's init, and what they answer.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io;
+use std::net::SocketAddr;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::PathBuf;
 
@@ -164,10 +166,42 @@ pub(super) enum ToInit {
     Open {
         path: OsString,
     },
+    /// Answered with a connection to the daemon, and a channel that takes [`CallTerms`] and then
+    /// gives [`CallNote`]s.
+    CallDaemon,
+    /// Answered with a socket that connects there, unless that is refused at once.
+    Dial {
+        address: SocketAddr,
+    },
     KillShell,
     Signal {
         job: u64,
         signal: i32,
+    },
+}
+
+/// What the daemon is told before it reads a call's request.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct CallTerms {
+    pub(crate) variables: BTreeMap<String, String>,
+    pub(crate) disk_is_full: bool,
+}
+
+/// What the daemon says of a call, for the audit log.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum CallNote {
+    /// A part of the command that is about to start, which may be longer than a message.
+    CommandText(String),
+    Command,
+    Exit {
+        code: i32,
+        timed_out: bool,
+    },
+    Call {
+        name: String,
+        paths: Vec<String>,
+        ok: bool,
+        micros: u64,
     },
 }
 
@@ -240,7 +274,7 @@ pub(crate) struct Launch {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Program {
-    /// The session's lasting shell, with these arguments.
+    /// The session's lasting shell, or a command of the daemon's, with these arguments.
     Shell(Vec<String>),
     /// Another shell, with the saved state on descriptor 3 and the command on 4.
     Job { job: u64, arguments: Vec<String> },
@@ -254,6 +288,8 @@ pub(crate) enum Stream {
     Pipe,
     Socket,
     Terminal,
+    /// /dev/null. Its other end is nobody's.
+    Null,
     /// The same as the stream before it.
     Same,
 }

@@ -5,6 +5,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::sync::OnceLock;
 use std::time::Duration;
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -73,6 +74,12 @@ impl RpcClient {
     /// Whether the other side has sent a notification, or gone, since its last answer.
     pub(super) fn has_notification(&self) -> bool {
         Probe::Readable.has_changed(&self.socket)
+    }
+
+    pub(super) fn has_hung_up(&self) -> bool {
+        let mut polled = [PollFd::new(&self.socket, PollFlags::IN)];
+        poll(&mut polled, Some(&Timespec::default())).is_ok()
+            && polled[0].revents().contains(PollFlags::HUP)
     }
 
     /// The other side sees the end of its requests.

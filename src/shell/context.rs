@@ -1,8 +1,11 @@
 //! What all of a provider's sessions share: the launcher, the policy, the roots and the audit log.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock};
+
+use parking_lot::Mutex;
 
 use super::ShellError;
 use super::explain::explain;
@@ -27,6 +30,8 @@ pub(crate) struct ShellContext {
     pub(crate) root: Arc<Root>,
     pub(crate) audit: Log,
     pub(super) outputs: Arc<OutputPool>,
+    /// A sandbox's own, from its creator. Every shell and command gets them.
+    pub(super) variables: Mutex<BTreeMap<String, String>>,
     git: GitNotes,
     last_number: AtomicU64,
 }
@@ -47,7 +52,8 @@ impl ShellContext {
         git: GitNotes,
     ) -> Self {
         let (launcher, outputs) = (Arc::new(launcher), OutputPool::new(&policy.limits));
-        Self { launcher, policy, root, audit, outputs, git, last_number: AtomicU64::new(0) }
+        let (variables, last_number) = Default::default();
+        Self { launcher, policy, root, audit, outputs, variables, git, last_number }
     }
 
     pub(super) fn next_number(&self) -> u64 {

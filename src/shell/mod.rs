@@ -4,6 +4,7 @@
 mod ambient;
 mod command;
 mod context;
+mod daemon;
 mod error;
 mod error_lines;
 mod explain;
@@ -28,11 +29,12 @@ mod wait;
 
 pub(crate) use command::Command;
 pub(crate) use context::ShellContext;
+pub(crate) use daemon::DaemonCall;
 pub(crate) use error::ShellError;
 pub(crate) use job::{Job, JobStatus, Reading};
 pub(crate) use notes::Audience;
 pub(crate) use pattern::Pattern;
 pub(crate) use reading::SessionReader;
 pub(crate) use session::Session;
-pub(crate) use sessions::{SessionOptions, Sessions};
+pub(crate) use sessions::{SessionOptions, Sessions, check_variables};
 pub(crate) use wait::{Wait, Wake};

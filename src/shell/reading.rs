@@ -16,7 +16,7 @@ use crate::root::{Opener, Readable, unescape};
 use crate::sandbox::{HOME, SessionHandle, store_paths};
 
 /// How often a read looks whether another call has started the session.
-const START_INTERVAL: Duration = Duration::from_millis(20);
+pub(super) const START_INTERVAL: Duration = Duration::from_millis(20);
 
 pub(crate) struct SessionReader(pub(crate) Arc<Sessions>);
 

@@ -116,9 +116,10 @@ impl Session {
 
     /// How any of its shells starts. The caller says which, and on what streams.
     pub(super) fn launch(&self) -> Launch {
+        let variables = self.context.variables.lock().clone();
         Launch {
             program: Program::Planned,
-            environment: self.environment.clone(),
+            environment: variables.into_iter().chain(self.environment.clone()).collect(),
             directory: self.context.root.start_directory().to_owned(),
             streams: [Stream::Pipe; 3],
             size: screen::SIZE,
@@ -236,17 +237,23 @@ impl Foreground {
                 self.notes.extend(self.had_a_shell.then(|| NEW_SHELL.into()));
                 sandbox
             }
-            dead => {
-                self.notes.extend(dead.is_some().then(|| NEW_SANDBOX.into()));
-                self.prepared = None;
-                session.replace_sandbox().await?
-            }
+            _ => self.start_afresh(session).await?,
         };
         self.had_a_shell = false;
         self.shell =
             Some(ShellProcess::start(&sandbox, session.launch(), &session.directory).await?);
         (self.had_a_shell, self.is_unsaved) = (true, true);
         Ok(sandbox)
+    }
+
+    /// Gives the session a new sandbox, with no shell in it yet.
+    pub(super) async fn start_afresh(
+        &mut self,
+        session: &Session,
+    ) -> Result<Arc<SessionHandle>, ShellError> {
+        self.notes.extend(session.sandbox.lock().is_some().then(|| NEW_SANDBOX.into()));
+        (self.shell, self.prepared, self.had_a_shell) = (None, None, false);
+        session.replace_sandbox().await
     }
 
     /// A shell that can't save itself is ended, and the next command gets another.

@@ -68,6 +68,11 @@ impl Sessions {
         }
     }
 
+    /// For the shells and commands that start from now on.
+    pub(crate) fn set_variables(&self, all: BTreeMap<String, String>) -> Result<(), ShellError> {
+        check_variables(&all).map(|()| *self.context.variables.lock() = all)
+    }
+
     pub(crate) fn all(&self) -> Vec<Arc<Session>> {
         self.table.lock().clone()
     }
@@ -186,6 +191,10 @@ fn check_options(
     if name.is_some_and(|name| name.len() > MAX_NAME) {
         return Err(ShellError::TooLong { argument: "name", limit: MAX_NAME });
     }
+    check_variables(environment)
+}
+
+pub(crate) fn check_variables(environment: &BTreeMap<String, String>) -> Result<(), ShellError> {
     if !serde_json::to_string(environment).is_ok_and(|json| json.len() <= MAX_ENVIRONMENT) {
         return Err(ShellError::TooLong { argument: "env", limit: MAX_ENVIRONMENT });
     }

@@ -89,6 +89,11 @@ impl SessionHandle {
         }
     }
 
+    /// Unlike [`Self::is_alive`], it asks nobody.
+    pub(crate) fn has_ended(&self) -> bool {
+        self.rpc.has_hung_up()
+    }
+
     pub(crate) async fn is_alive(&self) -> bool {
         self.rpc.ask::<SessionInfo>(&ToInit::Describe).await.is_ok()
     }

@@ -1,7 +1,12 @@
 //! A session's init. It is as confined as any command. It starts processes for the provider,
 //! remembers which job each belongs to, and ends them.
 
+#[cfg(all(target_os = "linux", feature = "hosting"))]
+mod daemon;
 mod monitor;
+#[cfg(not(all(target_os = "linux", feature = "hosting")))]
+mod no_daemon;
+mod ports;
 mod proxy_sockets;
 mod reading;
 
@@ -16,7 +21,11 @@ use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::process::{Pid, Signal, getpid, kill_process, kill_process_group, setsid};
 use serde_json::Value;
 
+#[cfg(all(target_os = "linux", feature = "hosting"))]
+use self::daemon::Daemon;
 use self::monitor::Monitored;
+#[cfg(not(all(target_os = "linux", feature = "hosting")))]
+use self::no_daemon::Daemon;
 pub(super) use self::proxy_sockets::ProxySockets;
 pub(super) use self::reading::OwnFolders;
 use crate::sandbox::posix::control_files;
@@ -51,6 +60,7 @@ struct Init<'a> {
     apart: BTreeMap<u64, Monitored>,
     /// Earlier shells, by the job that stepped aside with each.
     aside: BTreeMap<u64, Monitored>,
+    daemon: Daemon,
 }
 
 /// Init's whole life. If the set-up failed, the error answers the provider's first request.
@@ -76,8 +86,9 @@ pub(super) fn serve(
     let _ = setsid();
     // The kernel then reaps children and orphans by itself.
     posix::ignore_signals(&[Signal::CHILD]);
-    let (leftovers, apart, aside) = Default::default();
-    let mut init = Init { plan, context, shell: None, current_job: 0, leftovers, apart, aside };
+    let (leftovers, apart, aside, daemon) = Default::default();
+    let mut init =
+        Init { plan, context, shell: None, current_job: 0, leftovers, apart, aside, daemon };
     loop {
         if let Some(proxy) = &context.proxy {
             proxy.serve_until_readable(channel);
@@ -134,6 +145,12 @@ impl Init<'_> {
                 Ok(file) => descriptors.push(file),
                 Err(error) => return rpc::reply(error.raw_os_error(), descriptors),
             },
+            ToInit::CallDaemon => {
+                let (environment, root) = (&self.context.environment, &self.plan.root);
+                let connected = self.daemon.connect(environment, root.start_directory());
+                descriptors = connected.step("reach the sandbox's daemon")?;
+            }
+            ToInit::Dial { address } => descriptors.extend(ports::dial(self.plan, address).ok()),
             ToInit::KillShell => self.kill_shell(),
             ToInit::Signal { job, signal } => {
                 let program = self.apart.get(&job).and_then(Monitored::program);
@@ -155,8 +172,9 @@ impl Init<'_> {
             Program::Shell(_) | Program::Planned => Vec::new(),
         };
         let InitContext { environment, terminals, .. } = self.context;
+        let words = monitor::words(self.plan, &launch.program);
         let (monitored, descriptors) =
-            monitor::launch(self.plan, environment, terminals.as_ref(), launch, &scripts)?;
+            monitor::launch(&words, environment, terminals.as_ref(), launch, &scripts)?;
         self.apart.retain(|_, monitored| monitored.monitor.exists());
         match launch.program {
             Program::Shell(_) => {
@@ -273,10 +291,7 @@ impl Init<'_> {
 
     fn tops_of(&self, job: u64) -> Vec<Pid> {
         if let Some(monitored) = self.apart.get(&job) {
-            return match monitored.monitor.exists() {
-                true => processes::children(monitored.monitor.pid),
-                false => monitored.program().into_iter().collect(),
-            };
+            return monitored.tops();
         }
         let left = self.leftovers.iter().filter(|(process, of)| **of == job && process.exists());
         let mut tops: Vec<Pid> = left.map(|(process, _)| process.pid).collect();

@@ -2,7 +2,7 @@
 //! orphans, so that `setsid` and double forks don't get a process out of its job.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -16,7 +16,7 @@ use rustix::process::{
 };
 use rustix::termios::{Winsize, isatty, tcsetpgrp, tcsetwinsize};
 
-use crate::sandbox::posix::processes::{ProcessId, adopt_orphans};
+use crate::sandbox::posix::processes::{self, ProcessId, adopt_orphans};
 use crate::sandbox::posix::terminals;
 use crate::sandbox::protocol::STOPPED;
 use crate::sandbox::{Launch, Plan, Program, Stream, posix};
@@ -32,11 +32,22 @@ impl Monitored {
     pub(super) fn program(&self) -> Option<Pid> {
         self.program.exists().then_some(self.program.pid)
     }
+
+    /// The tops of the trees of all that it has started, itself included.
+    pub(super) fn tops(&self) -> Vec<Pid> {
+        match self.monitor.exists() {
+            true => processes::children(self.monitor.pid),
+            false => self.program().into_iter().collect(),
+        }
+    }
 }
+
+/// A program and its arguments.
+type Words<'a> = (&'a OsStr, Vec<OsString>);
 
 /// Also gives the provider's ends of the streams, and last the socket that tells the exit status.
 pub(super) fn launch(
-    plan: &Plan,
+    words: &Words,
     environment: &BTreeMap<OsString, OsString>,
     terminals: Option<&OwnedFd>,
     launch: &Launch,
@@ -53,7 +64,7 @@ pub(super) fn launch(
         Some(terminal) => enter_foreground(terminal),
         None => lead_session(terminal),
     };
-    let become_program = || become_program(plan, environment, launch, &passed, take_terminal);
+    let become_program = || become_program(words, environment, launch, &passed, take_terminal);
     let keep = [&passed[..], &[status_writer.as_fd()]].concat();
     let monitor = posix::fork(&keep, || {
         monitor_program(&status_writer, &passed, monitors_terminal, become_program)
@@ -125,6 +136,10 @@ fn make_streams(
                 inner.push(inner.last().ok_or(io::ErrorKind::InvalidInput)?.try_clone()?);
                 continue;
             }
+            Stream::Null => {
+                inner.push(posix::open_null()?.into());
+                continue;
+            }
             Stream::Socket => {
                 UnixStream::pair().map(|(ours, theirs)| (ours.into(), theirs.into()))?
             }
@@ -155,15 +170,8 @@ fn open_terminal(
     Ok((master, slave))
 }
 
-/// Returns only if the program can't be run, with the status that a shell would give.
-fn become_program(
-    plan: &Plan,
-    environment: &BTreeMap<OsString, OsString>,
-    launch: &Launch,
-    passed: &[BorrowedFd],
-    take_terminal: impl FnOnce() -> io::Result<()>,
-) -> u8 {
-    let (program, arguments) = match (&launch.program, plan.command.split_first()) {
+pub(super) fn words<'a>(plan: &'a Plan, program: &Program) -> Words<'a> {
+    match (program, plan.command.split_first()) {
         (Program::Shell(arguments) | Program::Job { arguments, .. }, _) => {
             (plan.shell.as_os_str(), arguments.iter().map(Into::into).collect())
         }
@@ -177,7 +185,17 @@ fn become_program(
             (plan.shell.as_os_str(), vec!["--norc".into()])
         }
         (Program::Planned, None) => (plan.shell.as_os_str(), Vec::new()),
-    };
+    }
+}
+
+/// Returns only if the program can't be run, with the status that a shell would give.
+fn become_program(
+    (program, arguments): &Words,
+    environment: &BTreeMap<OsString, OsString>,
+    launch: &Launch,
+    passed: &[BorrowedFd],
+    take_terminal: impl FnOnce() -> io::Result<()>,
+) -> u8 {
     let mut command = posix::command(program);
     command.args(arguments).envs(environment);
     command.envs(launch.environment.iter().cloned()).current_dir(&launch.directory);

@@ -10,6 +10,8 @@ pub(super) mod port_holders;
 #[cfg(any(target_os = "linux", target_os = "freebsd"))]
 pub(super) mod processes;
 pub(crate) mod rename;
+#[cfg(all(target_os = "linux", feature = "hosting"))]
+pub(super) mod session_files;
 #[cfg(any(target_os = "linux", target_os = "freebsd"))]
 pub(super) mod terminals;
 
@@ -198,15 +200,19 @@ pub(super) fn command(program: &OsStr) -> std::process::Command {
 /// For the launcher and the proxy. They ignore Ctrl-C and a service manager's SIGTERM, as the
 /// provider ends them in order. They let go of standard input and output, as an MCP client waits
 /// for every holder of its pipes. Standard error stays, for failures.
-#[expect(clippy::disallowed_methods, reason = "it opens a fixed path in /proc or /dev")]
 pub(crate) fn detach_from_client() {
     let _ = setsid();
     reset_signals();
     ignore_signals(&[Signal::INT, Signal::TERM, Signal::HUP, Signal::PIPE]);
-    if let Ok(null) = std::fs::File::options().read(true).write(true).open("/dev/null") {
+    if let Ok(null) = open_null() {
         let _ = rustix::stdio::dup2_stdin(&null);
         let _ = rustix::stdio::dup2_stdout(&null);
     }
+}
+
+#[expect(clippy::disallowed_methods, reason = "it opens a fixed path in /proc or /dev")]
+pub(super) fn open_null() -> io::Result<std::fs::File> {
+    std::fs::File::options().read(true).write(true).open("/dev/null")
 }
 
 pub(crate) fn ignore_signals(signals: &[Signal]) {

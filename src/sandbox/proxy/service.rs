@@ -68,7 +68,11 @@ impl Service {
             let sessions = polled_socket(sessions.try_clone()?)?;
             loop {
                 let descriptors = match receive(&sessions).await {
-                    Ok(((), descriptors)) => descriptors,
+                    Ok((None, descriptors)) => descriptors,
+                    Ok((Some(narrowing), _)) => {
+                        self.proxy.narrow(narrowing);
+                        continue;
+                    }
                     Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok(()),
                     Err(error) => return Err(error),
                 };
