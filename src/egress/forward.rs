@@ -163,7 +163,7 @@ fn default_port(tls: bool) -> u16 {
 }
 
 /// A WebSocket is the one upgrade that is kept: after `h2c`, requests would pass unread.
-fn strip_hop_by_hop(headers: &mut HeaderMap) {
+pub(crate) fn strip_hop_by_hop(headers: &mut HeaderMap) {
     let upgrade = headers.get(UPGRADE);
     let websocket = upgrade.is_some_and(|to| to.as_bytes().eq_ignore_ascii_case(b"websocket"));
     let named: Vec<String> = headers

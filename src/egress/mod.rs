@@ -51,6 +51,7 @@ pub(crate) use authority::CertificateAuthority;
 pub(crate) use client::cryptography;
 pub(crate) use connector::{Admission, admission, explain};
 pub(crate) use fetch::Fetcher;
+pub(crate) use forward::strip_hop_by_hop;
 pub(crate) use listen::SessionSockets;
 pub(crate) use proxy::Proxy;
 pub(crate) use publish::{Publisher, SessionNetwork};

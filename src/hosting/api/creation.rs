@@ -20,6 +20,8 @@ const START_LIMIT: u32 = 3600;
 
 /// Who asks.
 pub(super) struct Client {
+    /// Under which it reaches sandboxes' ports.
+    pub(super) domain: String,
     pub(super) key: ApiKey,
     pub(super) peer: SocketAddr,
     /// Its `Idempotency-Key`: a request that repeats one gets what the first has made.

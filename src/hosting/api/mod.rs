@@ -10,6 +10,7 @@ mod error;
 mod figures;
 mod lifecycle;
 mod listing;
+mod provider_link;
 mod routes;
 mod samples;
 mod settings;
@@ -18,5 +19,7 @@ mod turns;
 mod upkeep;
 mod views;
 
+pub(crate) use error::ApiError;
+pub(crate) use provider_link::{introduce, not_running};
 pub(crate) use routes::routes;
 pub(crate) use state::SandboxApi;

@@ -15,13 +15,14 @@ use super::creation::Client;
 use super::error::{ApiError, conflict, describe, invalid, no_template};
 use super::lifecycle::after;
 use super::listing::Listing;
-use super::settings::{ActionBody, DEFAULT_TIMEOUT, lifetime, parse, untagged};
+use super::settings::{ActionBody, DEFAULT_TIMEOUT, NetworkUpdate, lifetime, parse, untagged};
 use super::state::SandboxApi;
 use super::views;
 use crate::hosting::http::{
-    ClientConnection, HttpRefusal, authorization, read_body, single_header,
+    AllowedOrigins, ClientConnection, HttpRefusal, authorization, read_body, single_header,
 };
-use crate::hosting::tenants::database::{ApiKey, SandboxState};
+use crate::hosting::tenants::database::{ApiKey, Sandbox, SandboxState};
+use crate::provider::link::ApiTarget;
 
 /// The first part of every path that the SDKs send here.
 const ROOTS: [&str; 9] = [
@@ -38,10 +39,11 @@ const ROOTS: [&str; 9] = [
 const BODY_BYTES: usize = 1 << 20;
 const LONGEST_IDEMPOTENCY_KEY: usize = 255;
 
-pub(crate) fn routes(api: &Arc<SandboxApi>) -> Router {
-    let api = Arc::clone(api);
+pub(crate) fn routes(api: &Arc<SandboxApi>, origins: &AllowedOrigins) -> Router {
+    let (api, origins) = (Arc::clone(api), Arc::new(origins.clone()));
     let handler = any(async move |Extension(connection), request: Request| {
-        serve(api, connection, request).await.map_err(ApiError)
+        let domain = origins.sandbox_domain(request.headers());
+        serve(api, connection, domain, request).await.map_err(ApiError)
     });
     let paths = ROOTS.iter().flat_map(|root| [format!("/{root}"), format!("/{root}/{{*rest}}")]);
     paths.fold(Router::new(), |router, path| router.route(&path, handler.clone()))
@@ -50,6 +52,7 @@ pub(crate) fn routes(api: &Arc<SandboxApi>) -> Router {
 async fn serve(
     api: Arc<SandboxApi>,
     connection: ClientConnection,
+    domain: String,
     request: Request,
 ) -> Result<Response, HttpRefusal> {
     let (parts, body) = request.into_parts();
@@ -62,14 +65,23 @@ async fn serve(
     if request.as_ref().is_some_and(|it| !(1..=LONGEST_IDEMPOTENCY_KEY).contains(&it.len())) {
         return Err(invalid("An idempotency key has 1 to 255 characters."));
     }
-    let (client, worker) = (Client { key, peer: connection.peer, request }, Arc::clone(&api));
+    let (client, worker) =
+        (Client { domain, key, peer: connection.peer, request }, Arc::clone(&api));
     let key = client.key.id;
     let work = move || {
         let _permits = permits;
         worker.answer(&client, &parts, &body)
     };
-    api.admission.run(key, work).await
+    let mut response = api.admission.run(key, work).await?;
+    if let Some(NetworkChanged(sandbox)) = response.extensions_mut().remove() {
+        api.open(&sandbox, ApiTarget::Nothing).await?;
+    }
+    Ok(response)
 }
+
+/// On an answer that must wait until the sandbox's running commands have its new settings.
+#[derive(Clone)]
+struct NetworkChanged(Sandbox);
 
 impl SandboxApi {
     /// Asks the database every time, so that a revocation holds from the next request on.
@@ -91,7 +103,7 @@ impl SandboxApi {
         };
         match (parts.method.as_str(), &path[usize::from(is_v2)..]) {
             ("POST", ["sandboxes"]) => {
-                Ok(created(views::handle(&self.create(client, parse(body)?)?)))
+                Ok(created(views::handle(&self.create(client, parse(body)?)?, &client.domain)))
             }
             ("GET", ["sandboxes"]) => {
                 list(if is_v2 { Listing::Sandboxes } else { Listing::Running })
@@ -129,7 +141,7 @@ impl SandboxApi {
                     return Err(refusal.clone());
                 }
                 let view = |fork: &Result<_, _>| match fork {
-                    Ok(sandbox) => json!({ "sandbox": views::handle(sandbox) }),
+                    Ok(sandbox) => json!({ "sandbox": views::handle(sandbox, &client.domain) }),
                     Err(refusal) => json!({ "error": describe(refusal) }),
                 };
                 Ok(created(forks.iter().map(view).collect()))
@@ -153,8 +165,29 @@ impl SandboxApi {
             | ("PUT", ["sandboxes", id, action @ "paused-retention"]) => {
                 self.change(client, id, action, &ActionBody::parse(body)?)
             }
+            ("PUT", ["sandboxes", id, "network"]) => self.change_network(client, id, parse(body)?),
             _ => Err(not_implemented(&path)),
         }
+    }
+
+    fn change_network(
+        &self,
+        client: &Client,
+        id: &str,
+        body: NetworkUpdate,
+    ) -> Result<Response, HttpRefusal> {
+        self.owned(&client.key, id)?;
+        let _turn = self.turns.wait_for(id);
+        let mut sandbox = self.owned(&client.key, id)?;
+        if sandbox.tenant.suspended {
+            return Err(HttpRefusal::suspended());
+        } else if sandbox.state == SandboxState::Paused {
+            return Err(conflict("The sandbox is paused. `connect` resumes it."));
+        }
+        sandbox.settings.network = body.replace(sandbox.settings.network)?;
+        self.save(&sandbox, sandbox.state)?;
+        self.record(&sandbox, "sandbox_network_changed", Some(client.peer));
+        Ok((StatusCode::NO_CONTENT, Extension(NetworkChanged(sandbox)), ()).into_response())
     }
 
     fn change(
@@ -177,7 +210,7 @@ impl SandboxApi {
         match (action, state == SandboxState::Paused) {
             ("connect" | "resume", true) => {
                 let resumed = self.resume(sandbox, lifetime(body.timeout)?, peer)?;
-                return Ok(created(views::handle(&resumed)));
+                return Ok(created(views::handle(&resumed, &client.domain)));
             }
             ("paused-retention", is_paused) => {
                 sandbox.settings.paused_retention = body.paused_retention_seconds;
@@ -196,7 +229,7 @@ impl SandboxApi {
         }
         self.save(&sandbox, state)?;
         Ok(match action {
-            "connect" => Json(views::handle(&sandbox)).into_response(),
+            "connect" => Json(views::handle(&sandbox, &client.domain)).into_response(),
             _ => no_content(()),
         })
     }
@@ -221,8 +254,6 @@ fn not_implemented(path: &[&str]) -> HttpRefusal {
     } else if has("secrets") {
         "Secrets are not supported. Pass variables to `create`, or have the operator put \
          `network.credentials` in the key's policy."
-    } else if has("network") {
-        "Changing a sandbox's network is not supported. Give the settings to `create`."
     } else if has("logs") {
         "A sandbox's logs are not supported. The operator has `playground user logs ID`."
     } else {

@@ -78,7 +78,7 @@ impl SandboxApi {
     }
 
     /// A new connection to its provider, which starts if it is down.
-    pub(crate) async fn connect(
+    pub(super) async fn connect(
         &self,
         sandbox: &Sandbox,
     ) -> Result<tokio::net::UnixStream, HttpRefusal> {

@@ -10,8 +10,10 @@ use crate::hosting::tenants::database::{Sandbox, SandboxNetwork, SandboxState};
 const ENVD_VERSION: &str = "0.6.4";
 
 /// The answer to a create or a connect: all that it takes to use the sandbox.
-pub(super) fn handle(sandbox: &Sandbox) -> Value {
+pub(super) fn handle(sandbox: &Sandbox, domain: &str) -> Value {
     let mut view = common(sandbox);
+    // Without it, `get_host` would name a host of the SDKs' own cloud.
+    view["domain"] = json!(domain);
     view["envdAccessToken"] = json!(sandbox.access_token());
     view["trafficAccessToken"] = json!(sandbox.traffic_token());
     view

@@ -6,6 +6,7 @@ use axum::body::{Body, HttpBody};
 use axum::extract::{Extension, Request};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodRouter, any};
+use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 use rmcp::model::{CancelledNotificationParam, ProtocolVersion, RequestId};
 use rmcp::transport::common::http_header::{HEADER_MCP_PROTOCOL_VERSION, HEADER_SESSION_ID};
@@ -25,6 +26,7 @@ use super::tenant_table::TenantState;
 use crate::hosting::http::{
     ClientConnection, HttpRefusal, authorization, read_body, single_header,
 };
+use crate::hosting::tenants::TenantName;
 use crate::hosting::tenants::database::Identity;
 use crate::provider::jsonrpc;
 
@@ -32,7 +34,11 @@ use crate::provider::jsonrpc;
 /// cancel.
 const SMALL_BODY: u64 = 4096;
 
-struct McpEndpoint {
+/// On a request that `traffic` has found to be for this sandbox.
+#[derive(Clone)]
+pub(super) struct ForSandbox(pub(super) TenantName);
+
+pub(super) struct McpEndpoint {
     gateway: Arc<Gateway>,
     transport: StreamableHttpService<Relay, NeverSessionManager>,
 }
@@ -58,39 +64,53 @@ struct ToolCallParams {
     name: String,
 }
 
-pub(super) fn route(gateway: &Arc<Gateway>) -> MethodRouter {
-    // rmcp's own sessions belong to nobody and expire, and `middleware` checks Host for every
-    // route.
-    let config = StreamableHttpServerConfig::default()
-        .with_legacy_session_mode(false)
-        .with_json_response(true)
-        .with_max_request_body_bytes(gateway.limits.body_bytes)
-        .disable_allowed_hosts();
-    let relayed = Arc::clone(gateway);
-    let relay = move || Ok(Relay(Arc::clone(&relayed)));
-    let transport = StreamableHttpService::new(relay, Arc::default(), config);
-    let endpoint = Arc::new(McpEndpoint { gateway: Arc::clone(gateway), transport });
-    any(async move |Extension(connection): Extension<ClientConnection>, request: Request| {
-        let identity = match endpoint.authenticate(request.headers()) {
+impl McpEndpoint {
+    pub(super) fn new(gateway: &Arc<Gateway>) -> Arc<Self> {
+        // rmcp's own sessions belong to nobody and expire, and `middleware` checks Host for every
+        // route.
+        let config = StreamableHttpServerConfig::default()
+            .with_legacy_session_mode(false)
+            .with_json_response(true)
+            .with_max_request_body_bytes(gateway.limits.body_bytes)
+            .disable_allowed_hosts();
+        let relayed = Arc::clone(gateway);
+        let relay = move || Ok(Relay(Arc::clone(&relayed)));
+        let transport = StreamableHttpService::new(relay, Arc::default(), config);
+        Arc::new(Self { gateway: Arc::clone(gateway), transport })
+    }
+
+    pub(super) fn route(self: &Arc<Self>) -> MethodRouter {
+        let endpoint = Arc::clone(self);
+        any(async move |Extension(connection): Extension<ClientConnection>, request: Request| {
+            endpoint.answer(&connection, request).await
+        })
+    }
+
+    pub(super) async fn answer(&self, connection: &ClientConnection, request: Request) -> Response {
+        let (parts, body) = request.into_parts();
+        let identity = match self.authenticate(&parts) {
             Ok(Some(identity)) => Arc::new(identity),
-            Ok(None) => return endpoint.challenge(request.headers()),
+            Ok(None) => return self.challenge(&parts.headers),
             Err(refusal) => return refusal.into_response(),
         };
-        let caller = endpoint.gateway.tenants.entry(identity.tenant.clone());
+        let caller = self.gateway.tenants.entry(identity.tenant.clone());
         let claim = connection.claim(caller.tenant.id).map(Arc::new);
-        let serving =
-            endpoint.serve(&caller, &identity, &connection, claim.as_ref().err(), request);
+        let request = Request::from_parts(parts, body);
+        let serving = self.serve(&caller, &identity, connection, claim.as_ref().err(), request);
         let outcome = serving.instrument(caller.span.clone()).await;
         let response = outcome
             .unwrap_or_else(|refusal| (Extension((caller, identity)), refusal).into_response());
         // The claim goes with the response, so that it also lasts through a refusal's pause.
         (claim.ok().map(Extension), response).into_response()
-    })
-}
+    }
 
-impl McpEndpoint {
     /// Asks the database every time, so that a revocation holds from the next request on.
-    fn authenticate(&self, headers: &HeaderMap) -> Result<Option<Identity>, HttpRefusal> {
+    fn authenticate(&self, request: &Parts) -> Result<Option<Identity>, HttpRefusal> {
+        let (headers, api) = (&request.headers, &self.gateway.api);
+        if let Some(ForSandbox(id)) = request.extensions.get() {
+            let Some(sandbox) = api.find_running(id)? else { return Ok(None) };
+            return Ok(api.is_owner(&sandbox, headers)?.then(|| sandbox.identity()));
+        }
         let Some(token) = authorization(headers, "Bearer") else { return Ok(None) };
         match (self.gateway.store.authenticate(token)?, &self.gateway.issuer) {
             (None, Some(issuer)) => Ok(issuer.authenticate(token)?),
@@ -141,7 +161,7 @@ impl McpEndpoint {
             HttpRefusal::new(StatusCode::PAYLOAD_TOO_LARGE, "body_too_large", cause.to_string())
         })?;
         // A client can hold its body back until its token has been revoked.
-        let Some(identity) = self.authenticate(&parts.headers)? else {
+        let Some(identity) = self.authenticate(&parts)? else {
             return Ok(self.challenge(&parts.headers));
         };
         if identity.tenant.suspended {

@@ -26,14 +26,25 @@ pub(super) async fn check_and_record(
     request: Request,
     next: Next,
 ) -> Response {
-    let mut response = match gateway.origins.check(request.headers()) {
-        Ok(()) => with_cors(request, next).await,
+    let response = match gateway.origins.check(request.headers()) {
+        Ok(()) => with_cors(request, |request| next.run(request)).await,
         Err(refusal) => refusal.into_response(),
     };
+    record(&gateway, &connection, keep_private(response)).await
+}
+
+pub(super) fn keep_private(mut response: Response) -> Response {
     let headers = response.headers_mut();
     headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
     headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    response
+}
 
+pub(super) async fn record(
+    gateway: &Gateway,
+    connection: &ClientConnection,
+    mut response: Response,
+) -> Response {
     let refusal = response.extensions_mut().remove::<HttpRefusal>();
     gateway.metrics.count_response(response.status(), refusal.as_ref().map(|it| it.reason));
     if let Some(refusal) = refusal {
@@ -62,9 +73,12 @@ fn pause_before(refusal: StatusCode) -> Duration {
 }
 
 /// For an origin that has passed the check. There are no cookies, so none are allowed.
-async fn with_cors(request: Request, next: Next) -> Response {
+pub(super) async fn with_cors<F: Future<Output = Response>>(
+    request: Request,
+    serve: impl FnOnce(Request) -> F,
+) -> Response {
     let Some(origin) = request.headers().get(header::ORIGIN).cloned() else {
-        return next.run(request).await;
+        return serve(request).await;
     };
     let mut response = if request.method() == Method::OPTIONS {
         let wanted = request.headers().get(header::ACCESS_CONTROL_REQUEST_HEADERS).cloned();
@@ -72,7 +86,7 @@ async fn with_cors(request: Request, next: Next) -> Response {
         let methods = [(header::ACCESS_CONTROL_ALLOW_METHODS, "GET, POST, DELETE")];
         (StatusCode::NO_CONTENT, wanted, methods, ()).into_response()
     } else {
-        next.run(request).await
+        serve(request).await
     };
     let exposed = HeaderValue::from_static("mcp-session-id, www-authenticate, retry-after");
     response.headers_mut().insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin);

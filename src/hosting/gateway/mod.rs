@@ -2,6 +2,7 @@
 //!
 //! A request passes `middleware`, `endpoint` and `relay`, in that order, and leaves by its tenant's
 //! `upstream`. The token alone decides the tenant; nothing else in a request can name one.
+//! A request for a sandbox of the API is taken aside first, by `traffic`.
 
 mod client_info;
 mod endpoint;
@@ -14,6 +15,7 @@ mod startup;
 mod state;
 mod tenant_metrics;
 mod tenant_table;
+mod traffic;
 mod upstream;
 mod uses;
 

@@ -10,9 +10,11 @@ use http::{StatusCode, header};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
+use super::endpoint::McpEndpoint;
 use super::metrics::Exposition;
+use super::middleware;
 use super::state::Gateway;
-use super::{endpoint, middleware};
+use super::traffic::{self, Traffic};
 use crate::hosting::http::{ConnectionTable, HttpRefusal, SplitLimit, listener};
 use crate::hosting::{api, oauth};
 
@@ -38,16 +40,17 @@ impl Gateway {
             }
         };
         tokio::select! {
-            () = listener::serve(clients, self.routes(), Arc::clone(&self.connections), stop) => {}
+            () = listener::serve(clients, self.routes(stop), Arc::clone(&self.connections), stop) => {}
             _ = async { tokio::join!(metrics, self.tenants.sweep(), self.api.keep_up(), self.uses.keep_writing(&self.store)) } => {}
         }
         self.uses.write(&self.store).await;
         Ok(())
     }
 
-    fn routes(self: &Arc<Self>) -> Router {
+    fn routes(self: &Arc<Self>, stop: &CancellationToken) -> Router {
+        let mcp = McpEndpoint::new(self);
         let mut router =
-            Router::new().route("/mcp", endpoint::route(self)).merge(api::routes(&self.api));
+            Router::new().route("/mcp", mcp.route()).merge(api::routes(&self.api, &self.origins));
         if let Some(issuer) = &self.issuer {
             router = router.merge(oauth::routes(issuer));
         }
@@ -59,6 +62,7 @@ impl Gateway {
             .layer(from_fn_with_state(Arc::clone(self), middleware::check_and_record))
             // Outside the Host check: probes call by whatever address they have.
             .route("/healthz", get(async move || gateway.health()))
+            .layer(from_fn_with_state(Traffic::new(self, mcp, stop), traffic::divert))
     }
 
     /// On a listener of its own, as behind a reverse proxy every client seems to be local.

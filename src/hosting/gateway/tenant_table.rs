@@ -127,7 +127,8 @@ impl TenantTable {
                 let Some(caller) = Arc::get_mut(caller) else { return true };
                 let (unused, link) = (caller.used.lock().elapsed(), caller.link.get_mut());
                 link.take_if(|link| !link.is_open() || unused >= link.linger);
-                link.is_some() || unused < STATE_KEPT
+                // Sandboxes come and go by the thousand.
+                link.is_some() || (unused < STATE_KEPT && !caller.tenant.name.is_sandbox_id())
             });
         }
     }
@@ -157,7 +158,8 @@ impl TenantState {
         if let Some(link) = kept.as_ref().filter(is_good) {
             return Ok(Arc::clone(link));
         }
-        let link = Upstream::open(supervisor, &self.tenant.name).await?;
+        let sandbox = store.sandbox(self.tenant.name.as_str())?;
+        let link = Upstream::open(supervisor, &self.tenant.name, sandbox.as_ref()).await?;
         // The supervisor goes by name, and the name may have passed to a new tenant meanwhile.
         if !self.is_served(store)? {
             return Err(OpenError::Destroyed);

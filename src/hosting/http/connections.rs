@@ -98,6 +98,13 @@ impl ClientConnection {
     }
 }
 
+impl ActiveRequest {
+    /// A connection that has switched protocols counts until this, as the listener has let it go.
+    pub(crate) fn end_upgraded(&self) {
+        self.0.forget();
+    }
+}
+
 impl Drop for ActiveRequest {
     fn drop(&mut self) {
         let mut table = self.0.all.table.lock();

@@ -1,6 +1,6 @@
 //! Accepts connections and speaks HTTP/1.1 on them, until told to stop.
 
-use std::pin::pin;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -63,7 +63,11 @@ pub(crate) async fn serve(
                 }
             };
             tokio::select! {
-                () = serve_connection(stream, router, &connection, &stop) => {}
+                served = serve_connection(stream, router, &connection, &stop) => {
+                    if served == Served::Upgraded {
+                        return;
+                    }
+                }
                 () = out_of_time => {}
             }
             connection.forget();
@@ -74,12 +78,19 @@ pub(crate) async fn serve(
     tasks.wait().await;
 }
 
+#[derive(PartialEq)]
+enum Served {
+    Closed,
+    /// A route has taken the connection over, for a WebSocket.
+    Upgraded,
+}
+
 async fn serve_connection(
-    mut stream: TcpStream,
+    stream: TcpStream,
     router: Router,
     connection: &ClientConnection,
     stop: &CancellationToken,
-) {
+) -> Served {
     let _ = stream.set_nodelay(true);
     let router = TowerToHyperService::new(router);
     let was_used = AtomicBool::new(false);
@@ -96,26 +107,27 @@ async fn serve_connection(
             sleep(FIRST_REQUEST_TIME).await;
         }
     };
-    {
-        let mut http = pin!(
-            http1::Builder::new()
-                .timer(TokioTimer::new())
-                .header_read_timeout(HEAD_TIME)
-                .max_buf_size(HEAD_BYTES)
-                .max_header_size(HEAD_BYTES)
-                .serve_connection(TokioIo::new(&mut stream), service)
-        );
-        let has_ended = tokio::select! {
-            biased;
-            _ = http.as_mut() => true,
-            _ = stop.run_until_cancelled(evicted) => false,
-        };
-        if !has_ended {
-            http.as_mut().graceful_shutdown();
-            let _ = http.await;
-        }
+    let mut http = http1::Builder::new()
+        .timer(TokioTimer::new())
+        .header_read_timeout(HEAD_TIME)
+        .max_buf_size(HEAD_BYTES)
+        .max_header_size(HEAD_BYTES)
+        .serve_connection(TokioIo::new(stream), service)
+        .with_upgrades();
+    let has_ended = tokio::select! {
+        biased;
+        _ = &mut http => true,
+        _ = stop.run_until_cancelled(evicted) => false,
+    };
+    if !has_ended {
+        Pin::new(&mut http).graceful_shutdown();
+        let _ = (&mut http).await;
     }
+    let Some(stream) = http.into_parts().map(|parts| parts.io.into_inner()) else {
+        return Served::Upgraded;
+    };
     // Closing on unread input resets the connection, and the client would never see its 413.
     let (mut unread, mut nowhere) = (stream.take(DRAIN_BYTES), sink());
     stop.run_until_cancelled(timeout(DRAIN_TIME, tokio::io::copy(&mut unread, &mut nowhere))).await;
+    Served::Closed
 }

@@ -73,6 +73,7 @@ pub(crate) fn is_confidential(url: &Url) -> bool {
     url.scheme() == "https" || (url.scheme() == "http" && is_loopback(url))
 }
 
+#[derive(Clone)]
 pub(crate) struct AllowedOrigins {
     pub(crate) public: Option<PublicUrl>,
     allowed: Vec<WebOrigin>,
@@ -93,19 +94,21 @@ impl AllowedOrigins {
     /// A page that rebinds its own name to this address arrives with a foreign `Host`; one that
     /// calls across sites, with a foreign `WebOrigin`.
     pub(crate) fn check(&self, headers: &HeaderMap) -> Result<(), HttpRefusal> {
-        let forbidden = |reason, message| HttpRefusal::new(StatusCode::FORBIDDEN, reason, message);
-        let public = self.public.as_ref().map(|it| &it.0);
-        let host = single_header(headers, header::HOST)
-            .and_then(|host| format!("http://{host}").parse::<WebOrigin>().ok())
-            .filter(|host| {
-                is_loopback(&host.0) || public.is_some_and(|it| it.0.host() == host.0.host())
-            })
-            .ok_or_else(|| {
-                forbidden("foreign_host", "Host is neither loopback nor --public-url.")
-            })?;
+        self.check_host(headers).and_then(|()| self.check_origin(headers))
+    }
+
+    pub(crate) fn check_host(&self, headers: &HeaderMap) -> Result<(), HttpRefusal> {
+        let public = self.public.as_ref().and_then(|it| it.0.0.host());
+        if !host_of(headers).is_some_and(|host| is_loopback(&host.0) || host.0.host() == public) {
+            return Err(forbidden("foreign_host", "Host is neither loopback nor --public-url."));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn check_origin(&self, headers: &HeaderMap) -> Result<(), HttpRefusal> {
         let known = |origin: WebOrigin| {
-            (origin == host && is_loopback(&host.0))
-                || Some(&origin) == public
+            (is_loopback(&origin.0) && host_of(headers).as_ref() == Some(&origin))
+                || Some(&origin) == self.public.as_ref().map(|it| &it.0)
                 || self.allowed.contains(&origin)
         };
         let origin = single_header(headers, header::ORIGIN).and_then(|it| it.parse().ok());
@@ -114,4 +117,36 @@ impl AllowedOrigins {
         }
         Ok(())
     }
+
+    /// The DOMAIN of `PORT-ID.DOMAIN` for this request's client, with the port if it needs one.
+    pub(crate) fn sandbox_domain(&self, headers: &HeaderMap) -> String {
+        let (name, port) = match self.public_domain().zip(self.public.as_ref()) {
+            Some((name, public)) => (name, public.0.0.port()),
+            None => (LOCALHOST, host_of(headers).and_then(|host| host.0.port())),
+        };
+        port.map_or_else(|| name.to_owned(), |port| format!("{name}:{port}"))
+    }
+
+    /// The one label that a lower-case `Host` has before such a domain.
+    pub(crate) fn sandbox_label<'a>(&self, host: &'a str) -> Option<&'a str> {
+        let (label, domain) = host.split(':').next()?.split_once('.')?;
+        (domain == LOCALHOST || Some(domain) == self.public_domain()).then_some(label)
+    }
+
+    /// The SDKs put `api.` before the domain that they are given.
+    fn public_domain(&self) -> Option<&str> {
+        let name = self.public.as_ref()?.0.0.domain()?;
+        Some(name.strip_prefix("api.").unwrap_or(name))
+    }
+}
+
+/// Browsers and most resolvers lead every name beneath it to loopback.
+const LOCALHOST: &str = "localhost";
+
+fn host_of(headers: &HeaderMap) -> Option<WebOrigin> {
+    format!("http://{}", single_header(headers, header::HOST)?).parse().ok()
+}
+
+fn forbidden(reason: &'static str, message: &'static str) -> HttpRefusal {
+    HttpRefusal::new(StatusCode::FORBIDDEN, reason, message)
 }

@@ -46,8 +46,47 @@ impl SessionPath {
         self.0.parent().map_or(Ok(()), fs::create_dir_all)
     }
 
+    /// As `mv` does, it copies what can't be renamed, such as a folder of the template's.
     pub(crate) fn rename(&self, to: &Self) -> io::Result<()> {
-        fs::rename(&self.0, &to.0)
+        // A folder comes twice: to be made, and to be removed once it is empty.
+        let mut pending = vec![(self.0.clone(), to.0.clone(), false)];
+        while let Some((from, to, is_emptied)) = pending.pop() {
+            let found = fs::symlink_metadata(&from)?;
+            if is_emptied {
+                fs::set_permissions(&to, found.permissions())?;
+                fs::remove_dir(&from)?;
+                continue;
+            }
+            match fs::rename(&from, &to) {
+                Err(error) if error.kind() == io::ErrorKind::CrossesDevices => {}
+                renamed => {
+                    renamed?;
+                    continue;
+                }
+            }
+            if found.is_dir() {
+                // As for a rename, an empty folder may be in the way.
+                let _ = fs::remove_dir(&to);
+                fs::create_dir(&to)?;
+                pending.push((from.clone(), to.clone(), true));
+                for entry in fs::read_dir(&from)? {
+                    let name = entry?.file_name();
+                    pending.push((from.join(&name), to.join(name), false));
+                }
+            } else if found.is_symlink() {
+                let _ = fs::remove_file(&to);
+                std::os::unix::fs::symlink(fs::read_link(&from)?, &to)?;
+                fs::remove_file(&from)?;
+            } else {
+                let mut source = Self(from.clone()).open()?;
+                let _ = fs::remove_file(&to);
+                let mut copy = Self(to).create()?;
+                io::copy(&mut source, &mut copy)?;
+                copy.set_permissions(found.permissions())?;
+                fs::remove_file(&from)?;
+            }
+        }
+        Ok(())
     }
 
     pub(crate) fn remove(&self) -> io::Result<()> {

@@ -7,22 +7,24 @@ mod calls;
 mod lines;
 mod url_worker;
 
-use std::io::{self, Write};
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
 use rmcp::model::{InitializeResult, ProtocolVersion};
 use serde_json::json;
+use tokio::io::AsyncWriteExt;
 use tokio_util::sync::DropGuard;
 
 pub(super) use self::calls::{CallError, CallEvent, PendingCalls};
 
 use self::url_worker::UrlWorker;
+use crate::hosting::api::introduce;
 use crate::hosting::http::WorkerClient;
 use crate::hosting::supervisor::{LinkError, Supervisor, TenantServer};
 use crate::hosting::tenants::TenantName;
-use crate::hosting::tenants::database::DatabaseError;
-use crate::provider::link::FROM_GATEWAY;
+use crate::hosting::tenants::database::{DatabaseError, Sandbox};
+use crate::provider::link::{ApiTarget, FROM_GATEWAY};
 
 const HANDSHAKE_TIME: Duration = Duration::from_secs(60);
 /// Short, as a provider counts as busy while its link is open, and loses nothing when it closes.
@@ -67,6 +69,7 @@ impl Upstream {
     pub(super) async fn open(
         supervisor: &Arc<Supervisor>,
         tenant: &TenantName,
+        sandbox: Option<&Sandbox>,
     ) -> Result<Self, OpenError> {
         let (supervisor, name) = (Arc::clone(supervisor), tenant.clone());
         let server = tokio::task::spawn_blocking(move || supervisor.link(&name));
@@ -74,9 +77,15 @@ impl Upstream {
         let (calls, outgoing) = PendingCalls::new();
         let close = calls.closed.clone().drop_guard();
         let (linger, kind) = match server {
-            TenantServer::Provider(mut stream) => {
-                stream.write_all(&[FROM_GATEWAY])?;
-                tokio::spawn(lines::carry(adopt(stream)?, Arc::clone(&calls), outgoing));
+            TenantServer::Provider(stream) => {
+                let mut stream = adopt(stream)?;
+                match sandbox {
+                    Some(sandbox) => introduce(&mut stream, sandbox, ApiTarget::Mcp)
+                        .await?
+                        .map_err(io::Error::other)?,
+                    None => stream.write_all(&[FROM_GATEWAY]).await?,
+                }
+                tokio::spawn(lines::carry(stream, Arc::clone(&calls), outgoing));
                 (PROVIDER_LINGER, ServerKind::Provider)
             }
             TenantServer::Worker { stream, idle } => {

@@ -68,6 +68,8 @@ impl Database {
                 "SELECT EXISTS (SELECT 1 FROM tokens
                                 WHERE credential = ?2 AND (expires IS NULL OR expires > ?3))
                      OR EXISTS (SELECT 1 FROM oauth_grants WHERE credential = ?2)
+                     OR EXISTS (SELECT 1 FROM sandboxes
+                                WHERE tenant = ?1 AND 'key-' || key = ?2 AND state = 'running')
                  FROM tenants WHERE id = ?1 AND NOT suspended",
             )?;
             let values = params![identity.tenant.id, identity.credential.id, now()];

@@ -10,8 +10,12 @@ use serde::{Deserialize, Serialize};
 use super::credential::Credential;
 use super::credentials::Identity;
 use super::secret::SecretHash;
+use super::store::{Database, DatabaseError};
 use super::tenants::Tenant;
 use crate::hosting::tenants::name::TenantName;
+use crate::policy::narrowing::{Narrowing, NarrowingError};
+
+const ACCESS: &[u8] = b"access";
 
 /// It has no `Debug`, since it holds secrets. Its times are milliseconds since the Unix epoch.
 #[derive(Clone)]
@@ -83,6 +87,16 @@ pub(crate) struct SandboxNetwork {
     pub(crate) deny_out: Vec<String>,
     pub(crate) allow_public_traffic: Option<bool>,
     pub(crate) mask_request_host: Option<String>,
+    /// How often it has been changed.
+    pub(crate) revision: u64,
+}
+
+impl SandboxNetwork {
+    pub(crate) fn narrowing(&self) -> Result<Narrowing, NarrowingError> {
+        let everything = (self.allow_internet_access == Some(false)).then(|| "0.0.0.0/0".into());
+        let denied: Vec<_> = self.deny_out.iter().cloned().chain(everything).collect();
+        Narrowing::new(&self.allow_out, &denied)
+    }
 }
 
 impl SandboxState {
@@ -142,12 +156,13 @@ impl Sandbox {
     }
 
     pub(crate) fn access_token(&self) -> String {
-        self.token(b"access")
+        token(&self.seed, ACCESS)
     }
 
     /// What a request to one of its ports must show, unless they are public.
     pub(crate) fn traffic_token(&self) -> Option<String> {
-        (self.settings.network.allow_public_traffic == Some(false)).then(|| self.token(b"traffic"))
+        (self.settings.network.allow_public_traffic == Some(false))
+            .then(|| token(&self.seed, b"traffic"))
     }
 
     /// Hashes are compared, so that the time taken tells nothing of the token.
@@ -161,10 +176,32 @@ impl Sandbox {
         let credential = Credential { id, label, read_only: false, own_shell: false };
         Identity { tenant: self.tenant.clone(), credential }
     }
+}
 
-    fn token(&self, purpose: &[u8]) -> String {
-        blake3::keyed_hash(&self.seed, purpose).to_string()
+impl Database {
+    /// The id of the sandbox whose access token passes `test`.
+    pub(crate) fn sandbox_by_token(
+        &self,
+        test: impl Fn(&str) -> bool,
+    ) -> Result<Option<String>, DatabaseError> {
+        self.read(|connection| {
+            let mut query = connection.prepare_cached(
+                "SELECT seed, name FROM sandboxes JOIN tenants ON tenants.id = tenant
+                 WHERE NOT is_snapshot",
+            )?;
+            let mut rows = query.query([])?;
+            while let Some(row) = rows.next()? {
+                if test(&token(&row.get(0)?, ACCESS)) {
+                    return Ok(Some(row.get(1)?));
+                }
+            }
+            Ok(None)
+        })
     }
+}
+
+fn token(seed: &[u8; 32], purpose: &[u8]) -> String {
+    blake3::keyed_hash(seed, purpose).to_string()
 }
 
 fn json<T: DeserializeOwned>(row: &Row, column: &str) -> rusqlite::Result<T> {

@@ -144,6 +144,7 @@ fn permissions(of: &Metadata) -> String {
         kind if kind.is_symlink() => 'L',
         _ => '-',
     };
-    let letter = |(at, letter): (usize, char)| if of.mode() & (0o400_u32 >> at) == 0 { '-' } else { letter };
+    let letter =
+        |(at, letter): (usize, char)| if of.mode() & (0o400_u32 >> at) == 0 { '-' } else { letter };
     [kind].into_iter().chain("rwxrwxrwx".char_indices().map(letter)).collect()
 }

@@ -56,7 +56,9 @@ pub(super) async fn upload(
             upload.whole(path.ok_or_else(no_path)?, encoding == "gzip").await?;
         }
         _ => {
-            return Err(ApiError::invalid("only gzip is read, and only for a body that is no form"));
+            return Err(ApiError::invalid(
+                "only gzip is read, and only for a body that is no form",
+            ));
         }
     }
     Ok(upload.written.into())
