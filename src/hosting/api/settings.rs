@@ -9,13 +9,11 @@ use serde_json::{Map, Value};
 use super::error::{invalid, unsupported};
 use crate::hosting::http::HttpRefusal;
 use crate::hosting::tenants::database::{SandboxNetwork, SandboxSettings, SandboxSize};
+use crate::shell::check_variables;
 
 pub(super) const DEFAULT_TIMEOUT: u32 = 300;
 const LONGEST_TIMEOUT: u32 = 30 * 24 * 3600;
-/// Linux passes no longer variable to a program.
-const ENV_BYTES: usize = 128 << 10;
 const METADATA_BYTES: usize = 16 << 10;
-const MOST_DESTINATIONS: usize = 256;
 const LONGEST_HOST: usize = 255;
 const MOST_FORKS: u32 = 100;
 
@@ -63,6 +61,14 @@ struct NetworkBody {
     rest: Map<String, Value>,
 }
 
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct NetworkUpdate {
+    allow_internet_access: Option<bool>,
+    #[serde(flatten)]
+    network: NetworkBody,
+}
+
 #[derive(Clone, Copy, Default, Deserialize)]
 #[serde(default)]
 pub(super) struct WantedSize {
@@ -101,14 +107,8 @@ impl CreateBody {
         refuse_others("", &self.rest)?;
         refuse_memory(self.auto_pause_memory)?;
         env.extend(self.env_vars.unwrap_or_default());
-        let is_bad = |(name, value): &(&String, &String)| {
-            name.is_empty() || name.contains(['=', '\0']) || value.contains('\0')
-        };
-        if let Some((name, _)) = env.iter().find(is_bad) {
-            return Err(invalid(format!("No program can be given the variable {name:.80?}.")));
-        }
+        check_variables(&env).map_err(|cause| invalid(format!("`envVars` is not valid. {cause}")))?;
         let metadata = self.metadata.unwrap_or_default();
-        check_size("envVars", &env, ENV_BYTES)?;
         check_size("metadata", &metadata, METADATA_BYTES)?;
         Ok(SandboxSettings {
             env,
@@ -132,27 +132,35 @@ impl NetworkBody {
         }
         let (allow_out, deny_out) =
             (self.allow_out.unwrap_or_default(), self.deny_out.unwrap_or_default());
-        if allow_out.len() + deny_out.len() > MOST_DESTINATIONS {
-            return Err(invalid(format!("`network` has over {MOST_DESTINATIONS} destinations.")));
-        }
         let is_bad = |host: &&String| {
             !(1..=LONGEST_HOST).contains(&host.len())
                 || !host.bytes().all(|it| it.is_ascii_graphic())
         };
-        if let Some(host) =
-            allow_out.iter().chain(&deny_out).chain(&self.mask_request_host).find(is_bad)
-        {
-            return Err(invalid(format!(
-                "`network` has {host:.80?}, which is no host or address."
-            )));
+        if let Some(host) = self.mask_request_host.iter().find(is_bad) {
+            return Err(invalid(format!("`network` has {host:.80?}, which is no host.")));
         }
-        Ok(SandboxNetwork {
+        let network = SandboxNetwork {
             allow_internet_access,
             allow_out,
             deny_out,
             allow_public_traffic: self.allow_public_traffic,
             mask_request_host: self.mask_request_host,
-        })
+            revision: 0,
+        };
+        network.narrowing().map_err(|cause| invalid(format!("`network`: {cause}.")))?;
+        Ok(network)
+    }
+}
+
+impl NetworkUpdate {
+    /// What it leaves out of the outward settings is cleared. Those of the ports stay.
+    pub(super) fn replace(self, old: SandboxNetwork) -> Result<SandboxNetwork, HttpRefusal> {
+        let new = self.network.check(self.allow_internet_access)?;
+        if new.allow_public_traffic.is_some() || new.mask_request_host.is_some() {
+            return Err(unsupported("The settings of a sandbox's ports are fixed at its creation."));
+        }
+        let SandboxNetwork { allow_public_traffic, mask_request_host, revision, .. } = old;
+        Ok(SandboxNetwork { allow_public_traffic, mask_request_host, revision: revision + 1, ..new })
     }
 }
 
