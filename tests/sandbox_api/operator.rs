@@ -143,7 +143,10 @@ fn format_4_keeps_its_key_and_its_paused_sandbox() {
     let info = key.info("sbxsamplesamplesample23").expect(200);
     assert_eq!((&info["state"], &info["metadata"]["task"]), (&json!("paused"), &json!("7")));
     assert_eq!(info["network"]["denyOut"], json!(["0.0.0.0/0"]));
-    assert_eq!(info["envdAccessToken"], "SAMPLETOKEN");
+    assert_eq!(
+        info["envdAccessToken"],
+        "1b1c3ca47b0ff93f5a87a204c690685eecd4aeaa3e4cdb3cda706f6a71f907ce"
+    );
     assert_eq!(hosting.json(&["user", "show", "sbxsamplesamplesample23"])["reason"], "paused");
     key.create(json!({}));
 }

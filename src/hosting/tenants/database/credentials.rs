@@ -89,7 +89,12 @@ impl Database {
         credential: &Credential,
     ) -> Result<TenantSecret, DatabaseError> {
         self.write(|transaction| {
-            issue_token(transaction, Tenant::by_name(transaction, name)?.id, expires, credential)
+            issue_token(
+                transaction,
+                Tenant::for_credential(transaction, name)?.id,
+                expires,
+                credential,
+            )
         })
     }
 
@@ -102,7 +107,7 @@ impl Database {
     ) -> Result<TenantSecret, DatabaseError> {
         let invite = TenantSecret::mint("pgi_")?;
         self.write(|transaction| {
-            let tenant = Tenant::by_name(transaction, name)?.id;
+            let tenant = Tenant::for_credential(transaction, name)?.id;
             transaction.execute(
                 "INSERT INTO invites (hash, tenant, created, expires,
                                       credential, label, read_only, own_shell)
@@ -116,7 +121,7 @@ impl Database {
     /// Revokes the tenant's tokens, invites and OAuth grants, and gives a new token.
     pub(crate) fn reset_token(&self, name: &TenantName) -> Result<TenantSecret, DatabaseError> {
         self.write(|transaction| {
-            let id = Tenant::by_name(transaction, name)?.id;
+            let id = Tenant::for_credential(transaction, name)?.id;
             for table in TABLES {
                 transaction.execute(&format!("DELETE FROM {table} WHERE tenant = ?"), [id])?;
             }

@@ -52,12 +52,19 @@ impl Tenant {
         })
     }
 
-    /// For its credentials. A sandbox has none, since they would get past its client's settings.
     pub(super) fn by_name(
         connection: &Connection,
         name: &TenantName,
     ) -> Result<Self, DatabaseError> {
-        let tenant = find(connection, name)?.ok_or_else(|| DatabaseError::Unknown(name.clone()))?;
+        find(connection, name)?.ok_or_else(|| DatabaseError::Unknown(name.clone()))
+    }
+
+    /// A sandbox gets no credentials, since they would get past its client's settings.
+    pub(super) fn for_credential(
+        connection: &Connection,
+        name: &TenantName,
+    ) -> Result<Self, DatabaseError> {
+        let tenant = Self::by_name(connection, name)?;
         if connection.prepare("SELECT * FROM sandboxes WHERE tenant = ?")?.exists([tenant.id])? {
             return Err(DatabaseError::Sandbox(tenant.name));
         }
