@@ -6,11 +6,15 @@ mod harness;
 mod support;
 
 mod sandbox_api {
+    pub mod commands;
+    pub mod files;
+    pub mod guest;
     pub mod host;
     pub mod keys;
     pub mod kills;
     pub mod lifecycle;
     pub mod operator;
+    pub mod ports;
     pub mod requests;
     pub mod supervisor;
 }

@@ -107,7 +107,8 @@ impl CreateBody {
         refuse_others("", &self.rest)?;
         refuse_memory(self.auto_pause_memory)?;
         env.extend(self.env_vars.unwrap_or_default());
-        check_variables(&env).map_err(|cause| invalid(format!("`envVars` is not valid. {cause}")))?;
+        check_variables(&env)
+            .map_err(|cause| invalid(format!("`envVars` is not valid. {cause}")))?;
         let metadata = self.metadata.unwrap_or_default();
         check_size("metadata", &metadata, METADATA_BYTES)?;
         Ok(SandboxSettings {
@@ -157,10 +158,17 @@ impl NetworkUpdate {
     pub(super) fn replace(self, old: SandboxNetwork) -> Result<SandboxNetwork, HttpRefusal> {
         let new = self.network.check(self.allow_internet_access)?;
         if new.allow_public_traffic.is_some() || new.mask_request_host.is_some() {
-            return Err(unsupported("The settings of a sandbox's ports are fixed at its creation."));
+            return Err(unsupported(
+                "The settings of a sandbox's ports are fixed at its creation.",
+            ));
         }
         let SandboxNetwork { allow_public_traffic, mask_request_host, revision, .. } = old;
-        Ok(SandboxNetwork { allow_public_traffic, mask_request_host, revision: revision + 1, ..new })
+        Ok(SandboxNetwork {
+            allow_public_traffic,
+            mask_request_host,
+            revision: revision + 1,
+            ..new
+        })
     }
 }
 
