@@ -7,6 +7,7 @@ mod support;
 
 mod sandbox_api {
     pub mod commands;
+    pub mod copies;
     pub mod files;
     pub mod guest;
     pub mod host;

@@ -117,20 +117,16 @@ impl SandboxApi {
                 Ok(Json(self.metrics(&self.owned(key, id)?, query)?).into_response())
             }
             ("DELETE", ["sandboxes", id]) => {
-                let sandbox = self.owned(key, id)?;
-                // What the operator has suspended is kept for the operator.
-                if sandbox.tenant.suspended {
-                    return Err(HttpRefusal::suspended());
-                }
-                self.record(&sandbox, "sandbox_killed", Some(client.peer));
-                self.destroy(sandbox.id()).map(no_content)
+                self.remove(client, &self.owned(key, id)?, "sandbox_killed")
             }
             ("DELETE", ["templates", name]) => {
                 let name: String = form_urlencoded::parse(name.as_bytes()).map(|it| it.0).collect();
                 let snapshot = self.store.snapshot(key, untagged(&name))?;
-                let snapshot = snapshot.ok_or_else(|| no_template(&name))?;
-                self.record(&snapshot, "snapshot_deleted", Some(client.peer));
-                self.destroy(snapshot.id()).map(no_content)
+                self.remove(
+                    client,
+                    &snapshot.ok_or_else(|| no_template(&name))?,
+                    "snapshot_deleted",
+                )
             }
             ("POST", ["sandboxes", id, "fork"]) => {
                 let (source, body) = (self.owned(key, id)?, ActionBody::parse(body)?);
@@ -168,6 +164,20 @@ impl SandboxApi {
             ("PUT", ["sandboxes", id, "network"]) => self.change_network(client, id, parse(body)?),
             _ => Err(not_implemented(&path)),
         }
+    }
+
+    fn remove(
+        &self,
+        client: &Client,
+        sandbox: &Sandbox,
+        action: &'static str,
+    ) -> Result<Response, HttpRefusal> {
+        // What the operator has suspended is kept for the operator.
+        if sandbox.tenant.suspended {
+            return Err(HttpRefusal::suspended());
+        }
+        self.record(sandbox, action, Some(client.peer));
+        self.destroy(sandbox.id()).map(no_content)
     }
 
     fn change_network(
