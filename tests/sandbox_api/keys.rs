@@ -102,6 +102,7 @@ fn past_its_quota_a_key_gets_429_and_past_the_hosts_capacity_503() {
     for refusal in refused {
         assert_has(refusal.complaint(429), "limit of 2 sandboxes");
         assert_eq!(refusal.header("should-retry"), Some("false"));
+        assert_eq!(refusal.header("retry-after"), None, "the JavaScript SDK would wait");
     }
     let own = small.list("/v2/sandboxes");
     small.act(&own[0], "fork", json!({})).complaint(429);

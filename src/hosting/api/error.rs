@@ -5,7 +5,7 @@ use std::fmt::Display;
 
 use axum::Json;
 use axum::response::{IntoResponse, Response};
-use http::{HeaderValue, StatusCode};
+use http::{HeaderValue, StatusCode, header};
 use serde_json::{Value, json};
 
 use crate::hosting::http::HttpRefusal;
@@ -23,6 +23,7 @@ impl IntoResponse for ApiError {
         if is_lasting {
             // Otherwise the SDKs retry for seconds before they tell their caller.
             response.headers_mut().insert("should-retry", HeaderValue::from_static("false"));
+            response.headers_mut().remove(header::RETRY_AFTER);
         }
         response
     }
