@@ -109,7 +109,7 @@ async fn follow(call: DaemonCall, quota: Arc<Quota>, mut excess_before: Option<u
         while quota.is_set() {
             sleep(DISK_INTERVAL).await;
             let now = excess(&quota).await;
-            if now > std::mem::replace(&mut excess_before, now) {
+            if std::mem::replace(&mut excess_before, now).is_some_and(|before| now > Some(before)) {
                 call.end_for_disk();
                 break;
             }
@@ -122,10 +122,11 @@ async fn follow(call: DaemonCall, quota: Arc<Quota>, mut excess_before: Option<u
     }
 }
 
-/// The bytes in use, if they pass `limits.disk`.
+/// The bytes in use, if they pass `limits.disk`. Within the limit, a recent measurement stands:
+/// a client makes many small calls, and each can't pay for a walk.
 async fn excess(quota: &Arc<Quota>) -> Option<u64> {
     let quota = quota.is_set().then(|| Arc::clone(quota))?;
-    match tokio::task::spawn_blocking(move || quota.check(&Progress::unwatched())).await {
+    match tokio::task::spawn_blocking(move || quota.admit(0, &Progress::unwatched())).await {
         Ok(Err(FileError::Quota { used, .. })) => Some(used),
         _ => None,
     }

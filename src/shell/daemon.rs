@@ -38,6 +38,11 @@ impl Sessions {
         Ok((connection, DaemonCall { context, session, job, channel, _running }))
     }
 
+    /// Builds the default session ahead of its first call.
+    pub(crate) async fn prepare_default(self: &Arc<Self>) -> Result<(), ShellError> {
+        self.for_command(None)?.live_sandbox().await.map(drop)
+    }
+
     /// Connects to a port on the session's own loopback.
     pub(crate) async fn dial(
         self: &Arc<Self>,

@@ -216,7 +216,8 @@ fn a_signed_url_opens_one_path_for_one_operation_until_it_expires() {
 fn past_the_disk_limit_nothing_is_written_until_files_are_removed() {
     let site = Site::with("limits.disk = '1MiB'", &[]);
     let guest = site.guest(json!({}));
-    let filling = guest.run("head -c 2000000 /dev/zero >~/large; sleep 1000");
+    let filling =
+        guest.run("for _ in {1..500}; do head -c 500000 /dev/zero >>~/large; sleep 0.1; done");
     assert_has(filling.end["error"].as_str().unwrap(), "limits.disk");
     assert_has(guest.write("small", "x").expect(507)["message"].as_str().unwrap(), "limits.disk");
     assert_ne!(guest.run("echo x >~/small").end["exitCode"], 0);

@@ -71,7 +71,8 @@ pub(super) fn run(args: Args, common: &Common) -> anyhow::Result<ExitCode> {
             Ok(ExitCode::SUCCESS)
         }
         HostedProcess::Provider { name } => name.span().in_scope(|| {
-            let served = register(name, ProcessKind::Provider).and_then(provide);
+            let served = register(name.clone(), ProcessKind::Provider)
+                .and_then(|process| provide(process, name.is_sandbox_id()));
             served.inspect_err(|error| local::report_start(&Err(format!("{error:#}"))))
         }),
         #[cfg(feature = "kubernetes")]
@@ -87,7 +88,7 @@ pub(super) fn run(args: Args, common: &Common) -> anyhow::Result<ExitCode> {
     }
 }
 
-fn provide(process: local::TenantProcess) -> anyhow::Result<ExitCode> {
+fn provide(process: local::TenantProcess, is_sandbox: bool) -> anyhow::Result<ExitCode> {
     let listener = process.listen()?;
     let (setup, _process_lock) = process.enter()?;
     let idle = setup.policy.limits.idle;
@@ -95,7 +96,11 @@ fn provide(process: local::TenantProcess) -> anyhow::Result<ExitCode> {
     runtime::block_on(async {
         let serve = async {
             let stop = runtime::stop_signal()?;
-            provider.try_a_session().await?;
+            match provider.sessions().filter(|_| is_sandbox) {
+                // Its first call follows at once, and needs this very session.
+                Some(sessions) => sessions.prepare_default().await?,
+                None => provider.try_a_session().await?,
+            }
             tracing::debug!("the provider is ready");
             local::report_start(&Ok(()));
             provider.end_sessions_on(&stop, serve_socket(&provider, listener, idle, &stop)).await?;

@@ -6,7 +6,7 @@ use std::io;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{PROC_SUPER_MAGIC, fstatfs, lgetxattr, llistxattr};
+use rustix::fs::{PROC_SUPER_MAGIC, fstatfs, lgetxattr, llistxattr, llistxattr_query};
 
 /// The most that Linux allows for a value, and for a list of names.
 const MAX_ATTRIBUTE: usize = 64 << 10;
@@ -64,7 +64,9 @@ impl SessionPath {
                     continue;
                 }
             }
-            if found.is_dir() {
+            if to.starts_with(&from) {
+                return Err(io::ErrorKind::InvalidInput.into());
+            } else if found.is_dir() {
                 // As for a rename, an empty folder may be in the way.
                 let _ = fs::remove_dir(&to);
                 fs::create_dir(&to)?;
@@ -108,7 +110,7 @@ impl SessionPath {
 
     /// Its extended attributes whose names start with `prefix`, without that.
     pub(crate) fn attributes(&self, prefix: &str) -> Vec<(String, String)> {
-        if !llistxattr(&self.0, &mut [0_u8; 0]).is_ok_and(|length| length > 0) {
+        if !llistxattr_query(&self.0).is_ok_and(|length| length > 0) {
             return Vec::new();
         }
         let (mut names, mut value) = (vec![0_u8; MAX_ATTRIBUTE], vec![0_u8; MAX_ATTRIBUTE]);

@@ -104,8 +104,8 @@ impl StartRequest {
 
     fn to_launch(&self, call: &Call) -> Result<Launch, ApiError> {
         let Config { cmd, args, envs, cwd } = &self.process;
-        let words = args.iter().chain([cmd]).chain(envs.keys()).chain(envs.values());
-        if cmd.is_empty() || words.into_iter().any(|it| it.contains('\0')) {
+        let mut words = args.iter().chain([cmd]).chain(envs.keys()).chain(envs.values());
+        if cmd.is_empty() || words.any(|it| it.contains('\0')) {
             return Err(ApiError::invalid("a command needs a program, and may hold no NUL"));
         } else if envs.keys().any(|name| name.is_empty() || name.contains('=')) {
             return Err(ApiError::invalid("a variable's name is empty, or has `=` in it"));
