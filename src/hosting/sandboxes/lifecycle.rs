@@ -80,7 +80,8 @@ impl<'a> Sandboxes<'a> {
         dir.set_paused(false)?;
         backend.resume(&dir)?;
         let tenant = TenantConfig::load(self.hosting, id, None)?;
-        backend.connect(&tenant)?;
+        // It may be destroyed meanwhile, which is no fault of the host's.
+        backend.connect(&tenant).map_err(|error| self.find(id).err().unwrap_or(error))?;
         self.size_of(&tenant)
     }
 
