@@ -52,6 +52,7 @@ impl ApiError {
             Kind::AlreadyExists
             | Kind::InvalidInput
             | Kind::InvalidData
+            | Kind::UnexpectedEof
             | Kind::InvalidFilename
             | Kind::IsADirectory
             | Kind::NotADirectory
