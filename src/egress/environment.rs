@@ -17,6 +17,10 @@ pub(crate) const DNS_SERVER: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::LOCALHOS
 
 const BUNDLE: &str = "/etc/playground/ca-bundle.pem";
 const JAVA_STORE: &str = "/etc/playground/ca-bundle.jks";
+const RESOLVER: &str = "/etc/resolv.conf";
+const NAME_SERVICES: &str = "/etc/nsswitch.conf";
+/// The paths of [`files`].
+pub(crate) const SESSION_FILES: [&str; 4] = [BUNDLE, JAVA_STORE, RESOLVER, NAME_SERVICES];
 
 /// Programs disagree about the case: curl reads only the lower for plain HTTP.
 const PROXY_VARIABLES: [&str; 4] = ["http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"];
@@ -66,8 +70,8 @@ pub(crate) fn files(authorities: &[CertificateDer<'_>]) -> Vec<(&'static str, Ve
     vec![
         (BUNDLE, pem_bundle(authorities)),
         (JAVA_STORE, java_store(authorities)),
-        ("/etc/resolv.conf", format!("nameserver {}\n", DNS_SERVER.ip()).into_bytes()),
-        ("/etc/nsswitch.conf", b"passwd: files\ngroup: files\nhosts: files dns\n".to_vec()),
+        (RESOLVER, format!("nameserver {}\n", DNS_SERVER.ip()).into_bytes()),
+        (NAME_SERVICES, b"passwd: files\ngroup: files\nhosts: files dns\n".to_vec()),
     ]
 }
 

@@ -1,16 +1,18 @@
-//! One bounded HTTPS GET of a URL that an unauthenticated client chose.
+//! One GET of a URL that a stranger chose: an unauthenticated client, or a registry.
 
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use bytes::Bytes;
 use http::header::{ACCEPT, HOST, USER_AGENT};
-use http::{Request, Response, StatusCode};
+use http::{HeaderMap, HeaderValue, Request, Response, StatusCode};
 use http_body_util::{BodyExt, Empty, LengthLimitError, Limited};
+use hyper::body::Incoming;
 use url::{Position, Url};
 
 use super::client::handshake;
 use super::connector::Connector;
-use super::error::ProxyError;
+use super::error::{ProxyError, Refusal};
 use super::upstream::Traffic;
 use crate::policy::hosts::Target;
 
@@ -32,7 +34,18 @@ pub(crate) enum FetchError {
     TimedOut,
 }
 
-/// Fetches JSON documents from addresses that the [`Connector`] permits.
+impl FetchError {
+    /// The address that was refused for being private.
+    #[cfg_attr(not(feature = "hosting"), allow(dead_code))]
+    pub(crate) fn private_address(&self) -> Option<SocketAddr> {
+        match self {
+            Self::Failed(ProxyError::Refused(Refusal::NotPublic { address, .. })) => Some(*address),
+            _ => None,
+        }
+    }
+}
+
+/// Fetches from addresses that the [`Connector`] permits.
 pub(crate) struct Fetcher {
     connector: Connector,
 }
@@ -58,21 +71,11 @@ impl Fetcher {
         url: &Url,
         max_bytes: usize,
     ) -> Result<Response<Bytes>, FetchError> {
-        let authority = &url[Position::BeforeUsername..Position::AfterPort];
-        let target = Target::parse(authority, 443).ok();
-        let target = target.filter(|_| url.scheme() == "https").ok_or(FetchError::Url)?;
-        let request = Request::get(&url[Position::BeforePath..Position::AfterQuery])
-            .header(HOST, authority)
-            .header(ACCEPT, "application/json")
-            .header(USER_AGENT, concat!("playground/", env!("CARGO_PKG_VERSION")))
-            .body(Empty::<Bytes>::new())
-            .map_err(|_| FetchError::Url)?;
-
-        let connection = self.connector.connect(&target, Traffic::Tunnel).await?;
-        let stream = self.connector.tls.secure(connection.stream, &target).await?;
-        let response = async { handshake(stream).await?.send_request(request).await }.await;
-        let (head, body) =
-            response.map_err(|cause| ProxyError::Http { target, cause })?.into_parts();
+        if url.scheme() != "https" {
+            return Err(FetchError::Url);
+        }
+        let headers = [(ACCEPT, HeaderValue::from_static("application/json"))];
+        let (head, body) = self.send(url, headers.into_iter().collect()).await?.into_parts();
         if head.status != StatusCode::OK {
             return Err(FetchError::Status(head.status));
         }
@@ -81,5 +84,30 @@ impl Fetcher {
             Err(error) if error.is::<LengthLimitError>() => Err(FetchError::TooLarge(max_bytes)),
             Err(_) => Err(FetchError::Incomplete),
         }
+    }
+
+    /// Any answer, with its body unread and no limit on the time. Only `http` goes without TLS.
+    pub(crate) async fn send(
+        &self,
+        url: &Url,
+        headers: HeaderMap,
+    ) -> Result<Response<Incoming>, FetchError> {
+        let is_plain = url.scheme() == "http";
+        let authority = &url[Position::BeforeUsername..Position::AfterPort];
+        let target = Target::parse(authority, if is_plain { 80 } else { 443 });
+        let target = target.map_err(|_| FetchError::Url)?;
+        let mut request = Request::get(&url[Position::BeforePath..Position::AfterQuery])
+            .header(HOST, authority)
+            .header(USER_AGENT, concat!("playground/", env!("CARGO_PKG_VERSION")))
+            .body(Empty::<Bytes>::new())
+            .map_err(|_| FetchError::Url)?;
+        request.headers_mut().extend(headers);
+
+        let mut stream = self.connector.connect(&target, Traffic::Tunnel).await?.stream;
+        if !is_plain {
+            stream = self.connector.tls.secure(stream, &target).await?;
+        }
+        let response = async { handshake(stream).await?.send_request(request).await }.await;
+        Ok(response.map_err(|cause| ProxyError::Http { target, cause })?)
     }
 }

@@ -24,7 +24,8 @@ pub(crate) fn with_its_repository(
         let overlaps = |it: &PathBuf| it.starts_with(repository) || repository.starts_with(it);
         !own_files.iter().chain(writable).any(overlaps)
     };
-    let links = root.dirs().iter().filter_map(|dir| Some((dir, repository_of(root, dir)?)));
+    let on_host = root.dirs().iter().filter(|_| !root.is_layered);
+    let links = on_host.filter_map(|dir| Some((dir, repository_of(root, dir)?)));
     let links: Vec<_> = links.filter(|(_, (repository, _))| is_apart(repository.path())).collect();
     let repositories = links.iter().map(|(_, (repository, _))| repository.clone());
     let others = root.dirs().iter().skip(1).cloned().chain(repositories).collect();
@@ -52,7 +53,10 @@ pub(crate) fn with_its_repository(
             wider.restrict(path, RuleKind::Protect, LABEL);
         }
     }
-    wider.protect_indirectly(super::named::RULES);
+    wider.is_layered = root.is_layered;
+    if !root.is_layered {
+        wider.protect_indirectly(super::named::RULES);
+    }
     wider
 }
 

@@ -16,7 +16,7 @@ const FOLDER: &str = "/etc/git-wrapper";
 /// The roots that lie in a repository of which the sessions see only that part.
 pub(super) fn partial_roots(root: &Root) -> Vec<PathBuf> {
     let is_partial = |path: &&Path| {
-        let above = path.parent().filter(|above| !root.contains(above));
+        let above = path.parent().filter(|above| !root.is_layered && !root.contains(above));
         // A linked worktree's git folder is among the plan's roots.
         !is_git_folder(path) && above.is_some_and(ambient::is_in_repository)
     };

@@ -17,6 +17,7 @@
 //! - `stdio`: one tenant for one client on standard input and output, with no gateway.
 //! - `backup`: the whole state as one archive, and back.
 //! - `backends`: the places where a tenant can run.
+//! - `templates`: the files that sandboxes start from, and their layers.
 //! - `tenants`: what is stored about a tenant, and how one is created and destroyed.
 //! - `ambient`: all that opens a path by name, or starts a program.
 #![forbid(unsafe_code)]
@@ -32,4 +33,5 @@ mod oauth;
 pub(crate) mod sandboxes;
 pub(crate) mod stdio;
 pub(crate) mod supervisor;
+pub(crate) mod templates;
 pub(crate) mod tenants;

@@ -29,7 +29,7 @@ use crate::root::Root;
 use crate::root::RootError;
 use crate::sandbox;
 use crate::sandbox::{Drafted, Egress, Fix, HAS_SANDBOX, Launcher, Role, SandboxError, Step};
-use crate::sandbox::{Plan, PlanInputs, ProxyControl, proxy};
+use crate::sandbox::{Layered, Plan, PlanInputs, ProxyControl, proxy};
 use crate::shell::{SessionReader, Sessions, ShellContext};
 use crate::state::homes;
 use crate::state::homes::HomeError;
@@ -71,8 +71,21 @@ pub(crate) struct Setup {
     pub(crate) audit_folder: StateFolder,
     pub(crate) is_tenant: bool,
     pub(crate) draft: Option<OpenDraft>,
+    /// Present in a sandbox of the API.
+    pub(crate) layered: Option<LayeredFiles>,
     /// For `policy suggest`: where the proxy and the session tell of what was tried.
     pub(crate) observer: Option<Arc<OwnedFd>>,
+}
+
+/// A sandbox's files. Its roots are only the folders that it works in, since rules and checkpoints
+/// cost by a root's size.
+#[cfg_attr(not(feature = "hosting"), allow(dead_code))]
+pub(crate) struct LayeredFiles {
+    pub(crate) plan: Layered,
+    /// The roots and the sandbox's `/`, for the file tools.
+    pub(crate) whole: Arc<Root>,
+    /// Its layer alone, which is what `limits.disk` counts.
+    pub(crate) changes: Arc<Root>,
 }
 
 /// Opens the roots, with the policy's files and the state out of reach.
@@ -179,6 +192,7 @@ impl Provider {
                     state,
                     is_tenant,
                     draft,
+                    layered: setup.layered.as_ref().map(|it| &it.plan),
                     command,
                     egress,
                     observer: setup.observer.clone(),
@@ -205,14 +219,16 @@ impl Provider {
         // 5. From here on, everything goes through the descriptors that are already open.
         asker.iter().try_for_each(Asker::start).step("start the thread that waits for answers")?;
         let is_tenant = setup.is_tenant;
-        let Setup { policy, root, folder, home, audit, draft, .. } = setup;
+        let Setup { policy, root, folder, home, audit, draft, layered, .. } = setup;
+        let (whole, measured) =
+            layered.map_or((root.clone(), root.clone()), |it| (it.whole, it.changes));
         if let Some(mode) = logged_as {
             let roots: Vec<PathBuf> = root.paths().map(Path::to_owned).collect();
             let draft = draft.as_ref().map(|it| it.stored.name().as_str());
             audit.record(Event::Start { mode, policy: policy.name(), roots: &roots, draft });
         }
         let home = crate::root::Folder::new(home.dir, home.path);
-        let quota = Arc::new(Quota::new(root.clone(), Some(home), policy.limits.disk));
+        let quota = Arc::new(Quota::new(measured, Some(home), policy.limits.disk));
         let shell = launcher.map(|(launcher, process)| {
             let context =
                 ShellContext::new(launcher, policy.clone(), root.clone(), audit.clone(), git);
@@ -238,7 +254,7 @@ impl Provider {
             let (locks, store) = (Arc::new(PathLocks::new()), folder.child("checkpoints")?.dir);
             let reader = shell.as_ref().filter(|_| HAS_SANDBOX);
             let reader = reader.map(|(sessions, _)| Arc::new(SessionReader(sessions.clone())) as _);
-            let files = Files::new(root.clone(), quota.clone(), &policy).with_sessions(reader);
+            let files = Files::new(whole, quota.clone(), &policy).with_sessions(reader);
             tools = file_tools::tools(files, locks.clone(), audit.clone());
             let checkpoints =
                 Arc::new(CheckpointTools::new(root, store, &policy, locks, audit.clone()));
@@ -343,6 +359,7 @@ impl Setup {
             logins: None,
             is_tenant: false,
             draft: None,
+            layered: None,
             observer: None,
             policy: Arc::new(policy),
             root: Arc::new(root),
@@ -384,6 +401,10 @@ impl Setup {
         let mut role = Role { acts_for_owners: true, sets_metadata: !read_only, ..Role::default() };
         let for_roots = if read_only { &mut role.read } else { &mut role.write };
         for_roots.extend(self.root_descriptors());
+        if let Some(LayeredFiles { whole, changes, .. }) = &self.layered {
+            for_roots.extend(whole.dirs().iter().map(|dir| dir.dir().as_fd()));
+            role.read.extend(changes.dirs().iter().map(|dir| dir.dir().as_fd()));
+        }
         role.write.extend([self.folder.dir.as_fd(), self.audit_folder.dir.as_fd()]);
         role.read.extend(self.draft.iter().flat_map(|it| &it.recording.reads).map(AsFd::as_fd));
         role.read.extend(self.policy.limits.disk.map(|_| self.home.dir.as_fd()));

@@ -98,6 +98,9 @@ impl Root {
             (Ok(below), Some(home)) => home.join(below),
             _ => current_dir.join(path),
         };
+        // A sandbox's command may remove its first root and make it again, within the last.
+        let is_found_again = self.is_layered && self.contains("/".as_ref());
+        let path = if is_found_again { self.playground_root().join(path) } else { path };
         if path.is_relative() {
             resolver.at = Position::Inside(self.open_dir(self.playground_root(), asked)?.clone());
         }
@@ -219,6 +222,10 @@ impl Resolver<'_> {
         mut name: OsString,
     ) -> Result<Option<Readable>, PathError> {
         let is_last = self.pending.is_empty();
+        let is_here = |it: &PathBuf| it.ends_with(&name) && it.parent() == Some(folder.path());
+        if self.root.mounted_over.iter().any(is_here) {
+            return Err(self.outside());
+        }
         if !is_last {
             self.refuse_hidden(&folder.path().join(&name), true)?;
             if let Ok(inner) = folder.open_folder(&name) {

@@ -35,6 +35,10 @@ pub struct Root {
     pub(crate) is_draft: bool,
     /// A tenant's key, and the same roots with that file hidden.
     pub(super) secret: Option<(PathBuf, Arc<Self>)>,
+    /// The paths are a sandbox's, and so say nothing of what the host has at them.
+    pub(crate) is_layered: bool,
+    /// Paths in the roots that count as outside, since sessions have something else there.
+    pub(crate) mounted_over: Vec<PathBuf>,
 }
 
 // Callers may rely on these, which the lock would take away. It guards whole values only, so a panic
@@ -106,6 +110,8 @@ impl Root {
             read_only: policy.files.read_only,
             is_draft: false,
             secret: None,
+            is_layered: false,
+            mounted_over: Vec::new(),
         }
     }
 

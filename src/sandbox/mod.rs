@@ -69,7 +69,9 @@ pub(crate) use error::{Fix, SandboxError, Step};
 pub(crate) use linux::overlay;
 #[cfg(not(target_os = "linux"))]
 pub(crate) use no_overlay as overlay;
-pub(crate) use plan::{Access, Device, Grant, HOME, Plan, PlanInputs, store_paths};
+pub(crate) use plan::{
+    Access, Device, Grant, HOME, LayerFolders, Layered, Plan, PlanInputs, store_paths,
+};
 pub(crate) use platform::{HAS_SANDBOX, PROGRAMS, Role, User, user_for};
 #[cfg(feature = "kubernetes")]
 pub(crate) use posix::terminals::open_here as open_terminal;

@@ -202,6 +202,10 @@ impl Explainer<'_> {
 
     /// The host's path, if the command would have found it, or its folder, outside the sandbox.
     fn absent(&self, path: &Path) -> Option<PathBuf> {
+        // A sandbox's paths are its own, and none stands for one of the host's.
+        if self.root.is_layered {
+            return None;
+        }
         if let Ok(in_home) = path.strip_prefix(HOME) {
             return ambient::on_host(&std::env::home_dir()?.join(in_home));
         }

@@ -61,7 +61,7 @@ impl SessionReader {
         let granted = shell.read.iter().chain(&shell.write).cloned();
         let stores = store_paths().filter(|_| shell.toolchains);
         let mut places = granted.chain(stores).chain(["~", HOME].map(PathBuf::from));
-        places.find(|it| path.starts_with(it))?;
+        (self.0.context.root.is_layered || places.any(|it| path.starts_with(it))).then_some(())?;
         let session = self.0.for_command(None).ok()?;
         loop {
             if let Some(sandbox) = session.sandbox.lock().clone() {

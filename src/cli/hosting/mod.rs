@@ -14,6 +14,7 @@ mod pod;
 mod sandbox_table;
 mod show;
 mod tables;
+mod template;
 mod token;
 mod user;
 
@@ -36,6 +37,8 @@ pub(super) enum HostingCommand {
     Invite(invite::Args),
     /// Manage the keys of the sandbox API, which the E2B SDKs use
     ApiKey(api_key::Args),
+    /// Manage the images that sandboxes start from
+    Template(template::Args),
     /// Save the whole state in one file, while the gateway runs
     Backup(backup::BackupArgs),
     /// Put a back-up into an empty state
@@ -50,6 +53,7 @@ pub(super) fn run(command: HostingCommand, common: &Common) -> anyhow::Result<Ex
         HostingCommand::User(args) => user::run(args, common),
         HostingCommand::Invite(args) => invite::run(args, common),
         HostingCommand::ApiKey(args) => api_key::run(args, common),
+        HostingCommand::Template(args) => template::run(args, common),
         HostingCommand::Backup(args) => backup::back_up(&args, common),
         HostingCommand::Restore(args) => backup::restore(&args, common),
         HostingCommand::Hosted(args) => hosted::run(args, common),

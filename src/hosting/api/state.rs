@@ -109,6 +109,10 @@ impl SandboxApi {
             (VerbReply::UnknownTemplate, _) => Err(HttpRefusal::unavailable("a template is gone")),
             (VerbReply::Suspended, _) => Err(HttpRefusal::suspended()),
             (VerbReply::HostFull(lacking), _) => Err(host_full(lacking)),
+            (VerbReply::NotCopied(cause), _) => {
+                let message = format!("The sandbox's files can't be copied: {cause}");
+                Err(HttpRefusal::new(http::StatusCode::CONFLICT, "not_copied", message))
+            }
             (VerbReply::Failed(cause), _) => Err(HttpRefusal::unavailable(cause)),
             (reply, _) => Ok(reply),
         }

@@ -21,7 +21,7 @@ use serde::{Deserialize, Serialize};
 use tar::{EntryType, Header};
 
 use super::error::BackupError;
-use super::system::Attributes;
+use crate::hosting::tenants::copying::{Attributes, MOST_EXTENTS};
 
 pub(super) const TOP: &str = "state";
 const VERSION: u32 = 1;
@@ -30,7 +30,6 @@ const CHECKSUM: &str = "backup.blake3";
 const BLOCK: usize = 512;
 const BUFFER: usize = 256 << 10;
 const LONGEST_HEADER: u64 = 1 << 20;
-pub(super) const MOST_EXTENTS: usize = 1 << 20;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Manifest {

@@ -1,24 +1,24 @@
 //! Writes a back-up, while the gateway and the tenants go on.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStringExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use cap_std::fs::{Dir, FileTypeExt, Metadata, MetadataExt, OpenOptions, OpenOptionsExt};
-use cap_std::time::SystemTime;
-use rustix::fs::{Mode, OFlags, SeekFrom, openat, readlinkat, seek};
+use rustix::fs::{Mode, OFlags, openat, readlinkat};
 use rustix::io::Errno;
 use serde::Serialize;
 
-use super::archive::{Kind, MOST_EXTENTS, Member, TOP, Writer};
+use super::archive::{Kind, Member, TOP, Writer};
 use super::error::BackupError;
-use super::{layout, system};
+use super::layout;
 use crate::hosting::ambient;
+use crate::hosting::tenants::copying::{self, HardLinks, extents};
 use crate::hosting::tenants::walk::{Entry, has_vanished, open_folder, open_regular, walk};
 use crate::hosting::tenants::{
     BackendKind, HostingDir, HostingError, TenantDir, TenantName, Tenants,
@@ -29,8 +29,6 @@ use crate::sandbox::hosting::{is_root, override_own_modes};
 const LOCK_WAIT: Duration = Duration::from_mins(10);
 /// With more files than this, a set's lock is held while they are copied.
 const MOST_OPEN: usize = 256;
-/// Of the paths that are remembered for the hard links in one folder, such as a tenant's root.
-const MOST_REMEMBERED: usize = 256 << 20;
 /// Of each list in the summary, and of each path there. A tenant can cause any number.
 const MOST_LISTED: usize = 100;
 const LONGEST_LISTED: usize = 300;
@@ -150,38 +148,6 @@ struct Backup<'a> {
     links: HardLinks,
 }
 
-/// The first name of each file that has several, in the one folder within which they may be linked.
-#[derive(Default)]
-struct HardLinks {
-    folder: PathBuf,
-    first_names: HashMap<(u64, u64, Option<SystemTime>), PathBuf>,
-    bytes: usize,
-}
-
-impl HardLinks {
-    /// `None` if `path` is the first. It fails when the table is full: with a copy for each name,
-    /// links that cost a tenant nothing could fill any disk.
-    fn first_name(
-        &mut self,
-        folder: PathBuf,
-        path: &Path,
-        file: &Metadata,
-    ) -> io::Result<Option<PathBuf>> {
-        if folder != self.folder {
-            *self = Self { folder, ..Self::default() };
-        }
-        // The time tells an inode that has been given out again. A tenant can't change its birth.
-        let key = (file.dev(), file.ino(), file.created().or_else(|_| file.modified()).ok());
-        if let Some(first) = self.first_names.get(&key) {
-            return Ok(Some(first.clone()));
-        } else if self.bytes >= MOST_REMEMBERED {
-            return Err(io::Error::other("its folder has too many files with several names"));
-        }
-        self.bytes += path.as_os_str().len() + 128;
-        Ok(self.first_names.insert(key, path.to_owned()))
-    }
-}
-
 impl Backup<'_> {
     fn add_tree(&mut self, top: &Dir, path: &Path) -> io::Result<()> {
         walk(top, path, |path, entry| match entry {
@@ -234,8 +200,8 @@ impl Backup<'_> {
             }
             Ok(target) => Kind::Symlink(OsString::from_vec(target.into_bytes()).into()),
             Err(error) if kind.is_symlink() => return self.fail(path, &error.into()),
-            Err(_) if kind.is_fifo() && system::HAS_NODES => Kind::Fifo,
-            Err(_) if is_whiteout && system::HAS_NODES => Kind::Whiteout,
+            Err(_) if kind.is_fifo() && copying::HAS_NODES => Kind::Fifo,
+            Err(_) if is_whiteout && copying::HAS_NODES => Kind::Whiteout,
             Err(_) => {
                 note(&mut self.summary.left_out, path, "it is a special file");
                 return Ok(false);
@@ -245,7 +211,7 @@ impl Backup<'_> {
     }
 
     fn add_folder(&mut self, path: &Path, folder: &Dir) -> io::Result<()> {
-        let attributes = system::attributes(folder);
+        let attributes = copying::attributes(folder);
         self.write(
             &Member { attributes, ..member(path, Kind::Folder, &folder.dir_metadata()?) },
             None,
@@ -292,7 +258,7 @@ impl Backup<'_> {
             }
         }
         let kind = Kind::File(before.len(), extents(file, before));
-        let attributes = system::attributes(file);
+        let attributes = copying::attributes(file);
         let is_whole =
             self.write(&Member { attributes, ..member(path, kind, before) }, Some(file))?;
         // One that has grown is taken to have been appended to.
@@ -352,45 +318,5 @@ fn lock(folder: &Dir) -> io::Result<Option<File>> {
             }
             locked => return Ok(locked.map(|()| Some(file))?),
         }
-    }
-}
-
-/// The parts that are no holes. Without this, files that cost a tenant nothing could fill any disk.
-fn extents(file: &File, metadata: &Metadata) -> Vec<(u64, u64)> {
-    let (length, mut found, mut offset) = (metadata.len(), Vec::new(), 0);
-    let has_holes = metadata.blocks().saturating_mul(512) < length;
-    while offset < length {
-        let is_sought = has_holes && found.len() + 1 < MOST_EXTENTS;
-        let (start, end) = match is_sought.then(|| seek(file, SeekFrom::Data(offset))) {
-            Some(Ok(start)) => (start, seek(file, SeekFrom::Hole(start)).unwrap_or(length)),
-            Some(Err(Errno::NXIO)) => break,
-            _ => (offset, length),
-        };
-        // The file may be changing, and the next turn must start further on.
-        offset = end.max(start + 1).min(length);
-        found.extend((start < offset).then(|| (start, offset - start)));
-    }
-    found
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn neither_a_touch_nor_a_full_table_gets_a_file_a_copy_for_each_name() {
-        let [file, other] = [(); 2].map(|()| tempfile::tempfile().unwrap());
-        let first_name = |links: &mut HardLinks, folder: &str, path: &str, file| {
-            links.first_name(folder.into(), path.as_ref(), &Metadata::from_file(file).unwrap())
-        };
-        let links = &mut HardLinks::default();
-        assert_eq!(first_name(links, "a", "one", &file).unwrap(), None);
-        if file.metadata().unwrap().created().is_ok() {
-            file.set_modified(std::time::UNIX_EPOCH).unwrap();
-        }
-        links.bytes = MOST_REMEMBERED;
-        assert_eq!(first_name(links, "a", "two", &file).unwrap(), Some("one".into()));
-        assert!(first_name(links, "a", "three", &other).is_err());
-        assert_eq!(first_name(links, "b", "three", &other).unwrap(), None);
     }
 }

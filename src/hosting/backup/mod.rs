@@ -9,7 +9,6 @@ mod create;
 mod error;
 mod layout;
 mod restore;
-mod system;
 
 pub(crate) use create::{Summary, back_up};
 pub(crate) use restore::restore;

@@ -15,9 +15,10 @@ use rustix::fs::{self, AtFlags, Gid, Mode, OFlags, Timespec, Timestamps, Uid};
 use super::archive::{Kind, Member, Reader, TOP};
 use super::create::Summary;
 use super::error::BackupError;
-use super::{layout, system};
+use super::layout;
 use crate::hosting::ambient;
 use crate::hosting::backends::backend_of;
+use crate::hosting::tenants::copying;
 use crate::hosting::tenants::walk::{Cursor, LONGEST_PATH, open_below, open_folder, walk};
 use crate::hosting::tenants::{GATEWAY_UID, HostingDir, HostingError, TenantDir, Tenants};
 use crate::sandbox::hosting::{is_root, override_own_modes};
@@ -122,7 +123,7 @@ fn unpack(mut archive: Reader, top: &Dir) -> Result<u64, BackupError> {
             cursor.enter(name).map_err(at(&member.path))?;
             let Member { mode, owner, modified, .. } = *member;
             open_folders.push(Member { mode, owner, modified, ..Member::default() });
-            system::set_attributes(cursor.here().map_err(at(&member.path))?, &member.attributes);
+            copying::set_attributes(cursor.here().map_err(at(&member.path))?, &member.attributes);
         }
         entries += 1;
     }
@@ -172,7 +173,7 @@ fn create(
             let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
             let file = File::from(fs::openat(parent, name, flags, Mode::RUSR | Mode::WUSR)?);
             archive.fill(&file, *length, extents)?;
-            system::set_attributes(&file, &member.attributes);
+            copying::set_attributes(&file, &member.attributes);
             return set_metadata(&file, member);
         }
         Kind::HardLink(target) => {
@@ -183,7 +184,7 @@ fn create(
         }
         Kind::Symlink(target) => fs::symlinkat(target, parent, name)?,
         Kind::Fifo | Kind::Whiteout => {
-            system::make_node(parent, name, matches!(member.kind, Kind::Fifo))?;
+            copying::make_node(parent, name, matches!(member.kind, Kind::Fifo))?;
             fs::chmodat(parent, name, mode(member.mode & 0o777), AtFlags::empty())?;
         }
     }
@@ -230,7 +231,7 @@ fn check(stage: &Path) -> Result<Summary, BackupError> {
 
 /// `hosting` goes last: until it is there, no tenant exists.
 fn move_up(top: &Dir, state: &Dir, path: &Path) -> io::Result<()> {
-    system::sync_filesystem(top)?;
+    copying::sync_filesystem(top)?;
     let mut names = top.entries()?.map(|it| Ok(it?.file_name())).collect::<io::Result<Vec<_>>>()?;
     names.retain(|name| name != STAGE);
     names.sort_by_key(|name| name == "hosting");

@@ -18,6 +18,8 @@ pub(crate) enum VerbReply {
     Suspended,
     /// What the host lacks.
     HostFull(String),
+    /// Why the source's files can't be copied. It names no path but the sandbox's own.
+    NotCopied(String),
     /// For the operator: it may name the host's paths.
     Failed(String),
 }
@@ -50,6 +52,7 @@ pub(super) fn answer(
         HostingError::UnknownTemplate(_) => VerbReply::UnknownTemplate,
         HostingError::Suspended(_) => VerbReply::Suspended,
         HostingError::HostFull(what) => VerbReply::HostFull(what.to_owned()),
+        HostingError::LayerCopy { cause, .. } => VerbReply::NotCopied(cause.to_string()),
         error => VerbReply::Failed(error.to_string()),
     }));
     // The next gateway may have cleared up already, before there was anything to find.

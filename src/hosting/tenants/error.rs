@@ -48,6 +48,13 @@ pub(crate) enum HostingError {
     WorkerInSandbox(String),
     #[error("there is no template `{0}`; `playground template list` shows those that exist")]
     UnknownTemplate(TenantName),
+    #[error(
+        "only one process can have the files of sandbox `{0}`, and another has them; reach it \
+         through the API, or run `playground user stop {0}` first"
+    )]
+    LayerInUse(TenantName),
+    #[error("can't copy the files of sandbox `{name}`: {cause}")]
+    LayerCopy { name: TenantName, cause: io::Error },
     #[error("there is no API key `{0}`; `playground api-key list` shows those that exist")]
     UnknownKey(TenantName),
     #[error("API key `{0}` exists already; choose another name, or revoke it first")]

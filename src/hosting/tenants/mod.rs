@@ -6,6 +6,7 @@
 mod backend;
 mod config;
 mod control;
+pub(super) mod copying;
 pub(super) mod database;
 mod disk;
 mod error;

@@ -12,7 +12,7 @@ use rustix::fs::{Mode, OFlags, openat};
 use rustix::io::Errno;
 
 use crate::root::{BypassPolicy, Folder, Kind, RealPath};
-use crate::sandbox::{HOME, Plan, ambient};
+use crate::sandbox::{Layered, Plan, ambient};
 
 /// The session's own folders, by their real paths.
 pub(crate) struct OwnFolders {
@@ -21,8 +21,8 @@ pub(crate) struct OwnFolders {
 }
 
 impl OwnFolders {
-    pub(crate) fn in_a_view() -> Self {
-        Self { home: HOME.into(), temporary: vec!["/tmp".into(), "/var/tmp".into()] }
+    pub(crate) fn in_a_view(plan: &Plan) -> Self {
+        Self { home: plan.home_inside().into(), temporary: vec!["/tmp".into(), "/var/tmp".into()] }
     }
 
     /// Where `asked` leads, and the folder that it is in, if it can be read.
@@ -44,7 +44,10 @@ impl OwnFolders {
         let view = plan.view();
         let mut places = self.temporary.iter().chain([&self.home]).chain(&view.for_file_tools);
         let mut logins = plan.policy.shell.login_files.iter().map(|it| self.home.join(&it.path));
-        let is_offered = places.any(|it| path.starts_with(it)) && !logins.any(|it| it == path);
+        let is_own = Layered::OWN_FOLDERS.iter().any(|it| path.starts_with(it));
+        let is_offered = (places.any(|it| path.starts_with(it))
+            || (plan.layered.is_some() && !is_own))
+            && !logins.any(|it| it == path);
         let name = path.file_name().filter(|_| is_offered).ok_or(Errno::NOENT)?;
         let parent = parent_of(path)?;
         // Merely opening a FIFO or a device has effects.

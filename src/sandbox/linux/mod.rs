@@ -8,6 +8,7 @@ mod host_watcher;
 pub(crate) mod hosting;
 mod identity;
 mod landlock;
+mod layered_view;
 mod layers;
 mod limits;
 mod mounts;

@@ -1,10 +1,10 @@
-//! Mounts a draft with overlayfs, in namespaces that the provider enters before it forks.
+//! Mounts a draft, or a sandbox's layer, with overlayfs, in namespaces that the provider enters before it forks.
 //!
 //! Each root is covered at its own path, so whatever opens it from then on gets the draft.
 
 use std::ffi::{CString, OsString};
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
@@ -19,10 +19,10 @@ use rustix::thread::{CapabilitySet, UnshareFlags};
 use super::shared_mounts::copy_as;
 use super::{identity, mounts, sys};
 use crate::policy::Isolation;
-use crate::root::{BypassPolicy, Folder, Root};
+use crate::root::{BypassPolicy, Folder, RealPath, Root};
 use crate::sandbox::drafted::{Drafted, DraftedTree, MERGED, Overlay, UPPER, WORK};
 use crate::sandbox::plan::choose_user;
-use crate::sandbox::{Access, Fix, SandboxError, Step, User, posix};
+use crate::sandbox::{Access, Fix, LayerFolders, SandboxError, Step, User, posix, user_for};
 
 /// `userxattr` works without privilege. The rest override the kernel's defaults, so that the real
 /// folder may change, and each file in the upper folder is whole and lies at its own path.
@@ -74,6 +74,45 @@ pub(crate) fn mount(
         home: attach(user, home, home_lower, &home.folder.path.join(MERGED))?,
         lock: lock.into(),
     })
+}
+
+/// Mounts a sandbox's `/` on its work folder, in this process's own mount namespace. Under root, `uid`
+/// is the tenant's, and the template's files are shown as its own. None is read or changed for that.
+#[cfg_attr(not(feature = "hosting"), allow(dead_code))]
+pub(super) fn mount_layer(folders: &LayerFolders, uid: Option<u32>) -> Result<(), SandboxError> {
+    let user = uid.map_or_else(|| user_for(0, 0), |uid| User { uid, gid: uid, from_root: true });
+    let real = |path: &Path| RealPath::of(path).real;
+    let lower = copy_as(user, &real(&folders.template), Access::Read, None)?;
+    let mount = || {
+        let target = real(&folders.work);
+        let (upper, work) =
+            (mounts::locate(&real(&folders.upper))?, Dir::from(mounts::locate(&target)?));
+        // The kernel refuses the folder that a volatile overlay has left.
+        match work.remove_dir_all("work") {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+            _ => mounts::attach(&lower, &work)?,
+        }
+        // Volatile, or the end of each sandbox would wait for a sync of the whole disk.
+        let options = options([lower.as_fd(), upper.as_fd(), work.as_fd()]) + ",volatile";
+        let flags = MountFlags::NOSUID | MountFlags::NODEV;
+        mount::mount("overlay", &target, "overlay", flags, &*CString::new(options)?)?;
+        if fs::fstatvfs(mounts::locate(&target)?)?.f_flag.contains(StatVfsMountFlags::RDONLY) {
+            return Err(io::Error::other("overlayfs can't write to the state directory"));
+        }
+        // The kernel makes them with mode 0, which would stop an ordinary user's `rm -r`.
+        let mut made = ["work", "work/incompat", "work/incompat/volatile"].into_iter();
+        Ok(made.try_for_each(|it| fs::chmodat(&work, it, Mode::RWXU, AtFlags::empty()))?)
+    };
+    mount().step(
+        "mount a sandbox's files, which takes overlayfs, and a state directory on a local \
+         filesystem that is no overlay itself",
+    )
+}
+
+/// By descriptor, as a path may hold a comma or a colon.
+fn options(folders: [BorrowedFd; 3]) -> String {
+    let [lower, upper, work] = folders.map(|fd| format!("/proc/self/fd/{}", fd.as_raw_fd()));
+    format!("lowerdir={lower},upperdir={upper},workdir={work},{OPTIONS}")
 }
 
 /// For the provider, once it has forked its `helpers`. It is left with the capabilities that it has
@@ -210,10 +249,7 @@ fn attach(
         mounts::attach(&lower, mounts::locate(real.path())?)?;
         let [upper, work] = [UPPER, WORK].map(|name| mounts::locate_at(&own, name.as_ref()));
         let (upper, work) = (upper?, work?);
-        // By descriptor, as a path may hold a comma or a colon.
-        let [lower, upper, work_path] = [lower.as_fd(), upper.as_fd(), work.as_fd()]
-            .map(|fd| format!("/proc/self/fd/{}", fd.as_raw_fd()));
-        let options = format!("lowerdir={lower},upperdir={upper},workdir={work_path},{OPTIONS}");
+        let options = options([lower.as_fd(), upper.as_fd(), work.as_fd()]);
         // The copy is read-only, which says nothing of the real folder.
         let inherited = fs::fstatvfs(real.dir())?.f_flag;
         let mut flags = MountFlags::NOSUID | MountFlags::NODEV;

@@ -137,11 +137,19 @@ fn set_up(
             let read = read.chain(host.files.iter().map(|it| &it.0));
             let parents: BTreeSet<_> = read.filter_map(|it| view::readable_parent(it)).collect();
             own.extend(parents.into_iter().map(|it| (it, Allow::ReadAndRun)));
-            let ruleset = ruleset(plan, &own)?;
+            let ruleset = match plan.layered {
+                // All of `/` is the sandbox's own, and what is not to be written is mounted so.
+                Some(_) => rules(
+                    plan,
+                    [("/", Allow::Work), ("/dev", Allow::Use)]
+                        .map(|(path, allow)| (Path::new(path), allow)),
+                )?,
+                None => ruleset(plan, &own)?,
+            };
             #[cfg(test)]
             leak::attach(leak);
             let (control, environment) = (view::CONTROL.into(), host.environment.clone());
-            let own = OwnFolders::in_a_view();
+            let own = OwnFolders::in_a_view(plan);
             (ruleset, InitContext { control, own, environment, proxy, terminals: None })
         }
         Filesystem::Host(folder) => {
@@ -189,13 +197,20 @@ fn set_up(
 
 /// The Landlock rules for the plan's roots and grants, and for `more`.
 fn ruleset(plan: &Plan, more: &[(&Path, Allow)]) -> Result<Ruleset, SandboxError> {
-    let network = plan.policy.shell.isolation == Isolation::Landlock;
-    let mut ruleset = Ruleset::new(Denies { network })?;
     let allow = |access| if access == Access::Write { Allow::Work } else { Allow::ReadAndRun };
     let trees = plan.trees().map(|tree| (tree.path(), allow(plan.tree_access())));
     let host = plan.view();
     let grants = host.grants.iter().map(|grant| (grant.path.as_path(), allow(grant.access)));
-    for (path, allow) in trees.chain(grants).chain(more.iter().copied()) {
+    rules(plan, trees.chain(grants).chain(more.iter().copied()))
+}
+
+fn rules<'p>(
+    plan: &Plan,
+    allowed: impl IntoIterator<Item = (&'p Path, Allow)>,
+) -> Result<Ruleset, SandboxError> {
+    let network = plan.policy.shell.isolation == Isolation::Landlock;
+    let mut ruleset = Ruleset::new(Denies { network })?;
+    for (path, allow) in allowed {
         match mounts::locate(path) {
             // The host may remove a grant at any moment. No rule means no access.
             Err(error) if error.kind() == io::ErrorKind::NotFound => {}

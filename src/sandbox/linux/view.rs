@@ -17,7 +17,7 @@ use rustix::process::{chdir, pivot_root, umask};
 
 use super::grant_mounts::GrantMounts;
 use super::shared_mounts::SharedMounts;
-use super::{devices, mounts};
+use super::{devices, layered_view, mounts};
 use crate::git::private::COPIES;
 use crate::sandbox::ambient::write_made_file;
 use crate::sandbox::{Access, Fix, HOME, HostView, Plan, SandboxError, Step};
@@ -64,9 +64,21 @@ pub(super) fn enter(
         .step_or("make the session's own filesystems", Fix::AllowNamespaces)?;
     // All places first, while only our own filesystems are here: nothing is ever made in a grant.
     view.make_places(&host, &granted).step("make the session's folders")?;
-    for (path, tree) in &granted {
-        attach(tree, path).step(format_args!("mount {}", path.display()))?;
+    if let Some(layered) = &plan.layered {
+        let own = layered.own_folders(&plan.policy);
+        // HOME and the roots are among the sandbox's own files. A root needs its mount only to
+        // receive masks, and a rename into a mount fails.
+        granted
+            .retain(|(path, _)| *path != HOME && (plan.has_rules() || !plan.root.contains(path)));
+        let is_in_own = |(path, _): &mut (&Path, _)| own.iter().any(|it| path.starts_with(it));
+        own.iter()
+            .try_for_each(|it| view.folder(it).map(drop))
+            .step("make the session's folders")?;
+        attach_all(&granted.extract_if(.., is_in_own).collect::<Vec<_>>())?;
+        seal().step("make the session's folders read-only")?;
+        layered_view::enter(&host, &own, &granted)?;
     }
+    attach_all(&granted)?;
     for layer in &host.layers {
         // The agent may have renamed this mount point, and then has the store at its host path only.
         let _ = mounts::locate(in_view(&layer.path))
@@ -77,6 +89,9 @@ pub(super) fn enter(
         shared.cover(in_view(path)).step(format_args!("cover {}", path.display()))?;
     }
     umask(users_umask);
+    if plan.layered.is_none() || !plan.sessions_can_write() {
+        seal().step_or("make the root read-only", Fix::AllowNamespaces)?;
+    }
     make_it_the_root().step_or("change the root", Fix::AllowNamespaces)
 }
 
@@ -207,9 +222,20 @@ fn attach(tree: impl AsFd, path: &Path) -> io::Result<()> {
     mounts::attach(tree, mounts::locate(in_view(path))?)
 }
 
-fn make_it_the_root() -> rustix::io::Result<()> {
+fn attach_all(granted: &[(&Path, OwnedFd)]) -> Result<(), SandboxError> {
+    let mut all = granted.iter();
+    all.try_for_each(|(path, tree)| {
+        attach(tree, path).step(format_args!("mount {}", path.display()))
+    })
+}
+
+/// Makes the current directory's mount read-only, and none below it.
+fn seal() -> rustix::io::Result<()> {
     let sealed = MountFlags::BIND | MountFlags::RDONLY | MountFlags::NOSUID | MountFlags::NODEV;
-    mount_remount(".", sealed, "")?;
+    mount_remount(".", sealed, "")
+}
+
+fn make_it_the_root() -> rustix::io::Result<()> {
     // The old root ends up on top of the new one, from where it can be taken off whole.
     pivot_root(".", ".")?;
     unmount(".", UnmountFlags::DETACH)?;

@@ -11,6 +11,7 @@ use std::time::SystemTime;
 
 use cap_std::fs::Dir;
 
+use super::layered::Layered;
 use crate::approval::Queue;
 use crate::policy::Policy;
 use crate::root::Root;
@@ -65,6 +66,8 @@ pub(crate) struct Plan {
     pub(crate) git_records: crate::root::Folder,
     /// Present if the roots and HOME are a draft's.
     pub(crate) draft: Option<Drafted>,
+    /// Present in a sandbox of the API.
+    pub(crate) layered: Option<Layered>,
     pub(crate) egress: Option<Egress>,
     /// The channel to `policy suggest`, if that runs the command.
     pub(crate) observer: Option<Arc<OwnedFd>>,
@@ -160,6 +163,16 @@ impl Plan {
     #[cfg(test)]
     pub(crate) fn leak_into_the_view(folder: PathBuf) {
         LEAK.with(|leak| leak.set(folder)).unwrap();
+    }
+
+    /// Where sessions have their HOME.
+    pub(in crate::sandbox) fn home_inside(&self) -> &'static Path {
+        Path::new(if self.layered.is_some() { Layered::HOME } else { HOME })
+    }
+
+    /// The sandbox's template, if that has the system in place of the host.
+    pub(super) fn image(&self) -> Option<&Layered> {
+        self.layered.as_ref().filter(|it| !it.has_host_system)
     }
 
     /// The roots that lie in no other.

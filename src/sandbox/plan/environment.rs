@@ -45,7 +45,8 @@ pub(super) fn complete(
         search_path.into_iter().chain(SYSTEM_PATH.map(PathBuf::from)).chain(program_folders.clone())
     {
         // Of a folder of `shell.programs`, a session may have the one program alone.
-        let is_there = program_folders.contains(&folder) || grants.reaches(&folder);
+        let is_there =
+            plan.image().is_some() || program_folders.contains(&folder) || grants.reaches(&folder);
         if !path.contains(&folder) && is_there {
             path.push(folder);
         }
@@ -56,7 +57,7 @@ pub(super) fn complete(
             it.ends_with(installed) || SYSTEM_PATH.iter().any(|system| it == Path::new(system))
         };
         let place = path.iter().position(is_later).unwrap_or(path.len());
-        path.insert(place, Path::new(HOME).join(installed));
+        path.insert(place, plan.home_inside().join(installed));
     }
     let shell = &plan.policy.shell;
     environment.insert("PATH".into(), std::env::join_paths(path).unwrap_or_default());

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use super::data::{Access, HostView, Plan};
 use super::grants::GrantSet;
+use super::layered::Layered;
 use super::stores::{self, Stores};
 use super::{devices, environment, packaged, preferences, programs, system, toolchains, user};
 use crate::approval::Queue;
@@ -32,6 +33,7 @@ pub(crate) struct PlanInputs<'a> {
     pub(crate) state: &'a Path,
     pub(crate) is_tenant: bool,
     pub(crate) draft: Option<&'a Drafted>,
+    pub(crate) layered: Option<&'a Layered>,
     /// What `playground run` runs.
     pub(crate) command: Vec<OsString>,
     pub(crate) egress: Option<Egress>,
@@ -51,6 +53,7 @@ impl Plan {
             state,
             is_tenant,
             draft,
+            layered,
             command,
             egress,
             observer,
@@ -72,6 +75,13 @@ impl Plan {
             Some(draft) => (draft.home.path(), draft.home.dir()),
             None => (home.path.as_path(), &home.dir),
         };
+        let is_sandboxes_home = |it: &&Folder| layered.is_some() && it.path() == Layered::HOME;
+        let home_dir = root.dirs().iter().find(is_sandboxes_home).map_or(home_dir, Folder::dir);
+        let user = match layered {
+            Some(_) => Layered::USER,
+            None => user::choose(root, policy.shell.isolation, home_dir)?,
+        };
+        let shell = layered.and_then(|it| it.shell.clone()).map_or_else(system::shell, Ok);
         let copy = |it: &state::StateFolder| {
             it.dir.try_clone().map(|dir| state::StateFolder { path: it.path.clone(), dir })
         };
@@ -79,7 +89,7 @@ impl Plan {
             policy: policy.clone(),
             root: wider,
             aliases: root.aliases().map(Path::to_owned).collect(),
-            user: user::choose(root, policy.shell.isolation, home_dir)?,
+            user,
             is_tenant,
             own_files,
             writable,
@@ -91,9 +101,10 @@ impl Plan {
             requests: requests.clone(),
             git_records: git_records.clone(),
             draft: draft.cloned(),
+            layered: layered.cloned(),
             egress,
             observer,
-            shell: system::shell().step("find a shell")?,
+            shell: shell.step("find a shell")?,
             command,
             packaged: Default::default(),
             view: Default::default(),
@@ -119,12 +130,17 @@ impl Plan {
         // The policy first: once a path is known to be writable, nothing is granted through it.
         let mut refused = self.grant_the_policys_paths(&mut grants);
         self.aliases.iter().for_each(|alias| grants.add_alias(alias));
-        system::offer(&mut grants, shell.isolation);
+        let has_host_system = self.image().is_none();
+        match has_host_system {
+            true => system::offer(&mut grants, shell.isolation),
+            false => drop(grants.offer(system::PROCESSORS.as_ref())),
+        }
         refused.extend(devices::offer(self, &mut grants));
 
         let mut environment = environment::base(&mut grants);
         let (mut files, mut layers) = (Vec::new(), Vec::new());
-        let mut search_path = ambient::search_path();
+        self.layered.iter().for_each(|it| it.add_variables(&mut environment));
+        let mut search_path = self.image().map_or_else(ambient::search_path, Layered::search_path);
         if shell.toolchains && !self.is_tenant {
             let (grants, environment) = (&mut grants, &mut environment);
             Stores { plan: self, grants, environment, without_layer, layers: &mut layers }
@@ -134,20 +150,29 @@ impl Plan {
             // A desktop client starts its servers without the PATH of the user's shell.
             search_path.extend(stores::locate(".local/bin"));
         }
-        if shell.toolchains {
+        // The image chooses its PATH, which must grant nothing of the host's.
+        if shell.toolchains && has_host_system {
             environment.extend(toolchains::offer(&mut grants, &search_path));
         }
         let program_folders = programs::offer(self, &mut grants);
 
-        let name = user::name(self.user);
-        if shell.isolation == Isolation::Full {
+        let name = match self.layered {
+            Some(_) => Layered::USER_NAME.to_owned(),
+            None => user::name(self.user),
+        };
+        if shell.isolation == Isolation::Full && has_host_system {
             let read = || packaged::settings(|path| !grants.shows(path));
             files.extend(self.packaged.get_or_init(read).iter().cloned());
         }
         files.extend(shell.files.in_etc().map(|(path, text)| (path.into(), text.into())));
-        files.extend(system::files(self.user, &name, &self.shell));
+        if has_host_system {
+            files.extend(system::files(self.user, &name, self.home_inside(), &self.shell));
+        }
         let git = git.map(git::Query::answer).unwrap_or_default();
-        files.extend(preferences::git(self, &mut grants, &git));
+        // An image keeps its own /etc/gitconfig, unless git has to be told of the rules.
+        if has_host_system || self.has_rules() {
+            files.extend(preferences::git(self, &mut grants, &git));
+        }
         if let Some(egress) = &self.egress {
             files.extend(egress.files.iter().map(|(path, text)| (path.into(), text.clone())));
             environment.extend(egress.variables.iter().map(|it| ((&it.0).into(), (&it.1).into())));

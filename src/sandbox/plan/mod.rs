@@ -9,6 +9,7 @@ mod environment;
 mod grants;
 #[cfg(any(target_os = "linux", target_os = "freebsd"))]
 mod home_file;
+mod layered;
 #[cfg(any(target_os = "linux", target_os = "freebsd"))]
 mod logins;
 mod make;
@@ -24,6 +25,7 @@ pub(crate) use data::{Access, Grant, HOME, Plan};
 #[cfg(test)]
 pub(super) use data::{KERNEL_POLICY_IS_OFF, LEAK};
 pub(crate) use devices::Device;
+pub(crate) use layered::{LayerFolders, Layered};
 #[cfg(any(target_os = "linux", target_os = "freebsd"))]
 pub(super) use logins::Logins;
 pub(crate) use make::PlanInputs;

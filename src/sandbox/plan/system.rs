@@ -2,9 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use super::data::HOME;
 use super::grants::GrantSet;
-use crate::policy::Isolation;
+use super::layered::Layered;
+use crate::egress::environment::SESSION_FILES;
+use crate::policy::{Isolation, Policy};
+use crate::root::RealPath;
 use crate::sandbox::{PROGRAMS, User, ambient};
 
 /// What programs need from /etc, and what holds no secret. A last `*` stands for any ending.
@@ -25,6 +27,24 @@ const PACKAGE_DATA: [&str; 5] =
 
 /// Without a mount namespace a session can't be given the made-up ones, so it reads the host's.
 const USER_LISTS: [&str; 3] = ["/etc/passwd", "/etc/group", "/etc/nsswitch.conf"];
+
+/// All that a sandbox with an image has of the host's system. Runtimes count the processors here.
+pub(super) const PROCESSORS: &str = "/sys/devices/system/cpu";
+
+impl Layered {
+    /// Where sessions have something else than the sandbox's own files.
+    #[cfg_attr(not(feature = "hosting"), expect(dead_code))]
+    pub(crate) fn mounted_over(&self, policy: &Policy) -> Vec<PathBuf> {
+        let system = PROGRAMS.iter().chain(&PACKAGE_DATA).filter(|_| self.has_host_system);
+        let network = SESSION_FILES.iter().filter(|_| !policy.network.is_closed());
+        let mut paths: Vec<PathBuf> = system.chain(network).map(PathBuf::from).collect();
+        paths.extend(self.own_folders(policy).into_iter().map(PathBuf::from));
+        paths.extend(policy.shell.files.in_etc().map(|(path, _)| path.into()));
+        let granted = policy.shell.read.iter().chain(&policy.shell.write);
+        paths.extend(granted.map(|it| RealPath::of(it).real));
+        paths
+    }
+}
 
 pub(super) fn offer(grants: &mut GrantSet, isolation: Isolation) {
     let (families, single): (Vec<&str>, Vec<&str>) =
@@ -57,19 +77,20 @@ pub(super) fn shell() -> Result<PathBuf, &'static str> {
 }
 
 /// Made-up files for /etc. The host's would list its other users, and its network.
-pub(super) fn files(user: User, name: &str, shell: &Path) -> Vec<(PathBuf, Vec<u8>)> {
+pub(super) fn files(user: User, name: &str, home: &Path, shell: &Path) -> Vec<(PathBuf, Vec<u8>)> {
     let User { uid, gid, .. } = user;
     let passwd = format!(
         "root:x:0:0:root:/root:/bin/false\n\
-         {name}:x:{uid}:{gid}:{name}:{HOME}:{}\n\
+         {name}:x:{uid}:{gid}:{name}:{}:{}\n\
          nobody:x:65534:65534:nobody:/nonexistent:/bin/false\n",
+        home.display(),
         shell.display()
     );
     let files = [
         ("/etc/passwd", passwd),
         ("/etc/group", format!("root:x:0:\n{name}:x:{gid}:\nnogroup:x:65534:\n")),
-        ("/etc/hostname", "playground\n".into()),
-        ("/etc/hosts", "127.0.0.1 localhost playground\n::1 localhost ip6-localhost\n".into()),
+        ("/etc/hostname", Layered::HOSTNAME.into()),
+        ("/etc/hosts", Layered::HOSTS.into()),
         ("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n".into()),
     ];
     files.into_iter().map(|(path, contents)| (path.into(), contents.into_bytes())).collect()

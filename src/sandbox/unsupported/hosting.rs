@@ -10,12 +10,13 @@ use super::refusal;
 use crate::policy::Policy;
 use crate::sandbox::posix::check;
 pub(crate) use crate::sandbox::posix::is_root;
-use crate::sandbox::{SandboxError, Step};
+use crate::sandbox::{LayerFolders, SandboxError, Step};
 
 pub(crate) struct TenantView<'a> {
     pub(crate) cover: &'a Path,
     pub(crate) mounts: Vec<(PathBuf, &'a Path)>,
     pub(crate) uid: Option<u32>,
+    pub(crate) layer: Option<LayerFolders>,
 }
 
 impl TenantView<'_> {

@@ -3,6 +3,7 @@
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 
+use super::sandbox::SandboxFiles;
 use crate::hosting::ambient::installed_program;
 use crate::hosting::tenants::database::DatabaseError;
 use crate::hosting::tenants::{
@@ -10,7 +11,7 @@ use crate::hosting::tenants::{
     TenantName,
 };
 use crate::policy::{Policy, RuleKind};
-use crate::provider::setup::{Setup, SetupError};
+use crate::provider::setup::{LayeredFiles, Setup, SetupError};
 use crate::root::Root;
 use crate::sandbox::hosting::TenantView;
 use crate::sandbox::volume;
@@ -69,14 +70,17 @@ impl TenantProcess {
     /// lock until it ends.
     pub(crate) fn enter(self) -> Result<(Setup, ProcessLock), HostingError> {
         let Self { tenant, process_lock, shows_own_program } = self;
-        let piles = prepare_piles(&tenant)?;
+        let is_sandbox = tenant.record.sandbox.is_some();
+        let piles = if is_sandbox { Vec::new() } else { prepare_piles(&tenant)? };
         let program = shows_own_program.then(installed_program).transpose();
         let program = program.map_err(|cause| tenant.did_not_start(cause))?;
         let TenantConfig { dir, record, mut policy, .. } = tenant;
         volume::attach(dir.hosting.state(), dir.name.as_str(), &dir.root())?;
 
-        let mut mounts =
-            vec![(dir.root(), Path::new(ROOT)), (dir.provider_state(), Path::new(STATE))];
+        let mut mounts = vec![(dir.provider_state(), Path::new(STATE))];
+        let sandbox = record.sandbox.map(|it| SandboxFiles::take(&dir, &it.template, &mut mounts));
+        let (sandbox, layer) = sandbox.transpose()?.unzip();
+        mounts.extend((!is_sandbox).then(|| (dir.root(), Path::new(ROOT))));
         mounts.extend(program.map(|program| (program, Path::new(OWN_PROGRAM))));
         let environment = &mut policy.shell.env;
         environment.insert("PLAYGROUND_TENANT".to_owned(), dir.name.to_string());
@@ -89,18 +93,18 @@ impl TenantProcess {
         let (name, state) = (dir.name.clone(), dir.hosting.whole_state().to_owned());
         // Its descriptors lead to every tenant's files, whatever the view shows.
         drop(dir);
-        TenantView { cover: &state, mounts, uid: record.uid }.enter(&policy)?;
+        TenantView { cover: &state, mounts, uid: record.uid, layer }.enter(&policy)?;
         policy.shell.read.extend(shows_own_program.then(|| OWN_PROGRAM.into()));
-        Ok((open_inside(policy, &piles, &name)?, process_lock))
+        let (root, layered) = match sandbox {
+            Some(sandbox) => sandbox.open(&mut policy).map(|(root, files)| (root, Some(files)))?,
+            None => (open_root(&policy, &piles)?, None),
+        };
+        Ok((open_inside(policy, root, layered, &name)?, process_lock))
     }
 }
 
-fn open_inside(
-    policy: Policy,
-    piles: &[GrantedPile],
-    name: &TenantName,
-) -> Result<Setup, SetupError> {
-    let open = || Root::open(&[ROOT, PILES], &policy);
+fn open_root(policy: &Policy, piles: &[GrantedPile]) -> Result<Root, SetupError> {
+    let open = || Root::open(&[ROOT, PILES], policy);
     let mut root = open()?;
     for pile in piles {
         match pile.inside {
@@ -108,8 +112,18 @@ fn open_inside(
             pile => root.restrict(pile.into(), RuleKind::AppendOnly, "(the pile)"),
         }
     }
+    Ok(root)
+}
+
+fn open_inside(
+    policy: Policy,
+    root: Root,
+    layered: Option<LayeredFiles>,
+    name: &TenantName,
+) -> Result<Setup, SetupError> {
     let state = State::open(Some(Path::new(STATE)))?;
     let mut setup = Setup::from_parts(policy, root, &state)?;
+    setup.layered = layered;
     setup.mark_as_tenant(name.as_str());
     setup.audit = setup.audit.for_tenant(name.as_str());
     Ok(setup)

@@ -15,7 +15,7 @@ use super::super::plan::sources::refuse_swappable;
 use super::super::{sys, view};
 use crate::policy::Policy;
 use crate::sandbox::PROGRAMS;
-use crate::sandbox::{Access, Fix, Grant, SandboxError, Step};
+use crate::sandbox::{Access, Fix, Grant, LayerFolders, SandboxError, Step};
 
 /// The system and the policy's grants, and a few mounts.
 pub(crate) struct TenantView<'a> {
@@ -25,12 +25,17 @@ pub(crate) struct TenantView<'a> {
     pub(crate) mounts: Vec<(PathBuf, &'a Path)>,
     /// Whom root becomes. Nobody else can enter.
     pub(crate) uid: Option<u32>,
+    /// Refused.
+    pub(crate) layer: Option<LayerFolders>,
 }
 
 impl TenantView<'_> {
     /// Moves this process in. It acts as the tenant, and keeps the way back to root, which its
     /// launcher needs, until it confines itself. The view is removed once both have gone.
     pub(crate) fn enter(&self, policy: &Policy) -> Result<(), SandboxError> {
+        if self.layer.is_some() {
+            return Err("only Linux has overlayfs").step("host a sandbox");
+        }
         let uid = self.uid.ok_or("only root can make a jail").step("host a tenant")?;
         let layout = Layout::for_tenant(&self.mounts, &shown(policy)?, self.cover)?;
         let view = view::View::build(layout, |_| Ok(()))?;

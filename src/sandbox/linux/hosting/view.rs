@@ -17,11 +17,11 @@ use rustix::mount::{
 use rustix::process::{chdir, pivot_root};
 use rustix::thread::{CapabilitySet, UnshareFlags};
 
-use super::super::{identity, landlock, mounts, sys};
+use super::super::{identity, landlock, mounts, overlay, sys};
 use super::{become_user, cgroups};
 use crate::policy::Policy;
 use crate::sandbox::user_for;
-use crate::sandbox::{SandboxError, Step};
+use crate::sandbox::{LayerFolders, SandboxError, Step};
 
 const INERT: MountFlags = MountFlags::NOSUID.union(MountFlags::NODEV).union(MountFlags::NOEXEC);
 
@@ -33,6 +33,8 @@ pub(crate) struct TenantView<'a> {
     pub(crate) mounts: Vec<(PathBuf, &'a Path)>,
     /// Whom root becomes. Anybody else stays who they are.
     pub(crate) uid: Option<u32>,
+    /// A sandbox's overlay. It is mounted first, so `mounts` can show it.
+    pub(crate) layer: Option<LayerFolders>,
 }
 
 /// What one path of the new root will be.
@@ -48,6 +50,7 @@ impl TenantView<'_> {
         cgroups::enter_own(self.uid);
         self.unshare()
             .step("make the namespaces that hosting requires (see `playground doctor`)")?;
+        self.layer.iter().try_for_each(|layer| overlay::mount_layer(layer, self.uid))?;
         let entries = self.entries().step("copy the mounts for a tenant")?;
         build_root(self.cover, entries).step("build a tenant's view")?;
         match self.uid {
