@@ -21,7 +21,8 @@ use crate::root::MAX_PATH_BYTES;
 const MOST_ENTRIES: u64 = 2_000_000;
 /// Also bounds the descriptors and the recursion.
 const DEEPEST: usize = 128;
-const MOST_LINKS: usize = 40;
+/// Of the names on the way to one folder, those in links included.
+const MOST_STEPS: usize = 512;
 
 pub(super) struct Tree {
     top: Place,
@@ -233,9 +234,13 @@ impl Tree {
 
     fn resolve(&mut self, path: &Path, if_missing: IfMissing) -> io::Result<Place> {
         let names = |path: &Path| path.iter().rev().map(OsStr::to_owned).collect::<Vec<_>>();
-        let (mut pending, mut links): (Vec<OsString>, _) = (names(path), 0);
+        let (mut pending, mut steps): (Vec<OsString>, _) = (names(path), 0);
         let mut trail: Vec<Place> = Vec::new();
         while let Some(name) = pending.pop() {
+            steps += 1;
+            if steps > MOST_STEPS {
+                return Err(io::Error::other("it leads through too many links"));
+            }
             match name.as_encoded_bytes() {
                 b"/" => trail.clear(),
                 b"." => {}
@@ -249,10 +254,6 @@ impl Tree {
                     }
                     match here.dir.symlink_metadata(&name) {
                         Ok(found) if found.is_symlink() => {
-                            links += 1;
-                            if links > MOST_LINKS {
-                                return Err(io::Error::other("it leads through too many links"));
-                            }
                             pending.extend(names(&here.dir.read_link_contents(&name)?));
                             continue;
                         }
