@@ -36,7 +36,6 @@ pub(crate) enum FetchError {
 
 impl FetchError {
     /// The address that was refused for being private.
-    #[cfg_attr(not(feature = "hosting"), allow(dead_code))]
     pub(crate) fn private_address(&self) -> Option<SocketAddr> {
         match self {
             Self::Failed(ProxyError::Refused(Refusal::NotPublic { address, .. })) => Some(*address),

@@ -79,7 +79,6 @@ pub(crate) struct Setup {
 
 /// A sandbox's files. Its roots are only the folders that it works in, since rules and checkpoints
 /// cost by a root's size.
-#[cfg_attr(not(feature = "hosting"), allow(dead_code))]
 pub(crate) struct LayeredFiles {
     pub(crate) plan: Layered,
     /// The roots and the sandbox's `/`, for the file tools.

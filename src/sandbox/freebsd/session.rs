@@ -107,7 +107,7 @@ impl JailSetup<'_> {
         let (control, environment) = (self.control.clone(), plan.view().environment.clone());
         Ok(InitContext {
             control,
-            own: OwnFolders::in_a_view(),
+            own: OwnFolders::in_a_view(plan),
             environment,
             proxy,
             terminals: None,

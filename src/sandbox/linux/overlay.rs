@@ -78,7 +78,6 @@ pub(crate) fn mount(
 
 /// Mounts a sandbox's `/` on its work folder, in this process's own mount namespace. Under root, `uid`
 /// is the tenant's, and the template's files are shown as its own. None is read or changed for that.
-#[cfg_attr(not(feature = "hosting"), allow(dead_code))]
 pub(super) fn mount_layer(folders: &LayerFolders, uid: Option<u32>) -> Result<(), SandboxError> {
     let user = uid.map_or_else(|| user_for(0, 0), |uid| User { uid, gid: uid, from_root: true });
     let real = |path: &Path| RealPath::of(path).real;

@@ -19,7 +19,7 @@ pub(crate) struct Layered {
 }
 
 /// The host's folders that an overlay is made of.
-#[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Linux has overlayfs"))]
+#[cfg_attr(target_os = "freebsd", expect(dead_code, reason = "only Linux has overlayfs"))]
 pub(crate) struct LayerFolders {
     pub(crate) template: PathBuf,
     pub(crate) upper: PathBuf,
@@ -27,7 +27,6 @@ pub(crate) struct LayerFolders {
     pub(crate) work: PathBuf,
 }
 
-#[cfg_attr(not(feature = "hosting"), allow(dead_code))]
 impl Layered {
     /// Where the provider and the launcher have the sandbox's `/`. Their own stays the host's, so
     /// that they load no library or setting of an image's.

@@ -33,7 +33,6 @@ pub(super) const PROCESSORS: &str = "/sys/devices/system/cpu";
 
 impl Layered {
     /// Where sessions have something else than the sandbox's own files.
-    #[cfg_attr(not(feature = "hosting"), expect(dead_code))]
     pub(crate) fn mounted_over(&self, policy: &Policy) -> Vec<PathBuf> {
         let system = PROGRAMS.iter().chain(&PACKAGE_DATA).filter(|_| self.has_host_system);
         let network = SESSION_FILES.iter().filter(|_| !policy.network.is_closed());
