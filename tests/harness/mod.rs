@@ -6,6 +6,7 @@ mod caller;
 mod hosting;
 mod http;
 mod sandboxes;
+mod system;
 
 pub use application::{Application, REDIRECT, Tokens, VERIFIER};
 pub use caller::{Caller, NEW, OLD};
