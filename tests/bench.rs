@@ -13,6 +13,7 @@ mod bench {
     pub mod processes;
     pub mod report;
     pub mod row;
+    pub mod sandboxes;
     pub mod server;
     pub mod shell;
     pub mod soak;
@@ -50,6 +51,7 @@ const GROUPS: &[(&str, bool, Measure)] = &[
     ("asking", false, bench::asking::measure),
     ("draft", true, bench::drafts::measure),
     ("hosting", false, bench::hosting::measure),
+    ("sandboxes", false, bench::sandboxes::measure),
     ("task", false, bench::task::measure),
     ("soak", false, bench::soak::measure),
 ];
