@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::hosting::ambient;
 use crate::hosting::backends::backend_of;
+use crate::hosting::templates::Templates;
 use crate::hosting::tenants::database::{DatabaseError, SandboxSize};
 use crate::hosting::tenants::{
     Backend, Detail, HostingDir, HostingError, Phase, PileAction, SandboxOrigin, TenantConfig,
@@ -136,6 +137,8 @@ impl<'a> Sandboxes<'a> {
     ) -> Result<SandboxSize, HostingError> {
         let key = self.hosting.key_record(&origin.key)?;
         let key = key.ok_or_else(|| HostingError::UnknownKey(origin.key.clone()))?;
+        // Before a uid is taken, since none is given twice.
+        Templates::open(self.hosting)?.record(&origin.template)?;
         self.check_room()?;
         let record = TenantRecord {
             backend: key.backend,
