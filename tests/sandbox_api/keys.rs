@@ -139,6 +139,23 @@ fn a_key_that_floods_gets_429_and_spares_another() {
 }
 
 #[test]
+fn mcp_requests_to_a_keys_sandboxes_share_its_limit() {
+    let (hosting, gateway, key) = serve(&["--concurrency", "4", "--tenant-concurrency", "1"]);
+    let other = hosting.key(&gateway, "other", &[]);
+    // Its body is large enough to need a permit before it is read.
+    let ping = json!({ "jsonrpc": "2.0", "id": "x".repeat(5000), "method": "ping" });
+    let heads = [&key, &key, &key, &other].map(|key| {
+        let path = format!("/sandboxes/{}/mcp", key.create(json!({})));
+        Request::json(&path, &ping).with("x-api-key", &key.secret).held_back().0
+    });
+    let held = heads.map(|head| {
+        let mut connection = Connection::open(key.address).unwrap();
+        (connection.exchange(&head).unwrap().status(), connection)
+    });
+    assert_eq!(held.each_ref().map(|it| it.0), [100, 100, 429, 100]);
+}
+
+#[test]
 fn a_sandbox_runs_under_its_keys_policy_whatever_the_gateway_has() {
     let (hosting, gateway, plain) = serve(&["--policy", "strict"]);
     let policy = hosting.fixture.base.join("small.toml");

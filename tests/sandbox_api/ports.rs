@@ -78,7 +78,7 @@ fn a_ports_page_is_on_another_origin_than_the_gateways() {
 
 #[test]
 fn a_websocket_passes_counts_as_a_connection_and_ends_with_its_sandbox() {
-    let site = Site::with("", &["--tenant-connections", "2"]);
+    let site = Site::with("", &["--tenant-connections", "4"]);
     let guest = with_server(&site, json!({}));
     assert_eq!(guest.created["domain"], "localhost");
     let upgrade =
@@ -97,6 +97,36 @@ fn a_websocket_passes_counts_as_a_connection_and_ends_with_its_sandbox() {
     let _third = open();
     site.key.kill(&guest.id).expect(204);
     assert_eq!(second.exchange_raw(b"gone"), b"");
+}
+
+#[test]
+fn visitors_get_half_of_a_sandboxs_connections_and_half_of_all() {
+    let site = Site::with("", &["--tenant-connections", "4", "--connections", "6"]);
+    let guests = [(); 2].map(|()| with_server(&site, json!({})));
+    let open = |guest: &Guest| {
+        let upgrade = visit(guest, 8000, "/").with("connection", "Upgrade");
+        guest.exchange(upgrade.with("upgrade", "websocket"), 0, io::empty())
+    };
+    let sockets = [0, 0, 0, 1, 1].map(|guest| open(&guests[guest]));
+    assert_eq!(sockets.each_ref().map(|it| it.head.status()), [101, 101, 429, 101, 429]);
+    assert_eq!(guests[0].sh("echo owner"), "owner\n");
+}
+
+#[test]
+fn a_port_gets_no_bearer_that_is_a_key_or_its_sandboxs_token() {
+    let site = Site::new();
+    let guest = with_server(&site, json!({}));
+    let other = site.hosting.key(&site.gateway, "other", &[]);
+    let seen = |bearer: &str| {
+        let request = visit(&guest, 8000, "/").with("authorization", &format!("Bearer {bearer}"));
+        request.send(guest.address).body
+    };
+    assert_has(seen("the-servers-own"), "Bearer the-servers-own");
+    for secret in [&site.key.secret, &other.secret, &guest.token] {
+        let head = seen(secret);
+        assert_has(&head, "GET / HTTP/1.1");
+        assert_lacks(&head, secret);
+    }
 }
 
 #[test]

@@ -15,11 +15,15 @@ use crate::hosting::tenants::database::ApiKey;
 /// 512 for blocking work, which tenants' calls need too.
 const THREADS_OF_A_KEY: usize = 32;
 const THREADS: usize = 256;
+/// The same for connecting to sandboxes, so that visitors and slow copies don't delay each other.
+const LINKS_OF_A_KEY: usize = 32;
+const LINKS: usize = 128;
 
-pub(super) struct Admission {
+pub(crate) struct Admission {
     limits: RequestLimits,
     requests: Arc<Semaphore>,
     threads: Arc<Semaphore>,
+    links: Arc<Semaphore>,
     keys: Mutex<HashMap<i64, Arc<Share>>>,
 }
 
@@ -27,6 +31,7 @@ struct Share {
     rate: TokenBucket,
     requests: Arc<Semaphore>,
     threads: Arc<Semaphore>,
+    links: Arc<Semaphore>,
 }
 
 impl Admission {
@@ -35,21 +40,25 @@ impl Admission {
             limits,
             requests: Arc::new(Semaphore::new(limits.concurrency.overall as usize)),
             threads: Arc::new(Semaphore::new(THREADS)),
+            links: Arc::new(Semaphore::new(LINKS)),
             keys: Mutex::default(),
         }
     }
 
     /// The right to have one request served.
     pub(super) fn admit(&self, key: &ApiKey) -> Result<[OwnedSemaphorePermit; 2], HttpRefusal> {
-        let share = self.share(key.id);
-        if !share.rate.take() {
-            return Err(HttpRefusal::busy("key_rate", "This key sends too many requests."));
-        }
-        let take = |permits: &Arc<Semaphore>, reason| {
-            let refusal = |_| HttpRefusal::busy(reason, "Too many requests are under way.");
-            Arc::clone(permits).try_acquire_owned().map_err(refusal)
-        };
-        Ok([take(&share.requests, "key_concurrency")?, take(&self.requests, "concurrency")?])
+        self.check_rate(key.id)?;
+        Ok([self.permit(key.id)?, take(&self.requests, "concurrency")?])
+    }
+
+    pub(crate) fn check_rate(&self, key: i64) -> Result<(), HttpRefusal> {
+        let refusal = || HttpRefusal::busy("key_rate", "This key sends too many requests.");
+        self.share(key).rate.take().then_some(()).ok_or_else(refusal)
+    }
+
+    /// One of the key's own requests under way.
+    pub(crate) fn permit(&self, key: i64) -> Result<OwnedSemaphorePermit, HttpRefusal> {
+        take(&self.share(key).requests, "key_concurrency")
     }
 
     /// Runs `work` on a thread, and to its end even if the client hangs up.
@@ -58,13 +67,16 @@ impl Admission {
         key: i64,
         work: impl FnOnce() -> Result<T, HttpRefusal> + Send + 'static,
     ) -> Result<T, HttpRefusal> {
-        let own = Arc::clone(&self.share(key).threads).acquire_owned().await;
-        let permits = (own, Arc::clone(&self.threads).acquire_owned().await);
-        let work = tokio::task::spawn_blocking(move || {
-            let _permits = permits;
-            work()
-        });
-        work.await.map_err(HttpRefusal::unavailable)?
+        run_within(&self.share(key).threads, &self.threads, work).await
+    }
+
+    /// As `run`, for connecting to one of the key's sandboxes.
+    pub(super) async fn link<T: Send + 'static>(
+        &self,
+        key: i64,
+        work: impl FnOnce() -> Result<T, HttpRefusal> + Send + 'static,
+    ) -> Result<T, HttpRefusal> {
+        run_within(&self.share(key).links, &self.links, work).await
     }
 
     pub(super) fn keep_only(&self, keys: &[ApiKey]) {
@@ -78,7 +90,31 @@ impl Admission {
                 rate: TokenBucket::for_rate(rate.overall / 2),
                 requests: Arc::new(Semaphore::new(concurrency.overall as usize / 2)),
                 threads: Arc::new(Semaphore::new(THREADS_OF_A_KEY)),
+                links: Arc::new(Semaphore::new(LINKS_OF_A_KEY)),
             })
         }))
     }
+}
+
+fn take(
+    permits: &Arc<Semaphore>,
+    reason: &'static str,
+) -> Result<OwnedSemaphorePermit, HttpRefusal> {
+    let refusal = |_| HttpRefusal::busy(reason, "Too many requests are under way.");
+    Arc::clone(permits).try_acquire_owned().map_err(refusal)
+}
+
+/// The thread holds the permits, so that hanging up frees none.
+async fn run_within<T: Send + 'static>(
+    own: &Arc<Semaphore>,
+    shared: &Arc<Semaphore>,
+    work: impl FnOnce() -> Result<T, HttpRefusal> + Send + 'static,
+) -> Result<T, HttpRefusal> {
+    let own = Arc::clone(own).acquire_owned().await;
+    let permits = (own, Arc::clone(shared).acquire_owned().await);
+    let work = tokio::task::spawn_blocking(move || {
+        let _permits = permits;
+        work()
+    });
+    work.await.map_err(HttpRefusal::unavailable)?
 }

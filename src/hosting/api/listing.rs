@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 use std::time::UNIX_EPOCH;
 
-use serde_json::Value;
 use url::form_urlencoded;
 
 use super::error::invalid;
@@ -15,6 +14,8 @@ use crate::hosting::tenants::database::{ApiKey, Sandbox, SandboxState, now_ms};
 
 const PAGE: usize = 100;
 const LARGEST_PAGE: usize = 1000;
+/// A page ends with the row that passes this.
+const PAGE_BYTES: usize = 4 << 20;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Listing {
@@ -35,13 +36,13 @@ struct Filter {
 }
 
 impl SandboxApi {
-    /// One page, and the token of the next if there is more.
+    /// One page as JSON, and the token of the next if there is more.
     pub(super) fn list(
         &self,
         key: &ApiKey,
         listing: Listing,
         query: &str,
-    ) -> Result<(Vec<Value>, Option<String>), HttpRefusal> {
+    ) -> Result<(String, Option<String>), HttpRefusal> {
         let (mut filter, mut limit, mut after, mut oldest_first) =
             (Filter::default(), PAGE, None, false);
         if listing == Listing::Running {
@@ -61,18 +62,22 @@ impl SandboxApi {
         }
         let (now, is_snapshots) = (now_ms(), listing == Listing::Snapshots);
         let view = if is_snapshots { views::snapshot } else { views::listed };
-        let (mut page, mut last, mut has_more) = (Vec::new(), None, false);
+        let (mut page, mut rows, mut last, mut has_more) = (String::from("["), 0, None, false);
         self.store.page_through(key, is_snapshots, oldest_first, after, |sandbox| {
             if sandbox.exists_at(now) && filter.matches(&sandbox) {
-                has_more = page.len() == limit;
+                has_more = rows == limit || page.len() >= PAGE_BYTES;
                 if !has_more {
-                    page.push(view(&sandbox));
-                    last = Some(sandbox.serial);
+                    page.push_str(if rows == 0 { "" } else { "," });
+                    page.push_str(&view(&sandbox).to_string());
+                    (rows, last) = (rows + 1, Some(sandbox.serial));
                 }
             }
             !has_more
         })?;
-        Ok((page, last.filter(|_| has_more).map(|it| it.to_string())))
+        if has_more && limit == usize::MAX {
+            return Err(invalid("The list is too long for this route. `/v2/sandboxes` has pages."));
+        }
+        Ok((page + "]", last.filter(|_| has_more).map(|it| it.to_string())))
     }
 }
 

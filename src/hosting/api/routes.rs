@@ -7,7 +7,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::any;
 use axum::{Json, Router};
 use http::request::Parts;
-use http::{HeaderMap, StatusCode};
+use http::{HeaderMap, StatusCode, header};
 use serde_json::{Value, json};
 use url::form_urlencoded;
 
@@ -67,16 +67,20 @@ async fn serve(
     }
     let (client, worker) =
         (Client { domain, key, peer: connection.peer, request }, Arc::clone(&api));
-    let key = client.key.id;
-    let work = move || {
-        let _permits = permits;
-        worker.answer(&client, &parts, &body)
+    let (key, is_network) = (client.key.id, parts.uri.path().ends_with("/network"));
+    let work = move || Ok((worker.answer(&client, &parts, &body)?, permits));
+    let whole = async move {
+        let (mut response, _permits) = api.admission.run(key, work).await?;
+        if let Some(NetworkChanged(sandbox)) = response.extensions_mut().remove() {
+            api.open(&sandbox, ApiTarget::Nothing).await?;
+        }
+        Ok::<_, HttpRefusal>(response)
     };
-    let mut response = api.admission.run(key, work).await?;
-    if let Some(NetworkChanged(sandbox)) = response.extensions_mut().remove() {
-        api.open(&sandbox, ApiTarget::Nothing).await?;
+    if is_network {
+        // A narrowing that is stored must reach running commands, even if the client hangs up.
+        return tokio::spawn(whole).await.map_err(HttpRefusal::unavailable)?;
     }
-    Ok(response)
+    whole.await
 }
 
 /// On an answer that must wait until the sandbox's running commands have its new settings.
@@ -99,7 +103,8 @@ impl SandboxApi {
         let is_v2 = path.first() == Some(&"v2");
         let list = |listing| {
             let (page, next) = self.list(key, listing, query)?;
-            Ok((next.map(|token| [("x-next-token", token)]), Json(page)).into_response())
+            let kind = [(header::CONTENT_TYPE, "application/json")];
+            Ok((next.map(|token| [("x-next-token", token)]), kind, page).into_response())
         };
         match (parts.method.as_str(), &path[usize::from(is_v2)..]) {
             ("POST", ["sandboxes"]) => {

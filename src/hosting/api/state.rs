@@ -17,7 +17,7 @@ pub(crate) struct SandboxApi {
     pub(super) store: Database,
     pub(super) supervisor: Arc<Supervisor>,
     pub(super) limits: RequestLimits,
-    pub(super) admission: Admission,
+    pub(crate) admission: Admission,
     pub(super) turns: Turns,
     pub(super) samples: Samples,
     pub(super) figures: Figures,
@@ -83,11 +83,10 @@ impl SandboxApi {
         sandbox: &Sandbox,
     ) -> Result<tokio::net::UnixStream, HttpRefusal> {
         let (supervisor, id) = (Arc::clone(&self.supervisor), sandbox.id().clone());
-        let link = tokio::task::spawn_blocking(move || supervisor.link(&id)).await;
-        let stream = match link.map_err(HttpRefusal::unavailable)? {
-            Ok(TenantServer::Provider(stream)) => stream,
-            Ok(_) => return Err(HttpRefusal::unavailable("a key's policy can't have a worker")),
-            Err(error) => return Err(refusal_for(error)),
+        let link = move || supervisor.link(&id).map_err(refusal_for);
+        let TenantServer::Provider(stream) = self.admission.link(sandbox.key_id, link).await?
+        else {
+            return Err(HttpRefusal::unavailable("a key's policy can't have a worker"));
         };
         (stream.set_nonblocking(true))
             .and_then(|()| tokio::net::UnixStream::from_std(stream))

@@ -36,7 +36,10 @@ const SMALL_BODY: u64 = 4096;
 
 /// On a request that `traffic` has found to be for this sandbox.
 #[derive(Clone)]
-pub(super) struct ForSandbox(pub(super) TenantName);
+pub(super) struct ForSandbox {
+    pub(super) id: TenantName,
+    pub(super) key: i64,
+}
 
 pub(super) struct McpEndpoint {
     gateway: Arc<Gateway>,
@@ -107,7 +110,7 @@ impl McpEndpoint {
     /// Asks the database every time, so that a revocation holds from the next request on.
     fn authenticate(&self, request: &Parts) -> Result<Option<Identity>, HttpRefusal> {
         let (headers, api) = (&request.headers, &self.gateway.api);
-        if let Some(ForSandbox(id)) = request.extensions.get() {
+        if let Some(ForSandbox { id, .. }) = request.extensions.get() {
             let Some(sandbox) = api.find_running(id)? else { return Ok(None) };
             return Ok(api.is_owner(&sandbox, headers)?.then(|| sandbox.identity()));
         }
@@ -146,6 +149,10 @@ impl McpEndpoint {
         if identity.tenant.suspended {
             return Err(HttpRefusal::suspended());
         }
+        // A key has many sandboxes, whose shares would add up to all that there is.
+        let key = parts.extensions.get::<ForSandbox>().map(|it| it.key);
+        let keys = &self.gateway.api.admission;
+        key.map_or(Ok(()), |key| keys.check_rate(key))?;
         tenants.check_rate(caller)?;
         let (session, client) = session_of(caller, &parts.headers)?.unzip();
         if let (&Method::DELETE, Some(session)) = (&parts.method, session) {
@@ -154,7 +161,11 @@ impl McpEndpoint {
         }
 
         let is_small = body.size_hint().upper().is_some_and(|bytes| bytes <= SMALL_BODY);
-        let take_permit = || no_room.cloned().map_or_else(|| tenants.permit(caller), Err);
+        let take_permit = || {
+            no_room.cloned().map_or(Ok(()), Err)?;
+            let of_key = key.map(|key| keys.permit(key)).transpose()?;
+            tenants.permit(caller).map(|permit| (permit, of_key))
+        };
         let mut permit = if is_small { None } else { Some(take_permit()?) };
         let body = read_body(body, self.gateway.limits.body_bytes).await?;
         jsonrpc::parsed_size(&body).map_err(|cause| {
@@ -174,7 +185,8 @@ impl McpEndpoint {
             permit = Some(take_permit().or_else(|refusal| {
                 let tool = parse::<ToolCallParams>(params).map(|it| it.name);
                 let is_urgent = jsonrpc::is_urgent(&method, tool.as_deref());
-                is_urgent.then(|| caller.reserved_permit()).flatten().ok_or(refusal)
+                let reserved = is_urgent.then(|| caller.reserved_permit()).flatten();
+                reserved.map(|permit| (permit, None)).ok_or(refusal)
             })?);
         }
         self.gateway.uses.note(&identity, method == "tools/call");

@@ -18,6 +18,7 @@ use rmcp::model::{
 };
 use rmcp::{RoleServer, ServerHandler};
 use serde::{Serialize, de::DeserializeOwned};
+use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
@@ -54,7 +55,8 @@ pub(super) struct Admitted {
     pub(super) cancelled: Option<CancellationToken>,
     /// From the session's `initialize`.
     pub(super) client: Option<ClientInfo>,
-    pub(super) _held: (Option<RequestPermit>, ActiveRequest),
+    /// A sandbox's request has a permit of its key's too.
+    pub(super) _held: (Option<(RequestPermit, Option<OwnedSemaphorePermit>)>, ActiveRequest),
 }
 
 impl Drop for Admitted {

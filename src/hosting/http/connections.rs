@@ -25,6 +25,8 @@ struct ConnectionEntry {
     owner: Option<TenantId>,
     used: Instant,
     calls: u32,
+    /// Those of its calls that are to a sandbox's port.
+    visits: u32,
     evicted: CancellationToken,
 }
 
@@ -38,7 +40,10 @@ pub(crate) struct ClientConnection {
 }
 
 /// Shields a connection from eviction while one of its requests is served.
-pub(crate) struct ActiveRequest(ClientConnection);
+pub(crate) struct ActiveRequest {
+    connection: ClientConnection,
+    is_visit: bool,
+}
 
 impl ConnectionTable {
     pub(crate) fn new(limit: SplitLimit) -> Arc<Self> {
@@ -58,7 +63,7 @@ impl ConnectionTable {
             let evicted = evicted.clone();
             table.insert(
                 serial,
-                ConnectionEntry { owner: None, used: Instant::now(), calls: 0, evicted },
+                ConnectionEntry { owner: None, used: Instant::now(), calls: 0, visits: 0, evicted },
             );
         } else {
             evicted.cancel();
@@ -70,11 +75,28 @@ impl ConnectionTable {
 impl ClientConnection {
     /// Counts it as the tenant's, and as busy. Refused if the tenant's whole share is busy.
     pub(crate) fn claim(&self, tenant: TenantId) -> Result<ActiveRequest, HttpRefusal> {
+        self.claim_as(tenant, false)
+    }
+
+    /// Visitors need no credential and can stay busy for good, so they get half of each limit.
+    pub(crate) fn claim_for_visitor(&self, tenant: TenantId) -> Result<ActiveRequest, HttpRefusal> {
+        self.claim_as(tenant, true)
+    }
+
+    fn claim_as(&self, tenant: TenantId, is_visit: bool) -> Result<ActiveRequest, HttpRefusal> {
         let (mut table, share) = (self.all.table.lock(), self.all.limit.tenant);
         let owned = |entry: &ConnectionEntry| entry.owner == Some(tenant);
         let Some(entry) = table.get(&self.serial) else {
             return Err(HttpRefusal::busy("connections", "Too many connections are open."));
         };
+        let visitors = || table.iter().filter(|(id, it)| **id != self.serial && it.visits > 0);
+        let half = |limit: u32| (limit as usize / 2).max(1);
+        if is_visit
+            && (visitors().count() >= half(self.all.limit.overall)
+                || visitors().filter(|(_, it)| owned(it)).count() >= half(share))
+        {
+            return Err(HttpRefusal::busy("port_connections", "Too many visitors are connected."));
+        }
         if !owned(entry)
             && table.values().filter(|it| owned(it)).count() >= share as usize
             && !evict(&mut table, owned)
@@ -82,15 +104,16 @@ impl ClientConnection {
             let message = format!("More than {share} connections.");
             return Err(HttpRefusal::busy("tenant_connections", message));
         }
-        table
-            .entry(self.serial)
-            .and_modify(|it| (it.owner, it.calls) = (Some(tenant), it.calls + 1));
-        Ok(ActiveRequest(self.clone()))
+        table.entry(self.serial).and_modify(|it| {
+            (it.owner, it.calls) = (Some(tenant), it.calls + 1);
+            it.visits += u32::from(is_visit);
+        });
+        Ok(ActiveRequest { connection: self.clone(), is_visit })
     }
 
     pub(crate) fn begin_request(&self) -> ActiveRequest {
         self.all.table.lock().entry(self.serial).and_modify(|it| it.calls += 1);
-        ActiveRequest(self.clone())
+        ActiveRequest { connection: self.clone(), is_visit: false }
     }
 
     pub(crate) fn forget(&self) {
@@ -101,16 +124,17 @@ impl ClientConnection {
 impl ActiveRequest {
     /// A connection that has switched protocols counts until this, as the listener has let it go.
     pub(crate) fn end_upgraded(&self) {
-        self.0.forget();
+        self.connection.forget();
     }
 }
 
 impl Drop for ActiveRequest {
     fn drop(&mut self) {
-        let mut table = self.0.all.table.lock();
-        table
-            .entry(self.0.serial)
-            .and_modify(|it| (it.calls, it.used) = (it.calls - 1, Instant::now()));
+        let mut table = self.connection.all.table.lock();
+        table.entry(self.connection.serial).and_modify(|it| {
+            (it.calls, it.used) = (it.calls - 1, Instant::now());
+            it.visits -= u32::from(self.is_visit);
+        });
     }
 }
 

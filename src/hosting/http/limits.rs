@@ -66,6 +66,11 @@ impl TokenBucket {
         self.take_at(Instant::now())
     }
 
+    /// For work whose cost is known only afterwards. `take` fails until the debt is paid.
+    pub(crate) fn charge(&self, tokens: u32) {
+        self.level.lock().0 -= f64::from(tokens);
+    }
+
     fn take_at(&self, now: Instant) -> bool {
         let (tokens, since) = &mut *self.level.lock();
         let earned = now.saturating_duration_since(*since).as_secs_f64() * self.per_second;

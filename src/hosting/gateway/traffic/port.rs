@@ -13,7 +13,7 @@ use crate::egress::strip_hop_by_hop;
 use crate::hosting::http::HttpRefusal;
 use crate::hosting::tenants::database::Sandbox;
 
-/// They are for the gateway. `Authorization` is the server's own business.
+/// They are for the gateway. So is an `Authorization` that `access` has removed.
 const KEPT_OUT: [&str; 5] = ["x-api-key", "x-access-token", TRAFFIC_TOKEN, ID_HEADER, PORT_HEADER];
 /// Orders to a reverse proxy in front, such as to serve one of its own files.
 const FOR_A_PROXY: [&str; 2] = ["x-accel-", "x-sendfile"];

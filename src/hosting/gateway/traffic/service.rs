@@ -7,6 +7,7 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use tokio_util::sync::CancellationToken;
 
+use super::access::Searches;
 use super::address::{Address, Service};
 use super::exchange::Exchange;
 use super::{access, daemon, port};
@@ -14,16 +15,13 @@ use crate::hosting::api::{ApiError, not_running};
 use crate::hosting::gateway::endpoint::{ForSandbox, McpEndpoint};
 use crate::hosting::gateway::middleware::{keep_private, record, with_cors};
 use crate::hosting::gateway::state::Gateway;
-use crate::hosting::http::{ClientConnection, HttpRefusal, TokenBucket};
+use crate::hosting::http::{ClientConnection, HttpRefusal};
 use crate::provider::link::ApiTarget;
-
-/// Anybody can ask for one, and it takes a hash for each sandbox.
-const SEARCHES_A_SECOND: u32 = 50;
 
 pub(in crate::hosting::gateway) struct Traffic {
     gateway: Arc<Gateway>,
     mcp: Arc<McpEndpoint>,
-    searches: TokenBucket,
+    searches: Searches,
     stop: CancellationToken,
 }
 
@@ -60,7 +58,7 @@ impl Traffic {
         mcp: Arc<McpEndpoint>,
         stop: &CancellationToken,
     ) -> Arc<Self> {
-        let searches = TokenBucket::for_rate(SEARCHES_A_SECOND);
+        let searches = Searches::new();
         Arc::new(Self { gateway: Arc::clone(gateway), mcp, searches, stop: stop.clone() })
     }
 
@@ -73,14 +71,18 @@ impl Traffic {
         let (api, (mut head, body)) = (&self.gateway.api, request.into_parts());
         let sandbox = access::admit(&self.gateway, &self.searches, address, &mut head).await?;
         let open = async |to| {
-            let claim = connection.claim(sandbox.tenant.id)?;
+            let claim = match address.service {
+                Service::Port(_) => connection.claim_for_visitor(sandbox.tenant.id)?,
+                _ => connection.claim(sandbox.tenant.id)?,
+            };
             let (stream, stop) = (api.open(&sandbox, to).await?, self.stop.clone());
             Ok::<_, HttpRefusal>(Exchange { stream, claim, stop })
         };
         let served = async {
             match address.service {
                 Service::Mcp => {
-                    head.extensions.insert(ForSandbox(sandbox.id().clone()));
+                    head.extensions
+                        .insert(ForSandbox { id: sandbox.id().clone(), key: sandbox.key_id });
                     Ok(self.mcp.answer(connection, Request::from_parts(head, body)).await)
                 }
                 Service::Daemon => {

@@ -10,6 +10,7 @@ use url::form_urlencoded;
 use crate::hosting::http::HttpRefusal;
 use crate::hosting::tenants::database::now_ms;
 
+#[derive(Clone)]
 pub(super) struct Signed {
     /// Has taken in all that comes before the token.
     before_token: Sha256,

@@ -179,24 +179,28 @@ impl Sandbox {
 }
 
 impl Database {
-    /// The id of the sandbox whose access token passes `test`.
+    /// The id of the sandbox whose access token passes `test`, which runs with no lock held.
     pub(crate) fn sandbox_by_token(
         &self,
-        test: impl Fn(&str) -> bool,
+        mut test: impl FnMut(&str) -> bool,
     ) -> Result<Option<String>, DatabaseError> {
-        self.read(|connection| {
-            let mut query = connection.prepare_cached(
-                "SELECT seed, name FROM sandboxes JOIN tenants ON tenants.id = tenant
-                 WHERE NOT is_snapshot",
-            )?;
-            let mut rows = query.query([])?;
-            while let Some(row) = rows.next()? {
-                if test(&token(&row.get(0)?, ACCESS)) {
-                    return Ok(Some(row.get(1)?));
-                }
+        let mut last = i64::MIN;
+        loop {
+            let batch: Vec<(i64, [u8; 32], String)> = self.read(|connection| {
+                let mut query = connection.prepare_cached(
+                    "SELECT tenant, seed, name FROM sandboxes JOIN tenants ON tenants.id = tenant
+                     WHERE NOT is_snapshot AND tenant > ? ORDER BY tenant LIMIT 128",
+                )?;
+                let rows =
+                    query.query_map([last], |it| Ok((it.get(0)?, it.get(1)?, it.get(2)?)))?;
+                Ok(rows.collect::<Result<Vec<_>, _>>()?)
+            })?;
+            let Some(end) = batch.last().map(|it| it.0) else { return Ok(None) };
+            if let Some((_, _, id)) = batch.into_iter().find(|it| test(&token(&it.1, ACCESS))) {
+                return Ok(Some(id));
             }
-            Ok(None)
-        })
+            last = end;
+        }
     }
 }
 
