@@ -57,6 +57,10 @@ fn a_copy_of_a_layer_follows_no_link_and_is_no_larger_than_the_layer() {
         hosting.fixture.assert_canary_intact();
         assert_eq!(Vec::from_iter(names(out)), ["canary"]);
 
+        let links = api.create("base");
+        links.sh("deep=$(printf 'd/%.0s' {1..500}); mkdir -p $deep; >$deep/0; for it in {1..20}; do ln $deep/0 $deep/$it; done");
+        assert_has(api.key.act(&links.id, "snapshots", json!({})).complaint(409), "limits.disk");
+
         source.call("exec", json!({ "command": "head -c 9000000 /dev/zero >large" }));
         let before = hosting.sandbox_dirs();
         assert_has(api.key.act(&source.id, "snapshots", json!({})).complaint(409), "limits.disk");

@@ -181,6 +181,17 @@ fn a_working_directory_that_is_a_worktree_on_the_host_brings_no_repository_in() 
 }
 
 #[test]
+fn an_images_working_directory_uncovers_nothing_under_a_read_grant() {
+    let hosting = Hosting::new();
+    let granted = hosting.fixture.out.to_str().unwrap();
+    hosting.add("inside", &image(Layer::new(), json!({ "WorkingDir": format!("{granted}/conf") })));
+    hosting.add("beside", &image(Layer::new(), json!({ "WorkingDir": "/app" })));
+    let api = Api::new(&hosting, &format!("[shell]\nread = [{granted:?}]"));
+    api.create("beside").sh(&format!("test -e {granted}/canary"));
+    api.key.try_create(json!({ "templateID": "inside" })).complaint(503);
+}
+
+#[test]
 fn the_policys_rules_and_disk_limit_hold_and_the_template_does_not_count() {
     let layer = Layer::new().file("app/secret", CANARY).file("app/open", "open");
     let archive = image(layer, json!({ "WorkingDir": "/app" }));

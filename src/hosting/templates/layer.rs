@@ -28,6 +28,9 @@ const LOCK_WAIT: Duration = Duration::from_secs(2);
 const LOCK_INTERVAL: Duration = Duration::from_millis(5);
 /// An empty file still takes an inode and a name.
 const ENTRY_BYTES: u64 = 512;
+const BLOCK_BYTES: u64 = 4096;
+/// A hard link costs a step for each folder above its first name. Past these, the steps are charged.
+const FREE_STEPS: usize = 32;
 
 pub(crate) fn work_folder(dir: &TenantDir) -> PathBuf {
     dir.root().with_file_name(WORK)
@@ -102,9 +105,11 @@ impl LayerCopy {
         let kind = metadata.file_type();
         if kind.is_dir() {
             let Some(folder) = if_there(open_folder(parent, name))? else { return Ok(false) };
+            let attributes = self.charged_attributes(&folder)?;
+            self.charge(BLOCK_BYTES)?;
             fs::mkdirat(self.cursor.here()?, *name, Mode::RWXU)?;
             self.cursor.enter(name)?;
-            copying::set_attributes(self.cursor.here()?, &attributes(&folder));
+            copying::set_attributes(self.cursor.here()?, &attributes);
             self.open_folders.push(metadata.clone());
             return Ok(true);
         } else if kind.is_file() {
@@ -133,20 +138,21 @@ impl LayerCopy {
             && let Some(first) = self.links.first_name("/".into(), path, &metadata)?
             && let Some((folder, first)) = first.parent().zip(first.file_name())
         {
+            self.charge(folder.iter().skip(FREE_STEPS).count() as u64 * BLOCK_BYTES)?;
             let folder = open_below(&self.top, folder.iter().skip(1))?;
             return Ok(fs::linkat(&folder, first, self.cursor.here()?, name, AtFlags::empty())?);
         }
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
         let mut copy = File::from(fs::openat(self.cursor.here()?, name, flags, mode(0o600))?);
         for (start, length) in extents(&file, &metadata) {
-            self.charge(length)?;
+            self.charge(length.next_multiple_of(BLOCK_BYTES))?;
             file.seek(SeekFrom::Start(start))?;
             copy.seek(SeekFrom::Start(start))?;
             // The kernel shares the blocks, where the filesystem can.
             io::copy(&mut (&file).take(length), &mut copy)?;
         }
         copy.set_len(metadata.len())?;
-        copying::set_attributes(&copy, &attributes(&file));
+        copying::set_attributes(&copy, &self.charged_attributes(&file)?);
         self.set_metadata(&copy, &metadata)
     }
 
@@ -166,6 +172,12 @@ impl LayerCopy {
         fs::fchown(&file, self.owner.0, self.owner.1)?;
         fs::fchmod(&file, mode(metadata.mode() & allowed))?;
         Ok(fs::futimens(&file, &times(metadata))?)
+    }
+
+    fn charged_attributes(&mut self, file: impl AsFd) -> io::Result<Attributes> {
+        let all = attributes(file);
+        self.charge(all.iter().map(|(name, value)| (name.len() + value.len()) as u64).sum())?;
+        Ok(all)
     }
 
     fn charge(&mut self, bytes: u64) -> io::Result<()> {

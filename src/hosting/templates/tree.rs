@@ -18,6 +18,8 @@ use rustix::fs::{self, AtFlags, Mode, OFlags};
 use crate::hosting::tenants::walk::{open_folder, open_regular};
 use crate::root::MAX_PATH_BYTES;
 
+/// What a folder takes on the disk, though the image has no bytes for it.
+const FOLDER_BYTES: u64 = 4096;
 const MOST_ENTRIES: u64 = 2_000_000;
 /// Also bounds the descriptors and the recursion.
 const DEEPEST: usize = 128;
@@ -81,6 +83,7 @@ impl Tree {
         let Some((parent, name)) = self.new_entry(path)? else { return Ok(()) };
         if !parent.dir.symlink_metadata(name).is_ok_and(|it| it.is_dir()) {
             self.remove_in(&parent, name)?;
+            self.charge(FOLDER_BYTES)?;
             fs::mkdirat(&parent.dir, name, Mode::RWXU)?;
         }
         // The sandbox's user owns it, and is to write anywhere.
@@ -262,6 +265,7 @@ impl Tree {
                                 && if_missing == IfMissing::Make =>
                         {
                             self.count_entry()?;
+                            self.charge(FOLDER_BYTES)?;
                             fs::mkdirat(&here.dir, &name, Mode::RWXU)?;
                             fs::chmodat(&here.dir, &name, to_mode(0o755), AtFlags::empty())?;
                         }

@@ -227,7 +227,7 @@ impl SessionView {
             && view.ids.get(path).is_some_and(|it| it.is_folder == was.is_folder);
         match (access, grants.place_of(path)) {
             (Access::Read, _) if is_granted && view::readable_parent(path).is_some() => {
-                self.replace(path, mounts::copy_for(Access::Read, mounts::locate(path)?)?)
+                self.replace(path, mounts::copy_to_read(plan, mounts::locate(path)?)?)
             }
             // A Landlock rule names the old inode, and one on the parent would make its other
             // entries writable. So the new file goes where a rule is ready, and a symlink leads there.

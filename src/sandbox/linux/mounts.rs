@@ -10,7 +10,7 @@ use rustix::mount::{
 };
 
 use super::sys;
-use crate::sandbox::Access;
+use crate::sandbox::{Access, Plan};
 
 /// A handle on exactly this path. No symlink is followed; a last one is itself the result.
 pub(crate) fn locate(path: &Path) -> io::Result<OwnedFd> {
@@ -37,6 +37,16 @@ pub(crate) fn copy_for(access: Access, source: impl AsFd) -> io::Result<OwnedFd>
     let mut attributes = MountAttrFlags::MOUNT_ATTR_NOSUID | MountAttrFlags::MOUNT_ATTR_NODEV;
     attributes.set(MountAttrFlags::MOUNT_ATTR_RDONLY, access == Access::Read);
     sys::set_mount_attributes(tree.as_fd(), attributes, None)?;
+    Ok(tree)
+}
+
+/// A read grant. What the host mounts below it later arrives writable. Landlock refuses those writes,
+/// except in a layered view, where its rule covers all of `/`. So there nothing arrives.
+pub(super) fn copy_to_read(plan: &Plan, source: impl AsFd) -> io::Result<OwnedFd> {
+    let tree = copy_for(Access::Read, source)?;
+    if plan.layered.is_some() {
+        sys::make_private(tree.as_fd())?;
+    }
     Ok(tree)
 }
 

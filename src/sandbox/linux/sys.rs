@@ -50,12 +50,24 @@ pub(crate) fn set_mount_attributes(
     attributes: MountAttrFlags,
     owners: Option<BorrowedFd>,
 ) -> io::Result<()> {
-    let request = libc::mount_attr {
-        attr_set: u64::from(attributes.bits()) | owners.map_or(0, |_| libc::MOUNT_ATTR_IDMAP),
-        attr_clr: 0,
-        propagation: 0,
-        userns_fd: owners.map_or(0, |fd| fd.as_raw_fd().cast_unsigned().into()),
-    };
+    mount_setattr(
+        mount,
+        libc::mount_attr {
+            attr_set: u64::from(attributes.bits()) | owners.map_or(0, |_| libc::MOUNT_ATTR_IDMAP),
+            attr_clr: 0,
+            propagation: 0,
+            userns_fd: owners.map_or(0, |fd| fd.as_raw_fd().cast_unsigned().into()),
+        },
+    )
+}
+
+/// From now on, a mount and all below it receive no mounts from where they were copied.
+pub(crate) fn make_private(mount: BorrowedFd) -> io::Result<()> {
+    let propagation = rustix::mount::MountPropagationFlags::PRIVATE.bits().into();
+    mount_setattr(mount, libc::mount_attr { attr_set: 0, attr_clr: 0, propagation, userns_fd: 0 })
+}
+
+fn mount_setattr(mount: BorrowedFd, request: libc::mount_attr) -> io::Result<()> {
     let (fd, flags) = (mount.as_raw_fd(), libc::AT_EMPTY_PATH | libc::AT_RECURSIVE);
     let (path, size) = (c"".as_ptr(), size_of_val(&request));
     // SAFETY: the kernel reads an empty C string, and `size` bytes of `request`.

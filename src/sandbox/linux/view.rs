@@ -56,7 +56,7 @@ pub(super) fn enter(
     let users_umask = umask(Mode::WGRP | Mode::WOTH);
     let host = plan.view();
     let named_devices = plan.devices();
-    let mut granted = copy_granted(&host, shared, grants)?;
+    let mut granted = copy_granted(plan, &host, shared, grants)?;
     granted.extend(devices::copy(&named_devices, plan.user, &shared.view())?);
 
     let mut view = ViewBuilder::default();
@@ -108,6 +108,7 @@ pub(super) fn readable_parent(grant: &Path) -> Option<&Path> {
 
 /// Each host tree with the path that it gets, parents first.
 fn copy_granted<'p>(
+    plan: &Plan,
     host: &'p HostView,
     shared: &'p SharedMounts,
     grants: &'p GrantMounts,
@@ -125,7 +126,7 @@ fn copy_granted<'p>(
     let mut granted = Vec::new();
     for (path, source, access) in read.chain(devices).chain(written).chain(trees) {
         let copy = mounts::locate(source).and_then(|source| match access {
-            Some(access) => mounts::copy_for(access, source),
+            Some(_) => mounts::copy_to_read(plan, source),
             None => mounts::copy(source),
         });
         match copy {

@@ -34,6 +34,8 @@ pub(super) struct GrantSet {
     grants: BTreeMap<OsString, Access>,
     links: BTreeMap<PathBuf, PathBuf>,
     for_file_tools: Vec<PathBuf>,
+    /// The roots are a sandbox's own folders, and not the host's of the same name.
+    is_layered: bool,
     tracker: RefCell<RealPathCache>,
     sources: RefCell<Sources>,
 }
@@ -58,6 +60,7 @@ impl GrantSet {
             grants,
             links,
             for_file_tools: Vec::new(),
+            is_layered: root.is_layered,
             tracker,
             sources,
         })
@@ -78,6 +81,9 @@ impl GrantSet {
             return Err(refusal(path, "it is part of the state or the policy"));
         } else if access == Access::Write && guarded.any(|it| it.starts_with(&real)) {
             return Err(refusal(path, "a root, the state or the policy in it could be swapped"));
+        } else if self.is_layered && self.roots.iter().any(|it| it.starts_with(&real)) {
+            // An image chooses that folder, and nothing in a root is covered.
+            return Err(refusal(path, "it holds the sandbox's home or working directory"));
         }
         self.links.extend(links);
         self.writable.extend((access == Access::Write).then(|| real.clone()));
