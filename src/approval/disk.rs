@@ -11,7 +11,7 @@ use rustix::fs::{Gid, Mode, Uid};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{QueueError, RequestId};
+use super::QueueError;
 use crate::root::{BypassPolicy, Folder};
 use crate::state::{State, StateFolder};
 
@@ -94,7 +94,8 @@ pub(super) fn write(
     durability: Durability,
 ) -> io::Result<()> {
     // Not a `TempFile`: the first keeps /proc/self/fd open for good, and a later fork would close it.
-    let (dir, staged) = (folder.dir(), format!("{}.staged", RequestId::random()?));
+    let staged = format!("{:016x}.staged", getrandom::u64().map_err(io::Error::other)?);
+    let dir = folder.dir();
     let mut file =
         dir.open_with(&staged, OpenOptions::new().write(true).create_new(true).mode(0o600))?;
     give_to_owner(folder, &file);
