@@ -39,6 +39,8 @@ fn create(bench: &Bench, top: &Path) -> Vec<Row> {
         assert!(!root.join("first").exists());
         took
     };
+    // A repository's configuration is read at each start, whatever its size.
+    time(git(&bench.root).args(["init", "-q"]));
     let created = by_turns(20, 1, || until_first_write(top), || until_first_write(&bench.root));
 
     let run = |flags: &[&str]| {
@@ -52,7 +54,7 @@ fn create(bench: &Bench, top: &Path) -> Vec<Row> {
     const RUN: &str = "`run -- /bin/true` in a new draft, 50,000 files";
     vec![
         // A quarter is left for noise.
-        Row::timed(CREATE, "the same, small root", created).at_most(1.25),
+        Row::timed(CREATE, "the same, small repository", created).at_most(1.25),
         Row::timed(RUN, "the plain sandbox", [drafted.clone(), plain]),
         Row::timed(RUN, "`git worktree add`", [drafted, worktrees]),
     ]

@@ -1,6 +1,6 @@
 //! Seeded random histories of both sides, against a model that knows nothing of layers or times.
 //!
-//! `REVIEW_HISTORIES=300 cargo test --test review model` is the longer campaign.
+//! `REVIEW_HISTORIES=300 cargo test --test review model` is the longer campaign. `REVIEW_SEED` is its first.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -90,6 +90,9 @@ fn history(seed: u64) {
             pending.entry(path.clone()).or_insert((seen.get(&path).cloned(), None)).1 =
                 made.get(&path).cloned();
         }
+        // To remove what only the draft still had is no change.
+        let between = real(&project);
+        pending.retain(|path, (_, drafted)| drafted.is_some() || between.contains_key(path));
         project.user(&work(rng, 2));
 
         let before = real(&project);
@@ -158,7 +161,9 @@ fn history(seed: u64) {
 #[test]
 fn diff_and_apply_agree_with_a_model_over_random_histories() {
     let count = std::env::var("REVIEW_HISTORIES").map_or(4, |it| it.parse().unwrap());
-    let failed: Vec<_> =
-        (0..count).filter(|seed| std::panic::catch_unwind(|| history(*seed)).is_err()).collect();
+    let first = std::env::var("REVIEW_SEED").map_or(0, |it| it.parse().unwrap());
+    let failed: Vec<_> = (first..first + count)
+        .filter(|seed| std::panic::catch_unwind(|| history(*seed)).is_err())
+        .collect();
     assert!(failed.is_empty(), "seeds {failed:?}");
 }
