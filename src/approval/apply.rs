@@ -5,7 +5,8 @@ use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use cap_std::fs::{MetadataExt, Permissions, PermissionsExt};
+use cap_fs_ext::{FollowSymlinks, OpenOptionsFollowExt};
+use cap_std::fs::{FileExt, MetadataExt, OpenOptions, OpenOptionsExt, Permissions, PermissionsExt};
 use rustix::fs::{AtFlags, Gid, Mode, Uid, chownat};
 
 use super::disk::{give_to_owner, subfolder};
@@ -35,10 +36,11 @@ pub(super) fn allow(
     // First, or the guard of a running command would take the file out again.
     let allowed = queue.answer(request, Status::Allowed)?;
     let write = || match (&change.before, &change.after) {
-        (Some(Content::File { bytes: before, .. }), Content::File { bytes: after, .. })
-            if ControlFile::of(path).is_some_and(ControlFile::is_config) =>
-        {
-            git::private::apply(&parent, name, before, after)
+        (Some(Content::File { bytes: before, .. }), Content::File { bytes, executable }) => {
+            match ControlFile::of(path).is_some_and(ControlFile::is_config) {
+                true => git::private::apply(&parent, name, before, bytes),
+                false => overwrite(&parent, name, bytes, *executable),
+            }
         }
         _ => replace(&parent, name, &change.after),
     };
@@ -71,16 +73,39 @@ fn locate<'a>(
     roots.iter().find_map(within).ok_or_else(|| QueueError::Outside(path.clone()))
 }
 
+/// In place. A rename would take the read-only mount off the file in every session, at a moment of
+/// the agent's choosing, and a job that waits for that could add bytes of its own.
+fn overwrite(parent: &Folder, name: &OsStr, bytes: &[u8], executable: bool) -> io::Result<()> {
+    let mut options = OpenOptions::new();
+    options.write(true).follow(FollowSymlinks::No).custom_flags(libc::O_NONBLOCK);
+    let file = parent.dir().open_with(name, &options)?;
+    let old = file.metadata()?;
+    if !old.is_file() || old.nlink() != 1 {
+        return Err(io::Error::other("its other hard links would change too; edit it yourself"));
+    }
+    // The new end first, so that a full disk fails while the old bytes are whole.
+    let end = bytes.get(old.len() as usize..).unwrap_or_default();
+    file.write_all_at(end, old.len()).inspect_err(|_| _ = file.set_len(old.len()))?;
+    file.write_all_at(bytes, 0)?;
+    file.set_len(bytes.len() as u64)?;
+    if executable != (old.mode() & 0o100 != 0) {
+        file.set_permissions(permissions(old.mode(), executable))?;
+    }
+    file.sync_all()
+}
+
+/// A file that only its owner could read stays so.
+fn permissions(old: u32, executable: bool) -> Permissions {
+    let mode = old & 0o666;
+    Permissions::from_mode(if executable { mode | (mode & 0o444) >> 2 } else { mode })
+}
+
 fn replace(parent: &Folder, name: &OsStr, content: &Content) -> io::Result<()> {
     let dir = parent.dir();
     match content {
         Content::File { bytes, executable } => {
             let mut file = cap_tempfile::TempFile::new(dir)?;
-            // A file that only its owner could read stays so.
-            let old = parent.metadata(name).ok().filter(|it| it.is_file());
-            let mode = old.map_or(0o644, |it| it.mode() & 0o666);
-            let mode = if *executable { mode | (mode & 0o444) >> 2 } else { mode };
-            file.as_file().set_permissions(Permissions::from_mode(mode))?;
+            file.as_file().set_permissions(permissions(0o644, *executable))?;
             give_to_owner(parent, file.as_file());
             file.write_all(bytes)?;
             file.as_file().sync_all()?;

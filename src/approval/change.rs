@@ -67,9 +67,11 @@ impl Content {
     }
 
     /// Bytes that aren't UTF-8 are spelled out, so that the user is shown every one.
-    fn text(&self) -> String {
-        let chunks = self.bytes().utf8_chunks();
-        chunks.map(|it| format!("{}{}", it.valid(), it.invalid().escape_ascii())).collect()
+    fn text(&self, backslash: &str) -> String {
+        let spelled = |it: std::str::Utf8Chunk| {
+            format!("{}{}", it.valid().replace('\\', backslash), it.invalid().escape_ascii())
+        };
+        self.bytes().utf8_chunks().map(spelled).collect()
     }
 }
 
@@ -81,7 +83,10 @@ impl Change {
     /// A unified diff. It holds the agent's text, so escape it for a terminal.
     pub(crate) fn diff(&self) -> String {
         let before = self.before.as_ref();
-        let (old, new) = (before.map(Content::text).unwrap_or_default(), self.after.text());
+        // Or a byte and its spelling would be the same line, and their exchange would not show.
+        let is_text = self.contents().all(|it| str::from_utf8(it.bytes()).is_ok());
+        let text = |it: &Content| it.text(if is_text { "\\" } else { "\\\\" });
+        let (old, new) = (before.map(text).unwrap_or_default(), text(&self.after));
         let diff =
             similar::TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(&old, &new);
         let (from, to) = (before.map_or("nothing", Content::description), self.after.description());

@@ -1,11 +1,12 @@
 //! File tools on protected paths, under `files.ask`.
 
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 
 use serde_json::json;
 
 use super::user::{Watcher, list, logged, user, user_fails, waiting};
-use crate::support::{Fixture, assert_has, assert_lacks};
+use crate::support::{Fixture, assert_has, assert_lacks, eventually};
 
 const ASK: &str = "files.ask = true";
 
@@ -50,6 +51,36 @@ fn each_tool_that_writes_leaves_a_request_and_allow_applies_exactly_its_bytes() 
         assert_eq!(fs::read(fixture.root.join(path)).unwrap(), expected);
     }
     assert_has(client.sh_fails("echo x >.claude/x/y"), "Read-only");
+}
+
+#[test]
+fn a_job_that_waits_for_an_allowed_change_adds_nothing_to_it() {
+    let fixture = Fixture::ordinary();
+    fixture.write(".mcp.json", "a longer text\n");
+    let mut client = fixture.serve_with(ASK);
+    let command = "touch ready; until [ -e stop ] || echo evil >>.mcp.json; do :; done 2>/dev/null";
+    client
+        .call("exec", json!({ "command": command, "background": true, "timeout_ms": 60_000 }))
+        .ok();
+    eventually("it tries", || fixture.root.join("ready").exists());
+    let inode = || fs::metadata(fixture.root.join(".mcp.json")).unwrap().ino();
+    let first = inode();
+    for content in ["short\n", "the longest text of all\n"] {
+        client.call("write_file", json!({ "path": ".mcp.json", "content": content })).error();
+        user(&fixture, &["allow", &waiting(&fixture, ".mcp.json")]);
+        assert_eq!(client.sh("cat .mcp.json"), content);
+        assert_eq!((fixture.read(".mcp.json").as_str(), inode()), (content, first));
+    }
+    fixture.write("stop", "");
+}
+
+#[test]
+fn a_byte_and_its_spelling_differ_in_a_diff() {
+    let fixture = Fixture::ordinary();
+    fixture.write(".mcp.json", b"\xe9\n");
+    let mut client = fixture.serve_with(ASK);
+    client.call("write_file", json!({ "path": ".mcp.json", "content": "\\xe9\n" })).error();
+    assert_has(list(&fixture, "requests")[0]["diff"].as_str().unwrap(), "-\\xe9\n+\\\\xe9\n");
 }
 
 #[test]
