@@ -33,6 +33,8 @@ pub(crate) enum ShellError {
          from open_session, or try again when one of them has been idle."
     )]
     TooManyShells { limit: usize },
+    #[error("This credential has been revoked. Ask the operator for another.")]
+    Revoked,
     #[error(
         "limits.jobs allows {limit} jobs a session, and all are running. End one with kill_job."
     )]

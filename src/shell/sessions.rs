@@ -1,6 +1,6 @@
 //! The table of a provider's sessions.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::path::PathBuf;
 use std::sync::{Arc, Once, Weak};
 use std::time::Duration;
@@ -20,6 +20,8 @@ const MAX_ENVIRONMENT: usize = 32 << 10;
 pub(crate) struct Sessions {
     pub(crate) context: Arc<ShellContext>,
     table: Mutex<Vec<Arc<Session>>>,
+    /// The latest credentials to be revoked. A call of theirs may still be on its way.
+    revoked: Mutex<VecDeque<String>>,
     expiry: Once,
 }
 
@@ -32,7 +34,8 @@ pub(crate) struct SessionOptions {
 
 impl Sessions {
     pub(crate) fn new(context: ShellContext) -> Arc<Self> {
-        Arc::new(Self { context: Arc::new(context), table: Mutex::default(), expiry: Once::new() })
+        let (table, revoked) = Default::default();
+        Arc::new(Self { context: Arc::new(context), table, revoked, expiry: Once::new() })
     }
 
     /// The session, with its shell running, and whether it was there before.
@@ -110,6 +113,11 @@ impl Sessions {
 
     /// Ends the own shell of the credential with this id, or else every credential's.
     pub(crate) async fn end_own_shells(&self, credential: Option<&str>) {
+        if let Some(id) = credential {
+            let mut revoked = self.revoked.lock();
+            revoked.truncate(Caller::MOST_SHELLS);
+            revoked.push_front(id.to_owned());
+        }
         let mut sessions = self.all();
         sessions.retain(|it| it.owner().is_some_and(|id| credential.is_none_or(|it| it == id)));
         join_all(sessions.iter().map(|session| self.remove(session))).await;
@@ -144,6 +152,9 @@ impl Sessions {
         environment: Vec<(String, String)>,
     ) -> Result<Arc<Session>, ShellError> {
         let (mut table, limits) = (self.table.lock(), &self.context.policy.limits);
+        if Caller::current().is_some_and(|it| self.revoked.lock().contains(&it.id)) {
+            return Err(ShellError::Revoked);
+        }
         let is_own = name.as_deref() == Some(DEFAULT_NAME)
             && shell_owner(Caller::current().as_deref()).is_some();
         let alike = table.iter().filter(|it| it.owner().is_some() == is_own).count();
