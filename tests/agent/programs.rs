@@ -21,7 +21,7 @@ for script in Downloads/claude-work keys.sh; do put $script "#!/bin/sh\nKEY=$SEC
 "##;
 
 /// Each with the folder that the user's PATH has for it.
-const LAYOUTS: [(&str, &str); 10] = [
+const LAYOUTS: [(&str, &str); 12] = [
     (
         "npm/bin",
         "package npm/lib/node_modules; link ../lib/node_modules/@a/claude/cli.js npm/bin/claude",
@@ -62,6 +62,14 @@ const LAYOUTS: [(&str, &str); 10] = [
         r#"put .claude/packages/1/claude-resources/code 'echo it runs'
            put .claude/packages/1/bin/claude '#!/bin/sh\n. "$(dirname "$(realpath "$0")")/../claude-resources/code"'
            link ../packages/1/bin/claude .claude/bin/claude"#,
+    ),
+    (
+        ".local/bin",
+        "put .local/bin/claude '#!/bin/sh\\necho it runs'; put .local/claude-work/login $SECRET",
+    ),
+    (
+        "tools/bin",
+        "put tools/bin/claude '#!/bin/sh\\necho it runs'; put tools/claude-key.txt $SECRET",
     ),
     ("bin", "put Downloads/claude '#!/bin/sh\\necho it runs'; link ../Downloads/claude bin/claude"),
     (

@@ -99,6 +99,8 @@ impl Search<'_> {
         let Some((folder, name)) = program.parent().zip(program.file_name()) else { return };
         toolchains::offer_installation(self.grants, folder);
         let prefix = folder.parent().filter(|_| folder.ends_with("bin"));
+        // It is every program's, and `~/.local/codex-work` may be a second account.
+        let prefix = prefix.filter(|it| !it.ends_with(".local"));
         let start = [name.as_encoded_bytes(), b"-"].concat();
         for place in prefix.into_iter().chain([folder]) {
             if self.grants.shows(place) || self.grants.is_too_broad(place) {
@@ -116,7 +118,8 @@ impl Search<'_> {
                             self.offer(&entry.path());
                         }
                     }
-                    _ => self.offer_folder(&entry.path()),
+                    Ok(kind) if kind.is_dir() => self.offer_folder(&entry.path()),
+                    _ => {}
                 }
             }
         }
