@@ -231,3 +231,24 @@ fn only_policy_suggest_observes() {
     let observed = suggest(&fixture, "default", script).stderr;
     assert_eq!(count(&observed), count(&run(&fixture, "default", script)) + 1);
 }
+
+#[test]
+fn no_setting_that_the_home_links_to_is_made_writable() {
+    let fixture = Fixture::ordinary();
+    for path in ["dots/bashrc", "dots/profile", "dots/notes", "fish/config.fish", "cache/old"] {
+        put(&fixture, path, "text\n");
+    }
+    fs::create_dir_all(fixture.home.join(".config")).unwrap();
+    for (link, target) in [
+        (".bashrc", "dots/bashrc"),
+        (".profile", "dots/profile"),
+        (".config/fish", "fish"),
+        (".linked-cache", "cache"),
+    ] {
+        symlink(fixture.base.join(target), fixture.home.join(link)).unwrap();
+    }
+    let script = "for it in home/.bashrc dots/{profile,new,notes} fish/config.fish cache/old; do echo >>$1/$it; done";
+    let suggested = suggest(&fixture, "default", script);
+    assert_eq!(suggested.list(&fixture, "shell", "write"), ["cache/old", "dots/notes"]);
+    assert_has(&suggested.stderr, "run outside");
+}

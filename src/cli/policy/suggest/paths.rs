@@ -1,6 +1,6 @@
 //! From the paths that a session lacked to the fewest and narrowest grants.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::path::{Component, Path, PathBuf};
 
 use super::credentials::{Credentials, is_dotted};
@@ -27,6 +27,11 @@ const NOISE: &[&str] = &[
 const HOMES: [&str; 3] = ["/home", "/Users", "/var/home"];
 /// Every program keeps its data in these, below a home.
 const AS_WIDE_AS_A_HOME: [&str; 3] = [".config", ".local/share", ".local/state"];
+/// Settings name programs: a shell's start-up files, an editor's, the desktop's.
+const STARTED: [&str; 6] =
+    [".config", ".local/bin", ".local/lib", ".local/share/applications", ".vim", ".emacs.d"];
+/// Of the entries in each of those that are searched for links, the nearest first.
+const MAX_STARTED: usize = 20_000;
 
 struct Grant<'a> {
     path: PathBuf,
@@ -60,8 +65,9 @@ pub(super) fn suggest(
 ) -> anyhow::Result<()> {
     let home = std::env::home_dir().map(|it| RealPath::of(&it).real);
     let own = policy.sources().iter().map(|it| RealPath::of(it).real).chain([state.to_owned()]);
-    let judge =
-        Judge { root, own: own.collect(), credentials: Credentials::new(home.as_deref())?, home };
+    let credentials = Credentials::new(home.as_deref())?;
+    let linked = home.as_deref().map(linked_settings).unwrap_or_default();
+    let judge = Judge { root, own: own.collect(), home, linked, credentials };
 
     let mut wanted: Vec<_> = tried
         .iter()
@@ -154,6 +160,8 @@ struct Judge<'a> {
     /// The state and the policy's files.
     own: Vec<PathBuf>,
     home: Option<PathBuf>,
+    /// Where the links among the home's settings lead.
+    linked: Vec<PathBuf>,
     credentials: Credentials,
 }
 
@@ -161,12 +169,16 @@ impl Judge<'_> {
     fn objection(&self, grant: &Grant) -> Option<&'static str> {
         let real = grant.real.as_path();
         let overlaps = |other: &Path| other.starts_with(real) || real.starts_with(other);
-        let homes = real.ancestors().filter(|it| {
+        let homes = real.ancestors().chain(grant.path.ancestors()).filter(|it| {
             *it == "/root" || it.parent().is_some_and(|above| HOMES.iter().any(|all| above == *all))
         });
         let homes: Vec<_> = homes.chain(self.home.as_deref()).collect();
         let holds =
             |home: &&Path| AS_WIDE_AS_A_HOME.iter().any(|it| home.join(it).starts_with(real));
+        let is_run = || {
+            [real, grant.path.as_path()].iter().any(|it| is_run_outside(it, &homes))
+                || self.linked.iter().any(|it| overlaps(it))
+        };
         if grant.path.to_str().is_none() {
             Some("a policy can't spell a name that isn't UTF-8")
         } else if real.starts_with("/dev") {
@@ -182,7 +194,7 @@ impl Judge<'_> {
             Some("it is in a root, where `policy explain` names the rule")
         } else if self.root.paths().any(overlaps) || ["/tmp", "/run"].iter().any(|it| real == *it) {
             Some("it holds a root, or what a session has of its own")
-        } else if grant.writes() && is_run_outside(real, &homes) {
+        } else if grant.writes() && is_run() {
             Some("what is written there would run outside the sandbox")
         } else if grant.writes() && has_gits_files(real) {
             Some("git's hooks would be writable; make the repository a root, with --root")
@@ -192,12 +204,28 @@ impl Judge<'_> {
     }
 }
 
-fn is_run_outside(real: &Path, homes: &[&Path]) -> bool {
-    // Settings name programs: a shell's start-up files, an editor's, the desktop's.
-    const STARTED: [&str; 6] =
-        [".config", ".local/bin", ".local/lib", ".local/share/applications", ".vim", ".emacs.d"];
-    let is_in_a_home = real.parent().is_some_and(|it| homes.contains(&it));
-    if is_in_a_home && is_dotted(real) && !ambient::is_folder(real) {
+/// Many users link their settings from a folder of dot files. Gives each target, and each link on its way.
+fn linked_settings(home: &Path) -> Vec<PathBuf> {
+    let mut settings: Vec<_> = ambient::entries(home).filter(|it| is_dot_file(&it.0)).collect();
+    for name in STARTED {
+        let (mut folders, end) = (VecDeque::from([home.join(name)]), settings.len() + MAX_STARTED);
+        while let Some(folder) = folders.pop_front().filter(|_| settings.len() < end) {
+            for (path, kind) in ambient::entries(&folder).take(end - settings.len()) {
+                folders.extend(kind.is_dir().then(|| path.clone()));
+                settings.push((path, kind));
+            }
+        }
+    }
+    let found = settings.iter().filter(|it| it.1.is_symlink()).map(|it| RealPath::of(&it.0));
+    found.flat_map(|it| it.links.into_iter().map(|link| link.0).chain([it.real])).collect()
+}
+
+fn is_dot_file(path: &Path) -> bool {
+    is_dotted(path) && !ambient::is_folder(path)
+}
+
+fn is_run_outside(path: &Path, homes: &[&Path]) -> bool {
+    if path.parent().is_some_and(|it| homes.contains(&it)) && is_dot_file(path) {
         return true;
     }
     let search_path = std::env::var_os("PATH").unwrap_or_default();
@@ -205,7 +233,7 @@ fn is_run_outside(real: &Path, homes: &[&Path]) -> bool {
     let system = PROGRAMS.iter().chain(&["/etc", "/boot", "/var/spool"]).map(PathBuf::from);
     let in_homes = homes.iter().flat_map(|home| STARTED.map(|it| home.join(it)));
     let mut places = on_path.chain(system).chain(in_homes).map(|it| RealPath::of(&it).real);
-    places.any(|place| place.starts_with(real) || real.starts_with(&place))
+    places.any(|place| place.starts_with(path) || path.starts_with(&place))
 }
 
 fn has_gits_files(real: &Path) -> bool {
