@@ -15,6 +15,14 @@ pub(crate) struct Created {
     pub(super) left_out: Omissions,
 }
 
+/// What a checkpoint of certain paths had to leave out.
+pub(crate) struct Unsaved {
+    /// The first few, with the reasons.
+    pub(crate) listed: Vec<(PathBuf, String)>,
+    /// How many more there are.
+    pub(crate) more: u64,
+}
+
 impl Checkpoints {
     pub(crate) fn create(
         &self,
@@ -47,14 +55,13 @@ impl Checkpoints {
         })
     }
 
-    /// Saves these true paths, and nothing below them that isn't among them. Also gives those that
-    /// it had to leave out, with the reasons.
+    /// Saves these true paths, and nothing below them that isn't among them.
     pub(crate) fn save_exactly(
         &self,
         paths: Vec<PathBuf>,
         label: &str,
         observer: &dyn Observer,
-    ) -> Result<(Number, Vec<(PathBuf, String)>), CheckpointError> {
+    ) -> Result<(Number, Unsaved), CheckpointError> {
         let selection = Selection::exactly(paths);
         let exactly: Vec<String> = selection.paths().iter().map(|it| escape(it).into()).collect();
         self.freeing_space_for(None, observer, |mut store| {
@@ -63,8 +70,10 @@ impl Checkpoints {
             let number = record(&mut store, &snapshot, Some(label.into()), true, Some(last)).number;
             limit_newest_to(&mut store, &exactly);
             store.commit_and_prune(&self.limits, None)?;
-            let left_out = snapshot.left_out.listed.into_iter();
-            Ok((number, left_out.map(|(path, why)| (path, why.to_string())).collect()))
+            let Omissions { listed, count } = snapshot.left_out;
+            let more = count.saturating_sub(listed.len() as u64);
+            let listed = listed.into_iter().map(|(path, why)| (path, why.to_string())).collect();
+            Ok((number, Unsaved { listed, more }))
         })
     }
 

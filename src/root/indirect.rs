@@ -82,7 +82,7 @@ impl Root {
     }
 
     /// [`Self::refresh_indirect`] for each root and work tree that holds `path`.
-    pub(super) fn refresh_indirect_above(&self, path: &Path) {
+    pub(crate) fn refresh_indirect_above(&self, path: &Path) {
         let within = |dir: &Folder| Some((dir.clone(), beneath(path.parent()?, dir.path())?));
         for (mut folder, names) in self.dirs.iter().filter_map(within) {
             self.refresh_indirect(&folder);

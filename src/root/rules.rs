@@ -114,6 +114,13 @@ impl Root {
         self.relative_forms(folder).any(|relative| self.rules.pins(relative))
     }
 
+    /// Whether a link at `path` would choose where a path with a rule ends.
+    pub(crate) fn leads_to_rule(&self, path: &Path) -> bool {
+        self.pins(path)
+            || self.indirect_rule(|ruled| self.holds(path, ruled)).is_some()
+            || self.literals.iter().any(|it| self.holds(path, &it.path))
+    }
+
     /// Whether `path` is `folder` or lies under it, as the filesystem compares names.
     fn holds(&self, folder: &Path, path: &Path) -> bool {
         if !self.rules.ignores_case() {

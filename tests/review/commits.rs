@@ -181,3 +181,29 @@ fn a_linked_worktrees_and_a_submodules_commits_cross_too() {
     assert_eq!(project.user("git -C lib log --format=%s"), "inner\nlib\n");
     assert_eq!([project.subjects("main"), project.status()], ["outer first", ""]);
 }
+
+const STAGE: &str =
+    "git update-index --cacheinfo 100644,$(echo only-staged | git hash-object -w --stdin),a";
+
+#[test]
+fn staged_work_is_overwritten_only_if_the_checkpoint_has_it() {
+    let linked = "git init -q ../main; cd ../main; echo base > a; git add a; git commit -qm first; git worktree add -q ../root -b work";
+    let excluded = Project::committed(FILES).with_policy("[checkpoints]\nexclude = ['index']");
+    for project in [Project::new(linked), excluded] {
+        project.agent("echo agent > a; git commit -qam agent");
+        project.user(STAGE);
+        assert_has(project.refused(&["--overwrite"]), "what you staged for a would be lost");
+        assert_eq!(project.user("git show :a"), "only-staged\n");
+    }
+
+    // It is staged after an attempt that stopped.
+    let project = Project::committed(FILES);
+    project.agent("echo agent > a; git commit -qam agent");
+    project.user("touch .git/index.lock");
+    assert!(!project.playground(&["draft", "apply", "d"]).output().unwrap().status.success());
+    project.user(&format!("rm .git/index.lock; {STAGE}"));
+    let applied = project.apply(&["--overwrite"]);
+    assert_eq!(project.user("git show :a"), "agent\n");
+    project.undo(&applied);
+    assert_eq!(project.user("git show :a"), "only-staged\n");
+}

@@ -133,3 +133,14 @@ fn a_tracked_file_that_the_user_removed_is_a_conflict_in_a_replaced_folder_too()
     project.user("rm dir/removed");
     assert_eq!(names(&project.diff()["conflicts"]), "dir/removed");
 }
+
+#[test]
+fn a_conflict_is_not_overwritten_behind_a_long_list_of_unsaved_paths() {
+    let project = Project::new("for it in $(seq 100) z; do echo base > $it.log; done")
+        .with_policy("[checkpoints]\nexclude = ['*.log']");
+    project.agent("echo agent | tee *.log");
+    project.user("echo user > z.log");
+    assert_has(project.refused(&["--overwrite"]), "your z.log may be one");
+    project.apply(&["--skip-conflicts"]);
+    assert_eq!(project.user("cat 1.log z.log"), "agent\nuser\n");
+}

@@ -226,3 +226,78 @@ fn a_bare_repository_that_the_draft_made_crosses_only_with_the_flag() {
         ["second first", "[core]\n"]
     );
 }
+
+#[test]
+fn a_commit_can_not_hide_a_file_behind_head() {
+    const CHILD: &str = "$(git commit-tree -p HEAD -m more HEAD^{tree})";
+    for (user, head, file) in [
+        ("true", "git update-ref refs/x/y HEAD; git symbolic-ref HEAD refs/x/y".into(), "old"),
+        ("true", "git switch -q --detach".into(), "old"),
+        // No ref that crosses has the last commit, so its files are uncommitted work.
+        (
+            "true",
+            format!("git update-ref refs/x/y {CHILD}; git symbolic-ref HEAD refs/x/y"),
+            "backdoor",
+        ),
+        // The user has the last commit, but not on `release`.
+        (
+            "git switch -qc other; echo backdoor > a; git commit -qam second; git switch -q main",
+            "git switch -q other".into(),
+            "old",
+        ),
+    ] {
+        let project = Project::committed("echo old > a");
+        project.user(&format!("git branch release; {user}"));
+        project.agent(&format!(
+            "git switch -q release; echo backdoor > a; git commit -qam agent; {head}"
+        ));
+        assert_has(project.diff()["diff"].as_str().unwrap(), "+backdoor");
+        project.apply(&[]);
+        assert_eq!(project.user("git show release:a; cat a"), format!("backdoor\n{file}\n"));
+    }
+}
+
+#[test]
+fn a_commit_reaches_no_hook_without_the_flag() {
+    for (folder, mode, path, protected) in [
+        ("lib", "100755", "ci/hooks/pre-push", "lib/ci/hooks/pre-push"),
+        (".", "120000", "tools", "tools"),
+        ("lib", "100755", "ci/other", ""),
+    ] {
+        let project = Project::committed(
+            "git init -q ../lib; git -C ../lib commit -q --allow-empty -m lib
+             git -c protocol.file.allow=always submodule -q add ../lib",
+        );
+        project.user(
+            "mkdir -p lib/ci/hooks tools/hooks
+             git -C lib config core.hooksPath ci/hooks; git config core.hooksPath tools/hooks",
+        );
+        project.agent(&format!(
+            "cd {folder}; git update-index --add --cacheinfo {mode},$(printf x | git hash-object -w --stdin),{path}
+             git update-ref HEAD $(git commit-tree -p HEAD -m agent $(git write-tree))"
+        ));
+        assert_eq!(names(&project.apply(&[])["protected"]), protected);
+        let log = project.user(&format!("git -C {folder} log --format=%s"));
+        assert_eq!(log.contains("agent"), protected.is_empty(), "{path}");
+    }
+}
+
+#[test]
+fn ignored_files_that_were_shown_are_applied_only_as_shown() {
+    let project = Project::committed("echo '*.local' > .gitignore");
+    let mut client = project.serve_draft();
+    client.sh("echo shown | tee a a.local");
+    project.json(&["draft", "diff", "d", "--ignored"]);
+    project.apply(&[]);
+    client.sh("echo unseen > a.local");
+    assert_has(project.refused(&["--ignored"]), "has changed a.local");
+    client.sh("echo shown > a.local; echo unseen > b.local");
+    assert_has(project.refused(&["--ignored"]), "has changed b.local");
+
+    // What is only counted is held to nothing.
+    project.diff();
+    project.json(&["draft", "diff", "d", "--ignored", "a.local"]);
+    client.sh("echo counted > b.local");
+    project.apply(&["--ignored"]);
+    assert_eq!(project.user("cat a.local b.local"), "shown\ncounted\n");
+}

@@ -23,7 +23,7 @@ use crate::files::{Progress, is_interim, remove_if_abandoned};
 use crate::git::ignore;
 use crate::git::layout::DOT_GIT;
 use crate::git::refs::short;
-use crate::policy::Policy;
+use crate::policy::{Policy, RuleKind};
 use crate::root::{BypassPolicy, Kind};
 
 pub(crate) struct Context<'a> {
@@ -108,7 +108,21 @@ fn save(
     let mut paths: Vec<_> =
         updates.iter().flat_map(|(crossing, it)| git_files(crossing, it)).collect();
     paths.retain(|path| review.root.contains(path));
-    let mut outcome = Outcome { checkpoint: resumable(review, changes)?, ..Outcome::default() };
+    // Each index that has work which is nowhere else, with the first such path.
+    let staged = updates
+        .iter()
+        .filter_map(|(crossing, it)| Some((index_of(crossing), it.conflicts.first()?)));
+    let staged: Vec<_> = staged.collect();
+    let is_out_of_reach = |index: &Path| {
+        let rule = review.root.rule(index, false);
+        !review.root.contains(index) || rule.is_some_and(|it| it.kind == RuleKind::Hide)
+    };
+    if let Some((_, path)) = staged.iter().find(|it| is_out_of_reach(&it.0)) {
+        return Err(ReviewError::UnsavedIndex(review.shown(path)));
+    }
+    // The journal doesn't say which index an earlier checkpoint has.
+    let checkpoint = resumable(review, changes)?.filter(|_| staged.is_empty());
+    let mut outcome = Outcome { checkpoint, ..Outcome::default() };
     if outcome.checkpoint.is_some() || (changes.is_empty() && updates.is_empty()) {
         return Ok(outcome);
     }
@@ -120,12 +134,21 @@ fn save(
     }
     let label = format!("before applying the draft {}", review.draft.name());
     let (checkpoint, unsaved) = review.checkpoints.save_exactly(paths, &label, observer)?;
-    for (path, why) in &unsaved {
+    let conflicts = changes.iter().filter(|it| it.conflict.is_some()).map(|it| &it.path);
+    for (path, why) in &unsaved.listed {
         let path = review.root.playground_root().join(path);
-        if changes.iter().any(|it| it.conflict.is_some() && it.path.starts_with(&path)) {
+        if conflicts.clone().any(|it| it.starts_with(&path)) {
             return Err(ReviewError::Unsaved { path: review.shown(&path), why: why.clone() });
+        } else if let Some((_, path)) = staged.iter().find(|it| it.0.starts_with(&path)) {
+            return Err(ReviewError::UnsavedIndex(review.shown(path)));
         }
         outcome.notes.push(format!("{checkpoint} doesn't hold {}: {why}", review.shown(&path)));
+    }
+    if unsaved.more > 0 {
+        if let Some(path) = conflicts.chain(staged.iter().map(|it| &it.0)).next() {
+            return Err(ReviewError::MaybeUnsaved(review.shown(path)));
+        }
+        outcome.notes.push(format!("{checkpoint} doesn't hold {} more", unsaved.more));
     }
     for Change { path, real, conflict, .. } in changes {
         let saved = Saved {
@@ -163,9 +186,13 @@ fn resumable(review: &Review, changes: &[&Change]) -> Result<Option<Number>, Rev
     Ok((is_kept && changes.iter().all(is_saved)).then_some(checkpoint))
 }
 
+fn index_of(crossing: &Crossing) -> PathBuf {
+    crossing.transfer.repository().own.path().join("index")
+}
+
 fn git_files(crossing: &Crossing, update: &RefUpdate) -> Vec<PathBuf> {
     let repository = crossing.transfer.repository();
-    let index = update.index.as_ref().map(|_| repository.own.path().join("index"));
+    let index = update.index.as_ref().map(|_| index_of(crossing));
     index.into_iter().chain([repository.common.path().join(&update.name)]).collect()
 }
 

@@ -42,6 +42,8 @@ pub(super) struct RefUpdate {
     pub(super) protected: Vec<PathBuf>,
     /// The commit that it starts from, and the visible paths at which its end isn't the draft's file.
     pub(super) only_committed: (Option<String>, Vec<PathBuf>),
+    /// The other visible paths that it changes. The patch of the draft's files has them.
+    as_in_files: Vec<PathBuf>,
     /// If the user has it checked out: the staged entries that its own replace.
     pub(super) index: Option<Vec<Difference>>,
     /// Those of them that hold work which is nowhere else.
@@ -144,7 +146,9 @@ pub(super) fn plan(
         let is_head =
             name == "HEAD" || planner.drafted.head.as_ref().is_some_and(|it| it.is_on(name));
         let crosses = update.protected.is_empty() || inputs.takes_protected;
-        if is_head {
+        // A `HEAD` that is on no branch may still be at the end of one.
+        let has_head = name.starts_with(BRANCHES) && planner.drafted.tip() == Some(id.as_str());
+        if is_head || (has_head && carrier.is_none()) {
             carrier = Some(crosses.then(|| update.name.clone()));
         }
         planner.real.refs.insert(update.name.clone(), update.new.clone());
@@ -160,6 +164,14 @@ pub(super) fn plan(
     };
     notes.extend(lfs.note());
     Ok(Some(Crossing { transfer: planner.transfer, updates, lfs }))
+}
+
+impl RefUpdate {
+    /// Call it once all repositories are planned: any of them may drop a change that this one relied on.
+    pub(super) fn show_dropped(&mut self, changes: &[Change]) {
+        let dropped = self.as_in_files.iter().filter(|it| change::position(changes, it).is_none());
+        self.only_committed.1.extend(dropped.cloned());
+    }
 }
 
 impl State {
@@ -271,6 +283,7 @@ impl Planner<'_> {
     ) -> io::Result<RefUpdate> {
         let commits = self.transfer.commits(new, old)?;
         let (mut touched, mut only_committed) = (BTreeSet::new(), (None, Vec::new()));
+        let mut as_in_files = Vec::new();
         if let Some((oldest, _)) = commits.last() {
             let start =
                 old.map_or_else(|| self.transfer.parent(oldest), |it| Ok(Some(it.to_owned())))?;
@@ -281,12 +294,19 @@ impl Planner<'_> {
                 let is_shown = change.is_some_and(|it| {
                     it.ignored_under.is_none() && self.is_drafts_file(it, &difference)
                 });
-                if !is_shown && self.rule_of(&difference.path) != Some(RuleKind::Hide) {
+                if is_shown {
+                    as_in_files.push(difference.path.clone());
+                } else if self.rule_of(&difference.path) != Some(RuleKind::Hide) {
                     only_committed.1.push(difference.path.clone());
                 }
                 touched.insert(difference.path);
             }
             only_committed.0 = start;
+        }
+        // A commit can reach into a work tree that the comparison never entered, and read no rules of.
+        let mut folders = BTreeSet::new();
+        for path in touched.iter().filter(|it| folders.insert(it.parent())) {
+            self.inputs.root.refresh_indirect_above(path);
         }
         Ok(RefUpdate {
             name: name.into(),
@@ -295,8 +315,9 @@ impl Planner<'_> {
             new: new.into(),
             commits,
             diverted: None,
-            protected: touched.into_iter().filter(|path| self.rule_of(path).is_some()).collect(),
+            protected: touched.iter().filter(|it| self.rule_of(it).is_some()).cloned().collect(),
             only_committed,
+            as_in_files,
             index: None,
             conflicts: Vec::new(),
         })
@@ -305,7 +326,8 @@ impl Planner<'_> {
     /// What a checkout could put there may be a file or a link. A `HEAD` can make its folder a repository.
     fn rule_of(&self, path: &Path) -> Option<RuleKind> {
         let root = self.inputs.root;
-        let pinned = (root.pins(path) || path.ends_with("HEAD")).then_some(RuleKind::Protect);
+        let pinned =
+            (root.leads_to_rule(path) || path.ends_with("HEAD")).then_some(RuleKind::Protect);
         root.rule_for(path, Kind::Symlink).map(|rule| rule.kind).or(pinned)
     }
 
@@ -380,7 +402,7 @@ impl Planner<'_> {
         if let Some(branch) = branch {
             let on_branch = changes.iter_mut().filter(|it| committed.contains(&it.path));
             on_branch.for_each(|it| it.branch = Some(short(&branch).to_owned()));
-        } else if !committed.is_empty() {
+        } else if !committed.is_empty() && self.transfer.commits(tip, None)?.is_empty() {
             changes.retain(|it| !committed.contains(&it.path));
             let count = committed.len();
             notes.push(format!(

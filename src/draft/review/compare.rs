@@ -67,12 +67,27 @@ struct Walk<'a> {
     found: Comparison,
     /// How many entries will stay in folders that the draft has removed.
     staying: usize,
+    hashes_ignored: bool,
 }
 
-pub(super) fn compare(root: &Root, layers: &Layers, history: &History) -> io::Result<Comparison> {
+pub(super) fn compare(
+    root: &Root,
+    layers: &Layers,
+    history: &History,
+    hashes_ignored: bool,
+) -> io::Result<Comparison> {
     let ignored = Ignored::new(root, layers, history);
     let (found, git_folders, new_git_folder) = Default::default();
-    let mut walk = Walk { root, history, ignored, git_folders, new_git_folder, found, staying: 0 };
+    let mut walk = Walk {
+        root,
+        history,
+        ignored,
+        git_folders,
+        new_git_folder,
+        found,
+        staying: 0,
+        hashes_ignored,
+    };
     for layer in layers.roots() {
         let path = layer.real.path();
         let above = path.parent().and_then(Repository::around);
@@ -221,8 +236,8 @@ impl Walk<'_> {
             // So that a file which can't be read is named now, and not half-way through `apply`.
             draft.open()?;
             // Each later reading must give these bytes. A write through `mmap` can leave the ctime.
-            if draft.entry.size <= MAX_COMPARED_BYTES && (ignored_under.is_none() || rule.is_some())
-            {
+            let may_be_shown = self.hashes_ignored || ignored_under.is_none() || rule.is_some();
+            if draft.entry.size <= MAX_COMPARED_BYTES && may_be_shown {
                 draft.digest()?;
             }
         }
@@ -373,15 +388,11 @@ impl Walk<'_> {
     fn rule(&self, path: &Path, real: Option<Kind>, draft: Option<Kind>) -> Option<Rule> {
         let rules =
             [real, draft].into_iter().flatten().filter_map(|kind| self.root.rule_for(path, kind));
-        let leads_to_rule = || {
-            self.root.pins(path)
-                || self.root.indirect_rule(|ruled| ruled.starts_with(path)).is_some()
-                || self.root.literals().iter().any(|it| it.path.starts_with(path))
-        };
-        let pinned = (draft == Some(Kind::Symlink) && leads_to_rule()).then(|| Rule {
-            kind: RuleKind::Protect,
-            pattern: "(a link in the place of a folder that holds a path with a rule)".into(),
-        });
+        let pinned =
+            (draft == Some(Kind::Symlink) && self.root.leads_to_rule(path)).then(|| Rule {
+                kind: RuleKind::Protect,
+                pattern: "(a link in the place of a folder that holds a path with a rule)".into(),
+            });
         let is_folder = [real, draft].into_iter().flatten().all(|kind| kind == Kind::Folder);
         let embedded = self.is_in_new_git_folder(path).then(|| Rule {
             kind: RuleKind::Protect,

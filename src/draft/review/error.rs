@@ -31,6 +31,16 @@ pub(crate) enum ReviewError {
     )]
     Unsaved { path: String, why: String },
     #[error(
+        "nothing was applied: the checkpoint leaves out too many paths to list, and your {0} may be \
+         one. Apply the conflicts first, by naming them, or use --skip-conflicts"
+    )]
+    MaybeUnsaved(String),
+    #[error(
+        "nothing was applied: what you staged for {0} would be lost, as no checkpoint can hold that \
+         index. Commit or unstage it, or use --skip-conflicts"
+    )]
+    UnsavedIndex(String),
+    #[error(
         "stopped at {at}: {cause}\nRun the same command again to finish, or go back with: {undo}"
     )]
     Stopped { at: String, cause: io::Error, undo: String },

@@ -48,7 +48,7 @@ pub(super) struct Outcome {
 
 /// A draft's row in a list: the counts of files, and the space that all of it takes.
 pub(crate) fn overview(review: &Review) -> Result<Map<String, Value>, ReviewError> {
-    let changes = review.compare()?.changes;
+    let changes = review.compare(&Options::default())?.changes;
     let (shown, ignored): (Vec<_>, Vec<_>) =
         changes.iter().filter(|it| it.is_listed()).partition(|it| Options::default().shows(it));
     let count = |verb| shown.iter().filter(|it| it.verb() == verb).count();

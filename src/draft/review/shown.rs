@@ -3,6 +3,7 @@
 
 use std::collections::BTreeSet;
 use std::io::{self, ErrorKind};
+use std::path::Path;
 
 use super::change::Change;
 use super::commits::{Crossing, RefUpdate};
@@ -29,7 +30,12 @@ pub(super) fn note(
     };
     let shown = survey.files.changes.iter().filter(|it| options.names(&it.path) || is_above(it));
     let mut marks = earlier.unwrap_or_default();
-    marks.extend(shown.filter_map(mark_of_file).chain(survey.updates().map(mark_of_ref)));
+    if options.ignored {
+        let all = options.paths.is_empty().then_some(Path::new("/"));
+        marks.extend(options.paths.iter().map(|it| it.as_path()).chain(all).map(mark_of_ignored));
+    }
+    let shown = shown.filter(|it| options.ignored || Options::default().shows(it));
+    marks.extend(shown.map(mark_of_file).chain(survey.updates().map(mark_of_ref)));
     review.folder.dir.write(SHOWN, serde_json::to_vec(&marks)?)
 }
 
@@ -40,11 +46,9 @@ pub(super) fn forget_if_applied(
     options: &Options,
     chosen: &[bool],
 ) -> io::Result<()> {
+    let Some(marks) = read(review)? else { return Ok(()) };
     let is_held = |(change, is_chosen): (&Change, &bool)| {
-        !is_chosen
-            && change.is_listed()
-            && change.branch.is_none()
-            && mark_of_file(change).is_some()
+        !is_chosen && change.is_listed() && change.branch.is_none() && needs_mark(change, &marks)
     };
     let is_whole = options.paths.is_empty()
         && survey.updates().all(|(_, update)| options.permits_ref(update))
@@ -60,7 +64,7 @@ pub(super) fn first_unseen(
 ) -> io::Result<Option<String>> {
     let Some(marks) = read(review)? else { return Ok(None) };
     let file =
-        changes.iter().find(|it| mark_of_file(it).is_some_and(|mark| !marks.contains(&mark)));
+        changes.iter().find(|it| needs_mark(it, &marks) && !marks.contains(&mark_of_file(it)));
     let update = updates.iter().find(|it| !marks.contains(&mark_of_ref(**it)));
     Ok(file.map(|it| review.shown(&it.path)).or(update.map(|it| short(&it.1.name).to_owned())))
 }
@@ -76,15 +80,24 @@ fn forget(review: &Review) -> io::Result<()> {
     remove_if_present(&review.folder.dir, SHOWN)
 }
 
-/// Ignored files are only counted, so there is nothing to hold them to.
-fn mark_of_file(change: &Change) -> Option<String> {
+/// Where ignored files were only counted, there is nothing to hold them to.
+fn needs_mark(change: &Change, marks: &BTreeSet<String>) -> bool {
+    Options::default().shows(change)
+        || change.path.ancestors().any(|it| marks.contains(&mark_of_ignored(it)))
+}
+
+/// Says that the ignored files at and below `path` were shown.
+fn mark_of_ignored(path: &Path) -> String {
+    format!("ignored {}", escape(path))
+}
+
+fn mark_of_file(change: &Change) -> String {
     let version = change.draft.as_ref().map(|it| match &it.digest {
         _ if change.is_only_folder() => format!("{:o}", it.mode),
         Some(digest) => format!("{:o} {} {digest}", it.mode, it.size),
         None => format!("{:o} {} {}", it.mode, it.inode, it.ctime),
     });
-    let is_shown = Options::default().shows(change);
-    is_shown.then(|| format!("{} {}", version.unwrap_or_default(), escape(&change.path)))
+    format!("{} {}", version.unwrap_or_default(), escape(&change.path))
 }
 
 /// By the draft's name for it: `--skip-conflicts` can send the same commits to another branch.

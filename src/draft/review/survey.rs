@@ -67,16 +67,17 @@ impl<'a> Review<'a> {
         Ok(Self { draft, root, checkpoints, folder, layers, journal, _lock: lock })
     }
 
-    pub(super) fn compare(&self) -> Result<Comparison, ReviewError> {
-        compare(self.root, &self.layers, &self.journal.history)
+    pub(super) fn compare(&self, options: &Options) -> Result<Comparison, ReviewError> {
+        compare(self.root, &self.layers, &self.journal.history, options.ignored)
             .map_err(|cause| self.unusable(cause))
     }
 
     /// Makes the paths of `options` absolute.
     pub(super) fn survey(&self, options: &mut Options) -> Result<Survey, ReviewError> {
         options.paths = options.paths.iter().map(|it| self.locate(it)).collect::<Result<_, _>>()?;
-        let mut files = self.compare()?;
-        let (mut crossings, mut refusals, mut notes) = (Vec::new(), Vec::new(), Vec::new());
+        let mut files = self.compare(options)?;
+        let (mut crossings, mut refusals, mut notes) =
+            (Vec::<Crossing>::new(), Vec::new(), Vec::new());
         let repositories = if options.paths.is_empty() { &files.repositories[..] } else { &[] };
         for (position, repository) in repositories.iter().enumerate() {
             let siblings =
@@ -109,6 +110,8 @@ impl<'a> Review<'a> {
                 Err(cause) => refusals.push(format!("{}{cause}", self.prefix(repository))),
             }
         }
+        let updates = crossings.iter_mut().flat_map(|it| &mut it.updates);
+        updates.for_each(|it| it.show_dropped(&files.changes));
         notes.dedup();
         if files.left_out > 0 {
             notes.push(format!(
