@@ -1,8 +1,10 @@
 //! `backup` and `restore`.
 
 use std::fs;
+use std::io::Read;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
+use std::process::Stdio;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde_json::json;
@@ -216,4 +218,47 @@ fn a_crafted_archive_gets_nothing_outside_and_no_link_where_one_would_be_trusted
         "nothing",
     );
     assert_eq!(fs::read_link(hosting.root_of("a").join("link")).unwrap(), hosting.fixture.out);
+}
+
+#[test]
+fn a_file_is_saved_under_no_more_names_than_it_had() {
+    const MARK: &[u8] = b"the file with many names";
+    let (hosting, restored) = (Hosting::new(), Hosting::new());
+    hosting.tenant("a");
+    let folders = ["p", "q", "r", "s"].map(|it| hosting.root_of("a").join(it));
+    let file = hosting.root_of("a").join("file");
+    fs::write(&file, MARK).unwrap();
+    for folder in &folders {
+        fs::create_dir(folder).unwrap();
+        fs::hard_link(&file, folder.join("name")).unwrap();
+        // More than the pipe and the buffer hold, so the walk waits in each folder.
+        fs::write(folder.join("filler"), vec![1; 1 << 20]).unwrap();
+    }
+    let mut backup = hosting.fixture.command();
+    backup.args(["backup", "-"]).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let (mut backup, mut archive) = (backup.spawn().unwrap(), Vec::new());
+    let mut block = [0; 512];
+    while !block.starts_with(MARK) {
+        backup.stdout.as_mut().unwrap().read_exact(&mut block).unwrap();
+        archive.extend(block);
+    }
+    folders.iter().for_each(|it| fs::hard_link(&file, it.join("late")).unwrap());
+    let output = backup.wait_with_output().unwrap();
+    assert_eq!(output.status.code(), Some(1));
+    assert_has(String::from_utf8(output.stderr).unwrap(), "got this name during the back-up");
+
+    archive.extend(output.stdout);
+    restored.json(&["restore", &give(&restored, &archive)]);
+    assert_eq!(restored.root_of("a").join("p/filler").metadata().unwrap().len(), 1 << 20);
+}
+
+#[test]
+#[ignore = "slow, and needs a temporary folder on ext4, which allows 65,000 names"]
+fn names_past_the_filesystems_limit_are_left_out_of_a_restore() {
+    let hosting = Hosting::new();
+    let names: Vec<_> = (0..65_000).map(|it| format!("state/home/{it}")).collect();
+    let mut entries = vec![(b'5', "state/home", ""), (b'0', "state/home/first", "x")];
+    entries.extend(names.iter().map(|it| (b'1', it.as_str(), "state/home/first")));
+    let summary = hosting.json(&["restore", &give(&hosting, &crafted(&entries))]);
+    assert_has(summary["left_out"].to_string(), "home/64999");
 }

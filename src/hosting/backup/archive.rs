@@ -65,6 +65,13 @@ pub(super) enum Kind {
     Whiteout,
 }
 
+impl Kind {
+    /// Whether its list of parts is full, so that the last may span holes of any size.
+    pub(super) fn has_too_many_holes(&self) -> bool {
+        matches!(self, Self::File(_, extents) if extents.len() >= MOST_EXTENTS)
+    }
+}
+
 struct Hashed<T> {
     stream: T,
     hasher: blake3::Hasher,

@@ -123,6 +123,7 @@ fn write(tenants: &Tenants, output: &File, summary: Summary) -> io::Result<Summa
         database,
         own_id: (own.dev(), own.ino()),
         links: HardLinks::default(),
+        names_left: Default::default(),
     };
     backup.add_tree(&state, Path::new(""))?;
     Ok(Summary { bytes: backup.archive.finish()?, ..backup.summary })
@@ -135,6 +136,9 @@ struct Backup<'a> {
     database: File,
     /// The archive may be written into the state.
     own_id: (u64, u64),
+    /// For each saved inode of `links`, how many more names it had then. A folder that is renamed
+    /// ahead of the walk shows its names again, which may be more than a filesystem allows.
+    names_left: std::collections::BTreeMap<(u64, u64), u64>,
     links: HardLinks,
 }
 
@@ -231,6 +235,9 @@ impl Backup<'_> {
             &Member { attributes, ..member(path, Kind::Folder, &folder.dir_metadata()?) },
             None,
         )?;
+        if layout::untrusted_folder(path).is_none() {
+            self.names_left.clear();
+        }
         if layout::is_locked_set(path) { self.add_locked_set(path, folder) } else { Ok(()) }
     }
 
@@ -259,13 +266,20 @@ impl Backup<'_> {
     /// Copies it up to the length in `before`.
     fn add_file(&mut self, path: &Path, file: &File, before: &Metadata) -> io::Result<()> {
         let time = |it: &Metadata| [it.mtime(), it.mtime_nsec()];
-        if (before.dev(), before.ino()) == self.own_id {
+        let id = (before.dev(), before.ino());
+        if id == self.own_id {
             return Ok(());
         }
         if let Some(folder) = layout::untrusted_folder(path).filter(|_| before.nlink() > 1) {
             match self.links.first_name(folder, path, before) {
-                Ok(None) => {}
+                Ok(None) => _ = self.names_left.insert(id, before.nlink() - 1),
                 Ok(Some(first)) => {
+                    let Some(left) = self.names_left.get_mut(&id).filter(|it| **it > 0) else {
+                        let why = "it got this name during the back-up, or its first name failed";
+                        note(&mut self.summary.failed, path, why);
+                        return Ok(());
+                    };
+                    *left -= 1;
                     let link = Kind::HardLink(Path::new(TOP).join(first));
                     return self.write(&member(path, link, before), None).map(drop);
                 }
@@ -274,6 +288,11 @@ impl Backup<'_> {
         }
         let kind = Kind::File(before.len(), extents(file, before));
         let attributes = system::attributes(file);
+        if kind.has_too_many_holes() {
+            self.names_left.remove(&id);
+            note(&mut self.summary.failed, path, "it has too many holes");
+            return Ok(());
+        }
         let is_whole =
             self.write(&Member { attributes, ..member(path, kind, before) }, Some(file))?;
         // One that has grown is taken to have been appended to.
@@ -310,7 +329,7 @@ fn member(path: &Path, kind: Kind, metadata: &Metadata) -> Member {
     }
 }
 
-fn note(list: &mut Vec<String>, path: &Path, reason: &str) {
+pub(super) fn note(list: &mut Vec<String>, path: &Path, reason: &str) {
     match list.len() {
         ..MOST_LISTED => list.push(format!("{:.LONGEST_LISTED$}: {reason}", format!("{path:?}"))),
         MOST_LISTED => list.push("and more".to_owned()),

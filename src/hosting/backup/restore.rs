@@ -13,7 +13,7 @@ use cap_std::fs::Dir;
 use rustix::fs::{self, AtFlags, Gid, Mode, OFlags, Timespec, Timestamps, Uid};
 
 use super::archive::{Kind, Member, Reader, TOP};
-use super::create::Summary;
+use super::create::{Summary, note};
 use super::error::BackupError;
 use super::{layout, system};
 use crate::hosting::ambient;
@@ -56,8 +56,8 @@ pub(crate) fn restore(state: Option<&Path>, file: Option<&Path>) -> Result<Summa
     let restore = || {
         fs::mkdirat(&state, STAGE, Mode::RWXU).map_err(io::Error::from).map_err(&failed)?;
         let top = open_folder(&state, STAGE.as_ref()).map_err(&failed)?;
-        let entries = unpack(archive, &top)?;
-        let summary = Summary { entries, ..check(&stage)? };
+        let (entries, left_out) = unpack(archive, &top)?;
+        let summary = Summary { entries, left_out, ..check(&stage)? };
         require_empty(&state, &path)?;
         move_up(&top, &state, &path).map_err(&failed).map(|()| summary)
     };
@@ -98,8 +98,9 @@ fn require_empty(state: &Dir, path: &Path) -> Result<(), BackupError> {
     found.map_or(Ok(()), |found| Err(BackupError::NotEmpty(path.join(found))))
 }
 
-/// Gives the number of entries.
-fn unpack(mut archive: Reader, top: &Dir) -> Result<u64, BackupError> {
+/// Gives the number of entries, and those that were left out.
+fn unpack(mut archive: Reader, top: &Dir) -> Result<(u64, Vec<String>), BackupError> {
+    let mut left_out = Vec::new();
     let mut cursor = Cursor::new(top, TOP.as_ref()).map_err(at(TOP.as_ref()))?;
     // A folder gets its mode and time once it is full.
     let (mut open_folders, mut entries) = (Vec::<Member>::new(), 0);
@@ -113,11 +114,23 @@ fn unpack(mut archive: Reader, top: &Dir) -> Result<u64, BackupError> {
             let left = cursor.leave().ok_or(io::ErrorKind::NotFound.into());
             left.and_then(|left| set_metadata(&left, &folder)).map_err(failed)?;
         }
-        let Some((member, (parent, name))) = member.as_ref().zip(place) else { return Ok(entries) };
+        let Some((member, (parent, name))) = member.as_ref().zip(place) else {
+            return Ok((entries, left_out));
+        };
         if parent != cursor.path().as_os_str() {
             return Err(refuse(member, "is not in the folder before it"));
         }
-        create(&mut archive, &cursor, top, member, name).map_err(at(&member.path))?;
+        match create(&mut archive, &cursor, top, member, name) {
+            // One tenant's links must not cost all the others their restore.
+            Err(error)
+                if error.kind() == io::ErrorKind::TooManyLinks
+                    && matches!(member.kind, Kind::HardLink(_)) =>
+            {
+                note(&mut left_out, &member.path, "its file has more names than fit here");
+                continue;
+            }
+            created => created.map_err(at(&member.path))?,
+        }
         if let Kind::Folder = member.kind {
             cursor.enter(name).map_err(at(&member.path))?;
             let Member { mode, owner, modified, .. } = *member;
