@@ -7,9 +7,11 @@
 mod admission;
 mod creation;
 mod error;
+mod exposition;
 mod figures;
 mod lifecycle;
 mod listing;
+mod metrics;
 mod provider_link;
 mod routes;
 mod samples;
