@@ -16,7 +16,14 @@ use super::ReadOnly;
 /// An open directory and its true path. No method follows a symlink, and none that is visible
 /// outside this module changes anything.
 #[derive(Clone, Debug)]
-pub(crate) struct Folder(Arc<(Dir, PathBuf, Option<Arc<dyn Opener>>)>);
+pub(crate) struct Folder(Arc<Opened>);
+
+#[derive(Debug)]
+struct Opened {
+    dir: Dir,
+    path: PathBuf,
+    opener: Option<Arc<dyn Opener>>,
+}
 
 /// Another process, which opens what lies in a folder that this one may only look at.
 pub(crate) trait Opener: std::fmt::Debug + Send + Sync {
@@ -52,25 +59,29 @@ impl Kind {
 
 impl Folder {
     pub(crate) fn new(dir: Dir, true_path: PathBuf) -> Self {
-        Self(Arc::new((dir, true_path, None)))
+        Self(Arc::new(Opened { dir, path: true_path, opener: None }))
     }
 
     /// A folder that `opener` has opened, and in which it opens all else.
     pub(super) fn opened_by(opener: &Arc<dyn Opener>, dir: OwnedFd, true_path: PathBuf) -> Self {
-        Self(Arc::new((dir.into(), true_path, Some(Arc::clone(opener)))))
+        Self(Arc::new(Opened {
+            dir: dir.into(),
+            path: true_path,
+            opener: Some(Arc::clone(opener)),
+        }))
     }
 
     fn opener(&self) -> Option<&Arc<dyn Opener>> {
-        self.0.2.as_ref()
+        self.0.opener.as_ref()
     }
 
     pub(super) fn handle(&self) -> &Dir {
-        &self.0.0
+        &self.0.dir
     }
 
     /// The absolute path, free of symlinks, at which the folder was opened.
     pub(crate) fn path(&self) -> &Path {
-        &self.0.1
+        &self.0.path
     }
 
     pub(crate) fn own_metadata(&self) -> io::Result<Metadata> {

@@ -182,8 +182,8 @@ fn a_journal_of_version_1_is_still_read() {
     let project = Project::new("echo base | tee kept edited");
     project.agent("echo agent | tee kept edited added");
     project.user("echo user > edited; touch kept");
-    let journals = tree_of(&project.state).into_keys().filter(|it| it.ends_with("review/journal"));
-    let journal = project.state.join(journals.last().unwrap());
+    let journal = tree_of(&project.state).into_keys().rfind(|it| it.ends_with("review/journal"));
+    let journal = project.state.join(journal.unwrap());
     let sample = include_str!("journal-v1.jsonl").replace("ROOT", project.root.to_str().unwrap());
     fs::write(&journal, &sample).unwrap();
     assert_eq!(names(&project.diff()["conflicts"]), "edited");

@@ -108,7 +108,7 @@ impl Recorder {
                 let seen = look_at(sides, &name, since).unwrap_or(Seen::Unknown);
                 self.journal.record_first(&path, Base { seen, since, role });
             }
-            if role == Role::Merged && self.listed.get(&path).is_none() {
+            if role == Role::Merged && !self.listed.contains_key(&path) {
                 self.listed.insert(path.clone(), None);
                 pending.push(path);
             }

@@ -164,14 +164,13 @@ impl Backup<'_> {
     fn add(&mut self, path: &Path, Entry { parent, name, metadata }: &Entry) -> io::Result<bool> {
         let kind = metadata.file_type();
         let is_copied = || kind.is_file() && path.parent().is_some_and(layout::is_locked_set);
+        let is_sandbox = || {
+            layout::tenant_at(path).is_some_and(|it| TenantDir::new(self.hosting, &it).is_sandbox())
+        };
         if path == Path::new(layout::DATABASE) {
             let copy = self.database.try_clone()?;
             return self.add_file(path, &copy, &Metadata::from_file(&copy)?).map(|()| false);
-        } else if layout::is_of_database(path) || kind.is_socket() || is_copied() {
-            return Ok(false);
-        } else if layout::tenant_at(path)
-            .is_some_and(|it| TenantDir::new(self.hosting, &it).is_sandbox())
-        {
+        } else if layout::is_of_database(path) || kind.is_socket() || is_copied() || is_sandbox() {
             return Ok(false);
         } else if path == Path::new(layout::TEMPLATES) {
             note(&mut self.summary.left_out, path, "templates are added again from their sources");

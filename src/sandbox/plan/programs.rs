@@ -108,17 +108,15 @@ impl Search<'_> {
             }
             for entry in self.grants.entries(place) {
                 let is_its = entry.file_name().as_encoded_bytes().starts_with(&start);
+                let is_compiled =
+                    || ambient::read_start(&entry.path(), ELF.len() as u64).as_deref() == Some(ELF);
                 match entry.file_type() {
                     Ok(kind) if !is_its || kind.is_symlink() => {}
                     // Beside it only compiled helpers: a script such as `claude-work` may set a key.
-                    _ if place == folder => {
-                        if ambient::read_start(&entry.path(), ELF.len() as u64).as_deref()
-                            == Some(ELF)
-                        {
-                            self.offer(&entry.path());
-                        }
+                    _ if place == folder && is_compiled() => _ = self.offer(&entry.path()),
+                    Ok(kind) if place != folder && kind.is_dir() => {
+                        self.offer_folder(&entry.path())
                     }
-                    Ok(kind) if kind.is_dir() => self.offer_folder(&entry.path()),
                     _ => {}
                 }
             }
