@@ -17,8 +17,9 @@ use super::{Isolation, Policy, PolicyError, Rules, Source};
 
 const DEFAULT: &str = include_str!("default.toml");
 const ASK: &str = include_str!("ask.toml");
+const TENANT: &str = include_str!("tenant.toml");
 /// Each shipped policy's first release, after what that extended.
-const FIRST_RELEASES: [(&str, &[&str]); 9] = [
+const FIRST_RELEASES: [(&str, &[&str]); 10] = [
     ("default", &[DEFAULT]),
     ("ask", &[DEFAULT, ASK]),
     ("claude", &[DEFAULT, ASK, include_str!("claude.toml")]),
@@ -27,7 +28,8 @@ const FIRST_RELEASES: [(&str, &[&str]); 9] = [
     ("read-only", &[DEFAULT, include_str!("read-only.toml")]),
     ("strict", &[DEFAULT, include_str!("strict.toml")]),
     ("no-namespaces", &[include_str!("no-namespaces.toml")]),
-    ("tenant", &[include_str!("tenant.toml")]),
+    ("tenant", &[TENANT]),
+    ("sandbox", &[TENANT, include_str!("sandbox.toml")]),
 ];
 
 /// By key, what a policy unhides or unprotects that only a later release hides or protects.
