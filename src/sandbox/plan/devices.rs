@@ -42,6 +42,7 @@ const FOR_GPUS: &[&str] = &[
 
 pub(crate) struct Device {
     /// In the session.
+    #[cfg_attr(target_os = "freebsd", expect(dead_code, reason = "jails get no named device"))]
     pub(crate) path: PathBuf,
     /// On the host, free of symlinks.
     pub(crate) real: PathBuf,

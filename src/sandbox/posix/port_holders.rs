@@ -3,11 +3,11 @@
 use std::os::fd::OwnedFd;
 
 pub(crate) fn describe(port: u16) -> String {
-    let found: Option<String> = cfg_select! {
-        target_os = "linux" => linux::playground(port).or_else(|| linux::program(port)),
-        _ => None,
-    };
-    found.unwrap_or_else(|| format!("another program, which `lsof -i :{port}` names"))
+    #[cfg(target_os = "linux")]
+    if let Some(found) = linux::playground(port).or_else(|| linux::program(port)) {
+        return found;
+    }
+    format!("another program, which `lsof -i :{port}` names")
 }
 
 /// A proxy hides its descriptors, even from its own user. So it keeps an abstract socket, which
