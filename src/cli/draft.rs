@@ -97,7 +97,8 @@ pub(super) fn run(
     let dirs = common.find_roots(&named)?;
     let setup = common.setup_without_sessions(&dirs)?;
     let granted: Vec<_> = setup.root.granted().map(PathBuf::from).collect();
-    let drafts = Drafts::of(&State::open(Some(&setup.state_path))?, &granted)?;
+    let state = State::open(Some(&setup.state_path))?;
+    let (drafts, program) = (Drafts::of(&state, &granted)?, state.command());
     let store = setup.folder.child("checkpoints")?.dir;
     let (root, checkpoints) =
         (&*setup.root, &Checkpoints::new(setup.root.clone(), store, &setup.policy));
@@ -134,6 +135,7 @@ pub(super) fn run(
                 policy: &setup.policy,
                 observer: &Unwatched,
                 flags: &flags,
+                program: &program,
                 begin: &begin,
             };
             review::apply(Review::open(&draft, root, checkpoints)?, options, &context)?

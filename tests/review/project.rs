@@ -104,8 +104,9 @@ impl Project {
     /// Runs the command that an `apply` has named.
     #[track_caller]
     pub fn undo(&self, applied: &Value) {
-        let words: Vec<_> = applied["undo"].as_str().unwrap().split(' ').skip(1).collect();
-        stdout_of(&mut self.playground(&words));
+        let words = applied["undo"].as_str().unwrap().split(' ').skip(1);
+        let words: Vec<_> = words.map(|it| it.trim_matches('\'')).collect();
+        stdout_of(self.playground(&words).env_remove("PLAYGROUND_STATE"));
     }
 
     #[track_caller]

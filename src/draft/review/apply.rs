@@ -31,6 +31,8 @@ pub(crate) struct Context<'a> {
     pub(crate) observer: &'a dyn Observer,
     /// What names these roots in the command that undoes it.
     pub(crate) flags: &'a str,
+    /// `playground`, with `--state` if that isn't the usual one.
+    pub(crate) program: &'a str,
     /// Is told of the checkpoint, before the first change.
     pub(crate) begin: &'a dyn Fn(Number),
 }
@@ -40,7 +42,7 @@ pub(crate) fn apply(
     mut options: Options,
     context: &Context,
 ) -> Result<Report, ReviewError> {
-    let Context { policy, observer, flags, begin } = *context;
+    let Context { policy, observer, flags, program, begin } = *context;
     if policy.files.read_only {
         return Err(ReviewError::ReadOnly);
     }
@@ -77,7 +79,7 @@ pub(crate) fn apply(
         return Ok(report::applied(&review, &survey, &options, &outcome));
     };
     let undo = format!(
-        "playground checkpoint restore {checkpoint}{}{flags}",
+        "{program} checkpoint restore {checkpoint}{}{flags}",
         paths_to_undo(&review, &updates)
     );
     outcome.undo = Some(undo.clone());
