@@ -1,13 +1,17 @@
 //! What a sandbox sees and may change.
 
 use std::fs;
+use std::path::Path;
 
+use rustix::mount::{
+    MountFlags, MountPropagationFlags, UnmountFlags, mount, mount_change, unmount,
+};
 use serde_json::json;
 
 use super::images::{Image, Layer, names, read};
 use super::sandbox::Api;
 use crate::harness::Hosting;
-use crate::support::{CANARY, assert_has, assert_lacks};
+use crate::support::{CANARY, assert_has, assert_lacks, cannot_run, is_root};
 
 fn image(layer: Layer, settings: serde_json::Value) -> Vec<u8> {
     Image::new(&[layer.with_system().tar()], settings).archive()
@@ -189,6 +193,35 @@ fn an_images_working_directory_uncovers_nothing_under_a_read_grant() {
     let api = Api::new(&hosting, &format!("[shell]\nread = [{granted:?}]"));
     api.create("beside").sh(&format!("test -e {granted}/canary"));
     api.key.try_create(json!({ "templateID": "inside" })).complaint(503);
+}
+
+#[test]
+fn what_the_host_mounts_under_a_read_grant_later_is_not_writable() {
+    if !is_root() {
+        return cannot_run("only root can mount on the host");
+    }
+    struct Mounted<'a>(&'a Path);
+    impl Drop for Mounted<'_> {
+        fn drop(&mut self) {
+            _ = unmount(self.0, UnmountFlags::DETACH);
+        }
+    }
+    let tmpfs = |path: &Path| {
+        fs::create_dir_all(path).unwrap();
+        mount("tmpfs", path, "tmpfs", MountFlags::empty(), c"mode=777").unwrap();
+        mount_change(path, MountPropagationFlags::SHARED).unwrap();
+    };
+    let hosting = Hosting::new();
+    let granted = hosting.fixture.base.join("granted");
+    tmpfs(&granted);
+    let (_mounted, later) = (Mounted(&granted), granted.join("later"));
+    fs::create_dir(&later).unwrap();
+    let api = Api::new(&hosting, &format!("[shell]\nread = [{granted:?}]"));
+    let sandbox = api.create("base");
+    sandbox.sh(&format!("test -d {later:?}"));
+    tmpfs(&later);
+    assert_has(sandbox.sh_fails(&format!("echo >{later:?}/file")), "Read-only");
+    assert!(names(&later).is_empty());
 }
 
 #[test]
