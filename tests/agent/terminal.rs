@@ -27,6 +27,16 @@ fn the_command_follows_the_size_and_gets_ctrl_c() {
 }
 
 #[test]
+fn a_command_that_ignores_sighup_ends_with_the_users_terminal() {
+    let fixture = Fixture::ordinary();
+    let terminal = start(&fixture, "trap '' HUP; flock lock sh -c 'echo ready; sleep 300'", "");
+    let lock = std::fs::File::open(fixture.root.join("lock")).unwrap();
+    assert!(lock.try_lock().is_err());
+    drop(terminal);
+    eventually("the command has ended", || lock.try_lock().is_ok());
+}
+
+#[test]
 fn ctrl_z_gives_the_shell_back_and_fg_goes_on() {
     // By the terminal's own Ctrl-Z; and as programs stop that have read the key themselves.
     let by_key =

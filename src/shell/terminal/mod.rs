@@ -9,13 +9,14 @@ mod raw;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use futures_util::future::select_all;
 use rustix::process::{Signal, getpid, kill_current_process_group, kill_process};
 use rustix::stdio::{stderr, stdin, stdout};
-use rustix::termios::{isatty, tcgetwinsize};
+use rustix::termios::{isatty, tcgetsid, tcgetwinsize};
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::time::{Instant, sleep_until};
 use tracing::Instrument;
 
 use self::raw::RawTerminal;
@@ -33,6 +34,11 @@ const PASSED_ON: [Signal; 7] = [
     Signal::USR2,
     Signal::WINCH,
 ];
+/// How long a command may outlast the user's terminal. Its own stays open, so one that catches SIGHUP
+/// would never learn that nobody is left.
+const AFTER_HANG_UP: Duration = Duration::from_secs(2);
+/// As a shell reports an end by SIGHUP.
+const HUNG_UP: u8 = 129;
 /// What the terminal can do, for a command that has one.
 const TERMINAL_VARIABLES: [&str; 3] = ["TERM", "COLORTERM", "NO_COLOR"];
 /// Of the notes that wait for a program to give the screen back.
@@ -99,6 +105,7 @@ async fn run_in_sandbox(
 
     let asks = on_terminal && !context.policy.network.ask.is_empty();
     let (mut held, mut about_hosts) = (Vec::new(), Vec::new());
+    let mut hang_up = None;
     let status = loop {
         let next_signal = select_all(signals.iter_mut().map(|it| Box::pin(it.recv())));
         tokio::select! {
@@ -111,7 +118,18 @@ async fn run_in_sandbox(
                 // A tenant's shell has no shell of the operator's to return to.
                 (None, _) => sandbox.signal(0, Signal::CONT).await,
             },
-            (_, which, _) = next_signal => pass_on(heard[which], &sandbox, terminal.as_ref()).await,
+            (_, which, _) = next_signal => {
+                if on_terminal && heard[which] == Signal::HUP {
+                    hang_up = Some(Instant::now() + AFTER_HANG_UP);
+                }
+                pass_on(heard[which], &sandbox, terminal.as_ref()).await;
+            }
+            () = sleep_until(hang_up.unwrap_or_else(Instant::now)), if hang_up.is_some() => {
+                if tcgetsid(stdin()).is_err() {
+                    break HUNG_UP;
+                }
+                hang_up = None;
+            }
             // The command may run for hours, so the user hears at once of a file that is taken out.
             Ok(()) = context.launcher.wait_for_findings() => {
                 let found = context.refresh_rules().await;
