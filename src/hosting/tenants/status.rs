@@ -104,6 +104,9 @@ impl TenantStatus {
         }
         outdated.extend(found.has_old_binary.then_some("binary"));
 
+        // A pod stays up when the provider or worker in it has failed.
+        let has_failed = matches!(found.ending, Some(Ending::Crashed(_) | Ending::StartFailed(_)));
+        let serves = found.is_live && !(found.is_opaque && has_failed);
         let worker = config.as_ref().map(|it| &it.policy.tenant.worker);
         (self.reason, self.cause) = match (worker, &found.ending) {
             _ if is_suspended && found.is_live => {
@@ -116,7 +119,7 @@ impl TenantStatus {
                 let fix = format!("`playground user restart {name}` brings it up to date");
                 ("stale", format!("it runs on an outdated {what}: {fix}"))
             }
-            _ if found.is_live => ("running", "it runs".to_owned()),
+            _ if serves => ("running", "it runs".to_owned()),
             (_, Some(Ending::StartFailed(cause))) => ("start_failed", cause.clone()),
             (Ok(Some(Worker::Url { url, .. })), _) => {
                 ("external", format!("its worker is outside playground, at {url}"))
@@ -128,7 +131,7 @@ impl TenantStatus {
             _ if last_used.is_none() => ("idle", "idle; its first call starts it".to_owned()),
             _ => ("idle", "idle; its next call starts it".to_owned()),
         };
-        self.status = match (is_suspended, found.is_live) {
+        self.status = match (is_suspended, serves) {
             (true, _) => "suspended",
             (false, true) => "live",
             (false, false) => "down",
