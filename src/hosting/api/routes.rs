@@ -17,6 +17,7 @@ use super::lifecycle::after;
 use super::listing::Listing;
 use super::settings::{ActionBody, DEFAULT_TIMEOUT, NetworkUpdate, lifetime, parse, untagged};
 use super::state::SandboxApi;
+use super::turns::Turn;
 use super::views;
 use crate::hosting::http::{
     AllowedOrigins, ClientConnection, HttpRefusal, authorization, read_body, single_header,
@@ -185,18 +186,26 @@ impl SandboxApi {
         self.destroy(sandbox.id()).map(no_content)
     }
 
+    /// The key's own sandbox, which no other request changes while the turn is held.
+    fn for_change(&self, key: &ApiKey, id: &str) -> Result<(Turn<'_>, Sandbox), HttpRefusal> {
+        // Before the turn too, so that no key can wait on another's sandbox.
+        self.owned(key, id)?;
+        let turn = self.turns.wait_for(id);
+        let sandbox = self.owned(key, id)?;
+        if sandbox.tenant.suspended {
+            return Err(HttpRefusal::suspended());
+        }
+        Ok((turn, sandbox))
+    }
+
     fn change_network(
         &self,
         client: &Client,
         id: &str,
         body: NetworkUpdate,
     ) -> Result<Response, HttpRefusal> {
-        self.owned(&client.key, id)?;
-        let _turn = self.turns.wait_for(id);
-        let mut sandbox = self.owned(&client.key, id)?;
-        if sandbox.tenant.suspended {
-            return Err(HttpRefusal::suspended());
-        } else if sandbox.state == SandboxState::Paused {
+        let (_turn, mut sandbox) = self.for_change(&client.key, id)?;
+        if sandbox.state == SandboxState::Paused {
             return Err(conflict("The sandbox is paused. `connect` resumes it."));
         }
         sandbox.settings.network = body.replace(sandbox.settings.network)?;
@@ -212,13 +221,7 @@ impl SandboxApi {
         action: &str,
         body: &ActionBody,
     ) -> Result<Response, HttpRefusal> {
-        // Before the turn too, so that no key can wait on another's sandbox.
-        self.owned(&client.key, id)?;
-        let _turn = self.turns.wait_for(id);
-        let mut sandbox = self.owned(&client.key, id)?;
-        if sandbox.tenant.suspended {
-            return Err(HttpRefusal::suspended());
-        }
+        let (_turn, mut sandbox) = self.for_change(&client.key, id)?;
         body.size.check(sandbox.size)?;
         let (state, peer) = (sandbox.state, Some(client.peer));
         let at_least = sandbox.deadline.max(Some(after(body.timeout.unwrap_or(DEFAULT_TIMEOUT))));
