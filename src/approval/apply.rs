@@ -55,9 +55,9 @@ pub(super) fn allow(
 /// Whether the file has the new contents.
 pub(super) fn is_done(change: &Change, roots: &[Folder]) -> bool {
     locate(change, roots).is_ok_and(|(top, folders, name)| {
-        let parent = folders.iter().try_fold(top.clone(), |parent, name| parent.open_folder(name));
-        let now = parent.and_then(|parent| Content::read(&parent, name));
-        now.is_ok_and(|now| now.as_ref() == Some(&change.after))
+        let parent = top.descend_to(&top.path().join(folders));
+        let now = parent.and_then(|parent| Content::read(&parent, name).ok().flatten());
+        now.as_ref() == Some(&change.after)
     })
 }
 

@@ -169,7 +169,13 @@ struct Builder<'a> {
     report: Report,
 }
 
-impl Builder<'_> {
+impl<'a> Builder<'a> {
+    /// Those that the given paths name, whether or not the flags let them cross.
+    fn named_changes(&self) -> impl Iterator<Item = &'a Change> + use<'a> {
+        let options = self.options;
+        self.survey.files.changes.iter().filter(|it| it.is_listed() && options.names(&it.path))
+    }
+
     fn files(&mut self, title: &str, changes: &[&Change]) {
         let changes: Vec<_> = changes.iter().filter(|it| it.is_listed()).collect();
         self.report.data.insert("draft".into(), self.review.draft.name().as_str().into());
@@ -240,13 +246,7 @@ impl Builder<'_> {
             let why = format!("in the commits for {}", short(&update.name));
             all.extend(update.protected.iter().map(|path| (self.name(path), why.clone())));
         }
-        let changes = self
-            .survey
-            .files
-            .changes
-            .iter()
-            .filter(|it| it.is_listed() && self.options.names(&it.path));
-        for change in changes.filter(|it| it.has_rule(RuleKind::Protect)) {
+        for change in self.named_changes().filter(|it| it.has_rule(RuleKind::Protect)) {
             let also = if change.ignored_under.is_some() { ", and ignored" } else { "" };
             all.extend(
                 change.rule.as_ref().map(|rule| (self.name_of(change), format!("{rule}{also}"))),
@@ -297,13 +297,7 @@ impl Builder<'_> {
     /// The ignored files, what never crosses, and the notes.
     fn rest(&mut self, notes: &[String]) {
         let mut folded = BTreeMap::<String, ([u64; 3], u64)>::new();
-        let changes = self
-            .survey
-            .files
-            .changes
-            .iter()
-            .filter(|it| it.is_listed() && self.options.names(&it.path));
-        for change in changes.filter(|it| !self.options.shows(it)) {
+        for change in self.named_changes().filter(|it| !self.options.shows(it)) {
             let top = change.ignored_under.as_ref().unwrap_or(&change.path);
             let name =
                 if *top == change.path { self.name_of(change) } else { self.name(top) + "/" };
