@@ -47,7 +47,8 @@ impl Call {
             reply_limit,
             cancellation: context.ct,
             listener,
-            ..Self::unconnected(limits)
+            asker: None,
+            is_suspended: None,
         }
     }
 
