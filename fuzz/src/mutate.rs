@@ -13,7 +13,7 @@ impl Random {
     }
 
     /// Some part of `text` that lies between two of `separators`.
-    fn part(&mut self, text: &[u8], separators: &[u8]) -> Range<usize> {
+    pub fn part(&mut self, text: &[u8], separators: &[u8]) -> Range<usize> {
         let parts = || text.split(|it| separators.contains(it));
         let chosen = self.below(parts().count());
         let start = parts().take(chosen).map(|it| it.len() + 1).sum();

@@ -30,6 +30,8 @@ const DEPTHS: [usize; 3] = [2, 5, 16];
 const TREES_KEPT: usize = 1024;
 /// One mutation in so many changes the tree.
 const ASKS_PER_TREE: usize = 24;
+/// One mutation in so many keeps a long path whole. Those take ten times as long, and nearly all end at a missing name.
+const ASKS_PER_LONG_PATH: usize = 64;
 const NAMES: [&str; 12] = ["a", "b", "l", "m", "f", "..", ".", "", "work", "work2", "out", "back"];
 
 thread_local! {
@@ -49,6 +51,9 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| -> Corpus {
 libfuzzer_sys::fuzz_mutator!(|data: &mut [u8], size: usize, most: usize, seed: u32| {
     let mut random = Random(seed.into());
     let start = last_line(&data[..size]);
+    let mut slashes = (start..size).filter(|at| data[*at] == b'/');
+    let cut = slashes.nth(random.below(5)).filter(|_| random.below(ASKS_PER_LONG_PATH) != 0);
+    let size = cut.unwrap_or(size);
     let (at, new) = match (random.below(ASKS_PER_TREE) == 0, random.below(2) == 0) {
         (true, true) => return fuzzer_mutate(data, size, most),
         (true, false) if start == 0 || random.below(2) == 0 => (start, any_line(&mut random)),
@@ -56,7 +61,7 @@ libfuzzer_sys::fuzz_mutator!(|data: &mut [u8], size: usize, most: usize, seed: u
             let ends: Vec<_> = (0..start).filter(|at| data[*at] == b'\n').collect();
             (ends[random.below(ends.len())], format!("/{}", any_name(&mut random)))
         }
-        (false, true) if start < size && size <= most => {
+        (false, true) if start < size && size <= most && random.below(2) == 0 => {
             let length = fuzzer_mutate(&mut data[start..], size - start, most - start);
             let path = data[start..][..length].split(|byte| *byte == b'\n').next();
             return start + path.unwrap_or_default().len();
@@ -64,7 +69,10 @@ libfuzzer_sys::fuzz_mutator!(|data: &mut [u8], size: usize, most: usize, seed: u
         (false, _) => {
             let starts = (start..=size).filter(|at| *at == start || data[at - 1] == b'/');
             let at = starts.clone().nth(random.below(starts.count())).unwrap();
-            let name = any_name(&mut random).to_owned();
+            let name = match random.below(2) {
+                0 => any_name(&mut random).to_owned(),
+                _ => made_name(&mut random, &data[..start]),
+            };
             match random.below(3) {
                 0 => (at, name + "/"),
                 1 => (size, format!("/{name}")),
@@ -81,6 +89,13 @@ fn last_line(input: &[u8]) -> usize {
 
 fn any_name(random: &mut Random) -> &'static str {
     NAMES[random.below(NAMES.len())]
+}
+
+/// The name that some line of the script makes.
+fn made_name(random: &mut Random, script: &[u8]) -> String {
+    let line = &script[random.part(script.trim_ascii_end(), b"\n")];
+    let place = line.split(|byte| *byte == b' ').nth(1).unwrap_or_default();
+    String::from_utf8_lossy(place.rsplit(|byte| *byte == b'/').next().unwrap()).into()
 }
 
 fn any_line(random: &mut Random) -> String {
