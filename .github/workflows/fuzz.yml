@@ -28,13 +28,19 @@ jobs:
           persist-credentials: false
       - run: rustup toolchain install stable --profile minimal --component llvm-tools
       # A campaign starts from the corpora in the repository, and from what the last one found.
-      - uses: actions/cache@v4
+      - uses: actions/cache/restore@v4
+        id: corpus
         with:
           path: fuzz/corpus
           key: fuzz-${{ strategy.job-index }}-${{ github.run_id }}
           restore-keys: fuzz-${{ strategy.job-index }}-
       - run: fuzz/run long | tee -a "$GITHUB_STEP_SUMMARY"
         shell: bash
+      - uses: actions/cache/save@v4
+        if: always()
+        with:
+          path: fuzz/corpus
+          key: ${{ steps.corpus.outputs.cache-primary-key }}
       - run: fuzz/run minimise
       - run: (fuzz/run coverage && fuzz/run faults) | tee -a "$GITHUB_STEP_SUMMARY"
         shell: bash
