@@ -28,6 +28,49 @@ fn a_granted_file_that_is_replaced_is_followed_and_no_append_is_lost() {
 }
 
 #[test]
+fn a_writable_file_in_a_readable_folder_stays_writable_each_time_it_is_replaced() {
+    for user in User::each() {
+        user.outside("put folder/log 0; put folder/beside 0");
+        let mut client = user.serve("read = ['~/folder']\nwrite = ['~/folder/log']");
+        client.sh("true");
+        for round in 1..4 {
+            user.outside(&format!("put folder/log {round}"));
+            client.sh("echo session >>$H/folder/log");
+            assert_eq!(user.outside("cat folder/log"), format!("{round}\nsession\n"));
+        }
+        assert_has(client.sh_fails("echo >$H/folder/beside"), "Read-only file system");
+    }
+}
+
+#[test]
+fn writable_files_that_are_rotated_are_each_followed() {
+    for user in User::each() {
+        user.outside("put folder/a 0; put folder/b 0");
+        let mut client = user.serve("read = ['~/folder']\nwrite = ['~/folder/a', '~/folder/b']");
+        client.sh("true");
+        for round in 1..4 {
+            user.outside(&format!("mv folder/a folder/b; put folder/a {round}"));
+            client.sh("echo a >>$H/folder/a; echo b >$H/folder/b");
+            assert_eq!(user.outside("cat folder/a folder/b"), format!("{round}\na\nb\n"));
+        }
+    }
+}
+
+#[test]
+fn a_writable_file_that_is_moved_away_after_a_replacement_is_out_of_reach() {
+    for user in User::each() {
+        user.outside("put log 0");
+        let mut client = user.serve("write = ['~/log']");
+        client.sh("true");
+        user.outside("put log 1");
+        client.sh("spare=$(readlink $H/log); echo granted >>$spare");
+        user.outside("mv log moved");
+        client.sh_fails("echo late >>$spare");
+        assert_eq!(user.outside("cat moved"), "1\ngranted\n");
+    }
+}
+
+#[test]
 fn a_granted_folder_that_is_remade_is_followed_or_named() {
     for user in User::each() {
         user.outside("put read/file old; put write/file old");

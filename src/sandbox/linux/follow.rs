@@ -11,6 +11,7 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fs::readlinkat;
 use rustix::mount::{UnmountFlags, unmount};
 use rustix::process::{Pid, WaitOptions, fchdir, waitpid};
 use rustix::thread::move_into_link_name_space;
@@ -54,8 +55,6 @@ struct SessionView {
     last: Rc<HostView>,
     /// What has been mounted since, by path.
     mounted: BTreeMap<PathBuf, FileId>,
-    /// Those of them that are a symlink to their spare place.
-    linked: BTreeSet<PathBuf>,
 }
 
 impl Follower {
@@ -69,9 +68,8 @@ impl Follower {
 
     pub(super) fn add_session(&mut self, plan: &Plan, pid: Pid, channel: OwnedFd) {
         let channel = Some(channel);
-        let (first, last, (namespace, mounted, linked)) =
-            (plan.view(), plan.view(), Default::default());
-        self.sessions.insert(pid, SessionView { channel, namespace, first, last, mounted, linked });
+        let (first, last, (namespace, mounted)) = (plan.view(), plan.view(), Default::default());
+        self.sessions.insert(pid, SessionView { channel, namespace, first, last, mounted });
     }
 
     pub(super) fn remove_session(&mut self, pid: Pid) {
@@ -228,6 +226,7 @@ impl SessionView {
         }
         let is_granted = view.access(path) == Some(access)
             && view.ids.get(path).is_some_and(|it| it.is_folder == was.is_folder);
+        let spare = view::spare_place(path);
         match (access, grants.place_of(path)) {
             (Access::Read, _) if is_granted && view::readable_parent(path).is_some() => {
                 self.replace(path, mounts::copy_to_read(plan, mounts::locate(path)?)?)
@@ -235,17 +234,22 @@ impl SessionView {
             // A Landlock rule names the old inode, and one on the parent would make its other
             // entries writable. So the new file goes where a rule is ready, and a symlink leads there.
             (Access::Write, Some(place)) if is_granted && !was.is_folder => {
-                let spare = view::spare_place(path);
                 self.replace(&spare, mounts::copy(mounts::locate(place)?)?)?;
-                // Mounting it again would refuse a write that comes just then.
-                if !self.linked.contains(path) {
-                    self.replace(path, grants.mount_of(plan, Entry::Symlink(&spare))?)?;
-                    self.linked.insert(path.to_owned());
-                }
-                Ok(())
+                // Mounting it again would refuse a write that comes just then. But inside another
+                // grant, the host's rename takes the symlink off.
+                let find_link = || {
+                    let target = readlinkat(mounts::locate(path)?, "", [])?;
+                    let is_ours = target.as_bytes() == spare.as_os_str().as_encoded_bytes();
+                    is_ours.then_some(()).ok_or(io::ErrorKind::NotFound.into())
+                };
+                self.in_namespace(&[], find_link)
+                    .or_else(|_| self.replace(path, grants.mount_of(plan, Entry::Symlink(&spare))?))
             }
             // Better out of reach than read stale, or written where nobody will look.
             _ => {
+                if self.mounted.contains_key(&spare) {
+                    self.replace(&spare, grants.closed(plan, false)?)?;
+                }
                 self.replace(path, grants.closed(plan, was.is_folder)?)?;
                 Err(cannot())
             }
@@ -254,7 +258,6 @@ impl SessionView {
 
     /// The old mount goes first, as the kernel mounts nothing on a file that has been unlinked.
     fn replace(&mut self, path: &Path, mount: OwnedFd) -> io::Result<()> {
-        self.linked.remove(path);
         let old = self.mounted.get(path).or(self.first.ids.get(path)).copied();
         let (parent, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::NotFound)?;
         self.in_namespace(&[mount.as_fd()], || {
