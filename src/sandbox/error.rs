@@ -32,8 +32,8 @@ impl Fix {
         match self {
             Self::None => "",
             Self::AllowNamespaces => {
-                ". This host doesn't give playground user namespaces. `playground doctor` prints \
-                 the fix for it. Or choose the weaker `--policy no-namespaces`"
+                ". This host withholds user namespaces, or mounts in them. `playground doctor` \
+                 prints the fix for it. Or choose the weaker `--policy no-namespaces`"
             }
             Self::AllowOverlays => {
                 ". A draft needs user namespaces, overlayfs, and a state directory on a local \

@@ -148,6 +148,24 @@ fn doctor_ends_each_failure_with_its_fix() {
 }
 
 #[test]
+fn doctor_fails_where_run_has_no_state() {
+    let fixture = Fixture::ordinary();
+    let binary = |arguments: &[&str]| fixture.command().args(arguments).output().unwrap();
+    for (change, fix) in [
+        ("mkdir -p ../state; chmod 500 ../state", Some("PLAYGROUND_STATE")),
+        ("chmod 777 ../state", Some("chmod o-w ")),
+        ("chmod o-w ../state", None),
+    ] {
+        assert!(fixture.program("sh").args(["-ec", change]).status().unwrap().success());
+        let (run, doctor) = (binary(&["run", "--", "true"]), binary(&["doctor"]));
+        let report = String::from_utf8(doctor.stdout).unwrap();
+        assert_eq!([run.status.success(), doctor.status.success()], [fix.is_none(); 2], "{report}");
+        assert_has(&report, fix.unwrap_or("\nyes  state"));
+        assert!(!report.contains("Report it"), "{report}");
+    }
+}
+
+#[test]
 fn without_landlock_there_is_no_shell_and_the_cause_is_named() {
     use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
     let fixture = Fixture::new();

@@ -2,6 +2,7 @@
 
 use super::host::{Container, Host};
 use crate::cli::roots::quoted;
+use crate::state::StateError;
 
 const OLDEST_KERNEL: (u32, u32) = (5, 19);
 const PROFILE_FILE: &str = "/etc/apparmor.d/playground";
@@ -185,6 +186,13 @@ pub(super) fn overlays(host: &Host, cause: &str) -> String {
         "Keep the state on ext4, XFS or Btrfs: name a folder there in PLAYGROUND_STATE or `--state`."
             .to_owned()
     }
+}
+
+pub(super) fn state(error: &StateError) -> String {
+    let another = "Name a folder of your own in PLAYGROUND_STATE or `--state`.";
+    let StateError::WorldWritable { path } = error else { return another.to_owned() };
+    let path = quoted(&path.to_string_lossy());
+    format!("{another} Or, if that one is playground's alone:\n  chmod o-w {path}")
 }
 
 pub(super) fn inotify_watches(host: &Host) -> String {

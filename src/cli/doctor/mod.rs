@@ -44,11 +44,15 @@ pub(super) fn run(_: Args, common: &Common) -> anyhow::Result<ExitCode> {
             }
         }
         let verdict = match diagnosis.isolation {
+            _ if !diagnosis.has_state() => {
+                "playground doesn't start here until it has a state directory."
+            }
             Some("full") => "The default policy works here.",
             Some(_) => "The shell works here only with `--policy no-namespaces`.",
             None => "The file tools work here, but no shell does.",
         };
         writeln!(out, "\n{verdict}")?;
     }
-    Ok(if diagnosis.isolation == Some("full") { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    let is_well = diagnosis.isolation == Some("full") && diagnosis.has_state();
+    Ok(if is_well { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

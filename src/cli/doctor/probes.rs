@@ -33,7 +33,7 @@ grep -q '^Max resident set  *1047527424' /proc/self/limits || echo memory-cgroup
 grep -q '^Max processes  *77[78] ' /proc/self/limits || echo pids-cgroup
 "#;
 
-const DRAFTS: &str = "overlayfs keeps changes out of the real folder";
+const STATE: &str = "state";
 
 /// Twice the kernel's old default. A root takes a watch for each of its folders.
 const ENOUGH_WATCHES: u32 = 16_384;
@@ -44,6 +44,13 @@ pub(super) struct Diagnosis {
     pub(super) isolation: Option<&'static str>,
     pub(super) landlock_abi: Option<u32>,
     pub(super) checks: Vec<Check>,
+}
+
+impl Diagnosis {
+    /// The probes have a state of their own, but nothing else starts without the user's.
+    pub(super) fn has_state(&self) -> bool {
+        self.checks.iter().any(|it| it.name == STATE && it.ok)
+    }
 }
 
 #[derive(Serialize)]
@@ -103,12 +110,18 @@ pub(super) fn examine(state: Option<&Path>) -> io::Result<Diagnosis> {
     let check = |name, outcome: Result<(), String>, seen: &str| {
         Check::new(name, outcome.map_err(|complaint| explain(&host, complaint)), seen)
     };
+    let state = probe_state(state);
+    let drafts = (state.as_ref().map_err(Failure::clone))
+        .and_then(|state| probe_draft(&scratch, state).map_err(|it| explain(&host, it)));
+    let of_state = [
+        Check::new(STATE, state.map(drop), "its directory can be used"),
+        Check::new("drafts", drafts, "overlayfs keeps changes out of the real folder"),
+    ];
     let Some(abi) = abi else {
         let is_full = saw(&full, &["works", "absent", "protected"]);
         let isolation = is_full.is_ok().then_some("full");
         let seen = "outside files are absent, git's hooks are read-only";
-        let drafts = check("drafts", probe_draft(&scratch, state), DRAFTS);
-        let checks = vec![check("full isolation", is_full, seen), drafts];
+        let checks = [check("full isolation", is_full, seen)].into_iter().chain(of_state).collect();
         return Ok(Diagnosis { isolation, landlock_abi: None, checks });
     };
     let alone = probe(&scratch, "no-namespaces", owner)?;
@@ -140,10 +153,19 @@ pub(super) fn examine(state: Option<&Path>) -> io::Result<Diagnosis> {
             checks.push(Check::new(name, held, "the kernel holds the limit"));
         }
     }
-    checks.push(check("drafts", probe_draft(&scratch, state), DRAFTS));
+    checks.extend(of_state);
     checks.push(Check::new("inotify", probe_inotify(&host), "a large root can be watched"));
     checks.push(Check::new("bash", probe_bash(&host), "sessions run it"));
     Ok(Diagnosis { isolation, landlock_abi: abi.ok(), checks })
+}
+
+fn probe_state(chosen: Option<&Path>) -> Result<State, Failure> {
+    let opened = State::open(chosen).and_then(|state| state.audit().map(|_| state));
+    opened.map_err(|error| {
+        let complaint = error.to_string();
+        let cause = complaint.rsplit_once("; ").map_or(&*complaint, |(cause, _advice)| cause);
+        (cause.to_owned(), fixes::state(&error))
+    })
 }
 
 fn probe_inotify(host: &Host) -> Result<(), Failure> {
@@ -211,9 +233,8 @@ fn probe(
 }
 
 /// Its layer goes in the user's own `state`, as overlayfs can't keep one on every filesystem.
-fn probe_draft(scratch: &Scratch, state: Option<&Path>) -> Result<(), String> {
+fn probe_draft(scratch: &Scratch, state: &State) -> Result<(), String> {
     let failed = |error| format!("the probe failed: {error}");
-    let state = State::open(state).map_err(|error| error.to_string())?;
     let own = format!("doctor-{}", std::process::id());
     let state = state.folder(&own).map_err(|error| error.to_string())?;
     scratch.dir.create_dir_all("draft/real").map_err(failed)?;
