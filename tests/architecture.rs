@@ -46,10 +46,9 @@ fn ambient_authority_is_allowed_only_on_items_of_the_ambient_files() {
 /// Clippy can't tell, as the ban is already lifted wherever a folder is opened by its path.
 #[test]
 fn only_portable_makes_the_call_that_differs_under_musl() {
-    let grep = ["-rl", "--exclude=*test*", "--exclude=fuzz*", "Dir::open_ambient_dir", "src"];
-    #[allow(clippy::disallowed_types)]
-    let found = std::process::Command::new("grep").args(grep).output().unwrap().stdout;
-    assert_eq!(String::from_utf8(found).unwrap(), "src/portable/ambient.rs\n");
+    let mut files = Source::read("src".as_ref()).files_naming(&["Dir", "open_ambient_dir"]);
+    files.retain(|file| !file.contains("fuzz"));
+    assert_eq!(files, ["portable/ambient"]);
 }
 
 #[test]
@@ -84,8 +83,11 @@ fn a_planted_import_is_found_behind_a_re_export_and_in_a_macro() {
         (against_the_order(&imports, &["high", "low"]), in_a_cycle(&imports))
     };
     assert_eq!(check("#[cfg(test)] use crate::high::First;", ""), (vec![], vec![]));
-    let upward = check("fn f() { assert!(crate::high::First::new()) }", "").0;
-    assert_eq!(upward, ["low uses high/first"]);
+    for call in
+        ["assert!(crate::high::First::new())", "cfg_select! { _ => { crate::high::First } }"]
+    {
+        assert_eq!(check(&format!("fn f() {{ {call} }}"), "").0, ["low uses high/first"]);
+    }
     let cycle = check("", "use super::First;").1;
     assert_eq!(cycle, ["high/first uses high/second", "high/second uses high/first"]);
 }

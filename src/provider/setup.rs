@@ -191,6 +191,7 @@ impl Provider {
                     requests,
                     logins: setup.logins.as_ref(),
                     git_records,
+                    confine_git: sandbox::CONFINE_GIT,
                     scans: setup.scans.clone(),
                     state,
                     is_tenant,

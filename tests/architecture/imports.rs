@@ -81,6 +81,13 @@ impl Source {
             .collect()
     }
 
+    /// The files whose code has a path that ends in these names.
+    pub fn files_naming(&self, end: &[&str]) -> Vec<String> {
+        let end: Name = end.iter().map(|it| (*it).into()).collect();
+        let modules = self.0.values().filter(|it| it.uses.iter().any(|path| path.ends_with(&end)));
+        modules.map(|it| it.file.join("/")).collect()
+    }
+
     /// The modules that define what `path` means in `module`; `module` itself for another crate's.
     fn resolve(&self, module: &Name, path: &[String], depth: usize) -> Vec<Name> {
         let Some((first, rest)) = path.split_first() else { return Vec::new() };
@@ -142,7 +149,13 @@ impl Visit<'_> for Module {
 
     fn visit_macro(&mut self, call: &syn::Macro) {
         let arguments = call.parse_body_with(Punctuated::<Expr, Token![,]>::parse_terminated);
-        arguments.iter().flatten().for_each(|argument| self.visit_expr(argument));
+        if let Ok(arguments) = arguments {
+            return arguments.iter().for_each(|argument| self.visit_expr(argument));
+        }
+        // As in `cfg_select!`, whose arms are no expressions.
+        let text = call.tokens.to_string().replace(" :: ", "::");
+        let words = text.split(|it: char| !it.is_alphanumeric() && !"_:".contains(it));
+        words.filter_map(|word| syn::parse_str(word).ok()).for_each(|path| self.visit_path(&path));
     }
 
     fn visit_attribute(&mut self, attribute: &Attribute) {

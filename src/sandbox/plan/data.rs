@@ -13,6 +13,7 @@ use cap_std::fs::Dir;
 
 use super::layered::Layered;
 use crate::approval::Queue;
+use crate::git::ambient::Confine;
 use crate::policy::Policy;
 use crate::root::Root;
 use crate::sandbox::ambient::FileId;
@@ -63,6 +64,8 @@ pub(crate) struct Plan {
     pub(crate) requests: Queue,
     /// Where the sessions' own git settings last to the next run.
     pub(crate) git_records: crate::root::Folder,
+    /// For the git that reads the user's settings.
+    pub(crate) confine_git: Confine,
     /// Where the guard's scans are remembered. The provider can't write there.
     #[cfg_attr(target_os = "freebsd", expect(dead_code, reason = "it has no survey"))]
     pub(crate) scans: Option<Arc<StateFolder>>,

@@ -13,11 +13,12 @@ use super::layered::Layered;
 use super::stores::{self, Stores};
 use super::{devices, environment, packaged, preferences, programs, system, toolchains, user};
 use crate::approval::Queue;
+use crate::git::ambient::Confine;
 use crate::git::{settings as git, worktree, wrapper};
 use crate::policy::{Isolation, Policy};
 use crate::root::RealPath;
 use crate::root::{BypassPolicy, Folder, Root};
-use crate::sandbox::{CONFINE_GIT, Drafted, Egress, Fix, SandboxError, Step, ambient};
+use crate::sandbox::{Drafted, Egress, Fix, SandboxError, Step, ambient};
 use crate::state;
 
 /// What the operator chose. Nothing in it comes from a request.
@@ -29,6 +30,7 @@ pub(crate) struct PlanInputs<'a> {
     pub(crate) logins: Option<&'a state::StateFolder>,
     pub(crate) requests: &'a Queue,
     pub(crate) git_records: &'a crate::root::Folder,
+    pub(crate) confine_git: Confine,
     pub(crate) scans: Option<Arc<state::StateFolder>>,
     /// The state directory's real path.
     pub(crate) state: &'a Path,
@@ -51,6 +53,7 @@ impl Plan {
             logins,
             requests,
             git_records,
+            confine_git,
             scans,
             state,
             is_tenant,
@@ -102,6 +105,7 @@ impl Plan {
             mount_point,
             requests: requests.clone(),
             git_records: git_records.clone(),
+            confine_git,
             scans,
             draft: draft.cloned(),
             layered: layered.cloned(),
@@ -128,7 +132,7 @@ impl Plan {
         let shell = &self.policy.shell;
         let mut grants = GrantSet::new(&self.root, self.own_files.clone())?;
         grants.keep_apart(shell.login_files.iter().map(|it| it.path.as_path()));
-        let git = (!self.is_tenant).then(|| git::Query::start(&self.root, CONFINE_GIT));
+        let git = (!self.is_tenant).then(|| git::Query::start(&self.root, self.confine_git));
 
         // The policy first: once a path is known to be writable, nothing is granted through it.
         let mut refused = self.grant_the_policys_paths(&mut grants);
