@@ -1,12 +1,12 @@
 //! The client's own dialog, on each protocol revision that has elicitation.
 
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, chown};
 
 use serde_json::{Value, json};
 
 use super::user::{ASK, list, logged, plain, user, waiting};
 use crate::origin::Origin;
-use crate::support::{Answer, Client, Fixture, assert_has, assert_lacks};
+use crate::support::{Answer, Client, Fixture, ORDINARY_USER, assert_has, assert_lacks, is_root};
 
 pub const NEWEST: &str = "2026-07-28";
 const REVISIONS: [&str; 3] = ["2025-06-18", "2025-11-25", NEWEST];
@@ -131,13 +131,15 @@ fn the_dialog_answers_for_a_host_on_every_revision_and_the_command_runs_once() {
 #[test]
 fn the_dialog_shows_a_diff_and_exactly_those_bytes_are_written() {
     for (fixture, revision) in Fixture::for_each_user().into_iter().zip([NEWEST, REVISIONS[0]]) {
+        // So that a root server has another user's folder to write in.
+        chown(&fixture.root, is_root().then_some(ORDINARY_USER), None).unwrap();
         let mut client = WithDialog::start(&fixture, revision, "tests");
         let write = |content: &str| json!({ "path": ".vscode/tasks.json", "content": content });
         client.call("write_file", write("a\x1b```\n"), accept).ok();
         assert_has(&client.questions[0], "+a\\u{1b}```\n````");
         assert_eq!(fixture.read(".vscode/tasks.json"), "a\x1b```\n");
         let owner = |path: &str| fixture.root.join(path).metadata().unwrap().uid();
-        assert_eq!(owner(".vscode/tasks.json"), owner("."));
+        assert_eq!([".vscode", ".vscode/tasks.json"].map(owner), [owner("."); 2]);
 
         let meanwhile = || {
             fixture.write(".vscode/tasks.json", "the user's");
