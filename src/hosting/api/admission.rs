@@ -125,3 +125,25 @@ async fn run_within<T: Send + 'static>(
     });
     work.await.map_err(HttpRefusal::unavailable)?
 }
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+    use crate::hosting::http::SplitLimit;
+
+    #[tokio::test]
+    async fn one_keys_burst_delays_and_refuses_only_that_key() {
+        let limit = SplitLimit { tenant: 1, overall: 2 };
+        let (rate, concurrency, connections) = (limit, limit, limit);
+        let limits = RequestLimits { body_bytes: 1, rate, concurrency, connections, sandboxes: 1 };
+        let admission = Admission::new(limits);
+        let starts = |key| admission.pace(key).now_or_never().is_some();
+        let passes = |key| admission.check_rate(key).is_ok();
+
+        assert!(starts(1) && passes(1));
+        assert!((0..1000).any(|_| !starts(1)) && (0..1000).any(|_| !passes(1)));
+        assert!(starts(2) && passes(2));
+    }
+}

@@ -56,11 +56,12 @@ impl SandboxApi {
     pub(crate) async fn wake(
         self: &Arc<Self>,
         sandbox: Sandbox,
+        may_resume: bool,
     ) -> Result<Option<Sandbox>, HttpRefusal> {
         if sandbox.tenant.suspended {
             return Err(HttpRefusal::suspended());
         }
-        if sandbox.state == SandboxState::Running || !sandbox.settings.auto_resume {
+        if sandbox.state == SandboxState::Running || !(may_resume && sandbox.settings.auto_resume) {
             return Ok(Some(sandbox).filter(|it| it.state == SandboxState::Running));
         }
         let (key, api) = (sandbox.key_id, Arc::clone(self));

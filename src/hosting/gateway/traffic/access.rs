@@ -11,7 +11,7 @@ use super::signature::{self, Signed};
 use crate::hosting::api::not_running;
 use crate::hosting::gateway::state::Gateway;
 use crate::hosting::http::{HttpRefusal, TokenBucket, authorization, single_header};
-use crate::hosting::tenants::database::{Sandbox, SandboxState};
+use crate::hosting::tenants::database::Sandbox;
 
 pub(super) const TRAFFIC_TOKEN: &str = "e2b-traffic-access-token";
 
@@ -64,11 +64,6 @@ pub(super) async fn admit(
             if has_our_bearer(gateway, &sandbox, &request.headers)? {
                 request.headers.remove(header::AUTHORIZATION);
             }
-            // A stranger must not spend the key's capacity, and no server outlasts a pause.
-            if sandbox.traffic_token().is_none() && sandbox.state != SandboxState::Running {
-                let is_suspended = sandbox.tenant.suspended;
-                return Err(if is_suspended { HttpRefusal::suspended() } else { not_running() });
-            }
         }
         (_, Some(signed)) if signed.is_by(&sandbox.access_token()) => {
             let uri = format!("/files?{}", signed.query).try_into();
@@ -78,7 +73,10 @@ pub(super) async fn admit(
         (_, None) if gateway.api.is_owner(&sandbox, &request.headers)? => {}
         (_, None) => return Err(unauthorized("Send the sandbox's access token, or its API key.")),
     }
-    gateway.api.wake(sandbox).await?.ok_or_else(not_running)
+    // A stranger must not spend the key's capacity, and no server outlasts a pause.
+    let is_public =
+        matches!(address.service, Service::Port(_)) && sandbox.traffic_token().is_none();
+    gateway.api.wake(sandbox, !is_public).await?.ok_or_else(not_running)
 }
 
 /// A public port's only secret is the sandbox's id.
