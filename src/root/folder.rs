@@ -90,7 +90,7 @@ impl Folder {
     }
 
     pub(crate) fn birth(&self) -> Option<SystemTime> {
-        crate::portable::birth(self.handle(), &self.own_metadata().ok()?)
+        crate::portable::birth(self.handle())
     }
 
     pub(crate) fn filesystem(&self) -> io::Result<StatVfs> {

@@ -109,7 +109,7 @@ impl HardLinks {
         }
         // The time tells an inode that has been given out again. A tenant can't change its birth.
         let found = Metadata::from_file(file)?;
-        let time = portable::birth(file, &found).or(found.modified().ok().map(|it| it.into_std()));
+        let time = portable::birth(file).or(found.modified().ok().map(|it| it.into_std()));
         let key = (found.dev(), found.ino(), time);
         if let Some(first) = self.first_names.get(&key) {
             return Ok(Some(first.clone()));
@@ -151,7 +151,7 @@ mod tests {
         };
         let links = &mut HardLinks::default();
         assert_eq!(first_name(links, "a", "one", &file).unwrap(), None);
-        if portable::birth(&file, &Metadata::from_file(&file).unwrap()).is_some() {
+        if portable::birth(&file).is_some() {
             file.set_modified(std::time::UNIX_EPOCH).unwrap();
         }
         links.bytes = MOST_REMEMBERED;

@@ -3,6 +3,7 @@
 //! serde_json escapes a byte at a time, and a reply may hold a file twice. So long texts are taken
 //! out, escaped here, and put where their placeholders stand. The bytes are the same as serde_json's.
 
+use std::cell::LazyCell;
 use std::hash::{BuildHasher, RandomState};
 use std::ops::Range;
 
@@ -16,7 +17,8 @@ pub(super) fn serialize(
     line: &mut Vec<u8>,
 ) -> serde_json::Result<()> {
     // Followed by a digit, the index of its text. Drawn after the message was made, so no text holds it.
-    let placeholder = format!("~{:016x}~", RandomState::new().hash_one(()));
+    let placeholder: LazyCell<String> =
+        LazyCell::new(|| format!("~{:016x}~", RandomState::new().hash_one(())));
     let texts = take_long_texts(&mut message, &placeholder);
     if texts.is_empty() {
         return serde_json::to_writer(line, &message);
@@ -38,7 +40,10 @@ pub(super) fn serialize(
 }
 
 /// Up to ten different ones, from a tool's result.
-fn take_long_texts(message: &mut ServerJsonRpcMessage, placeholder: &str) -> Vec<String> {
+fn take_long_texts(
+    message: &mut ServerJsonRpcMessage,
+    placeholder: &LazyCell<String>,
+) -> Vec<String> {
     let mut taken = Vec::new();
     let JsonRpcMessage::Response(response) = message else { return taken };
     let ServerResult::CallToolResult(result) = &mut response.result else { return taken };
@@ -53,7 +58,7 @@ fn take_long_texts(message: &mut ServerJsonRpcMessage, placeholder: &str) -> Vec
     });
     for text in blocks.chain(fields).filter(|text| text.len() >= LONG).take(10) {
         let index = taken.iter().position(|it| it == text).unwrap_or(taken.len());
-        let text = std::mem::replace(text, format!("{placeholder}{index}"));
+        let text = std::mem::replace(text, format!("{}{index}", **placeholder));
         if index == taken.len() {
             taken.push(text);
         }
