@@ -60,7 +60,7 @@ impl<R: BufRead> Read for ZstdFrames<R> {
                 match frame.reset(&mut *source) {
                     Err(FrameDecoderError::ReadFrameHeaderError(
                         ReadFrameHeaderError::SkipFrame { length, .. },
-                    )) => _ = io::copy(&mut source.take(length.into()), &mut io::sink())?,
+                    )) => skip(source, length.into())?,
                     began => *is_in_frame = began.map(|()| true).map_err(io::Error::other)?,
                 }
             } else if frame.can_collect() > 0 {
@@ -70,6 +70,38 @@ impl<R: BufRead> Read for ZstdFrames<R> {
             } else {
                 let one = BlockDecodingStrategy::UptoBlocks(1);
                 frame.decode_blocks(&mut *source, one).map_err(io::Error::other)?;
+            }
+        }
+    }
+}
+
+/// A stream that is cut here would otherwise pass for a whole one.
+fn skip(source: &mut impl Read, length: u64) -> io::Result<()> {
+    if io::copy(&mut source.take(length), &mut io::sink())? < length {
+        return Err(io::Error::other("the zstd stream ends in the middle of a frame"));
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use ruzstd::encoding::{CompressionLevel, compress_to_vec};
+
+    use super::*;
+
+    #[test]
+    fn a_stream_that_is_cut_inside_any_frame_is_an_error() {
+        let text = &b"some text"[..];
+        let mut gzip = Vec::new();
+        flate2::read::GzEncoder::new(text, Default::default()).read_to_end(&mut gzip).unwrap();
+        let zstd = compress_to_vec(text, CompressionLevel::Fastest);
+        let skippable = b"\x50\x2a\x4d\x18\x03\0\0\0abc".to_vec();
+        let read = |stream: &[u8]| io::read_to_string(decompress(stream)?);
+        for (first, last, texts) in [(&gzip, &gzip, 2), (&zstd, &zstd, 2), (&zstd, &skippable, 1)] {
+            let whole = [&first[..], last].concat();
+            assert_eq!(read(&whole).unwrap().as_bytes(), text.repeat(texts));
+            for end in first.len() + 1..whole.len() {
+                assert!(read(&whole[..end]).is_err(), "{:x?}", &whole[..end]);
             }
         }
     }
