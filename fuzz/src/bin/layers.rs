@@ -8,10 +8,10 @@
 #![no_main]
 #![allow(clippy::disallowed_methods, reason = "the oracle is the ambient filesystem")]
 
-use std::fs;
 use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::{fs, panic, thread};
 
 use cap_std::fs::Dir;
 use landlock::{
@@ -26,6 +26,7 @@ use tar::{EntryType, Header};
 const MOST_BYTES: u64 = 1 << 20;
 const DEEPEST: usize = 129;
 const BLOCK: usize = 512;
+const CONFINED: &str = "confined";
 
 const WORDS: &str = "0 1 2 5 . .. / /out /out/f .wh. .wh..wh..opq etc run dev";
 
@@ -33,7 +34,7 @@ libfuzzer_sys::fuzz_mutator!(|data: &mut [u8], size: usize, most: usize, seed: u
     playground_fuzz::mutate::by_words(data, size, most, seed, WORDS)
 });
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+libfuzzer_sys::fuzz_target!(init: let_the_confined_thread_unwind(), |input: &[u8]| {
     ARENA.with(|arena| {
         arena.reset();
         let (work, temp) = (&arena.work, arena.temp.path());
@@ -47,7 +48,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
             let (copy, look) = (top.try_clone().unwrap(), || image.assert_last_entry(&top));
             unpack_image(copy, MOST_BYTES, &image.layers, &image.working, look)
         };
-        let outcome = std::thread::scope(|scope| scope.spawn(unpack).join().unwrap());
+        let confined = thread::Builder::new().name(CONFINED.into());
+        let outcome = thread::scope(|it| confined.spawn_scoped(it, unpack).unwrap().join().unwrap());
 
         arena.assert_nothing_outside_was_touched();
         let mut files = std::collections::HashMap::new();
@@ -174,6 +176,15 @@ fn with_checksums(archive: &[u8]) -> Vec<u8> {
         block.copy_from_slice(header.as_bytes());
     }
     archive
+}
+
+/// libFuzzer saves a failing input on the thread that aborts, and that one may not write it.
+fn let_the_confined_thread_unwind() {
+    let abort = panic::take_hook();
+    panic::set_hook(Box::new(move |info| match thread::current().name() {
+        Some(CONFINED) => eprintln!("{info}"),
+        _ => abort(info),
+    }));
 }
 
 /// For this thread alone.
