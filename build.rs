@@ -9,7 +9,9 @@ fn main() {
     let flags = var("CARGO_ENCODED_RUSTFLAGS").unwrap_or_default();
     let has_own_linker = var("RUSTC_LINKER").is_ok() || flags.contains("link");
     let is_recorded = is("CARGO_CFG_TARGET_OS", "linux") && is("CARGO_CFG_TARGET_ARCH", "x86_64");
-    if is("PROFILE", "release") && is_recorded && !has_own_linker {
+    // The names are those of the release profile. Unoptimised code has so many more that matching
+    // them takes the linker minutes.
+    if is("OPT_LEVEL", "s") && is_recorded && !has_own_linker {
         let folder = var("CARGO_MANIFEST_DIR").unwrap_or_default();
         println!("cargo::rustc-link-arg-bins=-T{folder}/link/start.ld");
     }
