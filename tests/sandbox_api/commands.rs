@@ -121,12 +121,16 @@ fn the_daemon_comes_back_when_a_command_kills_or_stops_it() {
     let site = Site::new();
     let guest = site.guest(json!({}));
     guest.sh("echo kept >/tmp/file");
-    for signal in ["STOP", "KILL"] {
-        let script = format!(
-            "read -r _ _ _ it _ </proc/$PPID/stat; kill -{signal} $it; touch /tmp/{signal}"
+    for (signal, done) in [("STOP", "grep -qs 'State:.T'"), ("KILL", "! grep -qs 'State:.[^Z]'")] {
+        let daemon = guest.sh("read -r _ _ _ it _ </proc/$PPID/stat; printf $it");
+        // Over MCP: a call that the daemon is serving as it stops waits for the next call.
+        let command = format!(
+            "kill -{signal} {daemon} && until {done} /proc/{daemon}/status; do sleep 0.01; done && \
+             echo $((6 * 7)) sent"
         );
-        let _events = guest.begin(&format!("sleep 0.05; {script}"), &[], json!({}));
-        eventually("it answers", || guest.read(&format!("/tmp/{signal}")).status() == 200);
+        let exec = Caller::new(guest.address, &guest.token, NEW)
+            .tool("exec", json!({ "command": command }));
+        assert_has(guest.dress(exec).send(guest.address).body, "42 sent");
         assert_eq!(guest.sh("cat /tmp/file"), "kept\n");
     }
 }
