@@ -96,6 +96,30 @@ fn a_folder_that_the_user_moved_into_a_removed_one_is_a_conflict() {
 }
 
 #[test]
+fn a_file_behind_a_folder_of_the_drafts_stays_a_conflict_when_that_goes() {
+    let project = Project::new("mkdir -p removed replaced above/removed; echo base > seen");
+    project.agent("touch removed/new replaced/new above/removed/new");
+    project.user(
+        "for it in removed replaced above/removed; do rmdir $it; echo user > $it; done; echo user > seen",
+    );
+    project.agent("test -d removed; rm -r removed replaced above seen; echo agent > replaced");
+    assert_eq!(names(&project.diff()["conflicts"]), "above/removed removed replaced");
+    assert_eq!(lists(&project.apply(&["--skip-conflicts"])), ["", "", "seen"]);
+    assert_eq!(["above/removed", "removed", "replaced"].map(|it| project.read(it)), ["user\n"; 3]);
+}
+
+#[test]
+fn a_file_in_the_place_of_an_applied_folder_is_the_users_own_change() {
+    let project = Project::new("mkdir dir");
+    project.agent("echo agent > dir/new");
+    project.apply(&[]);
+    project.user("rm -r dir; echo user > dir");
+    project.agent("true");
+    let diff = project.diff();
+    assert_eq!((names(&diff["conflicts"]), lists(&diff)), Default::default());
+}
+
+#[test]
 fn after_an_apply_both_sides_go_on() {
     let project = Project::new("echo base | tee a b c");
     project.agent("echo 1 | tee a b c new");

@@ -97,8 +97,13 @@ impl Recorder {
                 _ if name == DOT_GIT => continue,
                 Some(Err(_)) => continue,
                 Some(Ok(inner)) if inner.is_merged() => Role::Merged,
-                // The user has removed a folder that the draft only wrote in.
-                Some(Ok(inner)) if !inner.is_covered && self.has_base(&path) => continue,
+                // The user has removed or replaced a folder that the draft only wrote in.
+                Some(Ok(inner)) if !inner.is_covered && self.has_base(&path) => {
+                    if Found::at(sides.real.as_ref(), &name).is_ok_and(|it| it.is_some()) {
+                        self.keep_base(&path);
+                    }
+                    continue;
+                }
                 _ => Role::Cover,
             };
             if self.journal.history.lacks(&path, role)
@@ -118,6 +123,15 @@ impl Recorder {
 
     fn has_base(&self, path: &Path) -> bool {
         self.journal.history.bases.contains_key(path)
+    }
+
+    /// The draft's folder hides what the user put in its place. If the draft removes the folder in a
+    /// later run, that must not pass for something it has seen, as it would under a new base.
+    fn keep_base(&mut self, path: &Path) {
+        let merged = self.journal.history.bases.get(path).filter(|it| it.role == Role::Merged);
+        if let Some(base) = merged.cloned() {
+            self.journal.record_first(path, Base { role: Role::Cover, ..base });
+        }
     }
 
     /// While nothing is mounted: forgets the paths that the draft no longer covers, and uncovers
