@@ -97,15 +97,25 @@ fn a_folder_that_the_user_moved_into_a_removed_one_is_a_conflict() {
 
 #[test]
 fn a_file_behind_a_folder_of_the_drafts_stays_a_conflict_when_that_goes() {
-    let project = Project::new("mkdir -p removed replaced above/removed; echo base > seen");
-    project.agent("touch removed/new replaced/new above/removed/new");
+    let project = Project::new("mkdir -p gone removed replaced above/removed; echo base > seen");
+    project.agent("touch gone/new removed/new replaced/new above/removed/new");
     project.user(
-        "for it in removed replaced above/removed; do rmdir $it; echo user > $it; done; echo user > seen",
+        "rmdir gone removed replaced above/removed; echo user | tee removed replaced above/removed seen",
     );
-    project.agent("test -d removed; rm -r removed replaced above seen; echo agent > replaced");
-    assert_eq!(names(&project.diff()["conflicts"]), "above/removed removed replaced");
+    project.agent("rm -r gone/ removed/ replaced/ above seen; echo agent | tee gone replaced");
+    assert_eq!(names(&project.diff()["conflicts"]), "above/removed gone removed replaced");
     assert_eq!(lists(&project.apply(&["--skip-conflicts"])), ["", "", "seen"]);
     assert_eq!(["above/removed", "removed", "replaced"].map(|it| project.read(it)), ["user\n"; 3]);
+}
+
+#[test]
+fn a_skipped_conflict_stays_when_apply_has_made_its_folder_again() {
+    let project = Project::new("mkdir -p dir/inner");
+    project.agent("touch dir/new dir/inner/new");
+    project.user("rm -r dir");
+    project.agent("rm -r dir/inner; echo agent > dir/inner");
+    assert_eq!(names(&project.apply(&["--skip-conflicts"])["conflicts"]), "dir/inner");
+    assert_eq!(names(&project.diff()["conflicts"]), "dir/inner");
 }
 
 #[test]

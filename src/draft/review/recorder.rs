@@ -99,9 +99,7 @@ impl Recorder {
                 Some(Ok(inner)) if inner.is_merged() => Role::Merged,
                 // The user has removed or replaced a folder that the draft only wrote in.
                 Some(Ok(inner)) if !inner.is_covered && self.has_base(&path) => {
-                    if Found::at(sides.real.as_ref(), &name).is_ok_and(|it| it.is_some()) {
-                        self.keep_base(&path);
-                    }
+                    self.keep_bases(&path);
                     continue;
                 }
                 _ => Role::Cover,
@@ -125,12 +123,15 @@ impl Recorder {
         self.journal.history.bases.contains_key(path)
     }
 
-    /// The draft's folder hides what the user put in its place. If the draft removes the folder in a
-    /// later run, that must not pass for something it has seen, as it would under a new base.
-    fn keep_base(&mut self, path: &Path) {
-        let merged = self.journal.history.bases.get(path).filter(|it| it.role == Role::Merged);
-        if let Some(base) = merged.cloned() {
-            self.journal.record_first(path, Base { role: Role::Cover, ..base });
+    /// The draft's folder hides what the user did at and below its path. If the draft removes a
+    /// folder there in a later run, a new base would let that pass for something that it has seen.
+    fn keep_bases(&mut self, folder: &Path) {
+        let bases = self.journal.history.bases.range(folder.to_owned()..);
+        let below = bases.take_while(|(path, _)| path.starts_with(folder));
+        let merged = below.filter(|(_, base)| base.role == Role::Merged);
+        let kept: Vec<_> = merged.map(|(path, base)| (path.clone(), base.clone())).collect();
+        for (path, base) in kept {
+            self.journal.record_first(&path, Base { role: Role::Cover, ..base });
         }
     }
 
