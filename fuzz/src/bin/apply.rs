@@ -11,8 +11,10 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
+use libfuzzer_sys::fuzzer_mutate;
 use playground::Policy;
 use playground::fuzzing::UnmountedDraft;
+use playground_fuzz::mutate::Random;
 use playground_fuzz::{ARENA, Arena, POLICY, walk};
 use rustix::fs::{CWD, FileType, Mode, XattrFlags, lgetxattr, lsetxattr, mknodat};
 
@@ -56,6 +58,27 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         history.apply(&[], false);
         arena.assert_nothing_outside_was_touched();
     });
+});
+
+// A wrong verdict takes several steps at one place, and reaches no new code, so coverage doesn't lead
+// there. Every other mutation draws a whole history, of one path and those above and below it.
+libfuzzer_sys::fuzz_mutator!(|data: &mut [u8], size: usize, most: usize, seed: u32| {
+    let mut random = Random(seed.into());
+    if random.below(2) == 0 {
+        return fuzzer_mutate(data, size, most);
+    }
+    let place = Path::new(PATHS[random.below(USERS_PATHS)]);
+    let is_near = |it: &Path| it.starts_with(place) || place.starts_with(it);
+    let near: Vec<_> = (0..PATHS.len()).filter(|at| is_near(PATHS[*at].as_ref())).collect();
+    let size = (3 * (4 + random.below(12))).min(most);
+    for step in data[..size].as_chunks_mut().0 {
+        let action = [0, 0, 2, 3, 3, 5, 5, 7][random.below(8)];
+        // Mostly nothing, a file or a folder.
+        let with = [0, 3, 7, random.below(32)][random.below(4)];
+        let with = if action == 7 { random.below(32) } else { with };
+        *step = [action, near[random.below(near.len())], with].map(|it| it as u8);
+    }
+    size
 });
 
 struct History<'a> {
@@ -204,6 +227,10 @@ impl History<'_> {
         for path in changed {
             let known = self.known.entry(path.clone()).or_default();
             known.retain(|_| undone.is_some());
+            // A folder that `apply` made was no conflict, so neither is what takes its place.
+            if undone.is_some() && !before.contains_key(&path) && is_folder(after.get(&path)) {
+                known.push(None);
+            }
             known.push(after.get(&path).cloned());
         }
         self.note_agreement();
