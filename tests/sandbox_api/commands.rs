@@ -1,5 +1,7 @@
 //! Commands and terminals in a sandbox, and who may start one.
 
+use std::io::{ErrorKind, Read};
+
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
@@ -121,6 +123,7 @@ fn the_daemon_comes_back_when_a_command_kills_or_stops_it() {
     let site = Site::new();
     let guest = site.guest(json!({}));
     guest.sh("echo kept >/tmp/file");
+    let (pid, mut events) = guest.start("sleep 600", json!({}));
     for (signal, done) in [("STOP", "grep -qs 'State:.T'"), ("KILL", "! grep -qs 'State:.[^Z]'")] {
         let daemon = guest.sh("read -r _ _ _ it _ </proc/$PPID/stat; printf $it");
         // Over MCP: a call that the daemon is serving as it stops waits for the next call.
@@ -128,11 +131,12 @@ fn the_daemon_comes_back_when_a_command_kills_or_stops_it() {
             "kill -{signal} {daemon} && until {done} /proc/{daemon}/status; do sleep 0.01; done && \
              echo $((6 * 7)) sent"
         );
-        let exec = Caller::new(guest.address, &guest.token, NEW)
-            .tool("exec", json!({ "command": command }));
-        assert_has(guest.dress(exec).send(guest.address).body, "42 sent");
+        assert_has(guest.exec(&command), "42 sent");
         assert_eq!(guest.sh("cat /tmp/file"), "kept\n");
     }
+    let cut = events.read_to_end(&mut Vec::new()).unwrap_err();
+    assert_eq!(cut.kind(), ErrorKind::UnexpectedEof);
+    guest.sh(&format!("kill {pid}"));
 }
 
 #[test]

@@ -7,7 +7,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 
-use crate::harness::{Connection, Gateway, Hosting, Key, Message, Request};
+use crate::harness::{Caller, Connection, Gateway, Hosting, Key, Message, NEW, Request};
 
 /// A gateway with one key.
 pub struct Site {
@@ -141,6 +141,12 @@ impl Guest {
         let outcome = self.run(script);
         assert_eq!(outcome.end["exitCode"], 0, "{script}: {outcome:?}");
         outcome.stdout
+    }
+
+    /// The answer to `exec` over MCP, which doesn't pass through the daemon.
+    pub fn exec(&self, command: &str) -> String {
+        let caller = Caller::new(self.address, &self.token, NEW);
+        self.dress(caller.tool("exec", json!({ "command": command }))).send(self.address).body
     }
 
     pub fn file(&self, method: &str, path: &str) -> Request {

@@ -6,7 +6,7 @@ use std::net::TcpListener;
 use serde_json::{Value, json};
 
 use super::guest::{Guest, Site};
-use crate::harness::{Caller, Message, NEW, Request};
+use crate::harness::{Message, Request};
 use crate::support::{assert_has, assert_lacks, eventually};
 
 /// Answers with the request's head, as a page. After an upgrade it echoes.
@@ -199,9 +199,7 @@ fn a_create_narrows_the_network_for_good_and_never_widens_it() {
     assert!(!reaches(&guest));
     // A new provider, whose first call comes over MCP.
     site.hosting.run(&["user", "stop", &guest.id]);
-    let command = json!({ "command": format!("echo kept=$KEPT; {}", fetch(allowed)) });
-    let exec = Caller::new(guest.address, &guest.token, NEW).tool("exec", command);
-    let answer = guest.dress(exec).send(guest.address).body;
+    let answer = guest.exec(&format!("echo kept=$KEPT; {}", fetch(allowed)));
     assert_has(&answer, "kept=yes");
     assert_lacks(&answer, "hello");
 
