@@ -195,7 +195,11 @@ impl History<'_> {
                 && !is_folder(old)
                 && !is_folder(new.filter(|_| old.is_none()))
             {
-                check(self.known[path].contains(&old.cloned()), "was the user's, and is lost");
+                // A folder that both removed stays gone, whatever the draft adds in its place.
+                let is_known = |it: &Option<Node>| {
+                    it.as_ref() == old || (old.is_none() && is_folder(it.as_ref()))
+                };
+                check(self.known[path].iter().any(is_known), "was the user's, and is lost");
             }
         }
         // Where only the draft was at work, and no rule holds, all of it crosses.
@@ -227,10 +231,6 @@ impl History<'_> {
         for path in changed {
             let known = self.known.entry(path.clone()).or_default();
             known.retain(|_| undone.is_some());
-            // A folder that `apply` made was no conflict, so neither is what takes its place.
-            if undone.is_some() && !before.contains_key(&path) && is_folder(after.get(&path)) {
-                known.push(None);
-            }
             known.push(after.get(&path).cloned());
         }
         self.note_agreement();
