@@ -32,6 +32,22 @@ fn memory_is_limited_and_the_rest_carries_on() {
 }
 
 #[test]
+fn a_job_is_not_charged_for_playgrounds_own_code() {
+    for fixture in Fixture::for_each_user() {
+        let mut client = fixture.serve_with("[limits]\nmemory = \"128MiB\"");
+        let start = json!({ "command": "sleep 100", "background": true });
+        let jobs = [(); 20].map(|()| client.call("exec", start.clone()).data()["job"].clone());
+        // The kill shows that memory was measured while all the jobs ran.
+        let large = client.exec(&format!("{} >/dev/null", hold(400)));
+        assert_has(notes(&large), "limits.memory");
+        for job in jobs {
+            let state = client.call("read_job", json!({ "job": job, "wait_ms": 0 })).data();
+            assert_eq!(state["running"], true, "{state}");
+        }
+    }
+}
+
+#[test]
 fn processes_are_limited_across_sessions() {
     for fixture in Fixture::for_each_user() {
         let mut client = fixture.serve_with("[limits]\nprocesses = 40");

@@ -18,12 +18,14 @@ fn all_jobs_output_has_one_bound_and_its_memory_is_given_back() {
     let at_first = mebibytes(&client, "RssAnon:");
     let command = "echo first; head -c 9M /dev/zero; echo last";
     let start = json!({ "command": command, "background": true });
-    let jobs = [(); 50].map(|()| client.call("exec", start.clone()).data()["job"].clone());
+    // They may all run at once, and without a cgroup each costs a debug build 4 MiB of the limit.
+    let jobs = [(); 24].map(|()| client.call("exec", start.clone()).data()["job"].clone());
     for job in &jobs {
         let end = json!({ "job": job, "cursor": 1_u64 << 40 });
-        eventually("it has ended", || {
-            client.call("read_job", end.clone()).data()["exit_code"] == 0
-        });
+        let mut state = || client.call("read_job", end.clone()).data().clone();
+        eventually("it has ended", || state()["running"] == false);
+        let ended = state();
+        assert_eq!(ended["exit_code"], 0, "{ended}");
     }
     let held = mebibytes(&client, "RssAnon:") - at_first;
     assert!((16..48).contains(&held), "{held} MiB are held, of a bound of 32");

@@ -119,11 +119,17 @@ impl Supervision {
 /// A process's share of the memory that the kernel can't just drop, in bytes.
 #[expect(clippy::disallowed_methods, reason = "it reads /proc")]
 pub(in crate::sandbox::linux) fn own_share(pid: Pid) -> Option<u64> {
-    let rollup = fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).ok()?;
-    let kibibytes = |key: &str| -> Option<u64> {
-        rollup.lines().find_map(|it| it.strip_prefix(key))?.split_whitespace().next()?.parse().ok()
+    let sum = |file: &str, keys: [&str; 2]| -> Option<u64> {
+        let text = fs::read_to_string(format!("/proc/{pid}/{file}")).ok()?;
+        let kibibytes = |key: &str| -> Option<u64> {
+            let value = text.lines().find_map(|it| it.strip_prefix(key))?;
+            value.split_whitespace().next()?.parse().ok()
+        };
+        Some(keys.into_iter().map(kibibytes).sum::<Option<u64>>()? * 1024)
     };
-    Some((kibibytes("Pss_Anon:")? + kibibytes("Pss_Shmem:")?) * 1024)
+    // A job's monitor isn't dumpable, so only its status is readable. That counts shared pages whole.
+    sum("smaps_rollup", ["Pss_Anon:", "Pss_Shmem:"])
+        .or_else(|| sum("status", ["RssAnon:", "RssShmem:"]))
 }
 
 #[expect(clippy::disallowed_methods, reason = "it reads /proc")]
