@@ -46,10 +46,11 @@ install -D playground "$binary"
 install -d -o tester "${binary%/debug/*}/tmp"
 check doctor in_service tester no "$binary" doctor
 read -ra suites <suites.txt
+read -ra filters <arguments.txt
 for suite in "${suites[@]}"; do
     case $suite in
     deploy) check "$suite" ./deploy.sh ;;
-    *) check "$suite" in_service tester no "$PWD/$suite" ;;
+    *) check "$suite" in_service tester no "$PWD/$suite" "${filters[@]}" ;;
     esac
 done
 if [ -e shell ]; then
