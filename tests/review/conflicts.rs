@@ -96,6 +96,42 @@ fn a_folder_that_the_user_moved_into_a_removed_one_is_a_conflict() {
 }
 
 #[test]
+fn a_folder_that_the_user_moved_in_the_place_of_a_removed_one_is_a_conflict() {
+    let project = Project::new(
+        "mkdir -p one/sub two/sub ../out/one/sub ../out/two/sub; echo user | tee ../out/one/sub/mine ../out/two/sub/mine",
+    );
+    project.agent("touch one/sub/new; rm -r two/sub");
+    project.user("rm -r one; touch one");
+    project.agent("rm -r one two");
+    // A change in a folder wipes the trace that moving it has left in its times.
+    project.user("rm -r one two; mv ../out/one ../out/two .; touch one/later two/later");
+    let conflicts = "one/later one/sub/mine two/later two/sub/mine";
+    assert_eq!(names(&project.diff()["conflicts"]), conflicts);
+}
+
+#[test]
+fn a_folder_that_the_user_moved_in_the_place_of_a_new_one_is_a_conflict() {
+    let project = Project::new(
+        "mkdir -p ../out/dir/sub ../out/dir/folder; cd ../out/dir; echo user | tee both sub/both folder/mine mine",
+    );
+    project.agent("mkdir -p dir/sub; cd dir; echo agent | tee both sub/both folder new");
+    project.user("mv ../out/dir .");
+    project.agent("echo agent >> dir/mine");
+    let applied = project.apply(&["--skip-conflicts"]);
+    assert_eq!(names(&applied["conflicts"]), "dir/both dir/folder/mine dir/sub/both");
+    assert_eq!(lists(&applied), ["dir/new", "dir/mine", ""]);
+}
+
+#[test]
+fn a_folder_that_the_draft_has_locked_hides_no_conflict() {
+    let project = Project::new("mkdir -p dir above/dir");
+    project.agent("touch dir/new above/dir/new; chmod 0 dir above");
+    project.user("rmdir dir above/dir; echo user | tee dir above/dir");
+    project.agent("chmod 755 dir above; rm -r dir above/dir");
+    assert_eq!(names(&project.diff()["conflicts"]), "above/dir dir");
+}
+
+#[test]
 fn a_file_behind_a_folder_of_the_drafts_stays_a_conflict_when_that_goes() {
     let project = Project::new("mkdir -p gone removed replaced above/removed; echo base > seen");
     project.agent("touch gone/new removed/new replaced/new above/removed/new");

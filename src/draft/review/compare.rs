@@ -379,7 +379,8 @@ impl Walk<'_> {
                 let is_moved = (found.ctime(), found.ctime_nsec())
                     != (found.mtime(), found.mtime_nsec())
                     && !Entry::of(&found).is_older_than(base.since);
-                if is_moved { Seen::Unknown } else { Seen::Older }
+                let is_another = matches!(&base.seen, Seen::Entry(it) if it.inode != found.ino());
+                if is_moved || is_another { Seen::Unknown } else { Seen::Older }
             }
             _ => Seen::NothingNow,
         };

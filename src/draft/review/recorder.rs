@@ -95,12 +95,11 @@ impl Recorder {
             let inner = (kind == Kind::Folder).then(|| sides.enter(&name));
             let role = match inner {
                 _ if name == DOT_GIT => continue,
-                Some(Err(_)) => continue,
                 Some(Ok(inner)) if inner.is_merged() => Role::Merged,
-                // The user has removed or replaced a folder that the draft only wrote in.
-                Some(Ok(inner)) if !inner.is_covered && self.has_base(&path) => {
+                // A folder that the user doesn't have, or that the agent has made unreadable.
+                Some(Ok(Sides { is_covered: false, .. }) | Err(_)) => {
                     self.keep_bases(&path);
-                    continue;
+                    Role::Cover
                 }
                 _ => Role::Cover,
             };
@@ -108,7 +107,12 @@ impl Recorder {
                 && self.journal.history.bases.len() < MAX_ENTRIES
             {
                 let since = self.journal.history.since;
-                let seen = look_at(sides, &name, since).unwrap_or(Seen::Unknown);
+                let seen = match look_at(sides, &name, since) {
+                    Ok(Seen::Entry(_)) if role == Role::Cover && self.is_new(folder) => {
+                        Seen::Unknown
+                    }
+                    seen => seen.unwrap_or(Seen::Unknown),
+                };
                 self.journal.record_first(&path, Base { seen, since, role });
             }
             if role == Role::Merged && !self.listed.contains_key(&path) {
@@ -119,8 +123,11 @@ impl Recorder {
         Ok(())
     }
 
-    fn has_base(&self, path: &Path) -> bool {
-        self.journal.history.bases.contains_key(path)
+    /// Whether this real folder, or one above it, has come to lie under the draft's since the run
+    /// started. If the user moved it there, its files are old, and yet the draft hasn't seen them.
+    fn is_new(&self, folder: &Path) -> bool {
+        let mut bases = folder.ancestors().filter_map(|it| self.journal.history.bases.get(it));
+        bases.any(|it| it.role != Role::Merged)
     }
 
     /// The draft's folder hides what the user did at and below its path. If the draft removes a
