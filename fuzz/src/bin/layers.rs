@@ -19,6 +19,7 @@ use landlock::{
     path_beneath_rules,
 };
 use playground::fuzzing::unpack_image;
+use playground_fuzz::mutate::{Random, by_words, replace};
 use playground_fuzz::{ARENA, names, walk};
 use rustix::fs::{Mode, OFlags, ResolveFlags, openat2};
 use tar::{EntryType, Header};
@@ -29,9 +30,20 @@ const BLOCK: usize = 512;
 const CONFINED: &str = "confined";
 
 const WORDS: &str = "0 1 2 5 . .. / /out /out/f .wh. .wh..wh..opq etc run dev";
+const PLACES: &str = "a b a/a a/b a/f b/a etc .wh.a a/.wh.f a/.wh..wh..opq";
+const TARGETS: &str = "a b a/b a/f . .. / /out /out/f ../out ../out/f";
 
+// Links that lead to one another reach no new code. So one mutation in eight draws a whole image of
+// a few names.
 libfuzzer_sys::fuzz_mutator!(|data: &mut [u8], size: usize, most: usize, seed: u32| {
-    playground_fuzz::mutate::by_words(data, size, most, seed, WORDS)
+    let mut random = Random(u64::from(!seed));
+    if random.below(8) != 0 {
+        return by_words(data, size, most, seed, WORDS);
+    }
+    let lines = 2 + random.below(6);
+    let mut any = |words: &'static str| &words[random.part(words.as_bytes(), b" ")];
+    let line = |_| format!("{} {} {}\n", any("0 1 2 2 5 layer"), any(PLACES), any(TARGETS));
+    replace(data, size, most, 0..size, (0..lines).map(line).collect::<String>().as_bytes())
 });
 
 libfuzzer_sys::fuzz_target!(init: let_the_confined_thread_unwind(), |input: &[u8]| {
