@@ -132,6 +132,27 @@ fn a_folder_that_the_draft_has_locked_hides_no_conflict() {
 }
 
 #[test]
+fn a_folder_that_was_locked_or_that_both_made_anew_is_no_conflict() {
+    let project = Project::new("mkdir locked built; echo base > locked/file");
+    project.agent("chmod 0 locked; rmdir built; mkdir built; touch built/new");
+    project.user("mv built ../out/; mkdir built");
+    project.agent("chmod 755 locked; echo agent >> locked/file");
+    assert_eq!(lists(&project.apply(&[])), ["built/new", "locked/file", ""]);
+}
+
+#[test]
+fn a_folder_that_the_user_swaps_beside_a_running_draft_is_a_conflict() {
+    let project = Project::new("mkdir dir ../out/dir; echo user > ../out/dir/both");
+    let mut client = project.serve_draft();
+    // Long enough for the root to count as settled, and not be listed again.
+    client.sh("touch dir/new; sleep 0.1");
+    project.user("mv dir ../out/old");
+    client.sh("echo agent > dir/both");
+    project.user("mv ../out/dir .");
+    assert_eq!(names(&project.diff()["conflicts"]), "dir/both");
+}
+
+#[test]
 fn a_file_behind_a_folder_of_the_drafts_stays_a_conflict_when_that_goes() {
     let project = Project::new("mkdir -p gone removed replaced above/removed; echo base > seen");
     project.agent("touch gone/new removed/new replaced/new above/removed/new");

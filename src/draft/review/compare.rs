@@ -368,6 +368,7 @@ impl Walk<'_> {
             Seen::Entry(entry) => entry.kind() == Kind::Folder,
             seen => *seen == Seen::Older,
         };
+        let mut since = base.since;
         let seen = match &inner.real {
             _ if base.seen == Seen::Unknown && inner.is_covered => Seen::Unknown,
             None if base.seen == Seen::NothingNow => Seen::NothingNow,
@@ -379,12 +380,12 @@ impl Walk<'_> {
                 let is_moved = (found.ctime(), found.ctime_nsec())
                     != (found.mtime(), found.mtime_nsec())
                     && !Entry::of(&found).is_older_than(base.since);
-                let is_another = matches!(&base.seen, Seen::Entry(it) if it.inode != found.ino());
-                if is_moved || is_another { Seen::Unknown } else { Seen::Older }
+                since = base.seen_until(&Entry::of(&found));
+                if is_moved { Seen::Unknown } else { Seen::Older }
             }
             _ => Seen::NothingNow,
         };
-        Ok(Base { seen, since: base.since, role: Role::Cover })
+        Ok(Base { seen, since, role: Role::Cover })
     }
 
     fn is_in_new_git_folder(&self, path: &Path) -> bool {

@@ -105,6 +105,18 @@ pub(super) struct Journal {
     unwritten: Vec<u8>,
 }
 
+impl Base {
+    /// The draft has seen what is older than this in the `real` folder. If that isn't the folder
+    /// that was noted, it has seen nothing: a move leaves the times of a folder's files.
+    pub(super) fn seen_until(&self, real: &Entry) -> i64 {
+        match &self.seen {
+            Seen::Entry(noted) if noted.inode == real.inode => self.since,
+            Seen::Older => self.since,
+            _ => 0,
+        }
+    }
+}
+
 impl History {
     /// Whether a `Base` may be recorded with this role.
     pub(super) fn lacks(&self, path: &Path, role: Role) -> bool {

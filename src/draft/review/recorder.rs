@@ -74,7 +74,13 @@ impl Recorder {
                     let is_read = self.list(&path, &sides, &mut pending).is_ok();
                     self.listed.insert(path, ctime.filter(|_| is_read));
                 }
-                _ => _ = self.listed.remove(&path),
+                apart => {
+                    // The folder above isn't listed again if only the user has removed this one.
+                    if apart.is_ok_and(|it| it.upper.is_some() && !it.is_covered) {
+                        self.keep_bases(&path);
+                    }
+                    self.listed.remove(&path);
+                }
             }
         }
         _ = self.journal.flush();
@@ -106,13 +112,8 @@ impl Recorder {
             if self.journal.history.lacks(&path, role)
                 && self.journal.history.bases.len() < MAX_ENTRIES
             {
-                let since = self.journal.history.since;
-                let seen = match look_at(sides, &name, since) {
-                    Ok(Seen::Entry(_)) if role == Role::Cover && self.is_new(folder) => {
-                        Seen::Unknown
-                    }
-                    seen => seen.unwrap_or(Seen::Unknown),
-                };
+                let since = self.seen_until(folder);
+                let seen = look_at(sides, &name, since).unwrap_or(Seen::Unknown);
                 self.journal.record_first(&path, Base { seen, since, role });
             }
             if role == Role::Merged && !self.listed.contains_key(&path) {
@@ -123,11 +124,16 @@ impl Recorder {
         Ok(())
     }
 
-    /// Whether this real folder, or one above it, has come to lie under the draft's since the run
-    /// started. If the user moved it there, its files are old, and yet the draft hasn't seen them.
-    fn is_new(&self, folder: &Path) -> bool {
-        let mut bases = folder.ancestors().filter_map(|it| self.journal.history.bases.get(it));
-        bases.any(|it| it.role != Role::Merged)
+    /// The draft has seen what is older than this in `folder`. That is the run's start, unless the
+    /// draft was covering this folder or one above it: the user may have moved another there since.
+    fn seen_until(&self, folder: &Path) -> i64 {
+        let history = &self.journal.history;
+        let covering = folder.ancestors().filter_map(|path| {
+            let base = history.bases.get(path).filter(|it| it.role != Role::Merged)?;
+            let real = self.layers.folder(path).ok().and_then(|it| it.real?.own_metadata().ok());
+            Some(real.map_or(0, |it| base.seen_until(&Entry::of(&it))))
+        });
+        covering.fold(history.since, i64::min)
     }
 
     /// The draft's folder hides what the user did at and below its path. If the draft removes a
