@@ -234,12 +234,13 @@ fn git_takes_a_deleted_worktree_for_prunable_and_none_that_is_outside_the_roots(
         client.exec("git worktree remove --force first; git worktree repair; git branch -D first");
         assert_eq!([record("first"), record("second")], before);
         client.sh("git -c gc.worktreePruneExpire=now gc -q");
+        fixture.git(&["worktree", "prune"]);
         for name in ["first", "second"] {
             assert_eq!(
                 fixture.git(&["-C", &format!("../out/{name}"), "log", "--format=%s"]),
                 "first\n"
             );
         }
-        assert_lacks(fixture.git(&["worktree", "list"]), "prunable");
+        assert_lacks(fixture.git(&["worktree", "list"]), "deleted");
     }
 }

@@ -10,21 +10,23 @@ fn hold(mebibytes: u32) -> String {
     format!("dd if=/dev/zero bs={mebibytes}M count=1 status=none")
 }
 
+/// Keeps it until some process has been killed. One that ends by itself can slip between two samples.
+fn hold_until_a_kill(mebibytes: u32) -> String {
+    let holder = format!("({}; [ $? = 137 ] && touch killed)", hold(mebibytes));
+    format!("{holder} | until [ -e killed ]; do sleep 0.1; done")
+}
+
 #[test]
 fn memory_is_limited_and_the_rest_carries_on() {
     for fixture in Fixture::for_each_user() {
         let mut client = fixture.serve_with("[limits]\nmemory = \"128MiB\"");
         client.call("open_session", json!({ "name": "other", "env": { "A": "kept" } })).ok();
         client.sh(&format!("{} >/dev/null", hold(20)));
-        let one_large = client.exec(&format!("{} >/dev/null", hold(400)));
-        assert_ne!(one_large["exit_code"], 0);
-        assert_has(notes(&one_large), "limits.memory is 128 MiB");
+        assert_has(notes(&client.exec(&hold_until_a_kill(400))), "limits.memory is 128 MiB");
+        client.sh("rm killed");
 
-        // Each fits alone. The reader keeps them waiting until one has been killed.
-        let part = format!(
-            "({}; [ $? = 137 ] && touch killed) | until [ -e killed ]; do sleep 0.1; done &",
-            hold(70)
-        );
+        // Each fits alone.
+        let part = hold_until_a_kill(70) + " &";
         assert_has(notes(&client.exec(&format!("{part} {part} {part} wait"))), "limits.memory");
         let other = client.call("exec", json!({ "session": "other", "command": "echo $A" }));
         assert_eq!(other.data()["stdout"], "kept\n");
@@ -38,8 +40,7 @@ fn a_job_is_not_charged_for_playgrounds_own_code() {
         let start = json!({ "command": "sleep 100", "background": true });
         let jobs = [(); 20].map(|()| client.call("exec", start.clone()).data()["job"].clone());
         // The kill shows that memory was measured while all the jobs ran.
-        let large = client.exec(&format!("{} >/dev/null", hold(400)));
-        assert_has(notes(&large), "limits.memory");
+        assert_has(notes(&client.exec(&hold_until_a_kill(400))), "limits.memory");
         for job in jobs {
             let state = client.call("read_job", json!({ "job": job, "wait_ms": 0 })).data();
             assert_eq!(state["running"], true, "{state}");
