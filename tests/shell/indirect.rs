@@ -241,6 +241,8 @@ fn git_takes_a_deleted_worktree_for_prunable_and_none_that_is_outside_the_roots(
                 "first\n"
             );
         }
-        assert_lacks(fixture.git(&["worktree", "list"]), "deleted");
+        let listed = fixture.git(&["worktree", "list"]);
+        assert_lacks(&listed, "prunable");
+        assert_lacks(&listed, "deleted");
     }
 }

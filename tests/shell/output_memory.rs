@@ -22,7 +22,7 @@ fn all_jobs_output_has_one_bound_and_its_memory_is_given_back() {
     let jobs = [(); 24].map(|()| client.call("exec", start.clone()).data()["job"].clone());
     for job in &jobs {
         let end = json!({ "job": job, "cursor": 1_u64 << 40 });
-        let mut state = || client.call("read_job", end.clone()).data().clone();
+        let mut state = || client.call("read_job", end.clone()).data();
         eventually("it has ended", || state()["running"] == false);
         let ended = state();
         assert_eq!(ended["exit_code"], 0, "{ended}");
